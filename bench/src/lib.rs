@@ -1,0 +1,1 @@
+//! Benchmarks of kuring, alone and beside other clients.

@@ -1,0 +1,1 @@
+//! The kuring command: send lines or generated load to Kafka.

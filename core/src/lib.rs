@@ -1,0 +1,1 @@
+//! Internals of the kuring Kafka producer: slab, rings and the sans-IO sender.

@@ -1,0 +1,1 @@
+//! A Kafka producer for programs that cannot afford a slow send.

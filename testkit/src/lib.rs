@@ -1,0 +1,1 @@
+//! An embedded Kafka cluster with scripted faults, for tests.
