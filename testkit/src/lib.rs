@@ -1,1 +1,62 @@
-//! An embedded Kafka cluster with scripted faults, for tests.
+//! An embedded Kafka cluster for testing producers.
+//!
+//! A [`Cluster`] is a few brokers on loopback ports inside your test process. They speak Kafka's
+//! wire protocol, so any producer can write to them, and they check checksums, batch layout and
+//! idempotent sequences. The test reads back what was written, moves leaders, stops brokers and
+//! scripts [`Fault`]s.
+//!
+//! ```
+//! use kuring_testkit::{Cluster, Fault};
+//!
+//! let cluster = Cluster::start(3)?;
+//! cluster.create_topic("orders", 6)?;
+//!
+//! // The next batch is written, but its producer never hears so.
+//! cluster.inject(Fault::write_then_disconnect().topic("orders"))?;
+//!
+//! // Partition 0 fails over from broker 1 to broker 2.
+//! cluster.stop_broker(1)?;
+//! assert_eq!(cluster.leader("orders", 0)?, Some(2));
+//!
+//! let bootstrap_servers = cluster.bootstrap();
+//! // ... run the code under test against `bootstrap_servers` ...
+//!
+//! for record in cluster.records("orders", 0)? {
+//!     println!("{}: {:?}", record.offset(), record.value());
+//! }
+//! assert_eq!(cluster.stats().refused_batches(), 0);
+//! # Ok::<(), kuring_testkit::Error>(())
+//! ```
+//!
+//! The brokers serve ApiVersions, Metadata, InitProducerId and Produce, over plain TCP. Consumers
+//! cannot read from them, and they refuse compressed batches and transactions.
+
+#![forbid(unsafe_code)]
+
+mod batch;
+mod client;
+mod cluster;
+mod cursor;
+mod error;
+mod fault;
+mod model;
+mod record;
+mod stats;
+mod topic;
+mod version;
+
+pub use cluster::{Cluster, ClusterBuilder};
+pub use error::Error;
+pub use fault::{Fault, RequestKind};
+pub use record::{BatchInfo, Record};
+pub use stats::Stats;
+pub use topic::TopicConfig;
+pub use version::KafkaVersion;
+
+/// For kuring's own simulation, fuzzers and test suite. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::batch::{Batch, BatchError};
+    pub use crate::client::{Client, decode_response, encode_request};
+    pub use crate::model::{Model, ModelConfig, Reply};
+}

@@ -1,0 +1,63 @@
+use super::Cluster;
+use crate::model::ModelConfig;
+use crate::{Error, KafkaVersion};
+
+/// The settings of a [`Cluster`] that is yet to start.
+///
+/// ```
+/// use kuring_testkit::{Cluster, KafkaVersion};
+///
+/// let cluster = Cluster::builder().brokers(3).version(KafkaVersion::V2_8).start()?;
+/// assert_eq!(cluster.broker_count(), 3);
+/// # Ok::<(), kuring_testkit::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClusterBuilder {
+    brokers: i32,
+    config: ModelConfig,
+}
+
+impl ClusterBuilder {
+    pub(super) fn new() -> Self {
+        Self { brokers: 1, config: ModelConfig::default() }
+    }
+
+    /// How many brokers to start. The default is 1.
+    pub fn brokers(mut self, brokers: i32) -> Self {
+        self.brokers = brokers;
+        self
+    }
+
+    /// The Kafka release to imitate. The default is the newest.
+    pub fn version(mut self, version: KafkaVersion) -> Self {
+        self.config.version = version;
+        self
+    }
+
+    /// How many partitions an automatically created topic gets. The default is 1, as in Kafka.
+    pub fn default_partitions(mut self, partitions: i32) -> Self {
+        self.config.default_partitions = partitions;
+        self
+    }
+
+    /// Whether asking for a missing topic's metadata creates it. On by default, as in Kafka.
+    pub fn auto_create(mut self, on: bool) -> Self {
+        self.config.auto_create = on;
+        self
+    }
+
+    /// Whether to count batches instead of storing them, for benchmarks. Off by default.
+    ///
+    /// The brokers still check checksums, batch headers and sequences, but not single records.
+    /// Their memory stays level, and only [`Cluster::stats`] tells what arrived.
+    pub fn count_only(mut self, on: bool) -> Self {
+        self.config.count_only = on;
+        self
+    }
+
+    /// Starts the brokers on free loopback ports. They accept connections when this returns.
+    pub fn start(self) -> Result<Cluster, Error> {
+        Cluster::launch(self.brokers, self.config)
+    }
+}

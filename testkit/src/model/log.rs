@@ -1,0 +1,80 @@
+//! What a topic stores.
+
+use std::sync::Arc;
+
+use super::sequences::Sequences;
+use crate::batch::Batch;
+use crate::error::Result;
+use crate::{BatchInfo, Error, Record};
+
+#[derive(Clone, Debug)]
+pub(super) struct TopicLog {
+    pub(super) name: String,
+    pub(super) settings: Settings,
+    pub(super) partitions: Vec<PartitionLog>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct PartitionLog {
+    pub(super) end_offset: i64,
+    pub(super) sequences: Sequences,
+    pub(super) batches: Vec<StoredBatch>,
+}
+
+/// Kept as it arrived, which takes a fraction of the memory of decoded records.
+#[derive(Clone, Debug)]
+pub(crate) struct StoredBatch {
+    pub(super) info: BatchInfo,
+    pub(super) log_append_time: Option<i64>,
+    pub(super) bytes: Arc<[u8]>,
+}
+
+impl StoredBatch {
+    pub(crate) fn records(&self) -> Vec<Record> {
+        let mut records = Batch::parse(&self.bytes)
+            .and_then(|batch| batch.records())
+            .expect("the batch was checked before it was stored");
+        for record in &mut records {
+            record.partition = self.info.partition;
+            record.offset += self.info.base_offset;
+            record.timestamp = self.log_append_time.unwrap_or(record.timestamp);
+        }
+        records
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings {
+    pub(super) max_message_bytes: usize,
+    pub(super) log_append_time: bool,
+    pub(super) min_in_sync_replicas: usize,
+}
+
+impl Settings {
+    pub(super) fn parse(pairs: &[(String, String)]) -> Result<Self> {
+        let mut settings =
+            Self { max_message_bytes: 1_048_588, log_append_time: false, min_in_sync_replicas: 1 };
+        for (key, value) in pairs {
+            let invalid = |wanted| Error::new(format!("{key} must be {wanted}, not {value:?}"));
+            let number = || value.parse().map_err(|_| invalid("a whole number"));
+            match key.as_str() {
+                "max.message.bytes" => settings.max_message_bytes = number()?,
+                "min.insync.replicas" => settings.min_in_sync_replicas = number()?,
+                "message.timestamp.type" => {
+                    settings.log_append_time = match value.as_str() {
+                        "CreateTime" => false,
+                        "LogAppendTime" => true,
+                        _ => return Err(invalid("CreateTime or LogAppendTime")),
+                    }
+                }
+                _ => {
+                    return Err(Error::new(format!(
+                        "the embedded cluster has no topic setting {key:?}; it honours \
+                         max.message.bytes, message.timestamp.type and min.insync.replicas"
+                    )));
+                }
+            }
+        }
+        Ok(settings)
+    }
+}

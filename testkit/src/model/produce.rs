@@ -1,0 +1,205 @@
+//! Produce requests.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ProduceResponse;
+use kafka_protocol::messages::produce_response::{
+    LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+};
+use uuid::Uuid;
+
+use super::log::StoredBatch;
+use super::request::{CheckedBatch, PartitionData, Produce, TopicData};
+use super::sequences::Receipt;
+use super::{Call, Model, Reply};
+use crate::BatchInfo;
+use crate::fault::Action;
+
+/// Why a broker does not append a batch.
+pub(super) struct Refusal {
+    error: ResponseError,
+    reason: String,
+}
+
+impl Refusal {
+    pub(super) fn new(error: ResponseError, reason: impl ToString) -> Self {
+        Self { error, reason: reason.to_string() }
+    }
+}
+
+impl Model {
+    pub(super) fn produce(&mut self, call: &Call, request: &Produce) -> Reply {
+        let mut response =
+            ProduceResponse::default().with_throttle_time_ms(call.throttle_time_ms());
+        let mut hinted_leaders = BTreeSet::new();
+        let mut any_failed = false;
+        for topic in &request.topics {
+            let mut answers = Vec::with_capacity(topic.partitions.len());
+            for partition in &topic.partitions {
+                let mut answer = self.answer_partition(call, request.acks, topic, partition);
+                any_failed |= answer.error_code != 0;
+                if answer.error_code == ResponseError::NotLeaderOrFollower.code()
+                    && call.version >= 10
+                    && let Some(hint) = self.leader_hint(topic, partition.index)
+                {
+                    hinted_leaders.insert(hint.leader_id);
+                    answer.current_leader = hint;
+                }
+                answers.push(answer);
+            }
+            response.responses.push(
+                TopicProduceResponse::default()
+                    .with_name(topic.name.clone())
+                    .with_topic_id(topic.id)
+                    .with_partition_responses(answers),
+            );
+        }
+
+        if request.acks == 0 {
+            // Closing is the only way to tell a client that expects no answer.
+            return if any_failed { Reply::Close } else { Reply::NoAnswer };
+        }
+        response.node_endpoints.extend(hinted_leaders.into_iter().map(|leader| {
+            let address = self.layout.brokers[&leader.0].address;
+            NodeEndpoint::default()
+                .with_node_id(leader)
+                .with_host(address.ip().to_string().into())
+                .with_port(address.port().into())
+        }));
+        call.answer(&response)
+    }
+
+    /// The topic's name, also where the request gives its id. Empty for an id never issued.
+    pub(super) fn name_of<'a>(&'a self, topic: &'a TopicData) -> &'a str {
+        self.logs.get(&topic.id).map_or(&topic.name, |log| &log.name)
+    }
+
+    fn answer_partition(
+        &mut self,
+        call: &Call,
+        acks: i16,
+        topic: &TopicData,
+        data: &PartitionData,
+    ) -> PartitionProduceResponse {
+        let answer =
+            PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
+        let fault = call.fault.as_ref().filter(|f| f.covers(self.name_of(topic), data.index));
+        let action = fault.map(|fault| fault.action);
+        if let Some(Action::Error(code)) = action {
+            return answer.with_error_code(code);
+        }
+
+        let outcome = self
+            .admit(call, acks, topic, data)
+            .and_then(|(id, batch)| self.append(id, data, batch, call.now_ms));
+        match (outcome, action) {
+            (Ok(_), Some(Action::WriteThenError(code))) => answer.with_error_code(code),
+            (Ok(receipt), _) => answer
+                .with_base_offset(receipt.base_offset)
+                .with_log_append_time_ms(receipt.timestamp)
+                .with_log_start_offset(0),
+            (Err(Refusal { error, reason }), _) => {
+                let name = self.name_of(topic);
+                self.stats.last_refusal = Some(format!("{name}-{}: {reason}", data.index));
+                self.stats.refused_batches += 1;
+                answer.with_error_code(error.code()).with_error_message(Some(reason.into()))
+            }
+        }
+    }
+
+    /// Makes every check that does not depend on the log's contents, and finds the topic's id.
+    fn admit(
+        &self,
+        call: &Call,
+        acks: i16,
+        topic: &TopicData,
+        data: &PartitionData,
+    ) -> Result<(Uuid, CheckedBatch), Refusal> {
+        use ResponseError::*;
+
+        let found = self.layout.topics.get(self.name_of(topic));
+        if call.version >= 13 && found.is_none_or(|found| found.id != topic.id) {
+            return Err(Refusal::new(UnknownTopicId, "no topic has this id"));
+        }
+        let Some((found, partition)) = found.and_then(|t| Some((t, t.partition(data.index)?)))
+        else {
+            return Err(Refusal::new(UnknownTopicOrPartition, "no such topic or partition"));
+        };
+        if !(-1..=1).contains(&acks) {
+            return Err(Refusal::new(InvalidRequiredAcks, format!("acks is {acks}")));
+        }
+        if partition.leader() != Some(call.broker) {
+            let reason = format!("broker {} is not the leader", call.broker);
+            return Err(Refusal::new(NotLeaderOrFollower, reason));
+        }
+
+        let settings = self.logs[&found.id].settings;
+        let in_sync = self.layout.in_sync(partition).count();
+        let required = settings.min_in_sync_replicas.min(partition.replicas.len());
+        if acks == -1 && in_sync < required {
+            let reason = format!("{in_sync} replicas are in sync, and {required} are required");
+            return Err(Refusal::new(NotEnoughReplicas, reason));
+        }
+        let (size, limit) = (data.bytes.len(), settings.max_message_bytes);
+        if size > limit {
+            let reason = format!("the batch has {size} bytes, and max.message.bytes is {limit}");
+            return Err(Refusal::new(MessageTooLarge, reason));
+        }
+        let batch = data.checked.map_err(|error| Refusal::new(error.response_error(), error))?;
+        if batch.transactional {
+            let reason = "transactions are not supported";
+            return Err(Refusal::new(TransactionalIdAuthorizationFailed, reason));
+        }
+        Ok((found.id, batch))
+    }
+
+    /// Appends a batch unless it is a duplicate, and gives the offset and time to answer with.
+    fn append(
+        &mut self,
+        topic_id: Uuid,
+        data: &PartitionData,
+        batch: CheckedBatch,
+        now_ms: i64,
+    ) -> Result<Receipt, Refusal> {
+        let topic = self.logs.get_mut(&topic_id).expect("every topic has a log");
+        let log_append_time = topic.settings.log_append_time.then_some(now_ms);
+        let log = &mut topic.partitions[data.index as usize];
+        let stamp = batch.stamp;
+        if let Some(original) = log.sequences.duplicate(stamp) {
+            self.stats.duplicates += 1;
+            return Ok(original);
+        }
+        log.sequences.check(stamp, self.config.version)?;
+
+        let base_offset = log.end_offset;
+        log.end_offset += i64::from(stamp.record_count);
+        // Kafka gives a duplicate this timestamp as its log append time, even on a CreateTime topic.
+        let timestamp = log_append_time.unwrap_or(batch.max_timestamp);
+        log.sequences.remember(stamp, Receipt { base_offset, timestamp });
+        if !self.config.count_only {
+            let info = BatchInfo {
+                partition: data.index,
+                base_offset,
+                record_count: stamp.record_count as usize,
+                size: data.bytes.len(),
+                producer_id: stamp.producer_id,
+                producer_epoch: stamp.epoch,
+                base_sequence: stamp.first_sequence,
+            };
+            log.batches.push(StoredBatch { info, log_append_time, bytes: data.bytes[..].into() });
+        }
+
+        self.stats.records += stamp.record_count as u64;
+        self.stats.value_bytes += batch.value_bytes;
+        self.stats.batches += 1;
+        self.stats.batch_bytes += data.bytes.len() as u64;
+        Ok(Receipt { base_offset, timestamp: log_append_time.unwrap_or(-1) })
+    }
+
+    fn leader_hint(&self, topic: &TopicData, index: i32) -> Option<LeaderIdAndEpoch> {
+        let partition = self.layout.topics.get(self.name_of(topic))?.partition(index)?;
+        let hint = LeaderIdAndEpoch::default().with_leader_epoch(partition.leader_epoch);
+        Some(hint.with_leader_id(partition.leader()?.into()))
+    }
+}

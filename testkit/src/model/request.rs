@@ -1,0 +1,212 @@
+//! Decodes a request and checks its batches. This is the costly half of serving it, and it needs
+//! none of the cluster's state.
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::messages::{
+    ApiVersionsRequest, InitProducerIdRequest, MetadataRequest, ProduceRequest, RequestHeader,
+    TopicName,
+};
+use kafka_protocol::protocol::Decodable;
+use uuid::Uuid;
+
+use super::ModelConfig;
+use super::sequences::Stamp;
+use crate::RequestKind;
+use crate::batch::{Batch, BatchError};
+use crate::cursor::Cursor;
+
+/// Kafka's default `socket.request.max.bytes`.
+pub(crate) const MAX_REQUEST_SIZE: usize = 100 * 1024 * 1024;
+
+pub(crate) struct Request {
+    pub(super) kind: RequestKind,
+    pub(super) version: i16,
+    pub(super) correlation_id: i32,
+    pub(super) body: Body,
+}
+
+pub(super) enum Body {
+    ApiVersions(ApiVersionsRequest),
+    ApiVersionsTooNew,
+    InitProducerId(InitProducerIdRequest),
+    Metadata(MetadataRequest),
+    Produce(Produce),
+}
+
+pub(super) struct Produce {
+    pub(super) acks: i16,
+    pub(super) topics: Vec<TopicData>,
+}
+
+/// Named by `name` up to Produce v12, and by `id` from v13.
+pub(super) struct TopicData {
+    pub(super) name: TopicName,
+    pub(super) id: Uuid,
+    pub(super) partitions: Vec<PartitionData>,
+}
+
+pub(super) struct PartitionData {
+    pub(super) index: i32,
+    /// A view of the request frame, which must not outlive the request.
+    pub(super) bytes: Bytes,
+    pub(super) checked: Result<CheckedBatch, BatchError>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct CheckedBatch {
+    pub(super) stamp: Stamp,
+    pub(super) max_timestamp: i64,
+    pub(super) transactional: bool,
+    pub(super) value_bytes: u64,
+}
+
+impl Request {
+    /// Decodes a frame with its size prefix. An error says why a broker would close the connection.
+    pub(crate) fn parse(mut frame: Bytes, config: &ModelConfig) -> Result<Self, String> {
+        let mut start = Cursor(&frame);
+        let (Some(size), Some(key), Some(version), Some(correlation_id)) =
+            (start.i32(), start.i16(), start.i16(), start.i32())
+        else {
+            return Err("the request is shorter than a request header".to_owned());
+        };
+        frame.advance(4);
+        if usize::try_from(size) != Ok(frame.len()) {
+            return Err(format!("the request claims {size} bytes, but has {}", frame.len()));
+        }
+        let Some(kind) = RequestKind::ALL.into_iter().find(|kind| kind.api_key() as i16 == key)
+        else {
+            return Err(format!("requests with API key {key} are not served"));
+        };
+
+        let served = config.version.served(kind);
+        if served.contains(&version) {
+            let body = Body::decode(frame, kind, version, config)
+                .map_err(|cause| format!("malformed {kind:?} v{version} request: {cause}"))?;
+            Ok(Self { kind, version, correlation_id, body })
+        } else if kind == RequestKind::ApiVersions {
+            Ok(Self { kind, version: 0, correlation_id, body: Body::ApiVersionsTooNew })
+        } else {
+            Err(format!("{kind:?} v{version} is not served, only versions {served:?}"))
+        }
+    }
+}
+
+impl Body {
+    fn decode(
+        mut bytes: Bytes,
+        kind: RequestKind,
+        version: i16,
+        config: &ModelConfig,
+    ) -> Result<Self, Box<dyn std::error::Error>> {
+        let header_version = kind.api_key().request_header_version(version);
+        RequestHeader::decode(&mut bytes, header_version)?;
+        let mut arrays = ArrayCheck { cursor: Cursor(&bytes), flexible: header_version >= 2 };
+        let body = match kind {
+            RequestKind::ApiVersions => Self::ApiVersions(Decodable::decode(&mut bytes, version)?),
+            RequestKind::InitProducerId => {
+                Self::InitProducerId(Decodable::decode(&mut bytes, version)?)
+            }
+            RequestKind::Metadata => {
+                arrays.length().ok_or("it is cut short")?;
+                Self::Metadata(Decodable::decode(&mut bytes, version)?)
+            }
+            RequestKind::Produce => {
+                arrays.produce(version).ok_or("it is cut short")?;
+                Self::Produce(Produce::check(Decodable::decode(&mut bytes, version)?, config))
+            }
+        };
+        if !bytes.is_empty() {
+            return Err(format!("{} bytes follow its end", bytes.len()).into());
+        }
+        Ok(body)
+    }
+}
+
+impl Produce {
+    fn check(request: ProduceRequest, config: &ModelConfig) -> Self {
+        let topics = request.topic_data.into_iter().map(|topic| {
+            let partitions = topic.partition_data.into_iter().map(|partition| {
+                let bytes = partition.records.unwrap_or_default();
+                let checked = CheckedBatch::check(&bytes, config);
+                PartitionData { index: partition.index, bytes, checked }
+            });
+            TopicData { name: topic.name, id: topic.topic_id, partitions: partitions.collect() }
+        });
+        Self { acks: request.acks, topics: topics.collect() }
+    }
+}
+
+impl CheckedBatch {
+    fn check(bytes: &[u8], config: &ModelConfig) -> Result<Self, BatchError> {
+        let batch = Batch::parse(bytes)?;
+        let value_bytes = if config.count_only {
+            batch.decompressed().map(|_| 0)?
+        } else {
+            batch.value_bytes()?
+        };
+        Ok(Self {
+            stamp: Stamp {
+                producer_id: batch.producer_id,
+                epoch: batch.producer_epoch,
+                first_sequence: batch.base_sequence,
+                record_count: batch.record_count,
+            },
+            max_timestamp: batch.max_timestamp,
+            transactional: batch.is_transactional(),
+            value_bytes,
+        })
+    }
+}
+
+/// Makes sure that a request has the bytes for the arrays it claims.
+///
+/// `kafka-protocol` allocates an array by its claimed length, so without this one garbled request
+/// would abort the process that the cluster is embedded in.
+struct ArrayCheck<'a> {
+    cursor: Cursor<'a>,
+    flexible: bool,
+}
+
+impl ArrayCheck<'_> {
+    fn produce(&mut self, version: i16) -> Option<()> {
+        let _transactional_id = self.string()?;
+        let _acks_and_timeout = self.cursor.take(6)?;
+        for _ in 0..self.length()? {
+            let _topic = if version >= 13 { self.cursor.take(16)? } else { self.string()? };
+            for _ in 0..self.length()? {
+                let _index = self.cursor.i32()?;
+                let records = self.length()?;
+                self.cursor.take(records)?;
+                self.tagged_fields()?;
+            }
+            self.tagged_fields()?;
+        }
+        Some(())
+    }
+
+    /// The length of an array or of bytes; null counts as empty.
+    fn length(&mut self) -> Option<usize> {
+        let length = if self.flexible {
+            self.cursor.unsigned_varint()?.saturating_sub(1) as usize
+        } else {
+            self.cursor.i32()?.max(0) as usize
+        };
+        (length <= self.cursor.remaining()).then_some(length)
+    }
+
+    fn string(&mut self) -> Option<&[u8]> {
+        let length =
+            if self.flexible { self.length()? } else { self.cursor.i16()?.max(0) as usize };
+        self.cursor.take(length)
+    }
+
+    fn tagged_fields(&mut self) -> Option<()> {
+        let count = if self.flexible { self.cursor.unsigned_varint()? } else { 0 };
+        for _ in 0..count {
+            let _tag = self.cursor.unsigned_varint()?;
+            let size = self.cursor.unsigned_varint()?;
+            self.cursor.take(size as usize)?;
+        }
+        Some(())
+    }
+}

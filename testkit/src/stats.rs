@@ -1,0 +1,90 @@
+/// What a cluster has seen since it started, over all its brokers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    pub(crate) records: u64,
+    pub(crate) value_bytes: u64,
+    pub(crate) batches: u64,
+    pub(crate) batch_bytes: u64,
+    pub(crate) duplicates: u64,
+    pub(crate) refused_batches: u64,
+    pub(crate) produce_requests: u64,
+    pub(crate) metadata_requests: u64,
+    pub(crate) bad_requests: u64,
+    pub(crate) connections: u64,
+    pub(crate) max_partitions_per_request: usize,
+    pub(crate) last_produce_version: Option<i16>,
+    pub(crate) last_acks: Option<i16>,
+    pub(crate) last_refusal: Option<String>,
+}
+
+impl Stats {
+    /// Records appended.
+    pub fn records(&self) -> u64 {
+        self.records
+    }
+
+    /// Bytes in the values of those records. A count-only cluster does not look, and reports 0.
+    pub fn value_bytes(&self) -> u64 {
+        self.value_bytes
+    }
+
+    /// Batches appended.
+    pub fn batches(&self) -> u64 {
+        self.batches
+    }
+
+    /// Bytes in those batches, as they were on the wire.
+    pub fn batch_bytes(&self) -> u64 {
+        self.batch_bytes
+    }
+
+    /// Resent batches that were recognized by their sequence, and acknowledged but not appended.
+    pub fn duplicates(&self) -> u64 {
+        self.duplicates
+    }
+
+    /// Batches that broke a broker's rule or reached the wrong broker. Scripted faults do not count.
+    pub fn refused_batches(&self) -> u64 {
+        self.refused_batches
+    }
+
+    /// Produce requests received, whatever became of them.
+    pub fn produce_requests(&self) -> u64 {
+        self.produce_requests
+    }
+
+    /// Metadata requests received, whatever became of them.
+    pub fn metadata_requests(&self) -> u64 {
+        self.metadata_requests
+    }
+
+    /// Malformed or unsupported requests. Each closed its connection.
+    pub fn bad_requests(&self) -> u64 {
+        self.bad_requests
+    }
+
+    /// Connections accepted, closed ones included.
+    pub fn connections(&self) -> u64 {
+        self.connections
+    }
+
+    /// The most partitions that one Produce request wrote to.
+    pub fn max_partitions_per_request(&self) -> usize {
+        self.max_partitions_per_request
+    }
+
+    /// The version of the latest Produce request.
+    pub fn last_produce_version(&self) -> Option<i16> {
+        self.last_produce_version
+    }
+
+    /// The `acks` of the latest Produce request; -1 is `all`.
+    pub fn last_acks(&self) -> Option<i16> {
+        self.last_acks
+    }
+
+    /// What was wrong with the latest refused batch or bad request, in words that may change.
+    pub fn last_refusal(&self) -> Option<&str> {
+        self.last_refusal.as_deref()
+    }
+}

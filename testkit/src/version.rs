@@ -1,0 +1,37 @@
+use std::ops::RangeInclusive;
+
+use crate::RequestKind;
+
+/// The Kafka release whose request versions and broker rules a cluster follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum KafkaVersion {
+    /// Produce 7, Metadata 7, no flexible encodings. A producer that a partition has no state for
+    /// must start at sequence 0, or it gets `UNKNOWN_PRODUCER_ID`.
+    V2_1,
+    /// Produce 9, Metadata 11.
+    V2_8,
+    /// Produce 11 with leader hints, Metadata 12.
+    V3_9,
+    /// Produce 13 with topic ids, Metadata 13.
+    #[default]
+    V4,
+}
+
+impl KafkaVersion {
+    /// The versions of a request that a broker answers.
+    pub(crate) fn served(self, kind: RequestKind) -> RangeInclusive<i16> {
+        let [produce, metadata, api_versions, init_producer_id] = match self {
+            Self::V2_1 => [7, 7, 2, 1],
+            Self::V2_8 => [9, 11, 3, 4],
+            Self::V3_9 => [11, 12, 4, 5],
+            Self::V4 => [13, 13, 4, 5],
+        };
+        match kind {
+            RequestKind::Produce => 3..=produce,
+            RequestKind::Metadata => 0..=metadata,
+            RequestKind::ApiVersions => 0..=api_versions,
+            RequestKind::InitProducerId => 0..=init_producer_id,
+        }
+    }
+}

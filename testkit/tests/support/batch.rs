@@ -1,0 +1,100 @@
+//! Batches to send: the Java client's own, and ones with any field set to anything.
+
+use serde_json::Value;
+
+pub const TIMESTAMP: i64 = 1_700_000_000_000;
+
+/// Where the header's fields start.
+pub mod at {
+    pub const BASE_OFFSET: usize = 0;
+    pub const LENGTH: usize = 8;
+    pub const MAGIC: usize = 16;
+    pub const CRC: usize = 17;
+    pub const ATTRIBUTES: usize = 21;
+    pub const LAST_OFFSET_DELTA: usize = 23;
+    pub const MAX_TIMESTAMP: usize = 35;
+    pub const RECORD_COUNT: usize = 57;
+    pub const RECORDS: usize = 61;
+}
+
+/// A batch of these values without idempotence.
+pub fn plain(values: &[&str]) -> Vec<u8> {
+    stamped(-1, -1, -1, values)
+}
+
+pub fn stamped(producer_id: i64, epoch: i16, sequence: i32, values: &[&str]) -> Vec<u8> {
+    let count = values.len() as i32;
+    let header: [&[u8]; 11] = [
+        &[0; 12],
+        &(-1i32).to_be_bytes(),
+        &[2],
+        &[0; 6],
+        &(count - 1).to_be_bytes(),
+        &TIMESTAMP.to_be_bytes(),
+        &TIMESTAMP.to_be_bytes(),
+        &producer_id.to_be_bytes(),
+        &epoch.to_be_bytes(),
+        &sequence.to_be_bytes(),
+        &count.to_be_bytes(),
+    ];
+    let mut batch = header.concat();
+    for (index, value) in values.iter().enumerate() {
+        let fields: [&[u8]; 6] =
+            [&[0, 0], &varint(index), &[1], &varint(value.len()), value.as_bytes(), &[0]];
+        let record = fields.concat();
+        batch.extend(varint(record.len()));
+        batch.extend(record);
+    }
+    sealed(batch)
+}
+
+/// Overwrites bytes and leaves the checksum as it was.
+pub fn damaged(batch: &[u8], at: usize, bytes: &[u8]) -> Vec<u8> {
+    let mut batch = batch.to_vec();
+    batch[at..at + bytes.len()].copy_from_slice(bytes);
+    batch
+}
+
+/// Overwrites bytes and makes the checksum fit.
+pub fn edited(batch: &[u8], at: usize, bytes: &[u8]) -> Vec<u8> {
+    sealed(damaged(batch, at, bytes))
+}
+
+/// Makes the length and the checksum fit.
+pub fn sealed(batch: Vec<u8>) -> Vec<u8> {
+    let batch = damaged(&batch, at::LENGTH, &(batch.len() as i32 - 12).to_be_bytes());
+    damaged(&batch, at::CRC, &crc_fast::crc32_iscsi(&batch[at::ATTRIBUTES..]).to_be_bytes())
+}
+
+fn varint(value: usize) -> Vec<u8> {
+    let mut rest = value * 2;
+    let mut bytes = Vec::new();
+    while rest >= 0x80 {
+        bytes.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    bytes.push(rest as u8);
+    bytes
+}
+
+/// The Java client's batches, each with its description.
+pub fn golden() -> Vec<(Vec<u8>, Value)> {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../golden/batches.jsonl");
+    let lines = std::fs::read_to_string(path).unwrap();
+    let cases = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    cases.map(|case| (hex::decode(case["batch"].as_str().unwrap()).unwrap(), case)).collect()
+}
+
+/// Records in the form that the golden file describes them in.
+pub fn as_json(records: &[kuring_testkit::Record]) -> Value {
+    let hex = |bytes: Option<&[u8]>| bytes.map(hex::encode);
+    let records = records.iter().map(|record| {
+        serde_json::json!({
+            "timestamp": record.timestamp(),
+            "key": hex(record.key()),
+            "value": hex(record.value()),
+            "headers": record.headers().map(|(key, value)| (key, hex(value))).collect::<Vec<_>>(),
+        })
+    });
+    records.collect()
+}
