@@ -29,7 +29,8 @@
 //! ```
 //!
 //! The brokers serve ApiVersions, Metadata, InitProducerId and Produce, over plain TCP. Consumers
-//! cannot read from them, and they refuse compressed batches and transactions.
+//! cannot read from them, and they refuse compressed batches and transactions. They also refuse
+//! a few sloppy batches that Kafka accepts; [`Stats::last_refusal`] says what was wrong.
 
 #![forbid(unsafe_code)]
 
@@ -40,6 +41,7 @@ mod cursor;
 mod error;
 mod fault;
 mod model;
+mod real;
 mod record;
 mod stats;
 mod topic;
@@ -59,4 +61,9 @@ pub mod internal {
     pub use crate::batch::{Batch, BatchError};
     pub use crate::client::{Client, decode_response, encode_request};
     pub use crate::model::{Model, ModelConfig, Reply};
+    pub use crate::real::RealKafka;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -22,8 +22,7 @@ fn cluster(brokers: i32, partitions: i32) -> (Cluster, String) {
 fn answers_as_kafka_does() {
     let (cluster, bootstrap) = cluster(1, 1);
     for (topic, settings, rule) in rules::ALL {
-        let config = settings.iter().fold(TopicConfig::new(1), |c, (key, value)| c.set(key, value));
-        cluster.create_topic_with(topic, &config).unwrap();
+        cluster.create_topic_with(topic, &topic_config(1, settings)).unwrap();
         rule(&mut connect(&bootstrap, 1), topic);
     }
 }

@@ -16,14 +16,27 @@ use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{
     InitProducerIdRequest, MetadataRequest, ProduceRequest, ProduceResponse, TopicName,
 };
-use kuring_testkit::Record;
 use kuring_testkit::internal::Client;
+use kuring_testkit::{Record, TopicConfig};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The newest Produce version that Kafka 3.9 and 4 share. It names topics.
 pub const PRODUCE: i16 = 11;
 pub const METADATA: i16 = 12;
+
+pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh");
+
+/// A topic name that no earlier run has used on a cluster that outlives the tests.
+pub fn fresh(name: &str) -> String {
+    format!("{name}-{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_micros())
+}
+
+pub fn topic_config(partitions: i32, settings: &[(&str, &str)]) -> TopicConfig {
+    settings
+        .iter()
+        .fold(TopicConfig::new(partitions), |config, (key, value)| config.set(key, value))
+}
 
 pub fn address(bootstrap: &str, broker: i32) -> SocketAddr {
     bootstrap.split(',').nth(broker as usize - 1).unwrap().parse().unwrap()

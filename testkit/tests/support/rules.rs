@@ -136,8 +136,8 @@ fn epochs(client: &mut Client, topic: &str) {
 
 fn sequence_wrap(client: &mut Client, topic: &str) {
     let mut send = |id, sequence| produce(client, topic, 0, &stamped(id, 0, sequence, &["a"; 3]));
-    assert_eq!(send(6, 0), (0, 0));
-    assert_eq!(send(7, i32::MAX - 1), (0, 3), "an unknown producer may start anywhere");
+    assert_eq!(send(6, 5), (0, 0), "an unknown producer may start anywhere, even in an empty log");
+    assert_eq!(send(7, i32::MAX - 1), (0, 3));
     assert_eq!(send(7, 0), (45, -1));
     assert_eq!(send(7, 1), (0, 6), "the batch before wrapped in its middle");
     assert_eq!(send(7, i32::MAX - 1), (0, 3));

@@ -1,0 +1,105 @@
+//! Real Apache Kafka, as `scripts/kafka.sh` runs it.
+
+mod admin;
+mod reader;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use crate::Error;
+use crate::error::Result;
+
+/// A handle on a cluster that `scripts/kafka.sh up` started. Its methods are named as `Cluster`'s.
+///
+/// The cluster outlives the handle and is shared with other tests, so each test needs topics of its
+/// own, and one that stops or pauses brokers must not run beside others.
+#[derive(Clone, Debug)]
+pub struct RealKafka {
+    script: PathBuf,
+    /// By broker number, from 1.
+    addresses: Vec<SocketAddr>,
+}
+
+impl RealKafka {
+    /// Finds the running cluster that `KAFKA_PORT`, `KAFKA_DIR` and `KAFKA_VERSION` describe.
+    pub fn attach(script: impl Into<PathBuf>) -> Result<Self> {
+        let mut kafka = Self { script: script.into(), addresses: Vec::new() };
+        let listed = kafka.run(&["brokers"])?;
+        kafka.addresses = (listed.trim().split(',').map(str::parse).collect::<Result<_, _>>())
+            .map_err(|_| Error::new(format!("the script listed {listed:?} as its brokers")))?;
+        Ok(kafka)
+    }
+
+    /// Every broker's address, by broker number, with commas between.
+    pub fn bootstrap(&self) -> String {
+        join(&self.addresses)
+    }
+
+    /// How many brokers there are, stopped ones included.
+    pub fn broker_count(&self) -> i32 {
+        self.addresses.len() as i32
+    }
+
+    /// Kills a broker. Its partitions move only when the controller misses it, some 4 s later.
+    pub fn stop_broker(&self, broker: i32) -> Result<()> {
+        self.signal(broker, "KILL")
+    }
+
+    /// Starts a stopped broker, and waits until it serves. It may still be catching up.
+    pub fn start_broker(&self, broker: i32) -> Result<()> {
+        self.address(broker)?;
+        self.run(&["start", &broker.to_string()]).map(drop)
+    }
+
+    /// Freezes a broker's process. Unlike an embedded one, it loses its partitions after some 4 s.
+    pub fn pause_broker(&self, broker: i32) -> Result<()> {
+        self.signal(broker, "STOP")
+    }
+
+    /// Thaws a broker's process.
+    pub fn resume_broker(&self, broker: i32) -> Result<()> {
+        self.signal(broker, "CONT")
+    }
+
+    fn signal(&self, broker: i32, signal: &str) -> Result<()> {
+        self.address(broker)?;
+        self.run(&["signal", &broker.to_string(), signal]).map(drop)
+    }
+
+    fn address(&self, broker: i32) -> Result<SocketAddr> {
+        let found = (1..).zip(&self.addresses).find(|&(number, _)| number == broker);
+        found.map(|(_, &address)| address).ok_or_else(|| {
+            let count = self.broker_count();
+            Error::new(format!("there is no broker {broker}; the brokers are 1 to {count}"))
+        })
+    }
+
+    fn run(&self, arguments: &[&str]) -> Result<String> {
+        let output = self.command(arguments).output().map_err(|cause| self.cannot_run(&cause))?;
+        if !output.status.success() {
+            return Err(Error::new(format!(
+                "`{} {}` failed: {}",
+                self.script.display(),
+                arguments.join(" "),
+                String::from_utf8_lossy(&output.stderr).trim()
+            )));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.script);
+        command.args(arguments).stdin(Stdio::null());
+        command
+    }
+
+    fn cannot_run(&self, cause: &std::io::Error) -> Error {
+        let script = self.script.display();
+        Error::new(format!("cannot run {script}: {cause}; pass the path of scripts/kafka.sh"))
+    }
+}
+
+fn join(addresses: &[SocketAddr]) -> String {
+    addresses.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(",")
+}
