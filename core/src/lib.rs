@@ -1,1 +1,20 @@
-//! Internals of the kuring Kafka producer: slab, rings and the sans-IO sender.
+//! The internals of the [kuring](https://docs.rs/kuring) Kafka producer.
+//!
+//! **This crate is not a public API.** It changes without notice; depend on `kuring`.
+//!
+//! Nothing here opens a socket, starts a thread or reads a clock. Application threads append
+//! through [`intake`], and a driver runs the [`sender`] state machine.
+
+pub mod codec;
+pub mod config;
+pub mod error;
+pub mod intake;
+mod lockfree;
+pub mod outcome;
+pub mod record;
+pub mod sender;
+pub mod time;
+pub mod wire;
+
+#[cfg(all(test, loom))]
+mod loom_models;

@@ -1,0 +1,8 @@
+//! Kafka's record batch format (magic 2), and the key hash.
+
+pub mod batch;
+mod murmur2;
+pub mod record;
+pub(crate) mod varint;
+
+pub use murmur2::murmur2;

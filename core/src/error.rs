@@ -1,0 +1,330 @@
+//! The one error type, and the parts it is made from.
+//!
+//! `kuring` re-exports [`Error`], so its constructors are conversions from types that it does not
+//! re-export.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::wire::ErrorCode;
+
+/// Why a call or a record failed.
+///
+/// The text names the cause and, where there is one, the fix. It is for people and may be
+/// reworded; programs should look at [`kind`](Self::kind) and [`fate`](Self::fate).
+#[derive(Clone)]
+pub struct Error {
+    topic: Option<Arc<str>>,
+    partition: Option<i32>,
+    reason: Reason,
+}
+
+#[derive(Clone)]
+enum Reason {
+    Refusal(Refusal),
+    Failure(Arc<Failure>),
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is unknown, has a bad value or conflicts with another.
+    Config,
+    /// The name is not a legal topic name.
+    InvalidTopic,
+    /// The record cannot be sent as it is.
+    InvalidRecord,
+    /// The record is larger than the producer or the topic allows.
+    RecordTooLarge,
+    /// The topic has no such partition.
+    UnknownPartition,
+    /// The topic's partitions are not known yet. A later try may succeed.
+    NotReady,
+    /// There is no room in `buffer.memory`. A later try may succeed.
+    Full,
+    /// A deadline passed. The text says what was in the way.
+    TimedOut,
+    /// A broker refused; see [`Error::broker_code`].
+    Broker,
+    /// A connection failed and no retry was left.
+    Network,
+    /// A flush or close found that records had failed; see [`Error::undelivered`].
+    Undelivered,
+    /// The producer is closed.
+    Closed,
+    /// A call that would have to wait was made from a listener.
+    WouldDeadlock,
+    /// The operating system refused memory, a thread or an I/O facility.
+    System,
+}
+
+/// What became of a record that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fate {
+    /// It is not in the log and never will be. Sending it again cannot duplicate it.
+    NotWritten,
+    /// It reached the network and no answer settled it. It may be in the log.
+    Unknown,
+}
+
+/// How many records a flush or close could not vouch for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Undelivered {
+    /// Records that failed with [`Fate::NotWritten`].
+    pub not_written: u64,
+    /// Records that failed with [`Fate::Unknown`].
+    pub unknown: u64,
+    /// Records that had no outcome yet when the call's deadline passed.
+    pub pending: u64,
+}
+
+impl Error {
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        match &self.reason {
+            Reason::Refusal(refusal) => refusal.kind(),
+            Reason::Failure(failure) => failure.kind,
+        }
+    }
+
+    /// For the error of one record, whether it may be in the log. A send that returns an error
+    /// has always left the record [`Fate::NotWritten`].
+    pub fn fate(&self) -> Option<Fate> {
+        self.failure().map_or(Some(Fate::NotWritten), |failure| failure.fate)
+    }
+
+    /// The topic concerned.
+    pub fn topic(&self) -> Option<&str> {
+        self.topic.as_deref()
+    }
+
+    /// The partition concerned.
+    pub fn partition(&self) -> Option<i32> {
+        self.partition
+    }
+
+    /// The id of the broker involved in the last underlying cause.
+    pub fn broker(&self) -> Option<i32> {
+        self.failure()?.cause.as_ref()?.broker
+    }
+
+    /// Kafka's error code, if the last underlying cause was a broker's answer.
+    pub fn broker_code(&self) -> Option<i16> {
+        match &self.reason {
+            Reason::Refusal(Refusal::NotReady { last_answer }) => last_answer.map(|code| code.0),
+            Reason::Refusal(_) => None,
+            Reason::Failure(failure) => failure.cause.as_ref()?.code.map(|code| code.0),
+        }
+    }
+
+    /// For the error of a flush or close, how many records were not delivered.
+    pub fn undelivered(&self) -> Option<Undelivered> {
+        self.failure()?.undelivered
+    }
+
+    pub(crate) fn refused(refusal: Refusal, topic: &Arc<str>, partition: Option<i32>) -> Self {
+        Self { topic: Some(topic.clone()), partition, reason: Reason::Refusal(refusal) }
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        match &self.reason {
+            Reason::Refusal(_) => None,
+            Reason::Failure(failure) => Some(failure),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.topic, self.partition) {
+            (Some(topic), Some(partition)) => write!(f, "topic {topic}, partition {partition}: ")?,
+            (Some(topic), None) => write!(f, "topic {topic}: ")?,
+            (None, _) => {}
+        }
+        match &self.reason {
+            Reason::Refusal(refusal) => refusal.fmt(f),
+            Reason::Failure(failure) => failure.fmt(f),
+        }
+    }
+}
+
+/// Shows the text, because this is what `unwrap` and a `main` that returns an error print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Why an append did not take a record. It owns no memory, so refusing allocates nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Full,
+    NotReady { last_answer: Option<ErrorCode> },
+    Closed,
+    TooLarge { size: usize, limit: u32, by_memory: bool },
+    NoSuchPartition { count: usize },
+    NegativeTimestamp(i64),
+    TokenUnheard,
+}
+
+impl Refusal {
+    fn kind(self) -> ErrorKind {
+        match self {
+            Self::Full => ErrorKind::Full,
+            Self::NotReady { .. } => ErrorKind::NotReady,
+            Self::Closed => ErrorKind::Closed,
+            Self::TooLarge { .. } => ErrorKind::RecordTooLarge,
+            Self::NoSuchPartition { .. } => ErrorKind::UnknownPartition,
+            Self::NegativeTimestamp(_) | Self::TokenUnheard => ErrorKind::InvalidRecord,
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Full => f.write_str(
+                "no room in buffer.memory; try again, poll outcomes if you use the queue, or \
+                 raise buffer.memory",
+            ),
+            Self::NotReady { last_answer: None } => {
+                f.write_str("its partitions are not known yet; call ready() first, or try again")
+            }
+            Self::NotReady { last_answer: Some(code) } => {
+                write!(f, "its partitions are not known: the cluster answered {code}")
+            }
+            Self::Closed => {
+                f.write_str("the producer is closed, by close() or by dropping its last clone")
+            }
+            Self::TooLarge { size, limit, by_memory } => write!(
+                f,
+                "the record takes {size} bytes with its batch header, and {} allows {limit}; \
+                 raise it or send less",
+                if by_memory { "buffer.memory" } else { "max.request.size" }
+            ),
+            Self::NoSuchPartition { count } => {
+                write!(f, "no such partition; the topic has {count}, numbered from 0")
+            }
+            Self::NegativeTimestamp(timestamp) => write!(
+                f,
+                "the timestamp {timestamp} is negative; give milliseconds since the Unix epoch"
+            ),
+            Self::TokenUnheard => f.write_str(
+                "the record has a token but nothing would hear it; build the producer with \
+                 listener() or build_polled()",
+            ),
+        }
+    }
+}
+
+/// An error under construction.
+#[derive(Debug)]
+pub struct Failure {
+    kind: ErrorKind,
+    what: String,
+    fate: Option<Fate>,
+    cause: Option<Cause>,
+    undelivered: Option<Undelivered>,
+}
+
+impl Failure {
+    /// A failure of this kind, saying `what` went wrong.
+    pub fn new(kind: ErrorKind, what: impl Into<String>) -> Self {
+        Self { kind, what: what.into(), fate: None, cause: None, undelivered: None }
+    }
+
+    /// The failure of a call on a producer that is closed.
+    pub fn closed() -> Self {
+        Self::new(ErrorKind::Closed, Refusal::Closed.to_string())
+    }
+
+    /// Adds the last underlying cause.
+    pub fn because(self, cause: impl Into<Option<Cause>>) -> Self {
+        Self { cause: cause.into(), ..self }
+    }
+
+    /// Marks it as the failure of a record.
+    pub fn fate(self, fate: Fate) -> Self {
+        Self { fate: Some(fate), ..self }
+    }
+
+    pub(crate) fn undelivered(self, undelivered: Undelivered) -> Self {
+        Self { undelivered: Some(undelivered), ..self }
+    }
+
+    /// Makes it an error about a topic, or one of its partitions.
+    pub fn at(self, topic: &Arc<str>, partition: Option<i32>) -> Error {
+        Error { topic: Some(topic.clone()), partition, ..self.into() }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self { topic: None, partition: None, reason: Reason::Failure(Arc::new(failure)) }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.fate {
+            Some(Fate::NotWritten) => f.write_str("not written: ")?,
+            Some(Fate::Unknown) => f.write_str("may or may not be written: ")?,
+            None => {}
+        }
+        f.write_str(&self.what)?;
+        self.cause.as_ref().map_or(Ok(()), |cause| write!(f, ": {cause}"))
+    }
+}
+
+/// The last thing that went wrong on the way to a broker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    pub(crate) broker: Option<i32>,
+    pub(crate) code: Option<ErrorCode>,
+    text: Arc<str>,
+}
+
+impl Cause {
+    /// A cause that involves no one broker.
+    pub fn new(text: impl fmt::Display) -> Self {
+        Self { broker: None, code: None, text: text.to_string().into() }
+    }
+
+    /// The same broker and code, with more said about them.
+    pub(crate) fn reworded(&self, text: impl fmt::Display) -> Self {
+        Self { text: text.to_string().into(), ..*self }
+    }
+
+    /// An earlier error as the cause of a later one.
+    pub(crate) fn of(error: &Error) -> Self {
+        let code = error.broker_code().map(ErrorCode);
+        Self { broker: error.broker(), code, ..Self::new(error) }
+    }
+
+    pub(crate) fn with_broker(self, broker: Option<i32>) -> Self {
+        Self { broker, ..self }
+    }
+
+    pub(crate) fn with_code(self, code: ErrorCode) -> Self {
+        Self { code: Some(code), ..self }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// Text from a user or a broker, made safe for one line of a log: quoted, escaped and cut short.
+pub fn quoted(text: &str) -> String {
+    const CHARACTERS_MAX: usize = 300;
+    match text.char_indices().nth(CHARACTERS_MAX) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

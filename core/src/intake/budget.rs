@@ -1,0 +1,162 @@
+//! Who may take how much of the slab.
+//!
+//! Each broker has an *account* of the pages that its partitions hold, and leaderless partitions
+//! share one. An account may open a batch while it holds at most [`SHARE_FACTOR`] times what is
+//! still free. So a lone busy broker gets seven eighths of the slab, and one that is stuck leaves
+//! an eighth for the others, with no need to detect that it is stuck.
+//!
+//! The top of the slab is a *lane* that only a record which fits nowhere else may use, so that
+//! small batches and scattered stuck pages cannot keep a large record out.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::codec::batch::HEADER_LEN;
+use crate::codec::record::Measured;
+use crate::config::Config;
+use crate::error::Refusal;
+use crate::lockfree::slab::{Draft, NOTE_LEN, PAGES_MAX, Plan, Slab};
+use crate::lockfree::sync::atomic::Ordering::Relaxed;
+use crate::lockfree::sync::atomic::{AtomicBool, AtomicUsize};
+use crate::lockfree::ticket::TicketPool;
+use crate::time::Time;
+
+/// The account of partitions that have no leader.
+pub(crate) const LEADERLESS: u8 = 0;
+/// Brokers beyond this many share accounts.
+pub(super) const ACCOUNTS: usize = 256;
+
+const SHARE_FACTOR: usize = 7;
+const PAGE_LEN: usize = 2048;
+const FIRST_RUN_LEN: usize = 16 << 10;
+/// Just under a broker's default `message.max.bytes`.
+const GROWN_BATCH_LEN: usize = 1 << 20;
+const RECORD_LEN_MAX: usize = 1 << 30;
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    pub(crate) slab: Arc<Slab>,
+    /// An append was refused for want of room. The sender lowers it.
+    pub(crate) pressure: AtomicBool,
+    pub(super) batch_len_max: usize,
+    /// The largest batch of one record that is sure to pass [`check_size`](Self::check_size).
+    pub(super) surely_fits_len: usize,
+    request_len_max: usize,
+    lane_pages: usize,
+    first_run_len: usize,
+    run_len_floor: AtomicUsize,
+    run_len_ceiling: AtomicUsize,
+    accounts: Box<[Account]>,
+}
+
+#[derive(Debug, Default)]
+struct Account {
+    pages: AtomicUsize,
+    /// Its broker cannot be reached, so keyless records should go elsewhere.
+    down: AtomicBool,
+}
+
+/// What a partition would like for its next batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Wish {
+    pub(super) run_len: usize,
+    pub(super) len_max: usize,
+    pub(super) noted: bool,
+    pub(super) account: u8,
+}
+
+impl Budget {
+    pub(super) fn new(config: &Config, tickets: &mut TicketPool) -> io::Result<Self> {
+        let page_len = config.buffer_memory.div_ceil(PAGES_MAX).next_power_of_two().max(PAGE_LEN);
+        let pages = config.buffer_memory / page_len;
+        let slab = Arc::new(Slab::new(pages, page_len, tickets)?);
+        let request_len_max = config.request_size_max.min(RECORD_LEN_MAX);
+        let budget = Self {
+            pressure: AtomicBool::new(false),
+            batch_len_max: config.batch_size.unwrap_or(GROWN_BATCH_LEN).min(request_len_max),
+            surely_fits_len: request_len_max.min(slab.len_of(pages) - NOTE_LEN),
+            request_len_max,
+            lane_pages: slab.pages_for(request_len_max + NOTE_LEN).min(pages / 4),
+            first_run_len: config.batch_size.unwrap_or(FIRST_RUN_LEN),
+            run_len_floor: AtomicUsize::new(0),
+            run_len_ceiling: AtomicUsize::new(0),
+            accounts: (0..ACCOUNTS).map(|_| Account::default()).collect(),
+            slab,
+        };
+        budget.set_down(LEADERLESS, true);
+        budget.divide(0, 0);
+        Ok(budget)
+    }
+
+    /// The account of the broker in this slot of the sender's table.
+    pub(crate) fn account_of(slot: usize) -> u8 {
+        (slot % (ACCOUNTS - 1) + 1) as u8
+    }
+
+    /// Sizes runs so that every partition can have an open batch at once, and each busy one can
+    /// have another on its way.
+    pub(crate) fn divide(&self, partitions: usize, busy_partitions: usize) {
+        let share = |count: usize| self.slab.len_of(self.slab.pages.total()) / (2 * count.max(1));
+        let floor = self.first_run_len.min(share(2 * partitions));
+        let ceiling = share(busy_partitions.next_power_of_two()).max(floor);
+        for (limit, value) in [(&self.run_len_floor, floor), (&self.run_len_ceiling, ceiling)] {
+            if limit.load(Relaxed) != value {
+                limit.store(value, Relaxed);
+            }
+        }
+    }
+
+    /// Refuses a record that no amount of waiting would find room for.
+    pub(super) fn check_size(&self, record: &Measured<'_>) -> Result<(), Refusal> {
+        let size = HEADER_LEN + record.place(0, record.timestamp).size();
+        let limit = self.surely_fits_len;
+        let by_memory = limit < self.request_len_max;
+        if size > limit { Err(Refusal::TooLarge { size, limit: limit as u32, by_memory }) } else { Ok(()) }
+    }
+
+    pub(super) fn admits(&self, account: u8) -> bool {
+        self.pages_held(account) <= SHARE_FACTOR * self.free_pages()
+    }
+
+    /// Finds a run for a batch that starts with `record`, which has passed `check_size`.
+    pub(super) fn draft<'a>(&'a self, record: &'a Measured<'a>, wish: Wish, now: Time) -> Option<Draft<'a>> {
+        let Wish { len_max, noted, account, .. } = wish;
+        let slab = &*self.slab;
+        let first_len = HEADER_LEN + record.place(0, record.timestamp).size();
+        let pages_needed = slab.pages_for(first_len + usize::from(noted) * NOTE_LEN);
+        let run_len = wish.run_len.max(self.run_len_floor.load(Relaxed));
+        let run_len = run_len.min(self.run_len_ceiling.load(Relaxed)).min(len_max);
+        // Leaving most of what is free means that openers who race do not refuse each other.
+        let pages_wanted = slab.pages_for(run_len).min(self.free_pages() / 3).max(pages_needed);
+        let pages_end = slab.pages.total() - self.lane_pages;
+        let plan = Plan { pages_needed, pages_wanted, pages_end, len_max, noted, account, opened_at: now };
+        slab.draft(record, plan).or_else(|| {
+            let in_lane = Plan { pages_wanted: pages_needed, pages_end: slab.pages.total(), ..plan };
+            (pages_needed > 1).then(|| slab.draft(record, in_lane))?
+        })
+    }
+
+    pub(crate) fn charge(&self, account: u8, pages: usize) {
+        self.accounts[usize::from(account)].pages.fetch_add(pages, Relaxed);
+    }
+
+    pub(crate) fn refund(&self, account: u8, pages: usize) {
+        self.accounts[usize::from(account)].pages.fetch_sub(pages, Relaxed);
+    }
+
+    pub(super) fn pages_held(&self, account: u8) -> usize {
+        self.accounts[usize::from(account)].pages.load(Relaxed)
+    }
+
+    pub(crate) fn set_down(&self, account: u8, down: bool) {
+        self.accounts[usize::from(account)].down.store(down, Relaxed);
+    }
+
+    pub(super) fn is_down(&self, account: u8) -> bool {
+        self.accounts[usize::from(account)].down.load(Relaxed)
+    }
+
+    fn free_pages(&self) -> usize {
+        self.slab.pages.free().saturating_sub(self.lane_pages)
+    }
+}

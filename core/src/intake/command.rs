@@ -1,0 +1,113 @@
+//! What application threads ask of the sender apart from records, and how it answers.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use super::{Pending, Topic, wake};
+use crate::error::Error;
+use crate::lockfree::sync::atomic::AtomicBool;
+use crate::lockfree::sync::atomic::Ordering::Relaxed;
+use crate::lockfree::sync::{Mutex, lock};
+use crate::time::Time;
+
+#[derive(Debug)]
+pub(crate) enum Command {
+    Open(Arc<Topic>),
+    Await { topic: usize, goal: Goal, deadline: Time, replier: Replier<Result<(), Error>> },
+    ExplainFull { topic: usize, partition: i32, replier: Replier<Error> },
+    Flush { deadline: Time, replier: Replier<Option<Pending>> },
+    Close { deadline: Time, replier: Replier<()> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Goal {
+    /// The topic's table has this partition.
+    Partition(i32),
+    /// The table, the producer id and the connections to the leaders are all there.
+    Warm,
+}
+
+#[derive(Debug)]
+pub(super) struct Mailbox {
+    /// `None` once the sender is gone.
+    commands: Mutex<Option<Vec<Command>>>,
+    /// Spares the sender the lock. The signal that follows each post orders it.
+    has_mail: AtomicBool,
+}
+
+impl Mailbox {
+    pub(super) fn new() -> Self {
+        Self { commands: Mutex::new(Some(Vec::new())), has_mail: AtomicBool::new(false) }
+    }
+
+    pub(super) fn post(&self, command: Command) {
+        if let Some(commands) = &mut *lock(&self.commands) {
+            commands.push(command);
+            self.has_mail.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn take(&self) -> Vec<Command> {
+        if !self.has_mail.load(Relaxed) {
+            return Vec::new();
+        }
+        let mut commands = lock(&self.commands);
+        self.has_mail.store(false, Relaxed);
+        commands.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    pub(super) fn close(&self) {
+        // Dropping a command wakes its caller, which must happen outside the lock.
+        let unread = lock(&self.commands).take();
+        drop(unread);
+    }
+}
+
+#[derive(Debug)]
+struct Slot<T> {
+    answer: Option<T>,
+    finished: bool,
+    waker: Option<Waker>,
+}
+
+pub(super) fn channel<T>() -> (Replier<T>, Reply<T>) {
+    let slot = Arc::new(Mutex::new(Slot { answer: None, finished: false, waker: None }));
+    (Replier(slot.clone()), Reply(slot))
+}
+
+/// The sender's end. Dropping it without an answer says that the producer is closed.
+#[derive(Debug)]
+pub(crate) struct Replier<T>(Arc<Mutex<Slot<T>>>);
+
+impl<T> Replier<T> {
+    pub(crate) fn answer(&self, answer: T) {
+        lock(&self.0).answer = Some(answer);
+    }
+}
+
+impl<T> Drop for Replier<T> {
+    fn drop(&mut self) {
+        let mut slot = lock(&self.0);
+        slot.finished = true;
+        let waker = slot.waker.take();
+        drop(slot);
+        waker.into_iter().for_each(wake);
+    }
+}
+
+/// The caller's end of a question to the sender.
+#[derive(Debug)]
+#[must_use]
+pub struct Reply<T>(Arc<Mutex<Slot<T>>>);
+
+impl<T> Reply<T> {
+    /// The answer, or `None` if the producer closed without giving one.
+    pub fn poll(&self, waker: &Waker) -> Poll<Option<T>> {
+        let mut slot = lock(&self.0);
+        if slot.finished {
+            return Poll::Ready(slot.answer.take());
+        }
+        slot.waker = Some(waker.clone());
+        Poll::Pending
+    }
+}

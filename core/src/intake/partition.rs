@@ -1,0 +1,136 @@
+//! Appending to one partition: join its open batch, or open the next.
+
+use std::sync::Arc;
+
+use super::budget::{LEADERLESS, Wish};
+use super::topic::Attempt;
+use super::{Intake, Receipt};
+use crate::error::Refusal;
+use crate::lockfree::ring::{Head, Ring, Vacancy};
+use crate::lockfree::signal::Work;
+use crate::lockfree::slab::{Appended, Join};
+use crate::lockfree::stack::{Link, Linked};
+use crate::lockfree::sync::atomic::Ordering::Relaxed;
+use crate::lockfree::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+
+/// A partition as application threads see it.
+#[derive(Debug)]
+#[repr(C, align(64))]
+pub(crate) struct Partition {
+    pub(crate) ring: Ring,
+    link: Link<Self>,
+    /// Its place in the sender's table of partitions.
+    pub(crate) slot: u32,
+    /// The run to ask for next: it doubles when a batch fills, and halves when one stays small.
+    run_len: AtomicU32,
+    account: AtomicU8,
+    /// It has seen a token, so its batches have room for notes.
+    noted: AtomicBool,
+}
+
+impl Linked for Partition {
+    fn link(&self) -> &Link<Self> {
+        &self.link
+    }
+}
+
+impl Partition {
+    pub(crate) fn new(ring: Ring, slot: u32) -> Self {
+        Self {
+            ring,
+            link: Link::new(),
+            slot,
+            run_len: AtomicU32::new(0),
+            account: AtomicU8::new(LEADERLESS),
+            noted: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn account(&self) -> u8 {
+        self.account.load(Relaxed)
+    }
+
+    pub(crate) fn set_account(&self, account: u8) {
+        self.account.store(account, Relaxed);
+    }
+
+    /// Learns from the size of a batch that the sender has taken.
+    pub(crate) fn observe(&self, batch_len: usize) {
+        let run_len = self.run_len.load(Relaxed);
+        if batch_len < run_len as usize / 4 {
+            self.run_len.store(run_len / 2, Relaxed);
+        }
+    }
+
+    /// Appends, and returns the position of the batch that took the record.
+    #[inline(always)]
+    pub(super) fn append(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<(Receipt, u32), Refusal> {
+        match self.join(attempt) {
+            (head, Some(receipt)) => Ok((receipt, head.position())),
+            (head, None) => self.open(Vacancy(head), attempt),
+        }
+    }
+
+    /// Appends if there is an open batch with room.
+    #[inline(always)]
+    pub(super) fn join(self: &Arc<Self>, attempt: &Attempt<'_>) -> (Head, Option<Receipt>) {
+        let (head, join) = self.ring.join(attempt.record);
+        let (receipt, completed) = match join {
+            Join::Appended(Appended { receipt, completed }) => (Some(receipt), completed),
+            Join::Filled { run_len, completed } => {
+                self.run_len.store(u32::try_from(2 * run_len).unwrap_or(u32::MAX), Relaxed);
+                (None, completed)
+            }
+            Join::Gone => (None, false),
+        };
+        if completed {
+            attempt.intake.announce(self, Work::Urgent);
+        }
+        (head, receipt)
+    }
+
+    #[cold]
+    fn open(self: &Arc<Self>, mut vacancy: Vacancy, attempt: &Attempt<'_>) -> Result<(Receipt, u32), Refusal> {
+        loop {
+            if vacancy.0.is_closed() {
+                return Err(Refusal::Closed);
+            }
+            if let Some(receipt) = self.try_open(vacancy, attempt) {
+                return Ok((receipt, vacancy.0.next_position()));
+            }
+            // If another thread has opened a batch, we only lost a race, and the slab is not full.
+            let (head, receipt) = self.join(attempt);
+            if let Some(receipt) = receipt {
+                return Ok((receipt, head.position()));
+            }
+            if head.position() == vacancy.0.position() && !head.is_closed() {
+                attempt.intake.flag(&attempt.intake.budget.pressure);
+                return Err(Refusal::Full);
+            }
+            vacancy = Vacancy(head);
+        }
+    }
+
+    fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Option<Receipt> {
+        let Intake { budget, line, .. } = attempt.intake;
+        let account = self.account();
+        let has_turn = attempt.turn == Some(account) || line.is_empty_for(account);
+        if !(has_turn && budget.admits(account) && self.ring.has_free_slot(vacancy)) {
+            return None;
+        }
+        let noted = attempt.record.record.token.is_some() || self.noted.load(Relaxed);
+        self.noted.store(noted, Relaxed);
+        let run_len = self.run_len.load(Relaxed) as usize;
+        let wish = Wish { run_len, len_max: attempt.topic.batch_len_max(), noted, account };
+        let draft = budget.draft(attempt.record, wish, attempt.caller.now())?;
+        // Charged before it is published, because the sender may refund it at any time after.
+        let pages = draft.pages();
+        budget.charge(account, pages);
+        let Some(Appended { receipt, completed }) = self.ring.open(vacancy, draft) else {
+            budget.refund(account, pages);
+            return None;
+        };
+        attempt.intake.announce(self, if completed { Work::Urgent } else { Work::Lingering });
+        Some(receipt)
+    }
+}

@@ -1,0 +1,75 @@
+//! The count of failed records, from which `flush` and `close` make their results.
+
+use super::Intake;
+use crate::error::{Cause, Error, ErrorKind, Failure, Fate, Undelivered};
+use crate::lockfree::sync::{Mutex, lock};
+
+#[derive(Debug, Default)]
+pub(crate) struct Tally(Mutex<(Seen, Option<Error>)>);
+
+impl Tally {
+    pub(crate) fn add(&self, records: u64, error: &Error) {
+        let (total, last) = &mut *lock(&self.0);
+        match error.fate() {
+            Some(Fate::NotWritten) => total.not_written += records,
+            _ => total.unknown += records,
+        }
+        *last = Some(error.clone());
+    }
+}
+
+/// What a flush was still waiting for at its deadline.
+#[derive(Debug)]
+pub struct Pending {
+    pub(crate) records: u64,
+    pub(crate) cause: Cause,
+}
+
+impl Pending {
+    /// For a deadline that the sender itself missed, so that the number is not known.
+    pub fn unanswered(cause: Cause) -> Self {
+        Self { records: 0, cause }
+    }
+}
+
+/// How many failures a handle has been told of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Seen {
+    not_written: u64,
+    unknown: u64,
+}
+
+impl Seen {
+    /// The result of a flush that began when this much had been seen, and what has been seen after
+    /// it. A flush that timed out settles nothing, so the next one reports the same failures again.
+    pub fn report(self, intake: &Intake, pending: Option<Pending>) -> (Result<(), Error>, Self) {
+        let (total, last) = lock(&intake.tally.0).clone();
+        let (not_written, unknown) = (total.not_written - self.not_written, total.unknown - self.unknown);
+        let counts = Undelivered { not_written, unknown, pending: 0 };
+        let failed = || {
+            let records = not_written + unknown;
+            format!("{records} records failed ({not_written} not written, {unknown} unknown)")
+        };
+        if let Some(Pending { records, cause }) = pending {
+            let mut what = match records {
+                0 => "the deadline passed".to_owned(),
+                _ => format!("{records} records had no outcome by the deadline"),
+            };
+            if total != self {
+                what = format!("{}, and {what}", failed());
+            }
+            let failure = Failure::new(ErrorKind::TimedOut, what).because(cause);
+            return (Err(failure.undelivered(Undelivered { pending: records, ..counts }).into()), self);
+        }
+        if total == self {
+            return (Ok(()), self);
+        }
+        let failure = Failure::new(ErrorKind::Undelivered, format!("{}; the last", failed()));
+        (Err(failure.because(last.as_ref().map(Cause::of)).undelivered(counts).into()), total)
+    }
+
+    /// The further of two readings.
+    pub fn max(self, other: Self) -> Self {
+        Self { not_written: self.not_written.max(other.not_written), unknown: self.unknown.max(other.unknown) }
+    }
+}

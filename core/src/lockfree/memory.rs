@@ -1,0 +1,74 @@
+//! The one mapping that holds all record bytes.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ops::Range;
+
+use memmap2::{MmapMut, MmapRaw};
+
+/// The kernel gives huge pages only to ranges aligned to their size.
+const HUGE_PAGE: usize = 2 << 20;
+const SMALL_PAGE: usize = 4096;
+
+#[derive(Debug)]
+pub(super) struct Memory {
+    map: MmapRaw,
+    start: usize,
+    len: usize,
+    /// One cell for each byte, so that loom reports any two accesses that are not ordered.
+    #[cfg(loom)]
+    shadow: Vec<super::sync::UnsafeCell<()>>,
+}
+
+impl Memory {
+    /// Maps `len` bytes and touches them all, so that no send ever takes a page fault.
+    pub(super) fn new(len: usize) -> io::Result<Self> {
+        let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { 1 };
+        let mut map = MmapMut::map_anon(len + alignment - 1)?;
+        let start = map.as_ptr().addr().next_multiple_of(alignment) - map.as_ptr().addr();
+        // Only a hint: a kernel without transparent huge pages refuses it.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(memmap2::Advice::HugePage, start, len);
+        for page in map[start..start + len].chunks_mut(SMALL_PAGE) {
+            page[0] = 1;
+        }
+        Ok(Self {
+            map: map.into(),
+            start,
+            len,
+            #[cfg(loom)]
+            shadow: (0..len).map(|_| super::sync::UnsafeCell::new(())).collect(),
+        })
+    }
+
+    /// # Safety
+    /// Nothing may write to `range` while the slice lives.
+    #[inline(always)]
+    pub(super) unsafe fn bytes(&self, range: Range<usize>) -> &[u8] {
+        #[cfg(loom)]
+        self.shadow[range.clone()].iter().for_each(|cell| cell.with(|_| ()));
+        // SAFETY: the range is inside the mapping, and the caller rules out writers.
+        unsafe { std::slice::from_raw_parts(self.pointer(&range), range.end - range.start) }
+    }
+
+    /// # Safety
+    /// Nothing else may read or write `range` while the slice lives.
+    #[inline(always)]
+    #[expect(clippy::mut_from_ref, reason = "the slab's protocol hands out disjoint ranges")]
+    pub(super) unsafe fn bytes_mut(&self, range: Range<usize>) -> &mut [u8] {
+        #[cfg(loom)]
+        self.shadow[range.clone()].iter().for_each(|cell| cell.with_mut(|_| ()));
+        // SAFETY: the range is inside the mapping, and the caller has it to itself.
+        unsafe { std::slice::from_raw_parts_mut(self.pointer(&range), range.end - range.start) }
+    }
+
+    #[inline(always)]
+    fn pointer(&self, range: &Range<usize>) -> *mut u8 {
+        assert!(range.start <= range.end && range.end <= self.len);
+        self.map.as_mut_ptr().wrapping_add(self.start + range.start)
+    }
+}
+
+// SAFETY: the shadow cells hold no data; they exist only to be accessed.
+#[cfg(loom)]
+unsafe impl Sync for Memory {}

@@ -1,0 +1,153 @@
+//! The page allocator: a bitmap from which threads claim contiguous runs by compare-and-swap.
+//!
+//! A set bit is a page in use. Claiming acquires and releasing releases, so the next owner of a
+//! page sees all that the last one did. A bit says nothing but "taken", so there is no ABA problem.
+
+use std::ops::Range;
+
+use crossbeam_utils::CachePadded;
+
+use super::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::sync::atomic::{AtomicU64, AtomicUsize};
+
+/// Under loom a run must be able to span words in a tiny map.
+const WORD_PAGES: usize = if cfg!(loom) { 2 } else { 64 };
+
+#[derive(Debug)]
+pub(crate) struct PageMap {
+    words: Box<[AtomicU64]>,
+    total: usize,
+    used: CachePadded<AtomicUsize>,
+}
+
+impl PageMap {
+    pub(crate) fn new(total: usize) -> Self {
+        let words = (0..total.div_ceil(WORD_PAGES)).map(|_| AtomicU64::new(0)).collect();
+        Self { words, total, used: CachePadded::new(AtomicUsize::new(0)) }
+    }
+
+    pub(crate) fn total(&self) -> usize {
+        self.total
+    }
+
+    /// How many pages are free, give or take the claims and releases under way.
+    pub(crate) fn free(&self) -> usize {
+        self.total.saturating_sub(self.used.load(Relaxed))
+    }
+
+    /// Claims the lowest run of `wanted` pages below page `end`, or else the longest run that has
+    /// at least `needed`. The lowest pages are the likeliest to be in the cache.
+    pub(crate) fn claim(&self, needed: usize, wanted: usize, end: usize) -> Option<Range<usize>> {
+        debug_assert!(0 < needed && needed <= wanted && end <= self.total);
+        loop {
+            let run = self.search(wanted, end);
+            if run.len() < needed {
+                return None;
+            }
+            // Losing means that another thread's claim went through, so look again.
+            if self.try_claim(run.clone()) {
+                self.used.fetch_add(run.len(), Relaxed);
+                return Some(run);
+            }
+        }
+    }
+
+    pub(super) fn release(&self, run: Range<usize>) {
+        self.used.fetch_sub(run.len(), Relaxed);
+        self.clear(run);
+    }
+
+    #[cfg(all(test, loom))]
+    pub(crate) fn release_in_model(&self, run: Range<usize>) {
+        self.release(run);
+    }
+
+    fn search(&self, wanted: usize, end: usize) -> Range<usize> {
+        let mut longest = 0..0;
+        let mut current = 0..0;
+        for (index, mask) in masks(0..end) {
+            let mut free = !self.words[index].load(Relaxed) & mask;
+            while free != 0 {
+                let first = free.trailing_zeros() as usize;
+                let len = (free >> first).trailing_ones() as usize;
+                free &= !bits(first, len);
+                let start = index * WORD_PAGES + first;
+                if start != current.end {
+                    current.start = start;
+                }
+                current.end = start + len;
+                if current.len() >= wanted {
+                    return current.start..current.start + wanted;
+                }
+                if current.len() > longest.len() {
+                    longest = current.clone();
+                }
+            }
+        }
+        longest
+    }
+
+    /// Every claimer takes its words in ascending order, so of two that collide one goes through.
+    fn try_claim(&self, run: Range<usize>) -> bool {
+        for (index, mask) in masks(run.clone()) {
+            let take = |word: u64| (word & mask == 0).then_some(word | mask);
+            if self.words[index].fetch_update(Acquire, Relaxed, take).is_err() {
+                self.clear(run.start..index * WORD_PAGES);
+                return false;
+            }
+        }
+        true
+    }
+
+    fn clear(&self, run: Range<usize>) {
+        for (index, mask) in masks(run) {
+            let before = self.words[index].fetch_and(!mask, Release);
+            debug_assert_eq!(before & mask, mask, "a page was freed twice");
+        }
+    }
+}
+
+/// Each word that `run` touches, with the run's bits in it.
+fn masks(mut run: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    std::iter::from_fn(move || {
+        let (index, first) = (run.start / WORD_PAGES, run.start % WORD_PAGES);
+        let len = run.len().min(WORD_PAGES - first);
+        run.start += len;
+        (len > 0).then(|| (index, bits(first, len)))
+    })
+}
+
+fn bits(first: usize, len: usize) -> u64 {
+    (u64::MAX >> (64 - len)) << first
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn claims_agree_with_a_plain_model() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let map = PageMap::new(300);
+        let mut taken = [false; 300];
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for _ in 0..20_000 {
+            if random.bool() && !runs.is_empty() {
+                let run = runs.swap_remove(random.usize(..runs.len()));
+                taken[run.clone()].fill(false);
+                map.release(run);
+                continue;
+            }
+            let needed = random.usize(1..40);
+            let (wanted, end) = (needed + random.usize(..100), random.usize(200..=300));
+            let lowest = |len: usize| taken[..end].windows(len).position(|w| !w.contains(&true));
+            let expected = (needed..=wanted).rev().find_map(|len| lowest(len).map(|at| at..at + len));
+            assert_eq!(map.claim(needed, wanted, end), expected);
+            if let Some(run) = expected {
+                taken[run.clone()].fill(true);
+                runs.push(run);
+            }
+            assert_eq!(map.free(), taken.iter().filter(|taken| !**taken).count());
+        }
+    }
+}

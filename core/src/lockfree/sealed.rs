@@ -1,0 +1,116 @@
+//! A complete batch in the slab, shared like an `Arc`.
+//!
+//! The sender's queue, each frame that the kernel may still be reading, and the outcome queue hold
+//! a handle apiece. The pages are freed when the last one is dropped, and the header can be
+//! rewritten only through the only one. That is how pages come to belong to the kernel until their
+//! send completes.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use super::slab::{Descriptor, NOTE_LEN, Slab, read_note};
+use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::codec::batch::Contents;
+
+#[derive(Debug)]
+pub(crate) struct Sealed {
+    slab: Arc<Slab>,
+    page: u32,
+    len: u32,
+    count: u32,
+}
+
+impl Sealed {
+    /// Takes over the batch, and frees the pages that it did not use.
+    ///
+    /// # Safety
+    /// The batch at `page` is complete, and the caller is the only one ever to take it over.
+    pub(super) unsafe fn new(slab: Arc<Slab>, page: usize) -> Self {
+        let batch = &slab.descriptors[page];
+        let (count, len) = batch.reserved();
+        let notes_len = if batch.noted.load(Relaxed) { count as usize * NOTE_LEN } else { 0 };
+        let run_pages = batch.run_pages.load(Relaxed) as usize;
+        let used_pages = slab.pages_for(len + notes_len);
+        if used_pages < run_pages {
+            let start = slab.len_of(page);
+            // SAFETY: no writer is left and no reader has begun.
+            let run = unsafe { slab.memory.bytes_mut(start..start + slab.len_of(run_pages)) };
+            run.copy_within(run.len() - notes_len.., slab.len_of(used_pages) - notes_len);
+            batch.run_pages.store(used_pages as u32, Relaxed);
+            slab.pages.release(page + used_pages..page + run_pages);
+        }
+        batch.holders.store(1, Relaxed);
+        Self { slab, page: page as u32, len: len as u32, count }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    pub(crate) fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub(crate) fn pages(&self) -> usize {
+        self.descriptor().run_pages.load(Relaxed) as usize
+    }
+
+    pub(crate) fn contents(&self) -> Contents {
+        let batch = self.descriptor();
+        Contents {
+            count: self.count,
+            base_timestamp: batch.base_timestamp.load(Relaxed),
+            max_timestamp: batch.max_timestamp.load(Relaxed),
+        }
+    }
+
+    /// The header, which is garbage until it is written, and the records.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        let start = self.slab.len_of(self.page as usize);
+        // SAFETY: the only writer is `bytes_mut`, which needs the only handle borrowed mutably.
+        unsafe { self.slab.memory.bytes(start..start + self.len()) }
+    }
+
+    /// The same bytes, if this is the only handle.
+    pub(crate) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        let start = self.slab.len_of(self.page as usize);
+        let unique = self.descriptor().holders.load(Acquire) == 1;
+        // SAFETY: no other handle exists, and the load pairs with the drop of each that did.
+        unique.then(|| unsafe { self.slab.memory.bytes_mut(start..start + self.len()) })
+    }
+
+    pub(crate) fn is_noted(&self) -> bool {
+        self.descriptor().noted.load(Relaxed)
+    }
+
+    /// The index, token and timestamp of each record that has a token, from record `first` on.
+    pub(crate) fn tokens(&self, first: u32) -> impl Iterator<Item = (u32, u64, i64)> {
+        let end = self.slab.len_of(self.page as usize + self.pages());
+        let count = if self.is_noted() { self.count as usize } else { 0 };
+        // SAFETY: nothing writes to the notes after `new`.
+        let (notes, _) = unsafe { self.slab.memory.bytes(end - count * NOTE_LEN..end) }.as_chunks();
+        (first..).zip(notes.iter().rev().skip(first as usize)).filter_map(|(index, note)| {
+            read_note(note).map(|(token, timestamp)| (index, token, timestamp))
+        })
+    }
+
+    fn descriptor(&self) -> &Descriptor {
+        &self.slab.descriptors[self.page as usize]
+    }
+}
+
+impl Clone for Sealed {
+    fn clone(&self) -> Self {
+        self.descriptor().holders.fetch_add(1, Relaxed);
+        Self { slab: self.slab.clone(), ..*self }
+    }
+}
+
+impl Drop for Sealed {
+    fn drop(&mut self) {
+        if self.descriptor().holders.fetch_sub(1, AcqRel) == 1 {
+            let page = self.page as usize;
+            self.slab.pages.release(page..page + self.pages());
+        }
+    }
+}

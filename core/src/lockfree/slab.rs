@@ -1,0 +1,344 @@
+//! The slab, and the protocol by which threads append to a batch in it.
+//!
+//! A batch occupies one run of pages: its header and records grow up from the start, in wire
+//! format, and the notes of a batch that has tokens grow down from the end. Its bookkeeping is in
+//! the descriptor of the run's first page.
+//!
+//! ```text
+//! state:  | generation: 24 | sealed: 1 | records: 16 | bytes after the first record: 23 |
+//! ```
+//!
+//! 1. A [`Draft`] owns a claimed run. It writes the descriptor, and stores `state` last, with a new
+//!    generation and its own record already reserved. Nobody else knows that generation yet.
+//! 2. A thread reserves by compare-and-swap on `state`, which fails if the batch is sealed or the
+//!    generation has changed. So the descriptor fields that it read before were this batch's. The
+//!    reserved bytes and note are its alone.
+//! 3. It commits by adding its size to `committed`, with release.
+//! 4. Whoever sets the sealed flag adds `COMPLETE` minus the final length. So `committed` reaches
+//!    `COMPLETE` exactly once, after the seal and every commit, in whichever order they come.
+//! 5. A thread that reads `COMPLETE` with acquire sees all the bytes. No writer is left.
+//!
+//! The generation wraps. To be fooled, a thread must stall between its load and its swap while one
+//! page starts exactly a multiple of 2^24 batches, and then find the same count and length.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ops::Range;
+
+use super::memory::Memory;
+use super::pages::PageMap;
+use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use super::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
+use super::ticket::{Installed, Receipt, TicketPool};
+use crate::codec::batch::HEADER_LEN;
+use crate::codec::record::{Measured, Place};
+use crate::time::Time;
+
+const LENGTH_BITS: u32 = 23;
+const COUNT_BITS: u32 = 16;
+const GENERATION_SHIFT: u32 = LENGTH_BITS + COUNT_BITS + 1;
+const ONE_RECORD: u64 = 1 << LENGTH_BITS;
+const SEALED: u64 = 1 << (LENGTH_BITS + COUNT_BITS);
+const COUNT_MAX: u32 = (1 << COUNT_BITS) - 1;
+const COMPLETE: u32 = 1 << 31;
+const PAGE_BITS: u32 = 16;
+
+/// The most pages that a slab can have.
+pub(crate) const PAGES_MAX: usize = 1 << PAGE_BITS;
+/// The largest batch of more than one record.
+pub(crate) const SHARED_BATCH_MAX: usize = 1 << LENGTH_BITS;
+/// A flag for "has a token", the token, and the record's timestamp.
+pub(crate) const NOTE_LEN: usize = 17;
+
+#[derive(Debug)]
+pub(crate) struct Slab {
+    pub(super) memory: Memory,
+    pub(super) descriptors: Box<[Descriptor]>,
+    page_shift: u32,
+    pub(crate) pages: PageMap,
+}
+
+#[derive(Debug)]
+#[repr(align(64))]
+pub(super) struct Descriptor {
+    state: AtomicU64,
+    committed: AtomicU32,
+    /// The header and the first record, which may be too long for the field in `state`.
+    first_len: AtomicU32,
+    len_max: AtomicU32,
+    pub(super) run_pages: AtomicU32,
+    pub(super) base_timestamp: AtomicI64,
+    pub(super) max_timestamp: AtomicI64,
+    pub(super) opened_at: AtomicU64,
+    pub(super) ticket: Installed,
+    /// How many `Sealed` handles there are.
+    pub(super) holders: AtomicU32,
+    pub(super) noted: AtomicBool,
+    pub(super) account: AtomicU8,
+}
+
+/// A batch's first page and generation, in 40 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct BatchId(pub(super) u64);
+
+impl BatchId {
+    pub(super) const BITS: u32 = 64 - GENERATION_SHIFT + PAGE_BITS;
+
+    pub(super) fn page(self) -> usize {
+        self.0 as usize % PAGES_MAX
+    }
+
+    fn is_open(self, state: u64) -> bool {
+        state >> (GENERATION_SHIFT - 1) == (self.0 >> PAGE_BITS) << 1
+    }
+}
+
+/// A record is in a batch.
+#[derive(Debug)]
+pub(crate) struct Appended {
+    pub(crate) receipt: Receipt,
+    /// This commit completed the batch, so the sender must be told.
+    pub(crate) completed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Join {
+    Appended(Appended),
+    /// The record did not fit, and this thread sealed the batch.
+    Filled { run_len: usize, completed: bool },
+    /// There is no open batch.
+    Gone,
+}
+
+/// What an opener decides about a new batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plan {
+    pub(crate) pages_needed: usize,
+    pub(crate) pages_wanted: usize,
+    /// The run must lie below this page.
+    pub(crate) pages_end: usize,
+    pub(crate) len_max: usize,
+    /// Every record gets a note, with a token or without.
+    pub(crate) noted: bool,
+    pub(crate) account: u8,
+    pub(crate) opened_at: Time,
+}
+
+impl Slab {
+    pub(crate) fn new(pages: usize, page_len: usize, tickets: &mut TicketPool) -> io::Result<Self> {
+        assert!(pages <= PAGES_MAX && page_len.is_power_of_two());
+        let memory = Memory::new(pages * page_len)?;
+        let descriptors = (0..pages).map(|_| Descriptor::new(tickets)).collect();
+        Ok(Self { memory, descriptors, page_shift: page_len.ilog2(), pages: PageMap::new(pages) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn len_of(&self, pages: usize) -> usize {
+        pages << self.page_shift
+    }
+
+    pub(crate) fn pages_for(&self, len: usize) -> usize {
+        len.div_ceil(self.len_of(1))
+    }
+
+    /// Claims a run for a batch that starts with `record` (rule 1).
+    pub(crate) fn draft<'a>(&'a self, record: &'a Measured<'a>, plan: Plan) -> Option<Draft<'a>> {
+        let place = record.place(0, record.timestamp);
+        let first_len = HEADER_LEN + place.size();
+        let noted = plan.noted || record.record.token.is_some();
+        assert!(first_len < COMPLETE as usize);
+        assert!(first_len + usize::from(noted) * NOTE_LEN <= self.len_of(plan.pages_needed));
+        let run = self.pages.claim(plan.pages_needed, plan.pages_wanted, plan.pages_end)?;
+
+        let len_max = plan.len_max.min(SHARED_BATCH_MAX);
+        let born_full = first_len >= len_max;
+        let batch = &self.descriptors[run.start];
+        batch.committed.store(if born_full { COMPLETE - first_len as u32 } else { 0 }, Relaxed);
+        batch.first_len.store(first_len as u32, Relaxed);
+        batch.len_max.store(len_max as u32, Relaxed);
+        batch.run_pages.store(run.len() as u32, Relaxed);
+        batch.base_timestamp.store(record.timestamp, Relaxed);
+        batch.max_timestamp.store(record.timestamp, Relaxed);
+        batch.opened_at.store(plan.opened_at.nanos(), Relaxed);
+        batch.noted.store(noted, Relaxed);
+        batch.account.store(plan.account, Relaxed);
+        let generation = (batch.state.load(Relaxed) >> GENERATION_SHIFT).wrapping_add(1);
+        let state = generation << GENERATION_SHIFT | ONE_RECORD | if born_full { SEALED } else { 0 };
+        batch.state.store(state, Release);
+        let id = BatchId((state >> GENERATION_SHIFT) << PAGE_BITS | run.start as u64);
+        Some(Draft { slab: self, id, run, record, place, noted })
+    }
+
+    /// Appends `record` to the batch, or seals the batch if it does not fit (rules 2 to 4).
+    ///
+    /// # Safety
+    /// `id` was read, with acquire, from where its draft was published.
+    #[inline(always)]
+    pub(super) unsafe fn join(&self, id: BatchId, record: &Measured<'_>) -> Join {
+        let batch = &self.descriptors[id.page()];
+        let mut state = batch.state.load(Relaxed);
+        while id.is_open(state) {
+            let (index, start) = batch.extent(state);
+            let place = record.place(index, batch.base_timestamp.load(Relaxed));
+            let end = start + place.size();
+            let noted = batch.noted.load(Relaxed);
+            let notes_len = if noted { (index as usize + 1) * NOTE_LEN } else { 0 };
+            let run_len = self.len_of(batch.run_pages.load(Relaxed) as usize);
+            let fits = end <= batch.len_max.load(Relaxed) as usize
+                && end + notes_len <= run_len
+                && index < COUNT_MAX
+                && (noted || record.record.token.is_none());
+            let next = if fits { state + ONE_RECORD + place.size() as u64 } else { state | SEALED };
+            match batch.state.compare_exchange_weak(state, next, Relaxed, Relaxed) {
+                Ok(_) if fits => {
+                    let note = noted.then(|| run_len - notes_len);
+                    let slot = Reservation { page: id.page(), index, bytes: start..end, note };
+                    // SAFETY: the swap reserved this slot (rule 2).
+                    return Join::Appended(unsafe { self.fill(slot, record, place, place.size()) });
+                }
+                Ok(_) => return Join::Filled { run_len, completed: batch.finish_seal(state) },
+                Err(actual) => state = actual,
+            }
+        }
+        Join::Gone
+    }
+
+    /// Writes the record and commits `committing` bytes (rule 3).
+    ///
+    /// # Safety
+    /// The caller has reserved `slot` and not yet committed it.
+    #[inline(always)]
+    unsafe fn fill(
+        &self,
+        slot: Reservation,
+        record: &Measured<'_>,
+        place: Place,
+        committing: usize,
+    ) -> Appended {
+        let batch = &self.descriptors[slot.page];
+        let base = self.len_of(slot.page);
+        // SAFETY: the reservation gives us these bytes until we commit.
+        record.write(place, unsafe {
+            self.memory.bytes_mut(base + slot.bytes.start..base + slot.bytes.end)
+        });
+        if let Some(at) = slot.note {
+            // SAFETY: the reservation includes this note.
+            let note = unsafe { self.memory.bytes_mut(base + at..base + at + NOTE_LEN) };
+            note[0] = u8::from(record.record.token.is_some());
+            note[1..9].copy_from_slice(&record.record.token.unwrap_or(0).to_ne_bytes());
+            note[9..].copy_from_slice(&record.timestamp.to_ne_bytes());
+        }
+        if record.timestamp > batch.max_timestamp.load(Relaxed) {
+            batch.max_timestamp.fetch_max(record.timestamp, Relaxed);
+        }
+        // SAFETY: the record is reserved and not committed, and this is its one receipt.
+        let receipt = unsafe { batch.ticket.receipt(slot.index, record.timestamp) };
+        Appended { receipt, completed: batch.commit(committing as u32) }
+    }
+}
+
+/// The token, if there is one, and the timestamp in a note.
+#[inline(always)]
+pub(super) fn read_note(note: &[u8; NOTE_LEN]) -> Option<(u64, i64)> {
+    let [has_token, fields @ ..] = note;
+    let ([token, timestamp], _) = fields.as_chunks() else { return None };
+    (*has_token != 0).then(|| (u64::from_ne_bytes(*token), i64::from_ne_bytes(*timestamp)))
+}
+
+/// A record's share of a run, in bytes from the run's start.
+struct Reservation {
+    page: usize,
+    index: u32,
+    bytes: Range<usize>,
+    note: Option<usize>,
+}
+
+impl Descriptor {
+    fn new(tickets: &mut TicketPool) -> Self {
+        Self {
+            state: AtomicU64::new(SEALED),
+            committed: AtomicU32::new(0),
+            first_len: AtomicU32::new(0),
+            len_max: AtomicU32::new(0),
+            run_pages: AtomicU32::new(0),
+            base_timestamp: AtomicI64::new(0),
+            max_timestamp: AtomicI64::new(0),
+            opened_at: AtomicU64::new(0),
+            ticket: Installed::new(tickets),
+            holders: AtomicU32::new(0),
+            noted: AtomicBool::new(false),
+            account: AtomicU8::new(0),
+        }
+    }
+
+    /// Seals the batch if it is still open.
+    pub(super) fn seal(&self, id: BatchId) {
+        let seal = |state| id.is_open(state).then_some(state | SEALED);
+        if let Ok(state) = self.state.fetch_update(Relaxed, Relaxed, seal) {
+            self.finish_seal(state);
+        }
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        self.state.load(Relaxed) & SEALED != 0
+    }
+
+    /// Rule 5.
+    pub(super) fn is_complete(&self) -> bool {
+        self.committed.load(Acquire) == COMPLETE
+    }
+
+    /// The records reserved so far, and the batch's length with them.
+    pub(super) fn reserved(&self) -> (u32, usize) {
+        self.extent(self.state.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn extent(&self, state: u64) -> (u32, usize) {
+        let count = (state >> LENGTH_BITS) as u32 & COUNT_MAX;
+        (count, self.first_len.load(Relaxed) as usize + (state % ONE_RECORD) as usize)
+    }
+
+    /// Rule 4.
+    fn finish_seal(&self, state: u64) -> bool {
+        self.commit(COMPLETE - self.extent(state).1 as u32)
+    }
+
+    #[inline(always)]
+    fn commit(&self, amount: u32) -> bool {
+        self.committed.fetch_add(amount, AcqRel) + amount == COMPLETE
+    }
+}
+
+/// A new batch that no ring has published yet. Dropping it gives the pages back.
+#[derive(Debug)]
+pub(crate) struct Draft<'a> {
+    pub(super) slab: &'a Slab,
+    pub(super) id: BatchId,
+    run: Range<usize>,
+    record: &'a Measured<'a>,
+    place: Place,
+    noted: bool,
+}
+
+impl Draft<'_> {
+    pub(crate) fn pages(&self) -> usize {
+        self.run.len()
+    }
+
+    /// Writes the first record, and leaves the run to the ring that published the batch.
+    pub(super) fn commit(self) -> Appended {
+        let draft = std::mem::ManuallyDrop::new(self);
+        let end = HEADER_LEN + draft.place.size();
+        let note = draft.noted.then(|| draft.slab.len_of(draft.run.len()) - NOTE_LEN);
+        let slot = Reservation { page: draft.run.start, index: 0, bytes: HEADER_LEN..end, note };
+        // SAFETY: the draft was made with this slot reserved (rule 1), and is consumed here.
+        unsafe { draft.slab.fill(slot, draft.record, draft.place, end) }
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        self.slab.pages.release(self.run.clone());
+    }
+}

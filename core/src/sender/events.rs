@@ -1,0 +1,206 @@
+//! What the driver tells the sender about connections.
+
+use std::io;
+use std::net::SocketAddr;
+
+use super::connection::{Connection, Purpose, Request};
+use super::network::Network;
+use super::node::Link;
+use super::{ConnectionId, Frame, Sender};
+use crate::error::Cause;
+use crate::time::Time;
+use crate::wire::api_versions::{self, Response};
+use crate::wire::{Api, Malformed};
+
+/// A connection's buffer keeps this much memory after a large response.
+const INBOX_KEPT_LEN: usize = 64 << 10;
+
+impl Sender {
+    /// The lookup of an [`Action::Resolve`](super::Action::Resolve) has ended.
+    pub fn handle_resolved(&mut self, now: Time, id: ConnectionId, found: io::Result<Vec<SocketAddr>>) {
+        let Some(slot) = self.begin_event(now, id) else { return };
+        let node = &mut self.network.nodes[slot];
+        let problem = found.as_ref().err().map_or("it has no address".to_owned(), io::Error::to_string);
+        node.untried = found.unwrap_or_default();
+        node.untried.reverse();
+        match node.untried.pop() {
+            Some(address) => self.network.dial(slot, address),
+            None => self.fail(slot, format_args!("has a host name that cannot be resolved: {problem}")),
+        }
+    }
+
+    /// The socket of an [`Action::Connect`](super::Action::Connect) is connected.
+    pub fn handle_connected(&mut self, now: Time, id: ConnectionId) {
+        let Some(slot) = self.begin_event(now, id) else { return };
+        self.network.nodes[slot].link = Link::Open(Connection::new());
+        self.ask_versions(slot, Api::ApiVersions.newest());
+    }
+
+    /// The socket has taken all of the frame of an [`Action::Send`](super::Action::Send).
+    pub fn handle_sent(&mut self, now: Time, id: ConnectionId, mut frame: Frame) {
+        frame.clear();
+        self.room.made = true;
+        let Some(slot) = self.begin_event(now, id) else { return };
+        let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
+        connection.frame = Some(frame);
+        if let Some(version) = connection.version_to_try.take() {
+            return self.ask_versions(slot, version);
+        }
+        while self.cx.config.acks == 0
+            && let Some(connection) = self.network.nodes[slot].connection_mut()
+            && let Some(at) = connection.requests.iter().position(|r| !r.purpose.expects_answer())
+            && let Some(Request { purpose: Purpose::Produce(shipment), .. }) = connection.requests.remove(at)
+        {
+            self.finish_shipment(shipment, Ok(()));
+        }
+    }
+
+    /// Bytes have arrived.
+    pub fn handle_received(&mut self, now: Time, id: ConnectionId, bytes: &[u8]) {
+        let Some(slot) = self.begin_event(now, id) else { return };
+        let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
+        let mut inbox = std::mem::take(&mut connection.inbox);
+        inbox.extend_from_slice(bytes);
+        let mut unread = &inbox[..];
+        // Any response may end the connection that it came on.
+        while self.network.current(id).is_some()
+            && let Some(connection) = self.network.nodes[slot].connection_mut()
+        {
+            match connection.next_response(&mut unread) {
+                Ok(Some((request, body))) => self.dispatch(slot, request, body),
+                Ok(None) => {
+                    let read = inbox.len() - unread.len();
+                    if read > 0 {
+                        inbox.drain(..read);
+                        inbox.shrink_to(INBOX_KEPT_LEN);
+                    }
+                    connection.inbox = inbox;
+                    return;
+                }
+                Err(breach) => return self.fail(slot, breach),
+            }
+        }
+    }
+
+    /// The connection could not be made, has failed, or was closed by the peer if there is no
+    /// `error`. The sender answers with an [`Action::Close`](super::Action::Close).
+    pub fn handle_disconnected(&mut self, now: Time, id: ConnectionId, error: Option<io::Error>) {
+        let Some(slot) = self.begin_event(now, id) else { return };
+        let node = &self.network.nodes[slot];
+        let how = error.map_or(String::new(), |error| format!(": {error}"));
+        match node.connection() {
+            None if node.broker_id().is_some() => {
+                self.fail(slot, format_args!("cannot be reached at that advertised address{how}"));
+            }
+            None => self.fail(slot, format_args!("cannot be reached{how}; check bootstrap.servers")),
+            Some(connection) if connection.versions.is_none() => self.fail(
+                slot,
+                format_args!(
+                    "closed the connection without answering{how}; it may not be a Kafka broker, \
+                     or may need TLS"
+                ),
+            ),
+            Some(connection) if connection.requests.is_empty() => self.disconnect(slot, None),
+            Some(_) => self.fail(slot, format_args!("closed the connection{how}")),
+        }
+    }
+
+    /// Drops the connections that have taken too long.
+    pub(super) fn time_out_connections(&mut self) {
+        for slot in 0..self.network.nodes.len() {
+            let node = &self.network.nodes[slot];
+            if node.deadline() <= self.cx.now {
+                let timeout = self.cx.config.request_timeout;
+                match Network::awaited_step(node) {
+                    Some(step) => self.fail(slot, step),
+                    None => self.fail(slot, format_args!("did not answer within request.timeout.ms ({timeout:?})")),
+                }
+            }
+        }
+    }
+
+    fn begin_event(&mut self, now: Time, id: ConnectionId) -> Option<usize> {
+        self.cx.now = now;
+        self.network.current(id)
+    }
+
+    fn ask_versions(&mut self, slot: usize, version: i16) {
+        let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
+        // A driver may report an answer before the send that it answers, and still have the frame.
+        connection.version_to_try = connection.frame.is_none().then_some(version);
+        let writer = connection.begin(Purpose::ApiVersions, version, Time::NEVER, &self.cx.client_id);
+        writer.into_iter().for_each(api_versions::write_request);
+        self.network.transmit(slot);
+    }
+
+    fn dispatch(&mut self, slot: usize, request: Request, body: &[u8]) {
+        let Request { version, mut purpose, .. } = request;
+        let handled = match &mut purpose {
+            Purpose::ApiVersions => self.hear_versions(slot, body, version),
+            Purpose::Metadata => self.hear_metadata(slot, body, version),
+            Purpose::InitProducerId => self.hear_identity(slot, body, version),
+            Purpose::Produce(shipment) => self.hear_produce(slot, shipment, body, version),
+        };
+        match (handled, purpose) {
+            (Ok(()), Purpose::Produce(shipment)) if shipment.parcels.iter().all(|p| p.answered) => {
+                self.finish_shipment(shipment, Ok(()));
+            }
+            (Ok(()), purpose @ Purpose::Produce(_)) => {
+                self.reject_response(slot, purpose, Malformed("it leaves out a partition"));
+            }
+            (Ok(()), _) => {}
+            (Err(problem), purpose) => self.reject_response(slot, purpose, problem),
+        }
+    }
+
+    fn reject_response(&mut self, slot: usize, purpose: Purpose, problem: Malformed) {
+        let api = purpose.api();
+        let cause = self.network.nodes[slot].cause(format_args!("sent a malformed {api:?} response: {problem}"));
+        self.abandon(purpose, &cause);
+        self.disconnect(slot, Some(cause));
+    }
+
+    fn hear_versions(&mut self, slot: usize, body: &[u8], version: i16) -> Result<(), Malformed> {
+        match api_versions::parse(body, version)? {
+            Response::TryVersion(older) => self.ask_versions(slot, older),
+            Response::Refused(code) => self.disconnect(slot, Some(self.network.nodes[slot].answered(code, ""))),
+            Response::Agreed(versions) => {
+                if let Some(api) = [Api::Produce, Api::Metadata].into_iter().find(|api| versions.of(*api).is_none()) {
+                    let advice = "it is older than Kafka 2.1, or this is a controller's listener";
+                    self.fail(slot, format_args!("offers no usable version of {api:?}; {advice}"));
+                } else if let Some(connection) = self.network.nodes[slot].connection_mut() {
+                    connection.versions = Some(versions);
+                    self.network.mark_established(slot, &self.cx);
+                    self.waits.news = true;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, slot: usize, predicate: impl std::fmt::Display) {
+        self.disconnect(slot, Some(self.network.nodes[slot].cause(predicate)));
+    }
+
+    fn disconnect(&mut self, slot: usize, cause: Option<Cause>) {
+        let unanswered = self.network.hang_up(slot);
+        self.network.recover(slot, cause.as_ref(), &mut self.cx);
+        if let Some(cause) = &cause {
+            unanswered.into_iter().for_each(|request| self.abandon(request.purpose, cause));
+        }
+        // The broker may be gone, and with `acks=0` closing is its only way to say that it is not
+        // the leader.
+        self.topics.mark_all_stale(&mut self.cx);
+        self.waits.news = true;
+    }
+
+    /// Deals with a request that will never be answered.
+    pub(super) fn abandon(&mut self, purpose: Purpose, cause: &Cause) {
+        match purpose {
+            Purpose::ApiVersions => {}
+            Purpose::Metadata => self.topics.request_failed(cause, &mut self.cx),
+            Purpose::InitProducerId => self.identity.request_failed(cause.clone(), &mut self.cx),
+            Purpose::Produce(shipment) => self.finish_shipment(shipment, Err(cause)),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The producer id and epoch under which batches are numbered.
+
+use super::connection::Purpose;
+use super::{Context, Sender};
+use crate::codec::batch::Stamp;
+use crate::error::{Cause, ErrorKind};
+use crate::time::Time;
+use crate::wire::{Api, Malformed, init_producer_id};
+
+#[derive(Debug, Default)]
+pub(super) struct Identity {
+    /// The id and the newest epoch that any partition has used.
+    current: Option<(i64, i16)>,
+    asking: bool,
+    retry_at: Time,
+    failures: u32,
+    /// Why the last request failed.
+    pub(super) trouble: Option<Cause>,
+    /// The cluster has said no, and asking again is not expected to help.
+    pub(super) refused: bool,
+}
+
+impl Identity {
+    pub(super) fn is_missing(&self, cx: &Context) -> bool {
+        cx.config.idempotent && self.current.is_none()
+    }
+
+    /// Sequence 0 of an epoch that a partition whose last stamp was `used` has never had.
+    ///
+    /// Brokers keep an epoch for each partition, so the others go on under the one they have. When
+    /// the epochs run out this gives `None`, and a new id is fetched.
+    pub(super) fn fresh_stamp(&mut self, used: Option<Stamp>) -> Option<Stamp> {
+        let (producer_id, mut epoch) = self.current?;
+        if used.is_some_and(|used| (used.producer_id, used.epoch) == (producer_id, epoch)) {
+            self.current = epoch.checked_add(1).map(|epoch| (producer_id, epoch));
+            epoch = self.current?.1;
+        }
+        Some(Stamp { producer_id, epoch, sequence: 0, transactional: false })
+    }
+
+    pub(super) fn request_failed(&mut self, cause: Cause, cx: &mut Context) {
+        self.asking = false;
+        self.retry_at = cx.now + cx.config.retry_backoff.delay(self.failures, &mut cx.random);
+        self.failures = self.failures.saturating_add(1);
+        self.trouble = Some(cause);
+    }
+}
+
+impl Sender {
+    pub(super) fn ask_identity(&mut self) {
+        let Self { identity, network, cx, .. } = self;
+        if !identity.is_missing(cx) || identity.asking || !cx.is_due(identity.retry_at) {
+            return;
+        }
+        let Some(slot) = network.least_loaded(cx) else { return };
+        let node = &mut network.nodes[slot];
+        let writer = node.begin(Purpose::InitProducerId, Api::InitProducerId.newest(), cx);
+        identity.asking = writer.map(init_producer_id::write_request).is_some();
+        if !identity.asking {
+            let cause = node.cause("does not support idempotence; set enable.idempotence=false");
+            self.identity_refused(cause);
+            self.cx.wake_by(self.identity.retry_at);
+        }
+    }
+
+    pub(super) fn hear_identity(&mut self, slot: usize, body: &[u8], version: i16) -> Result<(), Malformed> {
+        match init_producer_id::parse(body, version)? {
+            Ok(granted) => self.identity = Identity { current: Some(granted), ..Identity::default() },
+            Err(code) => {
+                let cause = self.network.nodes[slot].answered(code, "");
+                if code.is_retriable() {
+                    self.identity.request_failed(cause, &mut self.cx);
+                } else {
+                    self.identity_refused(cause);
+                }
+            }
+        }
+        self.waits.news = true;
+        Ok(())
+    }
+
+    /// Fails what is queued now and not at its timeout, but goes on asking: permissions change.
+    fn identity_refused(&mut self, cause: Cause) {
+        if !std::mem::replace(&mut self.identity.refused, true) {
+            tracing::error!("no producer id: {cause}");
+        }
+        self.fail_everything(ErrorKind::Broker, "the cluster refused a producer id", Some(&cause));
+        self.identity.request_failed(cause, &mut self.cx);
+        self.waits.news = true;
+    }
+}

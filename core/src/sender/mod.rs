@@ -1,0 +1,263 @@
+//! The sender, as a state machine with no socket, thread or clock.
+//!
+//! Inputs are `handle_*` and outputs are `poll_*`. A driver repeats these steps until
+//! [`Sender::is_finished`]:
+//!
+//! 1. Call [`handle_turn`](Sender::handle_turn).
+//! 2. Carry out every [`Action`] from [`poll_action`](Sender::poll_action).
+//! 3. If [`try_sleep`](Sender::try_sleep) allows, wait for I/O, for the alarm, or until
+//!    [`poll_timeout`](Sender::poll_timeout). If not, collect I/O without waiting.
+//! 4. Report what happened to connections through the other `handle_*` methods.
+//!
+//! Reporting I/O before the turn means that a sender which was off its CPU reads the answers that
+//! came meanwhile before it judges any deadline.
+
+mod connection;
+mod events;
+mod frame;
+mod identity;
+mod metadata;
+mod network;
+mod node;
+mod partition;
+mod piece;
+mod produce;
+mod queue;
+mod room;
+mod schedule;
+mod topics;
+mod waits;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use frame::Frame;
+
+use crate::config::{Address, Config};
+use crate::error::{Cause, Error, ErrorKind, Failure, Fate};
+use crate::intake::{Alarm, Intake, Reporter, Sink};
+use crate::lockfree::signal::Sleep;
+use crate::lockfree::ticket::TicketPool;
+use crate::time::Time;
+
+/// Trouble that goes on is logged this often at most.
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// One connection. An id is never used again for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId {
+    slot: u32,
+    serial: u32,
+}
+
+impl ConnectionId {
+    /// A small number that no two open connections share.
+    pub fn slot(self) -> usize {
+        self.slot as usize
+    }
+}
+
+/// What the sender needs its driver to do.
+#[derive(Debug)]
+pub enum Action {
+    /// Look up the host, away from this thread, and report with [`Sender::handle_resolved`].
+    Resolve(ConnectionId, Address),
+    /// Connect, and report with [`Sender::handle_connected`]. From then on, report all that arrives.
+    Connect(ConnectionId, SocketAddr),
+    /// Send all of the frame, and give it back with [`Sender::handle_sent`]. The connection gets no
+    /// other frame until then.
+    Send(ConnectionId, Frame),
+    /// Close the socket. Drop its frame, if any, once the kernel has finished with it.
+    Close(ConnectionId),
+}
+
+/// The state machine. See the [module](self) for how to drive it.
+pub struct Sender {
+    cx: Context,
+    network: network::Network,
+    topics: topics::Topics,
+    identity: identity::Identity,
+    /// Every partition of every topic. A partition's index here is its *slot*.
+    partitions: Vec<partition::Partition>,
+    busy_partitions: usize,
+    /// When to review a partition, and its slot.
+    timers: BTreeSet<(Time, usize)>,
+    shipping: produce::Shipping,
+    room: room::Room,
+    finished: bool,
+    /// Last, so that a close returns only when all else is gone.
+    waits: waits::Waits,
+}
+
+/// What every part of the sender needs.
+struct Context {
+    config: Config,
+    client_id: String,
+    intake: Arc<Intake>,
+    tickets: TicketPool,
+    reporter: Reporter,
+    random: fastrand::Rng,
+    now: Time,
+    wake_at: Time,
+    quiet_until: Time,
+}
+
+impl Context {
+    /// Whether `time` has come. If not, there will be a turn when it does.
+    fn is_due(&mut self, time: Time) -> bool {
+        if time > self.now {
+            self.wake_by(time);
+        }
+        time <= self.now
+    }
+
+    fn wake_by(&mut self, time: Time) {
+        self.wake_at = self.wake_at.min(time);
+    }
+
+    /// Nobody may be waiting for these records, so their failure is logged as well.
+    fn count_failure(&mut self, records: u64, error: &Error) {
+        self.intake.tally.add(records, error);
+        if self.now >= self.quiet_until {
+            self.quiet_until = self.now + WARNING_INTERVAL;
+            tracing::warn!("records are failing: {error}");
+        }
+    }
+}
+
+impl Sender {
+    /// Maps the slab. All the sender's choices follow from `seed` and from its inputs.
+    pub fn new(config: Config, sink: Sink, alarm: Alarm, seed: u64) -> Result<Self, Error> {
+        let mut tickets = TicketPool::new();
+        let mut random = fastrand::Rng::with_seed(seed);
+        let intake = Arc::new(Intake::new(&config, !matches!(sink, Sink::None), &mut tickets, alarm)?);
+        Ok(Self {
+            network: network::Network::new(&config, &mut random),
+            cx: Context {
+                client_id: config.client_id.clone().unwrap_or_default(),
+                config,
+                intake,
+                tickets,
+                reporter: Reporter::new(sink),
+                random,
+                now: Time::ZERO,
+                wake_at: Time::ZERO,
+                quiet_until: Time::ZERO,
+            },
+            topics: topics::Topics::default(),
+            identity: identity::Identity::default(),
+            partitions: Vec::new(),
+            busy_partitions: 0,
+            timers: BTreeSet::new(),
+            shipping: produce::Shipping::default(),
+            room: room::Room::default(),
+            finished: false,
+            waits: waits::Waits::default(),
+        })
+    }
+
+    /// The application threads' way in.
+    pub fn intake(&self) -> &Arc<Intake> {
+        &self.cx.intake
+    }
+
+    /// Does all that is due: takes in new work, judges deadlines and writes requests.
+    pub fn handle_turn(&mut self, now: Time) {
+        (self.cx.now, self.cx.wake_at) = (now, Time::NEVER);
+        let signalled = self.cx.intake.signal.take();
+        self.cx.tickets.reclaim();
+        if signalled {
+            for partition in self.cx.intake.ready.take_all() {
+                self.room.any_open = true;
+                self.review(partition.slot as usize);
+            }
+            self.cx.intake.take_commands().into_iter().for_each(|command| self.obey(command));
+            self.recount_if_wanted();
+        }
+        self.time_out_connections();
+        self.fire_timers();
+        self.relieve_pressure();
+        self.finished = self.finish_close();
+        if !self.finished {
+            self.answer_topic_waits();
+            self.ask_metadata();
+            self.ask_identity();
+            (0..self.network.nodes.len()).for_each(|node| self.serve_node(node));
+            self.network.retire_bootstrap();
+        }
+        self.answer_flushes();
+        self.cx.intake.budget.divide(self.partitions.len(), self.busy_partitions);
+        self.serve_line(signalled);
+    }
+
+    /// The driver cannot go on. Every record fails with `cause` in the turns that follow.
+    pub fn handle_breakdown(&mut self, cause: Cause) {
+        self.begin_close(Time::ZERO, Some(cause));
+    }
+
+    /// The next thing for the driver to do.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.network.actions.pop_front()
+    }
+
+    /// When the next turn is due if nothing happens before. Valid straight after a turn.
+    pub fn poll_timeout(&self) -> Time {
+        let nodes = self.network.nodes.iter();
+        let deadlines = nodes.flat_map(|node| [node.deadline(), node.outbox.linger_until.unwrap_or(Time::NEVER)]);
+        deadlines.chain(self.timers.first().map(|(due, _)| *due)).fold(self.cx.wake_at, Time::min)
+    }
+
+    /// Whether the driver may sleep until [`poll_timeout`](Self::poll_timeout). If so, the alarm
+    /// will be rung for any work that cannot wait that long.
+    pub fn try_sleep(&self) -> bool {
+        let is_short = self.poll_timeout() <= self.cx.now + self.cx.config.linger;
+        self.cx.intake.signal.try_sleep(if is_short { Sleep::Light } else { Sleep::Deep })
+    }
+
+    /// Whether it has closed, and every record has its outcome. The driver then closes its sockets.
+    pub fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    fn serve_node(&mut self, slot: usize) {
+        self.end_lingering_if_due(slot);
+        self.ship(slot);
+        self.network.transmit(slot);
+        let node = &self.network.nodes[slot];
+        if node.is_down() && node.needs_connection() && self.cx.is_due(node.retry_at) {
+            self.network.connect(slot, &mut self.cx);
+        }
+    }
+}
+
+/// If the sender is dropped before it has finished, every waiter still gets an error.
+impl Drop for Sender {
+    fn drop(&mut self) {
+        for partition in &self.partitions {
+            let ring = &partition.shared.ring;
+            ring.close();
+            let abandoned = partition.pending_records(ring.opened());
+            if abandoned > 0 {
+                let failure = Failure::new(ErrorKind::Closed, "the sender stopped").fate(Fate::Unknown);
+                self.cx.count_failure(abandoned, &failure.at(partition.topic.name(), Some(partition.index)));
+            }
+            while ring.take(&mut self.cx.tickets).is_some() {}
+        }
+        self.cx.intake.shut();
+    }
+}
+
+impl fmt::Debug for Sender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender")
+            .field("now", &self.cx.now)
+            .field("network", &self.network)
+            .field("topics", &self.topics)
+            .field("identity", &self.identity)
+            .field("busy_partitions", &self.busy_partitions)
+            .finish_non_exhaustive()
+    }
+}

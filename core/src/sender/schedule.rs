@@ -1,0 +1,152 @@
+//! Deciding, for one partition at a time, what it waits for: its leader, a timer, or nothing.
+
+use super::Sender;
+use super::network::Network;
+use super::partition::Offer;
+use crate::error::{Cause, ErrorKind, Failure};
+use crate::time::Time;
+
+impl Sender {
+    /// Brings a partition up to date after anything has happened to it.
+    pub(super) fn review(&mut self, slot: usize) {
+        let Self { partitions, cx, room, .. } = self;
+        let partition = &mut partitions[slot];
+        if partition.open_since().is_some_and(|since| since + cx.config.delivery_timeout <= cx.now) {
+            partition.shared.ring.seal();
+        }
+        room.made |= partition.absorb(cx);
+        room.made |= partition.settle(cx);
+        self.expire(slot);
+
+        let Self { partitions, cx, timers, .. } = self;
+        let partition = &mut partitions[slot];
+        let busy = partition.settled < partition.shared.ring.opened();
+        self.busy_partitions = self.busy_partitions + usize::from(busy) - usize::from(partition.busy);
+        partition.busy = busy;
+        if !busy {
+            return;
+        }
+        // A timer that is too early costs one idle review, so it is moved only when it is too late.
+        let backoff = Some(partition.queue.backoff_until).filter(|until| *until > cx.now);
+        if let Some(due) = partition.deadline(cx).into_iter().chain(backoff).min()
+            && partition.timer.is_none_or(|armed| due < armed)
+        {
+            if let Some(armed) = partition.timer.replace(due) {
+                timers.remove(&(armed, slot));
+            }
+            timers.insert((due, slot));
+        }
+
+        let Some(leader) = partition.leader else {
+            return self.topics.mark_stale(partition.topic.number, cx);
+        };
+        let outbox = &mut self.network.nodes[leader].outbox;
+        match partition.offer(cx) {
+            Offer::Nothing => {}
+            Offer::Now(_) => {
+                if !std::mem::replace(&mut partition.listed_ready, true) {
+                    outbox.ready.push_back(slot);
+                }
+            }
+            Offer::After(due) => {
+                if !std::mem::replace(&mut partition.listed_lingering, true) {
+                    outbox.lingering.push_back(slot);
+                }
+                outbox.linger_until = Some(outbox.linger_until.map_or(due, |until| until.min(due)));
+            }
+        }
+    }
+
+    pub(super) fn fire_timers(&mut self) {
+        while let Some(&(due, slot)) = self.timers.first()
+            && due <= self.cx.now
+        {
+            self.timers.pop_first();
+            self.partitions[slot].timer = None;
+            self.review(slot);
+        }
+    }
+
+    /// When one open batch has lingered enough, all of that broker's go, so that a slow stream over
+    /// many partitions costs one request for each `linger.ms` and not one for each partition.
+    pub(super) fn end_lingering_if_due(&mut self, node: usize) {
+        let outbox = &mut self.network.nodes[node].outbox;
+        if outbox.linger_until.is_some_and(|until| until <= self.cx.now) {
+            // The batch that set the time may have filled and left since.
+            let opened = outbox.lingering.iter().filter_map(|slot| self.partitions[*slot].open_since());
+            outbox.linger_until = opened.min().map(|opened_at| opened_at + self.cx.config.linger);
+            if outbox.linger_until.is_none_or(|until| until <= self.cx.now) {
+                self.end_lingering(node);
+            }
+        }
+    }
+
+    pub(super) fn end_lingering(&mut self, node: usize) {
+        self.network.nodes[node].outbox.linger_until = None;
+        for _ in 0..self.network.nodes[node].outbox.lingering.len() {
+            if let Some(slot) = self.network.nodes[node].outbox.lingering.pop_front() {
+                self.partitions[slot].listed_lingering = false;
+                self.hurry(slot);
+            }
+        }
+    }
+
+    /// Lets the batches that are open now go without lingering.
+    pub(super) fn hurry(&mut self, slot: usize) {
+        let partition = &mut self.partitions[slot];
+        partition.hurry_before = partition.shared.ring.opened();
+        self.review(slot);
+    }
+
+    /// Fails every record that has been accepted, as far as their writers have finished.
+    pub(super) fn fail_everything(&mut self, kind: ErrorKind, what: &str, cause: Option<&Cause>) {
+        for slot in 0..self.partitions.len() {
+            let partition = &mut self.partitions[slot];
+            if partition.settled < partition.shared.ring.opened() {
+                partition.shared.ring.seal();
+                partition.absorb(&mut self.cx);
+                let cause = cause.cloned().unwrap_or_else(|| self.diagnose(slot));
+                self.partitions[slot].give_up(Time::NEVER, || Failure::new(kind, what).because(cause.clone()));
+                self.review(slot);
+            }
+        }
+    }
+
+    /// The best account of why a partition's records are not getting through.
+    pub(super) fn diagnose(&self, slot: usize) -> Cause {
+        let partition = &self.partitions[slot];
+        let Some(leader) = partition.leader.map(|slot| &self.network.nodes[slot]) else {
+            let why = self.network.trouble().or_else(|| self.topics.trouble(partition.topic.number));
+            return explain("the partition has no leader", why.or_else(|| partition.queue.trouble.clone()));
+        };
+        if let Some(trouble) = Network::trouble_of(leader).or_else(|| partition.queue.trouble.clone()) {
+            trouble
+        } else if self.identity.is_missing(&self.cx) {
+            explain("there is no producer id yet", self.identity.trouble.clone())
+        } else if partition.queue.is_awaiting_answer() {
+            leader.cause("has not answered yet")
+        } else if partition.shared.ring.front().is_some_and(|front| front.sealed) {
+            Cause::new("a thread has stalled in the middle of a send")
+        } else if partition.busy {
+            leader.cause("has not caught up with what was sent before")
+        } else {
+            Cause::new("the slab is held by other partitions, or by outcomes that have not been polled")
+        }
+    }
+
+    fn expire(&mut self, slot: usize) {
+        let now = self.cx.now;
+        if self.partitions[slot].queue.pieces().front().is_some_and(|piece| piece.deadline <= now) {
+            let cause = self.diagnose(slot);
+            let what = format!("delivery.timeout.ms ({:?}) passed", self.cx.config.delivery_timeout);
+            let partition = &mut self.partitions[slot];
+            partition.give_up(now, || Failure::new(ErrorKind::TimedOut, &*what).because(cause.clone()));
+            self.room.made |= partition.settle(&mut self.cx);
+        }
+    }
+}
+
+/// `what`, followed by the cause behind it if there is one.
+pub(super) fn explain(what: &str, why: Option<Cause>) -> Cause {
+    why.map_or_else(|| Cause::new(what), |why| why.reworded(format_args!("{what}: {why}")))
+}

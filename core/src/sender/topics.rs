@@ -1,0 +1,176 @@
+//! The topics in use, and when to ask about them again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Context;
+use crate::error::Cause;
+use crate::intake;
+use crate::time::Time;
+use crate::wire::produce::TopicRef;
+use crate::wire::{NO_TOPIC_ID, TopicId};
+
+#[derive(Debug, Default)]
+pub(super) struct Topics {
+    /// By their numbers.
+    pub(super) all: Vec<Topic>,
+    by_name: HashMap<Arc<str>, usize>,
+    by_id: HashMap<TopicId, usize>,
+    /// The topics for the next request, and when it is due. It may be due for the brokers alone.
+    stale: Vec<usize>,
+    due: Option<Time>,
+    /// The topics of the request in flight. There is never more than one.
+    asked: Option<Vec<usize>>,
+    /// How many requests have been begun.
+    pub(super) requests: u64,
+    pace: Pace,
+    too_old_at: Time,
+}
+
+#[derive(Debug)]
+pub(super) struct Topic {
+    pub(super) shared: Arc<intake::Topic>,
+    id: TopicId,
+    former_id: TopicId,
+    /// The slot of each partition that it has ever had. The first `count` exist now.
+    pub(super) slots: Vec<usize>,
+    pub(super) count: usize,
+    /// The number of the last request that brought its partitions.
+    pub(super) counted_by: u64,
+    /// Why the last request did not.
+    pub(super) trouble: Option<Cause>,
+    is_stale: bool,
+    pub(super) pace: Pace,
+}
+
+/// Spaces out questions that keep getting the same answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Pace {
+    asked_at: Option<Time>,
+    repeats: u32,
+}
+
+impl Pace {
+    pub(super) fn got_news(&mut self) {
+        self.repeats = 0;
+    }
+
+    fn next(&self, cx: &mut Context) -> Time {
+        self.asked_at.map_or(cx.now, |at| at + cx.config.retry_backoff.delay(self.repeats, &mut cx.random))
+    }
+
+    fn ask(&mut self, cx: &Context) {
+        let max = cx.config.retry_backoff.max;
+        let is_repeat = self.asked_at.is_some_and(|at| cx.now < at + max + max);
+        *self = Self { asked_at: Some(cx.now), repeats: if is_repeat { self.repeats.saturating_add(1) } else { 0 } };
+    }
+}
+
+impl Topics {
+    pub(super) fn add(&mut self, shared: Arc<intake::Topic>, cx: &mut Context) {
+        let number = self.all.len();
+        debug_assert_eq!(number, shared.number);
+        shared.seed_draws(cx.random.u64(..));
+        self.by_name.insert(shared.name().clone(), number);
+        self.all.push(Topic {
+            shared,
+            id: NO_TOPIC_ID,
+            former_id: NO_TOPIC_ID,
+            slots: Vec::new(),
+            count: 0,
+            counted_by: 0,
+            trouble: None,
+            is_stale: false,
+            pace: Pace::default(),
+        });
+        self.mark_stale(number, cx);
+    }
+
+    pub(super) fn number_of(&self, topic: TopicRef<'_>) -> Option<usize> {
+        match topic {
+            TopicRef::Name(name) => self.by_name.get(name).copied(),
+            TopicRef::Id(id) => self.by_id.get(&id).copied(),
+        }
+    }
+
+    pub(super) fn id(&self, number: usize) -> &TopicId {
+        &self.all[number].id
+    }
+
+    /// Notes the topic's id, and says whether it shows that the topic was re-created.
+    pub(super) fn set_id(&mut self, number: usize, id: TopicId) -> bool {
+        let topic = &mut self.all[number];
+        if id == topic.id || id == NO_TOPIC_ID {
+            return false;
+        }
+        // Requests that are in flight will still be answered under the id that they used.
+        self.by_id.remove(&topic.former_id);
+        topic.former_id = std::mem::replace(&mut topic.id, id);
+        self.by_id.insert(id, number);
+        topic.former_id != NO_TOPIC_ID
+    }
+
+    pub(super) fn trouble(&self, number: usize) -> Option<Cause> {
+        self.all[number].trouble.clone()
+    }
+
+    pub(super) fn mark_stale(&mut self, number: usize, cx: &mut Context) {
+        let topic = &mut self.all[number];
+        if !std::mem::replace(&mut topic.is_stale, true) {
+            self.stale.push(number);
+            let due = topic.pace.next(cx);
+            self.due_by(due, cx);
+        }
+    }
+
+    pub(super) fn mark_all_stale(&mut self, cx: &mut Context) {
+        (0..self.all.len()).for_each(|number| self.mark_stale(number, cx));
+        if self.due.is_none() {
+            let due = self.pace.next(cx);
+            self.due_by(due, cx);
+        }
+    }
+
+    pub(super) fn is_request_due(&mut self, cx: &mut Context) -> bool {
+        if cx.is_due(self.too_old_at) {
+            self.too_old_at = cx.now + cx.config.metadata_age_max.max(cx.config.retry_backoff.base);
+            cx.wake_by(self.too_old_at);
+            self.mark_all_stale(cx);
+        }
+        self.asked.is_none() && self.due.is_some_and(|due| cx.is_due(due))
+    }
+
+    /// Starts a request for every stale topic, and gives their names.
+    pub(super) fn begin_request(&mut self, cx: &Context) -> impl ExactSizeIterator<Item = &str> {
+        self.requests += 1;
+        self.due = None;
+        self.pace.ask(cx);
+        for number in &self.stale {
+            self.all[*number].is_stale = false;
+            self.all[*number].pace.ask(cx);
+        }
+        self.asked.insert(std::mem::take(&mut self.stale)).iter().map(|number| &**self.all[*number].shared.name())
+    }
+
+    /// Ends the request, and asks again for each topic whose partitions it did not bring.
+    pub(super) fn end_request(&mut self, cx: &mut Context) {
+        for number in self.asked.take().unwrap_or_default() {
+            if self.all[number].counted_by != self.requests {
+                self.mark_stale(number, cx);
+            }
+        }
+    }
+
+    pub(super) fn request_failed(&mut self, cause: &Cause, cx: &mut Context) {
+        for number in self.asked.iter().flatten() {
+            self.all[*number].trouble = Some(cause.clone());
+        }
+        self.end_request(cx);
+        self.mark_all_stale(cx);
+    }
+
+    fn due_by(&mut self, due: Time, cx: &mut Context) {
+        self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
+        cx.wake_by(due);
+    }
+}

@@ -1,0 +1,60 @@
+//! The requests that a producer writes and the responses that it reads.
+//!
+//! They are written by hand over one bounds-checked [`Reader`](reader::Reader), so that no length
+//! a broker claims is trusted: a parser allocates only for elements that it has really read.
+
+pub mod api_versions;
+mod error_code;
+pub mod init_producer_id;
+pub mod metadata;
+pub mod produce;
+mod reader;
+pub(crate) mod writer;
+
+pub use error_code::ErrorCode;
+pub use reader::Malformed;
+
+/// A topic's id. All zeros means that the broker has none for it.
+pub type TopicId = [u8; 16];
+
+pub(crate) const NO_TOPIC_ID: TopicId = [0; 16];
+
+/// A kind of request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "these are the protocol's names")]
+pub(crate) enum Api {
+    Produce,
+    Metadata,
+    ApiVersions,
+    InitProducerId,
+}
+
+struct Spec {
+    key: i16,
+    oldest: i16,
+    newest: i16,
+    flexible_from: i16,
+}
+
+impl Api {
+    const ALL: [Self; 4] = [Self::Produce, Self::Metadata, Self::ApiVersions, Self::InitProducerId];
+
+    fn spec(self) -> Spec {
+        let (key, oldest, newest, flexible_from) = match self {
+            // Kafka 4 advertises Produce 0 to 2 and then refuses them.
+            Self::Produce => (0, 3, 13, 9),
+            Self::Metadata => (3, 4, 12, 9),
+            Self::ApiVersions => (18, 0, 3, 3),
+            Self::InitProducerId => (22, 0, 4, 2),
+        };
+        Spec { key, oldest, newest, flexible_from }
+    }
+
+    pub(crate) fn newest(self) -> i16 {
+        self.spec().newest
+    }
+
+    fn is_flexible(self, version: i16) -> bool {
+        version >= self.spec().flexible_from
+    }
+}

@@ -1,0 +1,111 @@
+//! The one reader of bytes from a broker.
+
+use std::fmt;
+
+use super::{Api, ErrorCode, TopicId};
+use crate::codec::varint;
+
+/// A response could not be parsed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed(pub(crate) &'static str);
+
+impl fmt::Display for Malformed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+const CUT_SHORT: Malformed = Malformed("it ends in the middle of a field");
+
+pub(super) struct Reader<'a> {
+    bytes: &'a [u8],
+    flexible: bool,
+}
+
+impl<'a> Reader<'a> {
+    /// Starts on `bytes`, which follow a response's correlation id.
+    pub(super) fn new(bytes: &'a [u8], api: Api, version: i16) -> Result<Self, Malformed> {
+        let mut reader = Self { bytes, flexible: api.is_flexible(version) };
+        // This one header has no tags, so that it can be read before versions are agreed.
+        if api != Api::ApiVersions {
+            reader.skip_tags()?;
+        }
+        Ok(reader)
+    }
+
+    pub(super) fn i16(&mut self) -> Result<i16, Malformed> {
+        self.fixed().map(i16::from_be_bytes)
+    }
+
+    pub(super) fn i32(&mut self) -> Result<i32, Malformed> {
+        self.fixed().map(i32::from_be_bytes)
+    }
+
+    pub(super) fn i64(&mut self) -> Result<i64, Malformed> {
+        self.fixed().map(i64::from_be_bytes)
+    }
+
+    pub(super) fn topic_id(&mut self) -> Result<TopicId, Malformed> {
+        self.fixed()
+    }
+
+    pub(super) fn error_code(&mut self) -> Result<Option<ErrorCode>, Malformed> {
+        self.i16().map(|code| (code != 0).then_some(ErrorCode(code)))
+    }
+
+    /// A null string reads as an empty one.
+    pub(super) fn string(&mut self) -> Result<&'a str, Malformed> {
+        let len = if self.flexible { self.varint()?.saturating_sub(1) } else { self.i16()?.max(0) as usize };
+        str::from_utf8(self.take(len)?).map_err(|_| Malformed("a string is not UTF-8"))
+    }
+
+    /// Calls `element` for each element. A null array reads as an empty one.
+    pub(super) fn array(
+        &mut self,
+        mut element: impl FnMut(&mut Self) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        let len = if self.flexible { self.varint()?.saturating_sub(1) } else { self.i32()?.max(0) as usize };
+        if len > self.bytes.len() {
+            return Err(Malformed("an array is longer than the response"));
+        }
+        (0..len).try_for_each(|_| element(self))
+    }
+
+    /// An array of structures, each of which ends in tags.
+    pub(super) fn structs(
+        &mut self,
+        mut fields: impl FnMut(&mut Self) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        self.array(|reader| fields(reader).and_then(|()| reader.skip_tags()))
+    }
+
+    pub(super) fn skip(&mut self, len: usize) -> Result<(), Malformed> {
+        self.take(len).map(drop)
+    }
+
+    fn skip_tags(&mut self) -> Result<(), Malformed> {
+        if self.flexible {
+            for _ in 0..self.varint()? {
+                self.varint()?;
+                let len = self.varint()?;
+                self.skip(len)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn varint(&mut self) -> Result<usize, Malformed> {
+        let value = varint::take_unsigned(&mut self.bytes).ok_or(CUT_SHORT)?;
+        usize::try_from(value).map_err(|_| CUT_SHORT)
+    }
+
+    fn fixed<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        let (field, rest) = self.bytes.split_first_chunk().ok_or(CUT_SHORT)?;
+        self.bytes = rest;
+        Ok(*field)
+    }
+
+    fn take(&mut self, len: usize) -> Result<&'a [u8], Malformed> {
+        self.bytes.split_off(..len).ok_or(CUT_SHORT)
+    }
+}

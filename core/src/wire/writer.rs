@@ -1,0 +1,96 @@
+//! Writes one request into a [`Frame`].
+
+use super::Api;
+use crate::codec::varint;
+use crate::lockfree::sealed::Sealed;
+use crate::sender::Frame;
+
+/// Dropping it fills in the request's size.
+pub(crate) struct Writer<'a> {
+    frame: &'a mut Frame,
+    size_at: usize,
+    len_before: usize,
+    flexible: bool,
+    pub(super) version: i16,
+}
+
+impl<'a> Writer<'a> {
+    /// Writes the request's header.
+    pub(crate) fn new(
+        frame: &'a mut Frame,
+        api: Api,
+        version: i16,
+        correlation_id: i32,
+        client_id: &str,
+    ) -> Self {
+        let (size_at, len_before) = (frame.text.len(), frame.len());
+        let mut writer = Self { frame, size_at, len_before, flexible: false, version };
+        writer.i32(0);
+        writer.i16(api.spec().key);
+        writer.i16(version);
+        writer.i32(correlation_id);
+        // The client id keeps its two-byte length even in flexible versions.
+        writer.string(client_id);
+        writer.flexible = api.is_flexible(version);
+        writer.no_tags();
+        writer
+    }
+
+    pub(super) fn bool(&mut self, value: bool) {
+        self.raw(&[value.into()]);
+    }
+
+    pub(super) fn i16(&mut self, value: i16) {
+        self.raw(&value.to_be_bytes());
+    }
+
+    pub(super) fn i32(&mut self, value: i32) {
+        self.raw(&value.to_be_bytes());
+    }
+
+    pub(super) fn i64(&mut self, value: i64) {
+        self.raw(&value.to_be_bytes());
+    }
+
+    pub(super) fn string(&mut self, value: &str) {
+        if self.flexible { self.len(value.len()) } else { self.i16(value.len() as i16) }
+        self.raw(value.as_bytes());
+    }
+
+    pub(super) fn null_string(&mut self) {
+        if self.flexible { self.raw(&[0]) } else { self.i16(-1) }
+    }
+
+    /// The length of an array or of a field of bytes.
+    pub(super) fn len(&mut self, len: usize) {
+        if self.flexible {
+            let mut bytes = [0; 10];
+            let end = varint::put_unsigned(&mut bytes, 0, len as u64 + 1);
+            self.raw(&bytes[..end]);
+        } else {
+            self.i32(len as i32);
+        }
+    }
+
+    pub(super) fn no_tags(&mut self) {
+        if self.flexible {
+            self.raw(&[0]);
+        }
+    }
+
+    pub(super) fn raw(&mut self, bytes: &[u8]) {
+        self.frame.text.extend_from_slice(bytes);
+    }
+
+    /// Puts the batch in the request without copying it.
+    pub(super) fn gather(&mut self, batch: &Sealed) {
+        self.frame.gather(batch.clone());
+    }
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        let size = (self.frame.len() - self.len_before - 4) as u32;
+        self.frame.text[self.size_at..][..4].copy_from_slice(&size.to_be_bytes());
+    }
+}
