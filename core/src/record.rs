@@ -180,7 +180,8 @@ mod tests {
     fn headers_keep_their_order_however_they_are_added() {
         let keys = |record: Record| record.headers.iter().map(|h| h.key).collect::<String>();
         let pair = [Header::null("x"), Header::new("y", "")];
-        let six = ["a", "b", "c", "d", "e", "f"].iter().fold(Record::new(""), |r, k| r.header(k, ""));
+        let six =
+            ["a", "b", "c", "d", "e", "f"].iter().fold(Record::new(""), |r, k| r.header(k, ""));
         assert_eq!(keys(six.headers(&pair)), "abcdefxy");
         assert_eq!(keys(Record::new("").header("a", "").headers(&pair).header("b", "")), "axyb");
         assert_eq!(keys(Record::new("").headers(&pair).headers(&pair)), "xyxy");

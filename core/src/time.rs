@@ -64,7 +64,8 @@ mod tests {
         let ms = Duration::from_millis;
         let mut random = fastrand::Rng::with_seed(1);
         let backoff = Backoff { base: ms(100), max: ms(1000) };
-        for (failures, low, high) in [(0, 80, 120), (2, 320, 480), (4, 800, 1000), (99, 800, 1000)] {
+        for (failures, low, high) in [(0, 80, 120), (2, 320, 480), (4, 800, 1000), (99, 800, 1000)]
+        {
             for _ in 0..100 {
                 assert!((ms(low)..=ms(high)).contains(&backoff.delay(failures, &mut random)));
             }

@@ -1,1 +1,48 @@
-//! A Kafka producer for programs that cannot afford a slow send.
+//! A Kafka producer for programs that cannot afford a slow `send`.
+//!
+//! A send copies its record into a lock-free batch in one preallocated slab and returns. A sender
+//! thread ships the batches through io_uring, in order and, by default, exactly once in the log.
+//!
+//! ```
+//! use kuring::{Producer, Record};
+//! use std::time::Duration;
+//!
+//! # let cluster = kuring_testkit::Cluster::start(1)?;
+//! # let bootstrap = cluster.bootstrap();
+//! let producer = Producer::builder(bootstrap).set("linger.ms", 1).build()?;
+//! let orders = producer.topic("orders")?;
+//!
+//! let first = orders.send(Record::new("placed").key("order-7"))?.wait()?;
+//! assert_eq!(first.offset(), Some(0));
+//!
+//! orders.send(Record::new("paid").key("order-7"))?; // fire and forget
+//! producer.close(Duration::from_secs(5))?; // an error if anything was not delivered
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Every record that a send accepts gets exactly one outcome: [`Written`], or an [`Error`] whose
+//! [`Fate`] says whether it may be in the log. Hear it through the [`Delivery`], through a
+//! [token](Record::token), or for all records at once through [`Producer::flush`].
+
+mod affinity;
+mod blocking;
+mod builder;
+mod clock;
+mod delivery;
+mod driver;
+mod outcome_queue;
+mod producer;
+mod resolver;
+mod sender_thread;
+mod topic;
+
+pub use kuring_core::error::{Error, ErrorKind, Fate, Undelivered};
+pub use kuring_core::outcome::{Outcome, Written};
+pub use kuring_core::record::{Header, Record};
+
+pub use builder::Builder;
+pub use delivery::Delivery;
+pub use driver::Backend;
+pub use outcome_queue::OutcomeQueue;
+pub use producer::Producer;
+pub use topic::{Topic, TrySendError};

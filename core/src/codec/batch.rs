@@ -88,7 +88,8 @@ pub fn rebuild(records: &[u8], base_timestamp: i64, stamp: Stamp, out: &mut Vec<
         if contents.count == 0 {
             contents.base_timestamp = timestamp;
         }
-        let place = Place::new(contents.count, timestamp - contents.base_timestamp, stored.body.len());
+        let place =
+            Place::new(contents.count, timestamp - contents.base_timestamp, stored.body.len());
         let at = out.len();
         out.resize(at + place.size() - stored.body.len(), 0);
         place.write_prefix(&mut out[at..]);

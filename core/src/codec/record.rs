@@ -19,7 +19,8 @@ impl<'r> Measured<'r> {
     #[inline(always)]
     pub fn new(record: &'r Record<'r>, timestamp: i64) -> Self {
         let count = record.headers.len();
-        let mut body_len = field_len(record.key) + field_len(record.value) + varint::len(count as i64);
+        let mut body_len =
+            field_len(record.key) + field_len(record.value) + varint::len(count as i64);
         if count > 0 {
             for header in record.headers.iter() {
                 body_len += field_len(Some(header.key.as_bytes())) + field_len(header.value);

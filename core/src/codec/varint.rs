@@ -51,7 +51,8 @@ mod tests {
 
     #[test]
     fn every_width_has_its_predicted_length_and_reads_back() {
-        let edges = (0..63).flat_map(|bit| [(1 << bit) - 1, 1 << bit, -(1 << bit), -(1 << bit) - 1]);
+        let edges =
+            (0..63).flat_map(|bit| [(1 << bit) - 1, 1 << bit, -(1 << bit), -(1 << bit) - 1]);
         for value in edges.chain([i64::MIN, i64::MAX]) {
             let mut bytes = [0; 10];
             let end = put(&mut bytes, 0, value);

@@ -19,7 +19,8 @@ impl Address {
     /// `None` if `host` cannot be a host name or an IP address, or `port` cannot be a port.
     pub(crate) fn new(host: &str, port: i32) -> Option<Self> {
         let host = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host);
-        let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+        let is_name =
+            host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
         let is_host = is_name && (1..=HOST_LEN_MAX).contains(&host.len());
         let port = u16::try_from(port).ok().filter(|port| *port != 0)?;
         (is_host || host.parse::<Ipv6Addr>().is_ok()).then(|| Self { host: host.to_owned(), port })
@@ -29,12 +30,15 @@ impl Address {
     /// `PLAINTEXT://host:9092`, and spaces and empty entries.
     pub(super) fn parse_list(list: &str) -> Result<Vec<Self>, String> {
         let parse = |entry: &str| {
-            let (host, port) = entry.split_once("://").map_or(entry, |(_, rest)| rest).rsplit_once(':')?;
+            let (host, port) =
+                entry.split_once("://").map_or(entry, |(_, rest)| rest).rsplit_once(':')?;
             Self::new(host, port.parse().ok()?)
         };
         let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
         let expected = "is not host:port, as in localhost:9092 or [::1]:9092";
-        entries.map(|entry| parse(entry).ok_or_else(|| format!("{} {expected}", quoted(entry)))).collect()
+        entries
+            .map(|entry| parse(entry).ok_or_else(|| format!("{} {expected}", quoted(entry))))
+            .collect()
     }
 
     /// The host name or IP address.

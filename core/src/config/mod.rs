@@ -64,8 +64,9 @@ impl Config {
         let mut config = Self::default();
         for (setting, given) in SETTINGS.iter().zip(given) {
             let Some(value) = given.or(setting.default.value()) else { continue };
-            (setting.apply)(&mut config, value)
-                .map_err(|problem| invalid(format!("{}={}: {problem}", setting.key, quoted(value))))?;
+            (setting.apply)(&mut config, value).map_err(|problem| {
+                invalid(format!("{}={}: {problem}", setting.key, quoted(value)))
+            })?;
         }
         config.reconcile(|key| table::position(key).is_ok_and(|at| given[at].is_some()))?;
         Ok(config)

@@ -188,7 +188,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Value("auto"),
         apply: |c, v| {
             use BackendChoice::{Auto, IoUring, Poll};
-            choice(v, &[("auto", Auto), ("io_uring", IoUring), ("poll", Poll)]).map(|v| c.backend = v)
+            choice(v, &[("auto", Auto), ("io_uring", IoUring), ("poll", Poll)])
+                .map(|v| c.backend = v)
         },
         help: "`io_uring`, `poll`, or `auto` for io_uring where the kernel allows it and poll \
                where it does not.",
@@ -223,7 +224,10 @@ pub(super) fn position(key: &str) -> Result<usize, Error> {
             Some((score, nearest)) if score >= SIMILAR_ENOUGH => {
                 format!("unknown setting {}; did you mean {nearest}?", quoted(key))
             }
-            _ => format!("unknown setting {}; docs/settings.md lists those of this version", quoted(key)),
+            _ => format!(
+                "unknown setting {}; docs/settings.md lists those of this version",
+                quoted(key)
+            ),
         })
     })
 }

@@ -111,7 +111,11 @@ impl Budget {
         let size = HEADER_LEN + record.place(0, record.timestamp).size();
         let limit = self.surely_fits_len;
         let by_memory = limit < self.request_len_max;
-        if size > limit { Err(Refusal::TooLarge { size, limit: limit as u32, by_memory }) } else { Ok(()) }
+        if size > limit {
+            Err(Refusal::TooLarge { size, limit: limit as u32, by_memory })
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn admits(&self, account: u8) -> bool {
@@ -119,7 +123,12 @@ impl Budget {
     }
 
     /// Finds a run for a batch that starts with `record`, which has passed `check_size`.
-    pub(super) fn draft<'a>(&'a self, record: &'a Measured<'a>, wish: Wish, now: Time) -> Option<Draft<'a>> {
+    pub(super) fn draft<'a>(
+        &'a self,
+        record: &'a Measured<'a>,
+        wish: Wish,
+        now: Time,
+    ) -> Option<Draft<'a>> {
         let Wish { len_max, noted, account, .. } = wish;
         let slab = &*self.slab;
         let first_len = HEADER_LEN + record.place(0, record.timestamp).size();
@@ -129,9 +138,11 @@ impl Budget {
         // Leaving most of what is free means that openers who race do not refuse each other.
         let pages_wanted = slab.pages_for(run_len).min(self.free_pages() / 3).max(pages_needed);
         let pages_end = slab.pages.total() - self.lane_pages;
-        let plan = Plan { pages_needed, pages_wanted, pages_end, len_max, noted, account, opened_at: now };
+        let plan =
+            Plan { pages_needed, pages_wanted, pages_end, len_max, noted, account, opened_at: now };
         slab.draft(record, plan).or_else(|| {
-            let in_lane = Plan { pages_wanted: pages_needed, pages_end: slab.pages.total(), ..plan };
+            let in_lane =
+                Plan { pages_wanted: pages_needed, pages_end: slab.pages.total(), ..plan };
             (pages_needed > 1).then(|| slab.draft(record, in_lane))?
         })
     }

@@ -64,7 +64,10 @@ impl Partition {
 
     /// Appends, and returns the position of the batch that took the record.
     #[inline(always)]
-    pub(super) fn append(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<(Receipt, u32), Refusal> {
+    pub(super) fn append(
+        self: &Arc<Self>,
+        attempt: &Attempt<'_>,
+    ) -> Result<(Receipt, u32), Refusal> {
         match self.join(attempt) {
             (head, Some(receipt)) => Ok((receipt, head.position())),
             (head, None) => self.open(Vacancy(head), attempt),
@@ -90,7 +93,11 @@ impl Partition {
     }
 
     #[cold]
-    fn open(self: &Arc<Self>, mut vacancy: Vacancy, attempt: &Attempt<'_>) -> Result<(Receipt, u32), Refusal> {
+    fn open(
+        self: &Arc<Self>,
+        mut vacancy: Vacancy,
+        attempt: &Attempt<'_>,
+    ) -> Result<(Receipt, u32), Refusal> {
         loop {
             if vacancy.0.is_closed() {
                 return Err(Refusal::Closed);

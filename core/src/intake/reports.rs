@@ -84,7 +84,8 @@ impl Reporter {
             Sink::None => {}
             Sink::Listener(listener) => {
                 let mut next = 0;
-                let mut tell_the_rest = || visit(&batch, resolution, &mut next, usize::MAX, &mut *listener);
+                let mut tell_the_rest =
+                    || visit(&batch, resolution, &mut next, usize::MAX, &mut *listener);
                 while catch_unwind(AssertUnwindSafe(&mut tell_the_rest)).is_err() {
                     if !std::mem::replace(&mut self.has_panicked, true) {
                         tracing::error!("the listener panicked; it is still told every outcome");
@@ -108,7 +109,9 @@ impl Reporter {
             self.emptied = intake.reports.emptied.take_all();
             self.emptied.next()
         });
-        reused.unwrap_or_else(|| Arc::new(Report { link: Link::new(), batch: None, resolution: None }))
+        reused.unwrap_or_else(|| {
+            Arc::new(Report { link: Link::new(), batch: None, resolution: None })
+        })
     }
 }
 

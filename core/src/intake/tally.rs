@@ -44,7 +44,8 @@ impl Seen {
     /// it. A flush that timed out settles nothing, so the next one reports the same failures again.
     pub fn report(self, intake: &Intake, pending: Option<Pending>) -> (Result<(), Error>, Self) {
         let (total, last) = lock(&intake.tally.0).clone();
-        let (not_written, unknown) = (total.not_written - self.not_written, total.unknown - self.unknown);
+        let (not_written, unknown) =
+            (total.not_written - self.not_written, total.unknown - self.unknown);
         let counts = Undelivered { not_written, unknown, pending: 0 };
         let failed = || {
             let records = not_written + unknown;
@@ -59,7 +60,10 @@ impl Seen {
                 what = format!("{}, and {what}", failed());
             }
             let failure = Failure::new(ErrorKind::TimedOut, what).because(cause);
-            return (Err(failure.undelivered(Undelivered { pending: records, ..counts }).into()), self);
+            return (
+                Err(failure.undelivered(Undelivered { pending: records, ..counts }).into()),
+                self,
+            );
         }
         if total == self {
             return (Ok(()), self);
@@ -70,6 +74,9 @@ impl Seen {
 
     /// The further of two readings.
     pub fn max(self, other: Self) -> Self {
-        Self { not_written: self.not_written.max(other.not_written), unknown: self.unknown.max(other.unknown) }
+        Self {
+            not_written: self.not_written.max(other.not_written),
+            unknown: self.unknown.max(other.unknown),
+        }
     }
 }

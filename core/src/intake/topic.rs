@@ -91,7 +91,10 @@ pub enum Wait {
 impl Topic {
     pub(super) fn new(name: &str, number: usize, batch_len_max: usize) -> Result<Self, Error> {
         check_name(name).map_err(|problem| {
-            Failure::new(ErrorKind::InvalidTopic, format!("the topic name {} {problem}", quoted(name)))
+            Failure::new(
+                ErrorKind::InvalidTopic,
+                format!("the topic name {} {problem}", quoted(name)),
+            )
         })?;
         Ok(Self {
             table: Published::new(),
@@ -122,7 +125,8 @@ impl Topic {
         caller: &impl Caller,
         turn: Option<u8>,
     ) -> Result<Receipt, Refused> {
-        let measured = Measured::new(record, record.timestamp.unwrap_or_else(|| caller.unix_millis()));
+        let measured =
+            Measured::new(record, record.timestamp.unwrap_or_else(|| caller.unix_millis()));
         let table = self.check(intake, &measured).map_err(|refusal| Refused {
             refusal,
             partition: record.partition,
@@ -189,7 +193,8 @@ impl Topic {
         let mut random = fastrand::Rng::with_seed(self.draws.fetch_add(1, Relaxed));
         random = random.fork();
         let mut draws = std::iter::repeat_with(|| random.usize(..table.len()));
-        let drawn = draws.by_ref().take(DRAWS_MAX).find(is_up).or_else(|| draws.next()).unwrap_or(0);
+        let drawn =
+            draws.by_ref().take(DRAWS_MAX).find(is_up).or_else(|| draws.next()).unwrap_or(0);
         let nearby = (drawn..table.len()).chain(0..drawn).take(PROBES_MAX);
         let any_is_up = nearby.clone().any(|index| is_up(&index));
 
@@ -203,10 +208,15 @@ impl Topic {
                 }
                 Err(reason) => refusal = reason,
             }
-            let backlog = |index: usize| (!is_up(&index), budget.pages_held(table[index].account()));
+            let backlog =
+                |index: usize| (!is_up(&index), budget.pages_held(table[index].account()));
             likeliest = std::cmp::min_by_key(likeliest, index, |index| backlog(*index));
         }
-        Err(Refused { refusal, partition: Some(likeliest as i32), account: table[likeliest].account() })
+        Err(Refused {
+            refusal,
+            partition: Some(likeliest as i32),
+            account: table[likeliest].account(),
+        })
     }
 
     #[cold]
@@ -216,7 +226,11 @@ impl Topic {
             intake.recount_wanted.store(true, Release);
             intake.raise(Work::Urgent);
         }
-        Refused { refusal: Refusal::NoSuchPartition { count }, partition: Some(partition), account: 0 }
+        Refused {
+            refusal: Refusal::NoSuchPartition { count },
+            partition: Some(partition),
+            account: 0,
+        }
     }
 
     /// Makes `partitions` the table that records are routed by. A partition keeps its number for
@@ -258,7 +272,9 @@ impl Refused {
     /// What to wait for, if waiting can help.
     pub fn wait(&self) -> Option<Wait> {
         match (self.refusal, self.partition) {
-            (Refusal::Full, Some(partition)) => Some(Wait::Room { partition, account: self.account }),
+            (Refusal::Full, Some(partition)) => {
+                Some(Wait::Room { partition, account: self.account })
+            }
             (Refusal::NotReady { .. }, _) => Some(Wait::Partitions(None)),
             (Refusal::NoSuchPartition { .. }, Some(0..)) => Some(Wait::Partitions(self.partition)),
             _ => None,

@@ -141,7 +141,8 @@ mod tests {
             let needed = random.usize(1..40);
             let (wanted, end) = (needed + random.usize(..100), random.usize(200..=300));
             let lowest = |len: usize| taken[..end].windows(len).position(|w| !w.contains(&true));
-            let expected = (needed..=wanted).rev().find_map(|len| lowest(len).map(|at| at..at + len));
+            let expected =
+                (needed..=wanted).rev().find_map(|len| lowest(len).map(|at| at..at + len));
             assert_eq!(map.claim(needed, wanted, end), expected);
             if let Some(run) = expected {
                 taken[run.clone()].fill(true);

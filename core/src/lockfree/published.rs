@@ -22,7 +22,11 @@ pub(crate) struct Published<T> {
 
 impl<T> Published<T> {
     pub(crate) fn new() -> Self {
-        Self { current: AtomicPtr::new(ptr::null_mut()), all: Mutex::default(), shares: PhantomData }
+        Self {
+            current: AtomicPtr::new(ptr::null_mut()),
+            all: Mutex::default(),
+            shares: PhantomData,
+        }
     }
 
     #[inline(always)]

@@ -105,7 +105,10 @@ pub(crate) struct Appended {
 pub(crate) enum Join {
     Appended(Appended),
     /// The record did not fit, and this thread sealed the batch.
-    Filled { run_len: usize, completed: bool },
+    Filled {
+        run_len: usize,
+        completed: bool,
+    },
     /// There is no open batch.
     Gone,
 }
@@ -163,7 +166,8 @@ impl Slab {
         batch.noted.store(noted, Relaxed);
         batch.account.store(plan.account, Relaxed);
         let generation = (batch.state.load(Relaxed) >> GENERATION_SHIFT).wrapping_add(1);
-        let state = generation << GENERATION_SHIFT | ONE_RECORD | if born_full { SEALED } else { 0 };
+        let state =
+            generation << GENERATION_SHIFT | ONE_RECORD | if born_full { SEALED } else { 0 };
         batch.state.store(state, Release);
         let id = BatchId((state >> GENERATION_SHIFT) << PAGE_BITS | run.start as u64);
         Some(Draft { slab: self, id, run, record, place, noted })

@@ -118,15 +118,20 @@ impl Connection {
     ) -> Result<Option<(Request, &'a [u8])>, String> {
         let Some((size, rest)) = bytes.split_first_chunk() else { return Ok(None) };
         let size = u32::from_be_bytes(*size) as usize;
-        let size_max = if self.versions.is_some() { RESPONSE_LEN_MAX } else { FIRST_RESPONSE_LEN_MAX };
+        let size_max =
+            if self.versions.is_some() { RESPONSE_LEN_MAX } else { FIRST_RESPONSE_LEN_MAX };
         if !(4..=size_max).contains(&size) {
-            return Err(self.breach(bytes, format!("a response of {size} bytes, outside 4 to {size_max}")));
+            return Err(
+                self.breach(bytes, format!("a response of {size} bytes, outside 4 to {size_max}"))
+            );
         }
         let Some((id, rest)) = rest.split_first_chunk() else { return Ok(None) };
         let id = i32::from_be_bytes(*id);
         let next = self.requests.iter().position(|request| request.purpose.expects_answer());
         let Some(at) = next.filter(|at| self.requests[*at].correlation_id == id) else {
-            return Err(self.breach(bytes, format!("a response to request {id}, which is not the next")));
+            return Err(
+                self.breach(bytes, format!("a response to request {id}, which is not the next"))
+            );
         };
         let Some((body, rest)) = rest.split_at_checked(size - 4) else { return Ok(None) };
         *bytes = rest;

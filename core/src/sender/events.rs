@@ -17,15 +17,23 @@ const INBOX_KEPT_LEN: usize = 64 << 10;
 
 impl Sender {
     /// The lookup of an [`Action::Resolve`](super::Action::Resolve) has ended.
-    pub fn handle_resolved(&mut self, now: Time, id: ConnectionId, found: io::Result<Vec<SocketAddr>>) {
+    pub fn handle_resolved(
+        &mut self,
+        now: Time,
+        id: ConnectionId,
+        found: io::Result<Vec<SocketAddr>>,
+    ) {
         let Some(slot) = self.begin_event(now, id) else { return };
         let node = &mut self.network.nodes[slot];
-        let problem = found.as_ref().err().map_or("it has no address".to_owned(), io::Error::to_string);
+        let problem =
+            found.as_ref().err().map_or("it has no address".to_owned(), io::Error::to_string);
         node.untried = found.unwrap_or_default();
         node.untried.reverse();
         match node.untried.pop() {
             Some(address) => self.network.dial(slot, address),
-            None => self.fail(slot, format_args!("has a host name that cannot be resolved: {problem}")),
+            None => {
+                self.fail(slot, format_args!("has a host name that cannot be resolved: {problem}"))
+            }
         }
     }
 
@@ -49,7 +57,8 @@ impl Sender {
         while self.cx.config.acks == 0
             && let Some(connection) = self.network.nodes[slot].connection_mut()
             && let Some(at) = connection.requests.iter().position(|r| !r.purpose.expects_answer())
-            && let Some(Request { purpose: Purpose::Produce(shipment), .. }) = connection.requests.remove(at)
+            && let Some(Request { purpose: Purpose::Produce(shipment), .. }) =
+                connection.requests.remove(at)
         {
             self.finish_shipment(shipment, Ok(()));
         }
@@ -92,7 +101,9 @@ impl Sender {
             None if node.broker_id().is_some() => {
                 self.fail(slot, format_args!("cannot be reached at that advertised address{how}"));
             }
-            None => self.fail(slot, format_args!("cannot be reached{how}; check bootstrap.servers")),
+            None => {
+                self.fail(slot, format_args!("cannot be reached{how}; check bootstrap.servers"))
+            }
             Some(connection) if connection.versions.is_none() => self.fail(
                 slot,
                 format_args!(
@@ -113,7 +124,10 @@ impl Sender {
                 let timeout = self.cx.config.request_timeout;
                 match Network::awaited_step(node) {
                     Some(step) => self.fail(slot, step),
-                    None => self.fail(slot, format_args!("did not answer within request.timeout.ms ({timeout:?})")),
+                    None => self.fail(
+                        slot,
+                        format_args!("did not answer within request.timeout.ms ({timeout:?})"),
+                    ),
                 }
             }
         }
@@ -128,7 +142,8 @@ impl Sender {
         let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
         // A driver may report an answer before the send that it answers, and still have the frame.
         connection.version_to_try = connection.frame.is_none().then_some(version);
-        let writer = connection.begin(Purpose::ApiVersions, version, Time::NEVER, &self.cx.client_id);
+        let writer =
+            connection.begin(Purpose::ApiVersions, version, Time::NEVER, &self.cx.client_id);
         writer.into_iter().for_each(api_versions::write_request);
         self.network.transmit(slot);
     }
@@ -155,7 +170,8 @@ impl Sender {
 
     fn reject_response(&mut self, slot: usize, purpose: Purpose, problem: Malformed) {
         let api = purpose.api();
-        let cause = self.network.nodes[slot].cause(format_args!("sent a malformed {api:?} response: {problem}"));
+        let cause = self.network.nodes[slot]
+            .cause(format_args!("sent a malformed {api:?} response: {problem}"));
         self.abandon(purpose, &cause);
         self.disconnect(slot, Some(cause));
     }
@@ -163,9 +179,14 @@ impl Sender {
     fn hear_versions(&mut self, slot: usize, body: &[u8], version: i16) -> Result<(), Malformed> {
         match api_versions::parse(body, version)? {
             Response::TryVersion(older) => self.ask_versions(slot, older),
-            Response::Refused(code) => self.disconnect(slot, Some(self.network.nodes[slot].answered(code, ""))),
+            Response::Refused(code) => {
+                self.disconnect(slot, Some(self.network.nodes[slot].answered(code, "")))
+            }
             Response::Agreed(versions) => {
-                if let Some(api) = [Api::Produce, Api::Metadata].into_iter().find(|api| versions.of(*api).is_none()) {
+                if let Some(api) = [Api::Produce, Api::Metadata]
+                    .into_iter()
+                    .find(|api| versions.of(*api).is_none())
+                {
                     let advice = "it is older than Kafka 2.1, or this is a controller's listener";
                     self.fail(slot, format_args!("offers no usable version of {api:?}; {advice}"));
                 } else if let Some(connection) = self.network.nodes[slot].connection_mut() {

@@ -63,9 +63,16 @@ impl Sender {
         }
     }
 
-    pub(super) fn hear_identity(&mut self, slot: usize, body: &[u8], version: i16) -> Result<(), Malformed> {
+    pub(super) fn hear_identity(
+        &mut self,
+        slot: usize,
+        body: &[u8],
+        version: i16,
+    ) -> Result<(), Malformed> {
         match init_producer_id::parse(body, version)? {
-            Ok(granted) => self.identity = Identity { current: Some(granted), ..Identity::default() },
+            Ok(granted) => {
+                self.identity = Identity { current: Some(granted), ..Identity::default() }
+            }
             Err(code) => {
                 let cause = self.network.nodes[slot].answered(code, "");
                 if code.is_retriable() {

@@ -27,7 +27,8 @@ impl Sender {
         let Self { topics, network, cx, .. } = self;
         if topics.is_request_due(cx)
             && let Some(slot) = network.least_loaded(cx)
-            && let Some(writer) = network.nodes[slot].begin(Purpose::Metadata, Api::Metadata.newest(), cx)
+            && let Some(writer) =
+                network.nodes[slot].begin(Purpose::Metadata, Api::Metadata.newest(), cx)
         {
             metadata::write_request(writer, topics.begin_request(cx));
         }
@@ -45,7 +46,12 @@ impl Sender {
         }
     }
 
-    pub(super) fn hear_metadata(&mut self, node: usize, body: &[u8], version: i16) -> Result<(), Malformed> {
+    pub(super) fn hear_metadata(
+        &mut self,
+        node: usize,
+        body: &[u8],
+        version: i16,
+    ) -> Result<(), Malformed> {
         let response = metadata::parse(body, version)?;
         self.waits.news = true;
         if response.brokers.is_empty() {
@@ -76,7 +82,9 @@ impl Sender {
         // Records that still have no leader must keep us asking.
         for topic in &response.topics {
             let Some(number) = self.topics.number_of(TopicRef::Name(topic.name)) else { continue };
-            let is_stranded = |slot: &usize| self.partitions[*slot].busy && self.partitions[*slot].leader.is_none();
+            let is_stranded = |slot: &usize| {
+                self.partitions[*slot].busy && self.partitions[*slot].leader.is_none()
+            };
             if self.topics.all[number].slots.iter().any(is_stranded) {
                 self.topics.mark_stale(number, &mut self.cx);
             }
@@ -92,14 +100,20 @@ impl Sender {
         });
         let mut slots: BTreeMap<i32, usize> = unchanged.collect();
         for (id, address) in listed {
-            slots.entry(*id).or_insert_with(|| self.network.add_broker(*id, address.clone(), &self.cx));
+            slots
+                .entry(*id)
+                .or_insert_with(|| self.network.add_broker(*id, address.clone(), &self.cx));
         }
         slots
     }
 
     /// Drops the brokers that have left or moved, so that nothing waits on one that is frozen, and
     /// returns the requests that were in flight to them.
-    fn dismiss_brokers(&mut self, listed: &BTreeMap<i32, Address>, moved: &mut Vec<usize>) -> Vec<(Purpose, Cause)> {
+    fn dismiss_brokers(
+        &mut self,
+        listed: &BTreeMap<i32, Address>,
+        moved: &mut Vec<usize>,
+    ) -> Vec<(Purpose, Cause)> {
         let mut unanswered = Vec::new();
         for node in 0..self.network.nodes.len() {
             let gone = &self.network.nodes[node];
@@ -115,7 +129,8 @@ impl Sender {
                     }
                 }
             }
-            unanswered.extend(self.network.hang_up(node).into_iter().map(|r| (r.purpose, cause.clone())));
+            unanswered
+                .extend(self.network.hang_up(node).into_iter().map(|r| (r.purpose, cause.clone())));
             let gone = &mut self.network.nodes[node];
             (gone.role, gone.wanted) = (Role::Vacant, false);
         }
@@ -130,7 +145,9 @@ impl Sender {
         brokers: &BTreeMap<i32, usize>,
         moved: &mut Vec<usize>,
     ) {
-        let error = answer.error.or(answer.partitions.is_empty().then_some(ErrorCode::LEADER_NOT_AVAILABLE));
+        let error = answer
+            .error
+            .or(answer.partitions.is_empty().then_some(ErrorCode::LEADER_NOT_AVAILABLE));
         let topic = &mut self.topics.all[number];
         topic.shared.set_last_answer(error);
         topic.shared.recount_wanted.store(false, Relaxed);
@@ -167,7 +184,9 @@ impl Sender {
         if error.is_none() {
             topic.counted_by = self.topics.requests;
             if std::mem::replace(&mut topic.count, partitions.len()) != topic.count {
-                topic.shared.publish(topic.slots[..topic.count].iter().map(|s| self.partitions[*s].shared.clone()));
+                topic.shared.publish(
+                    topic.slots[..topic.count].iter().map(|s| self.partitions[*s].shared.clone()),
+                );
             }
         }
     }
@@ -175,7 +194,9 @@ impl Sender {
     fn grow_topic(&mut self, number: usize, count: usize) {
         let topic = &mut self.topics.all[number];
         for index in topic.slots.len()..count {
-            let slots = (TOPIC_RING_SLOTS / count).next_power_of_two().clamp(RING_SLOTS_MIN, RING_SLOTS_MAX);
+            let slots = (TOPIC_RING_SLOTS / count)
+                .next_power_of_two()
+                .clamp(RING_SLOTS_MIN, RING_SLOTS_MAX);
             let ring = Ring::new(self.cx.intake.budget.slab.clone(), slots);
             if self.waits.is_closing() {
                 ring.close();

@@ -133,7 +133,8 @@ impl Sender {
     pub fn new(config: Config, sink: Sink, alarm: Alarm, seed: u64) -> Result<Self, Error> {
         let mut tickets = TicketPool::new();
         let mut random = fastrand::Rng::with_seed(seed);
-        let intake = Arc::new(Intake::new(&config, !matches!(sink, Sink::None), &mut tickets, alarm)?);
+        let intake =
+            Arc::new(Intake::new(&config, !matches!(sink, Sink::None), &mut tickets, alarm)?);
         Ok(Self {
             network: network::Network::new(&config, &mut random),
             cx: Context {
@@ -206,7 +207,8 @@ impl Sender {
     /// When the next turn is due if nothing happens before. Valid straight after a turn.
     pub fn poll_timeout(&self) -> Time {
         let nodes = self.network.nodes.iter();
-        let deadlines = nodes.flat_map(|node| [node.deadline(), node.outbox.linger_until.unwrap_or(Time::NEVER)]);
+        let deadlines = nodes
+            .flat_map(|node| [node.deadline(), node.outbox.linger_until.unwrap_or(Time::NEVER)]);
         deadlines.chain(self.timers.first().map(|(due, _)| *due)).fold(self.cx.wake_at, Time::min)
     }
 
@@ -241,8 +243,12 @@ impl Drop for Sender {
             ring.close();
             let abandoned = partition.pending_records(ring.opened());
             if abandoned > 0 {
-                let failure = Failure::new(ErrorKind::Closed, "the sender stopped").fate(Fate::Unknown);
-                self.cx.count_failure(abandoned, &failure.at(partition.topic.name(), Some(partition.index)));
+                let failure =
+                    Failure::new(ErrorKind::Closed, "the sender stopped").fate(Fate::Unknown);
+                self.cx.count_failure(
+                    abandoned,
+                    &failure.at(partition.topic.name(), Some(partition.index)),
+                );
             }
             while ring.take(&mut self.cx.tickets).is_some() {}
         }

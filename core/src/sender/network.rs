@@ -138,7 +138,8 @@ impl Network {
             Role::Vacant => false,
         });
         // Brokers that have not failed come first. The rest take turns with the bootstrap list.
-        let rank = |node: &Node| (node.failures > 0 || node.role == Role::Bootstrap, node.attempted_at);
+        let rank =
+            |node: &Node| (node.failures > 0 || node.role == Role::Bootstrap, node.attempted_at);
         let (slot, _) = candidates.min_by_key(|(_, node)| rank(node))?;
         self.connect(slot, cx);
         cx.wake_by(cx.now + PATIENCE);
@@ -173,7 +174,10 @@ impl Network {
         if self.nodes.iter().any(Node::is_established) {
             return None;
         }
-        let tried = self.nodes.iter().filter(|node| node.role != Role::Vacant && node.attempted_at.is_some());
+        let tried = self
+            .nodes
+            .iter()
+            .filter(|node| node.role != Role::Vacant && node.attempted_at.is_some());
         let latest = tried.max_by_key(|node| (node.trouble.is_some(), node.attempted_at));
         latest.and_then(Self::trouble_of)
     }
@@ -187,7 +191,9 @@ impl Network {
     pub(super) fn awaited_step(node: &Node) -> Option<&'static str> {
         match &node.link {
             Link::Resolving => Some("has a host name that the resolver has not answered for"),
-            Link::Connecting => Some("has not accepted the connection; check the address and firewalls"),
+            Link::Connecting => {
+                Some("has not accepted the connection; check the address and firewalls")
+            }
             Link::Open(connection) if connection.versions.is_none() => Some(
                 "accepted the connection but has not answered as a Kafka broker does; check the port",
             ),

@@ -103,7 +103,12 @@ impl Node {
     }
 
     /// Begins a request in the newest version, up to `version_max`, that the broker speaks.
-    pub(super) fn begin(&mut self, purpose: Purpose, version_max: i16, cx: &Context) -> Option<Writer<'_>> {
+    pub(super) fn begin(
+        &mut self,
+        purpose: Purpose,
+        version_max: i16,
+        cx: &Context,
+    ) -> Option<Writer<'_>> {
         let connection = self.connection_mut()?;
         let version = connection.versions?.of(purpose.api())?.min(version_max);
         connection.begin(purpose, version, cx.now + cx.config.request_timeout, &cx.client_id)

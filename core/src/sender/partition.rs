@@ -89,7 +89,9 @@ impl Partition {
             if let Some(Err(error)) = &piece.verdict {
                 cx.count_failure(piece.count().into(), error);
             }
-            self.resolution.verdicts.extend(piece.verdict.take().map(|verdict| (piece.records.start, verdict)));
+            self.resolution
+                .verdicts
+                .extend(piece.verdict.take().map(|verdict| (piece.records.start, verdict)));
             if !piece.is_last_of_batch() {
                 continue;
             }
@@ -121,7 +123,11 @@ impl Partition {
         // A batch that is sealed and not complete is announced by its last writer.
         let Some(opened_at) = self.open_since() else { return Offer::Nothing };
         let due = opened_at + cx.config.linger;
-        if due <= cx.now || self.shared.ring.taken() < self.hurry_before { Offer::Now(index) } else { Offer::After(due) }
+        if due <= cx.now || self.shared.ring.taken() < self.hurry_before {
+            Offer::Now(index)
+        } else {
+            Offer::After(due)
+        }
     }
 
     /// When the ring's oldest batch was opened, if it still takes records.
@@ -139,7 +145,8 @@ impl Partition {
     pub(super) fn pending_records(&self, end: u64) -> u64 {
         let batches = self.queue.pieces().iter().filter(|piece| piece.is_last_of_batch());
         let queued = batches.take(end.saturating_sub(self.settled) as usize);
-        queued.map(|piece| u64::from(piece.batch.count())).sum::<u64>() + self.shared.ring.records_before(end)
+        queued.map(|piece| u64::from(piece.batch.count())).sum::<u64>()
+            + self.shared.ring.records_before(end)
     }
 
     /// Takes its pages along to the new leader's account.

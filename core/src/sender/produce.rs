@@ -82,12 +82,25 @@ impl Sender {
 
         let mut list = spare_lists.pop().unwrap_or_default();
         list.clone_from(parcels);
-        let shipment = Shipment { attempt: *attempt, expects_answer: cx.config.acks != 0, parcels: list };
+        let shipment =
+            Shipment { attempt: *attempt, expects_answer: cx.config.acks != 0, parcels: list };
         // `ship` saw room, and the handshake saw a version of Produce.
-        let Some(writer) = network.nodes[node].begin(Purpose::Produce(shipment), version_max, cx) else { return };
-        let mut request = Request::new(writer, cx.config.acks, cx.config.request_timeout, by_topic.clone().count());
+        let Some(writer) = network.nodes[node].begin(Purpose::Produce(shipment), version_max, cx)
+        else {
+            return;
+        };
+        let mut request = Request::new(
+            writer,
+            cx.config.acks,
+            cx.config.request_timeout,
+            by_topic.clone().count(),
+        );
         for group in by_topic {
-            request.topic(partitions[group[0].slot].topic.name(), topics.id(group[0].topic), group.len());
+            request.topic(
+                partitions[group[0].slot].topic.name(),
+                topics.id(group[0].topic),
+                group.len(),
+            );
             for parcel in group {
                 if let Some(piece) = partitions[parcel.slot].queue.launched_mut(*attempt) {
                     request.batch(parcel.partition, piece.payload(scratch));
@@ -130,7 +143,8 @@ impl Sender {
     fn judge(&mut self, node: usize, topic: usize, answer: Answer<'_>) -> Result<Ack, Setback> {
         let told = |value: i64| (value >= 0).then_some(value);
         let base_offset = told(answer.base_offset);
-        let Some(code) = answer.error.filter(|code| *code != ErrorCode::DUPLICATE_SEQUENCE_NUMBER) else {
+        let Some(code) = answer.error.filter(|code| *code != ErrorCode::DUPLICATE_SEQUENCE_NUMBER)
+        else {
             return Ok(Ack { base_offset, log_append_time: told(answer.log_append_time) });
         };
         if code.means_stale_metadata() {

@@ -131,7 +131,13 @@ impl Queue {
         self.pieces.iter_mut().find(|piece| piece.attempt == Some(attempt))
     }
 
-    pub(super) fn acknowledge(&mut self, attempt: u64, mut ack: Ack, leader: Option<usize>, cx: &Context) {
+    pub(super) fn acknowledge(
+        &mut self,
+        attempt: u64,
+        mut ack: Ack,
+        leader: Option<usize>,
+        cx: &Context,
+    ) {
         let Some(index) = self.land(attempt) else { return };
         let piece = &mut self.pieces[index];
         // For a duplicate, Kafka gives the batch's largest timestamp as its log append time even
@@ -150,14 +156,21 @@ impl Queue {
         }
     }
 
-    pub(super) fn set_back(&mut self, attempt: u64, setback: Setback, name: Name<'_>, cx: &mut Context) {
+    pub(super) fn set_back(
+        &mut self,
+        attempt: u64,
+        setback: Setback,
+        name: Name<'_>,
+        cx: &mut Context,
+    ) {
         self.distrust();
         let Some(index) = self.land(attempt) else { return };
         let Setback { cause, may_be_written } = setback;
         let piece = &mut self.pieces[index];
         piece.in_doubt |= may_be_written;
         let code = cause.code;
-        let refuses_sequence = piece.stamp.is_some() && code.is_some_and(ErrorCode::refuses_sequence);
+        let refuses_sequence =
+            piece.stamp.is_some() && code.is_some_and(ErrorCode::refuses_sequence);
         let too_large = code.is_some_and(ErrorCode::is_too_large);
         if refuses_sequence && index > 0 {
             return;
@@ -168,7 +181,11 @@ impl Queue {
                 return;
             }
         }
-        let can_retry = if refuses_sequence { !piece.in_doubt } else { code.is_none_or(ErrorCode::is_retriable) };
+        let can_retry = if refuses_sequence {
+            !piece.in_doubt
+        } else {
+            code.is_none_or(ErrorCode::is_retriable)
+        };
         if can_retry && piece.failures < cx.config.retries {
             // Closing a gap that we knew of is no reason to pause.
             if !(refuses_sequence && self.gap) {
@@ -182,7 +199,9 @@ impl Queue {
                 None => (ErrorKind::Network, "the connection failed and no retries are left"),
                 Some(_) if can_retry => (ErrorKind::Broker, "no retries are left"),
                 Some(_) if refuses_sequence => (ErrorKind::Broker, BEHIND_A_GAP),
-                Some(_) if too_large => (ErrorKind::RecordTooLarge, "it is too large for the topic"),
+                Some(_) if too_large => {
+                    (ErrorKind::RecordTooLarge, "it is too large for the topic")
+                }
                 Some(_) => (ErrorKind::Broker, "the broker refused its batch"),
             };
             fail(piece, Failure::new(kind, what).because(cause.clone()), name);
@@ -196,11 +215,16 @@ impl Queue {
             return;
         }
         (self.renumber, self.gap) = (false, true);
-        let last_written = self.pieces.iter().rposition(|piece| matches!(piece.verdict, Some(Ok(_))));
-        for (index, piece) in self.pieces.iter_mut().enumerate().filter(|(_, p)| p.verdict.is_none()) {
+        let last_written =
+            self.pieces.iter().rposition(|piece| matches!(piece.verdict, Some(Ok(_))));
+        for (index, piece) in
+            self.pieces.iter_mut().enumerate().filter(|(_, p)| p.verdict.is_none())
+        {
             let what = match piece.in_doubt {
                 true => BEHIND_A_GAP,
-                false if Some(index) < last_written => "the broker forgot this producer and wrote later records first",
+                false if Some(index) < last_written => {
+                    "the broker forgot this producer and wrote later records first"
+                }
                 false => {
                     piece.restamp(None);
                     continue;
@@ -211,7 +235,12 @@ impl Queue {
     }
 
     /// Fails the oldest pieces for as long as `is_lost` says so.
-    pub(super) fn give_up(&mut self, is_lost: impl Fn(&Piece) -> bool, why: impl Fn() -> Failure, name: Name<'_>) {
+    pub(super) fn give_up(
+        &mut self,
+        is_lost: impl Fn(&Piece) -> bool,
+        why: impl Fn() -> Failure,
+        name: Name<'_>,
+    ) {
         let lost = self.pieces.iter_mut().take_while(|piece| is_lost(piece));
         lost.filter(|piece| piece.verdict.is_none()).for_each(|piece| fail(piece, why(), name));
     }

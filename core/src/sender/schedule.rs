@@ -11,7 +11,8 @@ impl Sender {
     pub(super) fn review(&mut self, slot: usize) {
         let Self { partitions, cx, room, .. } = self;
         let partition = &mut partitions[slot];
-        if partition.open_since().is_some_and(|since| since + cx.config.delivery_timeout <= cx.now) {
+        if partition.open_since().is_some_and(|since| since + cx.config.delivery_timeout <= cx.now)
+        {
             partition.shared.ring.seal();
         }
         room.made |= partition.absorb(cx);
@@ -21,7 +22,8 @@ impl Sender {
         let Self { partitions, cx, timers, .. } = self;
         let partition = &mut partitions[slot];
         let busy = partition.settled < partition.shared.ring.opened();
-        self.busy_partitions = self.busy_partitions + usize::from(busy) - usize::from(partition.busy);
+        self.busy_partitions =
+            self.busy_partitions + usize::from(busy) - usize::from(partition.busy);
         partition.busy = busy;
         if !busy {
             return;
@@ -73,7 +75,8 @@ impl Sender {
         let outbox = &mut self.network.nodes[node].outbox;
         if outbox.linger_until.is_some_and(|until| until <= self.cx.now) {
             // The batch that set the time may have filled and left since.
-            let opened = outbox.lingering.iter().filter_map(|slot| self.partitions[*slot].open_since());
+            let opened =
+                outbox.lingering.iter().filter_map(|slot| self.partitions[*slot].open_since());
             outbox.linger_until = opened.min().map(|opened_at| opened_at + self.cx.config.linger);
             if outbox.linger_until.is_none_or(|until| until <= self.cx.now) {
                 self.end_lingering(node);
@@ -106,7 +109,8 @@ impl Sender {
                 partition.shared.ring.seal();
                 partition.absorb(&mut self.cx);
                 let cause = cause.cloned().unwrap_or_else(|| self.diagnose(slot));
-                self.partitions[slot].give_up(Time::NEVER, || Failure::new(kind, what).because(cause.clone()));
+                self.partitions[slot]
+                    .give_up(Time::NEVER, || Failure::new(kind, what).because(cause.clone()));
                 self.review(slot);
             }
         }
@@ -116,10 +120,16 @@ impl Sender {
     pub(super) fn diagnose(&self, slot: usize) -> Cause {
         let partition = &self.partitions[slot];
         let Some(leader) = partition.leader.map(|slot| &self.network.nodes[slot]) else {
-            let why = self.network.trouble().or_else(|| self.topics.trouble(partition.topic.number));
-            return explain("the partition has no leader", why.or_else(|| partition.queue.trouble.clone()));
+            let why =
+                self.network.trouble().or_else(|| self.topics.trouble(partition.topic.number));
+            return explain(
+                "the partition has no leader",
+                why.or_else(|| partition.queue.trouble.clone()),
+            );
         };
-        if let Some(trouble) = Network::trouble_of(leader).or_else(|| partition.queue.trouble.clone()) {
+        if let Some(trouble) =
+            Network::trouble_of(leader).or_else(|| partition.queue.trouble.clone())
+        {
             trouble
         } else if self.identity.is_missing(&self.cx) {
             explain("there is no producer id yet", self.identity.trouble.clone())
@@ -130,7 +140,9 @@ impl Sender {
         } else if partition.busy {
             leader.cause("has not caught up with what was sent before")
         } else {
-            Cause::new("the slab is held by other partitions, or by outcomes that have not been polled")
+            Cause::new(
+                "the slab is held by other partitions, or by outcomes that have not been polled",
+            )
         }
     }
 
@@ -138,9 +150,11 @@ impl Sender {
         let now = self.cx.now;
         if self.partitions[slot].queue.pieces().front().is_some_and(|piece| piece.deadline <= now) {
             let cause = self.diagnose(slot);
-            let what = format!("delivery.timeout.ms ({:?}) passed", self.cx.config.delivery_timeout);
+            let what =
+                format!("delivery.timeout.ms ({:?}) passed", self.cx.config.delivery_timeout);
             let partition = &mut self.partitions[slot];
-            partition.give_up(now, || Failure::new(ErrorKind::TimedOut, &*what).because(cause.clone()));
+            partition
+                .give_up(now, || Failure::new(ErrorKind::TimedOut, &*what).because(cause.clone()));
             self.room.made |= partition.settle(&mut self.cx);
         }
     }

@@ -56,13 +56,17 @@ impl Pace {
     }
 
     fn next(&self, cx: &mut Context) -> Time {
-        self.asked_at.map_or(cx.now, |at| at + cx.config.retry_backoff.delay(self.repeats, &mut cx.random))
+        self.asked_at
+            .map_or(cx.now, |at| at + cx.config.retry_backoff.delay(self.repeats, &mut cx.random))
     }
 
     fn ask(&mut self, cx: &Context) {
         let max = cx.config.retry_backoff.max;
         let is_repeat = self.asked_at.is_some_and(|at| cx.now < at + max + max);
-        *self = Self { asked_at: Some(cx.now), repeats: if is_repeat { self.repeats.saturating_add(1) } else { 0 } };
+        *self = Self {
+            asked_at: Some(cx.now),
+            repeats: if is_repeat { self.repeats.saturating_add(1) } else { 0 },
+        };
     }
 }
 
@@ -149,7 +153,10 @@ impl Topics {
             self.all[*number].is_stale = false;
             self.all[*number].pace.ask(cx);
         }
-        self.asked.insert(std::mem::take(&mut self.stale)).iter().map(|number| &**self.all[*number].shared.name())
+        self.asked
+            .insert(std::mem::take(&mut self.stale))
+            .iter()
+            .map(|number| &**self.all[*number].shared.name())
     }
 
     /// Ends the request, and asks again for each topic whose partitions it did not bring.

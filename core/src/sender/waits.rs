@@ -69,9 +69,13 @@ impl Sender {
             }
             Command::ExplainFull { topic, partition, replier } => {
                 let topic = &self.topics.all[topic];
-                let what = format!("no room in buffer.memory within max.block.ms ({:?})", self.cx.config.block_max);
+                let what = format!(
+                    "no room in buffer.memory within max.block.ms ({:?})",
+                    self.cx.config.block_max
+                );
                 let cause = topic.slots.get(partition as usize).map(|slot| self.diagnose(*slot));
-                let failure = Failure::new(ErrorKind::Full, what).because(cause).fate(Fate::NotWritten);
+                let failure =
+                    Failure::new(ErrorKind::Full, what).because(cause).fate(Fate::NotWritten);
                 replier.answer(failure.at(topic.shared.name(), Some(partition)));
             }
             Command::Flush { deadline, replier } => {
@@ -86,7 +90,8 @@ impl Sender {
     }
 
     pub(super) fn begin_close(&mut self, deadline: Time, breakdown: Option<Cause>) {
-        let deadline = self.waits.closing.as_ref().map_or(deadline, |closing| closing.deadline.min(deadline));
+        let deadline =
+            self.waits.closing.as_ref().map_or(deadline, |closing| closing.deadline.min(deadline));
         self.partitions.iter().for_each(|partition| partition.shared.ring.close());
         self.waits.closing = Some(Closing { backlog: self.hurry_backlog(), deadline, breakdown });
         self.waits.topics.clear();
@@ -110,11 +115,15 @@ impl Sender {
             match self.first_unsettled(&mut flush.backlog) {
                 None => flush.replier.answer(None),
                 Some(slot) if self.cx.is_due(flush.deadline) => {
-                    let pending = |&(slot, end): &(usize, u64)| self.partitions[slot].pending_records(end);
+                    let pending =
+                        |&(slot, end): &(usize, u64)| self.partitions[slot].pending_records(end);
                     let (partition, cause) = (&self.partitions[slot], self.diagnose(slot));
-                    let place = format!("topic {}, partition {}", partition.topic.name(), partition.index);
+                    let place =
+                        format!("topic {}, partition {}", partition.topic.name(), partition.index);
                     let records = flush.backlog.iter().map(pending).sum();
-                    flush.replier.answer(Some(Pending { records, cause: explain(&place, Some(cause)) }));
+                    flush
+                        .replier
+                        .answer(Some(Pending { records, cause: explain(&place, Some(cause)) }));
                 }
                 Some(_) => return true,
             }
@@ -137,8 +146,10 @@ impl Sender {
         // Closing a socket with an answer unread resets it, which drops what it has not yet sent.
         let mut connections = self.network.nodes.iter().filter_map(|node| node.connection());
         let may_lose_unacknowledged = self.cx.config.acks == 0
-            && connections.any(|connection| connection.versions.is_some() && !connection.requests.is_empty());
-        let finished = self.first_unsettled(&mut closing.backlog).is_none() && (overdue || !may_lose_unacknowledged);
+            && connections
+                .any(|connection| connection.versions.is_some() && !connection.requests.is_empty());
+        let finished = self.first_unsettled(&mut closing.backlog).is_none()
+            && (overdue || !may_lose_unacknowledged);
         self.waits.closing = Some(closing);
         finished
     }
@@ -146,8 +157,10 @@ impl Sender {
     /// This looks at every partition's head, because a batch can hold an accepted record before
     /// the thread that opened it has announced it.
     fn hurry_backlog(&mut self) -> Backlog {
-        let all = self.partitions.iter().map(|partition| partition.shared.ring.opened()).enumerate();
-        let backlog: Backlog = all.filter(|&(slot, end)| self.partitions[slot].settled < end).collect();
+        let all =
+            self.partitions.iter().map(|partition| partition.shared.ring.opened()).enumerate();
+        let backlog: Backlog =
+            all.filter(|&(slot, end)| self.partitions[slot].settled < end).collect();
         backlog.iter().for_each(|&(slot, _)| self.hurry(slot));
         backlog
     }
@@ -161,30 +174,47 @@ impl Sender {
     fn reach(&mut self, wait: &TopicWait, overdue: bool) -> Option<Result<(), Error>> {
         let topic = &self.topics.all[wait.topic];
         let name = topic.shared.name().clone();
-        let (kind, what, cause) = match (wait.goal, topic.trouble.as_ref().and_then(|cause| cause.code)) {
-            (Goal::Partition(index), _) if (index as usize) < topic.count => return Some(Ok(())),
-            (_, Some(ErrorCode::INVALID_TOPIC)) => (ErrorKind::InvalidTopic, "it cannot be used", topic.trouble.clone()),
-            (_, Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)) => (ErrorKind::Broker, "it cannot be used", topic.trouble.clone()),
-            _ if topic.count == 0 => {
-                let cause = self.network.trouble().or_else(|| topic.trouble.clone());
-                let cause = cause.unwrap_or_else(|| Cause::new("no broker has answered yet"));
-                (ErrorKind::TimedOut, "its partitions were not known by the deadline", Some(cause))
-            }
-            (Goal::Partition(index), _) => {
-                let refusal = Refusal::NoSuchPartition { count: topic.count };
-                let is_certain = topic.counted_by > wait.after_request;
-                return (is_certain || overdue).then(|| Err(Error::refused(refusal, &name, Some(index))));
-            }
-            (Goal::Warm, _) if self.identity.refused => {
-                (ErrorKind::Broker, "the cluster refused a producer id", self.identity.trouble.clone())
-            }
-            (Goal::Warm, _) => match self.warm_up(wait.topic) {
-                Ok(()) => return Some(Ok(())),
-                Err(cause) => (ErrorKind::TimedOut, "it was not ready by the deadline", Some(cause)),
-            },
-        };
+        let (kind, what, cause) =
+            match (wait.goal, topic.trouble.as_ref().and_then(|cause| cause.code)) {
+                (Goal::Partition(index), _) if (index as usize) < topic.count => {
+                    return Some(Ok(()));
+                }
+                (_, Some(ErrorCode::INVALID_TOPIC)) => {
+                    (ErrorKind::InvalidTopic, "it cannot be used", topic.trouble.clone())
+                }
+                (_, Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)) => {
+                    (ErrorKind::Broker, "it cannot be used", topic.trouble.clone())
+                }
+                _ if topic.count == 0 => {
+                    let cause = self.network.trouble().or_else(|| topic.trouble.clone());
+                    let cause = cause.unwrap_or_else(|| Cause::new("no broker has answered yet"));
+                    (
+                        ErrorKind::TimedOut,
+                        "its partitions were not known by the deadline",
+                        Some(cause),
+                    )
+                }
+                (Goal::Partition(index), _) => {
+                    let refusal = Refusal::NoSuchPartition { count: topic.count };
+                    let is_certain = topic.counted_by > wait.after_request;
+                    return (is_certain || overdue)
+                        .then(|| Err(Error::refused(refusal, &name, Some(index))));
+                }
+                (Goal::Warm, _) if self.identity.refused => (
+                    ErrorKind::Broker,
+                    "the cluster refused a producer id",
+                    self.identity.trouble.clone(),
+                ),
+                (Goal::Warm, _) => match self.warm_up(wait.topic) {
+                    Ok(()) => return Some(Ok(())),
+                    Err(cause) => {
+                        (ErrorKind::TimedOut, "it was not ready by the deadline", Some(cause))
+                    }
+                },
+            };
         let failure = Failure::new(kind, what).because(cause);
-        let failure = if wait.goal == Goal::Warm { failure } else { failure.fate(Fate::NotWritten) };
+        let failure =
+            if wait.goal == Goal::Warm { failure } else { failure.fate(Fate::NotWritten) };
         (overdue || kind != ErrorKind::TimedOut).then(|| Err(failure.at(&name, None)))
     }
 
@@ -192,7 +222,9 @@ impl Sender {
     fn warm_up(&mut self, number: usize) -> Result<(), Cause> {
         let topic = &self.topics.all[number];
         let (mut any_established, mut untried) = (false, None);
-        for leader in topic.slots[..topic.count].iter().filter_map(|slot| self.partitions[*slot].leader) {
+        for leader in
+            topic.slots[..topic.count].iter().filter_map(|slot| self.partitions[*slot].leader)
+        {
             let node = &mut self.network.nodes[leader];
             any_established |= node.is_established();
             if !node.is_established() && node.failures == 0 {

@@ -108,7 +108,9 @@ impl ErrorCode {
     pub(crate) fn refuses_sequence(self) -> bool {
         matches!(
             self,
-            Self::OUT_OF_ORDER_SEQUENCE_NUMBER | Self::INVALID_PRODUCER_EPOCH | Self::UNKNOWN_PRODUCER_ID
+            Self::OUT_OF_ORDER_SEQUENCE_NUMBER
+                | Self::INVALID_PRODUCER_EPOCH
+                | Self::UNKNOWN_PRODUCER_ID
         )
     }
 

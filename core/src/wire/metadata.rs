@@ -33,7 +33,10 @@ pub(crate) struct Partition {
     pub(crate) leader_epoch: Option<i32>,
 }
 
-pub(crate) fn write_request<'a>(mut writer: Writer<'_>, topics: impl ExactSizeIterator<Item = &'a str>) {
+pub(crate) fn write_request<'a>(
+    mut writer: Writer<'_>,
+    topics: impl ExactSizeIterator<Item = &'a str>,
+) {
     let version = writer.version;
     writer.len(topics.len());
     for name in topics {
@@ -68,7 +71,12 @@ pub fn parse(bytes: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
     reader.string()?; // cluster id
     reader.skip(4)?; // controller
     reader.structs(|reader| {
-        push(&mut response.topics, topic(reader, version)?, TOPICS_MAX, "it lists over 100,000 topics")
+        push(
+            &mut response.topics,
+            topic(reader, version)?,
+            TOPICS_MAX,
+            "it lists over 100,000 topics",
+        )
     })?;
     Ok(response)
 }
@@ -104,7 +112,12 @@ fn partition(reader: &mut Reader<'_>, version: i16) -> Result<Partition, Malform
     Ok(Partition { index, leader, leader_epoch: (version >= 9 && epoch >= 0).then_some(epoch) })
 }
 
-fn push<T>(list: &mut Vec<T>, item: T, len_max: usize, too_many: &'static str) -> Result<(), Malformed> {
+fn push<T>(
+    list: &mut Vec<T>,
+    item: T,
+    len_max: usize,
+    too_many: &'static str,
+) -> Result<(), Malformed> {
     list.push(item);
     if list.len() > len_max { Err(Malformed(too_many)) } else { Ok(()) }
 }

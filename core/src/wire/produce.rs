@@ -54,7 +54,11 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) fn topic(&mut self, name: &str, id: &TopicId, batches: usize) {
-        if self.writer.version >= TOPIC_IDS_FROM { self.writer.raw(id) } else { self.writer.string(name) }
+        if self.writer.version >= TOPIC_IDS_FROM {
+            self.writer.raw(id)
+        } else {
+            self.writer.string(name)
+        }
         self.writer.len(batches);
         self.batches_left = batches;
     }
@@ -84,7 +88,11 @@ impl<'a> Request<'a> {
 }
 
 /// Parses the bytes after the correlation id, and calls `each` for every partition in them.
-pub fn parse<'a>(bytes: &'a [u8], version: i16, mut each: impl FnMut(Answer<'a>)) -> Result<(), Malformed> {
+pub fn parse<'a>(
+    bytes: &'a [u8],
+    version: i16,
+    mut each: impl FnMut(Answer<'a>),
+) -> Result<(), Malformed> {
     let mut reader = Reader::new(bytes, Api::Produce, version)?;
     reader.structs(|reader| {
         let topic = match version {
@@ -96,7 +104,11 @@ pub fn parse<'a>(bytes: &'a [u8], version: i16, mut each: impl FnMut(Answer<'a>)
     reader.skip(4) // throttle time
 }
 
-fn answer<'a>(reader: &mut Reader<'a>, version: i16, topic: TopicRef<'a>) -> Result<Answer<'a>, Malformed> {
+fn answer<'a>(
+    reader: &mut Reader<'a>,
+    version: i16,
+    topic: TopicRef<'a>,
+) -> Result<Answer<'a>, Malformed> {
     let (partition, error) = (reader.i32()?, reader.error_code()?);
     let (base_offset, log_append_time) = (reader.i64()?, reader.i64()?);
     if version >= 5 {
@@ -106,7 +118,8 @@ fn answer<'a>(reader: &mut Reader<'a>, version: i16, topic: TopicRef<'a>) -> Res
     if version >= 8 {
         // What is said of a single record is more exact than what is said of the batch.
         let mut keep_first = |text| message = if message.is_empty() { text } else { message };
-        reader.structs(|reader| reader.skip(4).and_then(|()| reader.string()).map(&mut keep_first))?;
+        reader
+            .structs(|reader| reader.skip(4).and_then(|()| reader.string()).map(&mut keep_first))?;
         keep_first(reader.string()?);
     }
     Ok(Answer { topic, partition, error, base_offset, log_append_time, message })

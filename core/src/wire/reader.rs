@@ -55,7 +55,11 @@ impl<'a> Reader<'a> {
 
     /// A null string reads as an empty one.
     pub(super) fn string(&mut self) -> Result<&'a str, Malformed> {
-        let len = if self.flexible { self.varint()?.saturating_sub(1) } else { self.i16()?.max(0) as usize };
+        let len = if self.flexible {
+            self.varint()?.saturating_sub(1)
+        } else {
+            self.i16()?.max(0) as usize
+        };
         str::from_utf8(self.take(len)?).map_err(|_| Malformed("a string is not UTF-8"))
     }
 
@@ -64,7 +68,11 @@ impl<'a> Reader<'a> {
         &mut self,
         mut element: impl FnMut(&mut Self) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
-        let len = if self.flexible { self.varint()?.saturating_sub(1) } else { self.i32()?.max(0) as usize };
+        let len = if self.flexible {
+            self.varint()?.saturating_sub(1)
+        } else {
+            self.i32()?.max(0) as usize
+        };
         if len > self.bytes.len() {
             return Err(Malformed("an array is longer than the response"));
         }

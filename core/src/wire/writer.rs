@@ -53,7 +53,11 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn string(&mut self, value: &str) {
-        if self.flexible { self.len(value.len()) } else { self.i16(value.len() as i16) }
+        if self.flexible {
+            self.len(value.len())
+        } else {
+            self.i16(value.len() as i16)
+        }
         self.raw(value.as_bytes());
     }
 

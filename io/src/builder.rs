@@ -1,0 +1,104 @@
+//! Collecting settings, and starting a producer from them.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use kuring_core::config::Config;
+use kuring_core::error::Failure;
+use kuring_core::intake::Sink;
+
+use crate::{Error, ErrorKind, Outcome, OutcomeQueue, Producer};
+
+static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
+
+/// The settings of a [`Producer`] that is not built yet. Made by [`Producer::builder`].
+#[must_use = "a builder does nothing until build() is called"]
+pub struct Builder {
+    settings: Vec<(String, String)>,
+    sink: Sink,
+}
+
+impl Builder {
+    pub(crate) fn new(bootstrap_servers: &str) -> Self {
+        Self { settings: Vec::new(), sink: Sink::None }.set("bootstrap.servers", bootstrap_servers)
+    }
+
+    /// Gives a setting by the Java client's name for it. `docs/settings.md` lists them all.
+    ///
+    /// A later value for a key replaces an earlier one. An unknown key or a bad value makes
+    /// [`build`](Self::build) fail.
+    pub fn set(mut self, key: impl AsRef<str>, value: impl fmt::Display) -> Self {
+        self.settings.push((key.as_ref().to_owned(), value.to_string()));
+        self
+    }
+
+    /// Pins the sender thread to `cpu`, keeps it spinning there, and turns lingering off.
+    ///
+    /// No send then makes a system call, at the price of that whole core. It is short for
+    /// `sender.cpu`, `sender.idle=spin` and `linger.ms=0`.
+    pub fn low_latency(self, cpu: usize) -> Self {
+        self.set("sender.cpu", cpu).set("sender.idle", "spin").set("linger.ms", 0)
+    }
+
+    /// Calls `listener` with the token and the outcome of every record that has a
+    /// [token](crate::Record::token), in order within each partition.
+    ///
+    /// It runs on the sender thread, so nothing is sent while it runs. It may send records, but a
+    /// call that would have to wait returns [`WouldDeadlock`](ErrorKind::WouldDeadlock). If
+    /// it panics, the panic is caught and it is told the next outcome.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use kuring::{Producer, Record};
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// let (report, reports) = std::sync::mpsc::channel();
+    /// let producer = Producer::builder(cluster.bootstrap())
+    ///     .listener(move |token, outcome| drop(report.send((token, outcome.result().is_ok()))))
+    ///     .build()?;
+    /// producer.topic("ticks")?.send(Record::new("101.5").token(7))?;
+    /// assert_eq!(reports.recv()?, (7, true));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn listener(mut self, listener: impl FnMut(u64, &Outcome<'_>) + Send + 'static) -> Self {
+        self.sink = Sink::Listener(Box::new(listener));
+        self
+    }
+
+    /// Maps the slab and starts the sender thread, which begins to connect. It does not wait for
+    /// the cluster; [`Topic::ready`](crate::Topic::ready) does.
+    ///
+    /// # Errors
+    /// [`Config`](ErrorKind::Config) for a bad setting, which includes a `sender.cpu` that
+    /// the process may not run on. [`System`](ErrorKind::System) if memory, the thread or
+    /// the chosen `io.backend` is refused.
+    pub fn build(self) -> Result<Producer, Error> {
+        let mut config = Config::parse(&self.settings)?;
+        config.client_id.get_or_insert_with(|| {
+            format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1)
+        });
+        Producer::start(config, self.sink)
+    }
+
+    /// Like [`build`](Self::build), with a queue from which your own loop takes the outcomes of
+    /// records that have a [token](crate::Record::token).
+    ///
+    /// # Errors
+    /// As for `build`, and if a [`listener`](Self::listener) was given too.
+    pub fn build_polled(mut self) -> Result<(Producer, OutcomeQueue), Error> {
+        if let Sink::Listener(_) = std::mem::replace(&mut self.sink, Sink::Queue) {
+            let what = "outcomes go to a listener or to a polled queue, not both; use build()";
+            return Err(Failure::new(ErrorKind::Config, what).into());
+        }
+        let producer = self.build()?;
+        let queue = OutcomeQueue::new(producer.intake().clone());
+        Ok((producer, queue))
+    }
+}
+
+/// Shows keys and not values, since a value may be a secret.
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys: Vec<&str> = self.settings.iter().map(|(key, _)| key.as_str()).collect();
+        f.debug_struct("Builder").field("keys", &keys).field("sink", &self.sink).finish()
+    }
+}

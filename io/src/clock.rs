@@ -1,0 +1,100 @@
+//! The clocks that the core is not allowed to read for itself.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Instant, SystemTime};
+
+use kuring_core::intake::Caller;
+use kuring_core::time::Time;
+
+/// Building a producer reads this first, so no send ever initializes it.
+static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+static NEXT_LANE: AtomicUsize = AtomicUsize::new(1);
+
+// These are constant and have no destructor, so a thread's first use allocates nothing.
+thread_local! {
+    static LANE: Cell<usize> = const { Cell::new(0) };
+    static LAST_READING: Cell<Reading> = const { Cell::new(Reading { millis: 0, at_tick: 0, good_for_ticks: 0 }) };
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    millis: i64,
+    at_tick: u64,
+    good_for_ticks: u64,
+}
+
+pub(crate) fn now() -> Time {
+    Time::ZERO + ORIGIN.elapsed()
+}
+
+/// The thread that is sending.
+pub(crate) struct ThisThread;
+
+impl Caller for ThisThread {
+    /// Reading the wall clock costs more than the rest of a send, so it is read only when the
+    /// cycle counter says that the millisecond may have changed.
+    #[inline(always)]
+    fn unix_millis(&self) -> i64 {
+        let last = LAST_READING.get();
+        match ticks() {
+            Some(tick) if tick.wrapping_sub(last.at_tick) < last.good_for_ticks => last.millis,
+            tick => read_wall_clock(tick.unwrap_or(0)),
+        }
+    }
+
+    fn now(&self) -> Time {
+        now()
+    }
+
+    #[inline(always)]
+    fn lane(&self) -> usize {
+        if LANE.get() == 0 {
+            LANE.set(NEXT_LANE.fetch_add(1, Ordering::Relaxed));
+        }
+        LANE.get()
+    }
+}
+
+fn read_wall_clock(at_tick: u64) -> i64 {
+    // No x86-64 counter is slower than 500 MHz. Assuming so needs no calibration, and on a faster
+    // one costs only a few dozen extra readings in a millisecond.
+    const NANOS_A_TICK_MAX: u32 = 2;
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let nanos_left = 1_000_000 - since_epoch.subsec_nanos() % 1_000_000;
+    let millis = since_epoch.as_millis() as i64;
+    LAST_READING.set(Reading {
+        millis,
+        at_tick,
+        good_for_ticks: (nanos_left / NANOS_A_TICK_MAX).into(),
+    });
+    millis
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn ticks() -> Option<u64> {
+    // SAFETY: every x86-64 processor has this instruction, and it touches no memory.
+    Some(unsafe { std::arch::x86_64::_rdtsc() })
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn ticks() -> Option<u64> {
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gated_clock_is_never_a_millisecond_behind() {
+        let precise = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+        for _ in 0..500_000 {
+            let (before, gated, after) = (precise(), ThisThread.unix_millis(), precise());
+            assert!((before..=after).contains(&gated), "{gated} is outside {before}..={after}");
+        }
+    }
+}

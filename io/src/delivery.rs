@@ -1,0 +1,69 @@
+//! The handle on one record's outcome.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use kuring_core::intake::Receipt;
+use kuring_core::time::Time;
+
+use crate::{Error, Written, blocking, clock};
+
+/// The outcome of an accepted record, to wait for or to `.await` on any executor.
+///
+/// Dropping it does not cancel the record. It holds none of `buffer.memory` and may outlive its
+/// producer, so any number can be collected before they are waited for.
+///
+/// ```
+/// # use kuring::{Producer, Record};
+/// # let cluster = kuring_testkit::Cluster::start(1)?;
+/// # let producer = Producer::builder(cluster.bootstrap()).build()?;
+/// let events = producer.topic("events")?;
+/// let first = events.send(Record::new("one").partition(0))?;
+/// let second = events.send(Record::new("two").partition(0))?;
+/// assert_eq!((first.wait()?.offset(), second.wait()?.offset()), (Some(0), Some(1)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Delivery(Receipt);
+
+impl Delivery {
+    #[inline]
+    pub(crate) fn new(receipt: Receipt) -> Self {
+        Self(receipt)
+    }
+
+    /// Blocks until the record has its outcome, which takes at most `delivery.timeout.ms`.
+    ///
+    /// # Errors
+    /// The record failed, and [`Error::fate`] says whether it may be in the log. In a listener, a
+    /// wait that would block returns [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock) instead.
+    pub fn wait(mut self) -> Result<Written, Error> {
+        loop {
+            if let Some(result) = self.wait_until(Time::NEVER) {
+                return result;
+            }
+        }
+    }
+
+    /// Like [`wait`](Self::wait), or `None` if there is no outcome after `timeout`. A zero timeout
+    /// only looks.
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<Written, Error>> {
+        if timeout.is_zero() { self.0.result() } else { self.wait_until(clock::now() + timeout) }
+    }
+
+    fn wait_until(&mut self, deadline: Time) -> Option<Result<Written, Error>> {
+        self.0.result().or_else(|| match blocking::may_wait() {
+            Ok(()) => blocking::wait(deadline, |waker| self.0.poll(waker)),
+            Err(failure) => Some(Err(failure.into())),
+        })
+    }
+}
+
+impl Future for Delivery {
+    type Output = Result<Written, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll(context.waker())
+    }
+}

@@ -1,0 +1,103 @@
+//! Drivers move bytes between sockets and the sender. They know nothing of Kafka.
+
+mod poll;
+#[cfg(target_os = "linux")]
+mod uring;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use kuring_core::config::BackendChoice;
+use kuring_core::error::{Error, ErrorKind, Failure};
+use kuring_core::sender::{ConnectionId, Frame};
+use socket2::{Domain, Socket, Type};
+
+/// Responses to Produce are small; a large Metadata response takes several reads.
+const RECEIVE_BUFFER_LEN: usize = 32 << 10;
+
+/// How a producer's sender thread does its I/O. The setting `io.backend` chooses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Linux's io_uring.
+    IoUring,
+    /// Readiness polling, which on Linux is epoll.
+    Poll,
+}
+
+/// Shows the backend as `io.backend` spells it.
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::IoUring => "io_uring",
+            Self::Poll => "poll",
+        })
+    }
+}
+
+/// Ends a [`Driver::poll`] that is waiting, or else the next one, from any thread.
+pub(crate) type Alarm = Arc<dyn Fn() + Send + Sync>;
+
+pub(crate) enum Event<'a> {
+    Connected,
+    Sent(Frame),
+    Received(&'a [u8]),
+    /// The peer closed it, if there is no error. The socket stays until it is closed.
+    Disconnected(Option<io::Error>),
+}
+
+/// What goes wrong with one connection is an [`Event`]. An `Err` means that the driver is broken.
+pub(crate) trait Driver {
+    fn backend(&self) -> Backend;
+    fn alarm(&self) -> Alarm;
+    fn connect(&mut self, id: ConnectionId, address: SocketAddr) -> io::Result<()>;
+    fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;
+    fn close(&mut self, id: ConnectionId) -> io::Result<()>;
+    /// Reports what has happened, waiting up to `timeout` if nothing has.
+    fn poll(
+        &mut self,
+        timeout: Duration,
+        report: &mut dyn FnMut(ConnectionId, Event<'_>),
+    ) -> io::Result<()>;
+}
+
+/// Opens the chosen driver. If it fell back to poll, it also says why io_uring was refused.
+pub(crate) fn open(choice: BackendChoice) -> Result<(Box<dyn Driver>, Option<io::Error>), Error> {
+    let refused = |what: String| Error::from(Failure::new(ErrorKind::System, what));
+    let refusal = match (choice, (choice != BackendChoice::Poll).then(open_uring)) {
+        (_, Some(Ok(driver))) => return Ok((driver, None)),
+        (BackendChoice::IoUring, Some(Err(error))) => {
+            return Err(refused(format!(
+                "io.backend=io_uring is refused here: {error}; use auto or poll"
+            )));
+        }
+        (_, Some(Err(error))) => {
+            tracing::info!("io_uring is refused here, so the poll driver is used: {error}");
+            Some(error)
+        }
+        (_, None) => None,
+    };
+    let driver = poll::PollDriver::new()
+        .map_err(|error| refused(format!("cannot poll sockets: {error}")))?;
+    Ok((Box::new(driver), refusal))
+}
+
+#[cfg(target_os = "linux")]
+fn open_uring() -> io::Result<Box<dyn Driver>> {
+    Ok(Box::new(uring::UringDriver::new()?))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn open_uring() -> io::Result<Box<dyn Driver>> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
+}
+
+/// Buffer sizes are left to the kernel, which tunes them to the path.
+fn new_socket(address: SocketAddr) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_keepalive(true)?;
+    Ok(socket)
+}
