@@ -66,10 +66,11 @@ impl Topic {
     /// partition that the topic lacks, has waited too long, or the producer is closed.
     #[inline]
     pub fn send(&self, record: Record<'_>) -> Result<Delivery, Error> {
-        match self.append(&record, None) {
-            Ok(receipt) => Ok(Delivery::new(receipt)),
-            Err(refused) => self.wait_and_append(&record, refused).map(Delivery::new),
-        }
+        let receipt = match self.append(&record, None) {
+            Ok(receipt) => receipt,
+            Err(refused) => self.wait_and_append(&record, refused).map_err(|error| *error)?,
+        };
+        Ok(Delivery::new(receipt))
     }
 
     /// Accepts a record or hands it back, at once.
@@ -89,12 +90,19 @@ impl Topic {
         }
     }
 
+    #[inline(always)]
     fn append(&self, record: &Record<'_>, turn: Option<u8>) -> Result<Receipt, Refused> {
         self.shared.append(&self.intake, record, &ThisThread, turn)
     }
 
+    /// The error is boxed so that this result has a layout of its own. Otherwise the compiler
+    /// shares it with the fast path, which then cannot keep its result in registers.
     #[cold]
-    fn wait_and_append(&self, record: &Record<'_>, mut refused: Refused) -> Result<Receipt, Error> {
+    fn wait_and_append(
+        &self,
+        record: &Record<'_>,
+        mut refused: Refused,
+    ) -> Result<Receipt, Box<Error>> {
         let unsent = |failure| self.shared.unsent(failure);
         let deadline = clock::now() + self.block_max;
         let mut place: Option<Place<'_>> = None;
@@ -111,7 +119,7 @@ impl Topic {
                     drop(place);
                     let explained =
                         self.hear(self.intake.explain_full(&self.shared, partition), deadline);
-                    return Err(explained.unwrap_or_else(unsent));
+                    return Err(explained.unwrap_or_else(unsent).into());
                 }
                 (Wait::Room { account, .. }, None) => {
                     place = Some(Place::join(&self.intake, account, blocking::waker()));
@@ -129,7 +137,7 @@ impl Topic {
                 Err(again) => refused = again,
             }
         }
-        Err(refused.error(&self.shared))
+        Err(refused.error(&self.shared).into())
     }
 
     fn hear<T>(&self, reply: Reply<T>, deadline: Time) -> Result<T, Failure> {

@@ -3,6 +3,7 @@
 //! A record is a length, an attribute byte, a timestamp delta and an offset delta, which all
 //! depend on its place in the batch, and then a *body* of key, value and headers, which does not.
 
+use super::batch::HEADER_LEN;
 use super::varint;
 use crate::record::Record;
 
@@ -33,6 +34,12 @@ impl<'r> Measured<'r> {
     #[inline(always)]
     pub fn place(&self, index: u32, base_timestamp: i64) -> Place {
         Place::new(index, self.timestamp.wrapping_sub(base_timestamp), self.body_len)
+    }
+
+    /// The length of a batch that holds only this record.
+    #[inline]
+    pub(crate) fn lone_batch_len(&self) -> usize {
+        HEADER_LEN + self.place(0, self.timestamp).size()
     }
 
     /// Fills `out`, which must be [`Place::size`] bytes long.

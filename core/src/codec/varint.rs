@@ -8,8 +8,12 @@ fn zigzag(value: i64) -> u64 {
 /// How many bytes [`put`] writes.
 #[inline(always)]
 pub(crate) fn len(value: i64) -> usize {
-    // The highest set bit divided by seven, without a division.
-    ((zigzag(value) | 1).ilog2() as usize * 9 + 73) / 64
+    // Predictable branches are cheaper than a bit scan, which some processors run in microcode.
+    match zigzag(value) {
+        ..0x80 => 1,
+        0x80..0x4000 => 2,
+        large => large.ilog2() as usize / 7 + 1,
+    }
 }
 
 /// Writes at `at`, and returns the position after it.

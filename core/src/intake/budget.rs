@@ -39,8 +39,8 @@ pub(crate) struct Budget {
     /// An append was refused for want of room. The sender lowers it.
     pub(crate) pressure: AtomicBool,
     pub(super) batch_len_max: usize,
-    /// The largest batch of one record that is sure to pass [`check_size`](Self::check_size).
-    pub(super) surely_fits_len: usize,
+    /// The largest batch of one record.
+    lone_batch_len_max: usize,
     request_len_max: usize,
     lane_pages: usize,
     first_run_len: usize,
@@ -74,7 +74,7 @@ impl Budget {
         let budget = Self {
             pressure: AtomicBool::new(false),
             batch_len_max: config.batch_size.unwrap_or(GROWN_BATCH_LEN).min(request_len_max),
-            surely_fits_len: request_len_max.min(slab.len_of(pages) - NOTE_LEN),
+            lone_batch_len_max: request_len_max.min(slab.len_of(pages) - NOTE_LEN),
             request_len_max,
             lane_pages: slab.pages_for(request_len_max + NOTE_LEN).min(pages / 4),
             first_run_len: config.batch_size.unwrap_or(FIRST_RUN_LEN),
@@ -107,15 +107,16 @@ impl Budget {
     }
 
     /// Refuses a record that no amount of waiting would find room for.
+    #[inline(always)]
     pub(super) fn check_size(&self, record: &Measured<'_>) -> Result<(), Refusal> {
-        let size = HEADER_LEN + record.place(0, record.timestamp).size();
-        let limit = self.surely_fits_len;
-        let by_memory = limit < self.request_len_max;
-        if size > limit {
-            Err(Refusal::TooLarge { size, limit: limit as u32, by_memory })
-        } else {
-            Ok(())
+        /// The most that precedes the body of a batch's first record.
+        const PREFIX_LEN_MAX: usize = HEADER_LEN + 8;
+        let limit = self.lone_batch_len_max;
+        if PREFIX_LEN_MAX + record.body_len <= limit || record.lone_batch_len() <= limit {
+            return Ok(());
         }
+        let by_memory = limit < self.request_len_max;
+        Err(Refusal::TooLarge { size: record.lone_batch_len(), limit: limit as u32, by_memory })
     }
 
     pub(super) fn admits(&self, account: u8) -> bool {
@@ -131,8 +132,7 @@ impl Budget {
     ) -> Option<Draft<'a>> {
         let Wish { len_max, noted, account, .. } = wish;
         let slab = &*self.slab;
-        let first_len = HEADER_LEN + record.place(0, record.timestamp).size();
-        let pages_needed = slab.pages_for(first_len + usize::from(noted) * NOTE_LEN);
+        let pages_needed = slab.pages_for(record.lone_batch_len() + usize::from(noted) * NOTE_LEN);
         let run_len = wish.run_len.max(self.run_len_floor.load(Relaxed));
         let run_len = run_len.min(self.run_len_ceiling.load(Relaxed)).min(len_max);
         // Leaving most of what is free means that openers who race do not refuse each other.

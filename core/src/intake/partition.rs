@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::Intake;
 use super::budget::{LEADERLESS, Wish};
 use super::topic::Attempt;
-use super::{Intake, Receipt};
+use crate::codec::record::Measured;
 use crate::error::Refusal;
 use crate::lockfree::ring::{Head, Ring, Vacancy};
 use crate::lockfree::signal::Work;
@@ -12,6 +13,7 @@ use crate::lockfree::slab::{Appended, Join};
 use crate::lockfree::stack::{Link, Linked};
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::lockfree::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+use crate::lockfree::ticket::Claim;
 
 /// A partition as application threads see it.
 #[derive(Debug)]
@@ -62,24 +64,16 @@ impl Partition {
         }
     }
 
-    /// Appends, and returns the position of the batch that took the record.
-    #[inline(always)]
-    pub(super) fn append(
-        self: &Arc<Self>,
-        attempt: &Attempt<'_>,
-    ) -> Result<(Receipt, u32), Refusal> {
-        match self.join(attempt) {
-            (head, Some(receipt)) => Ok((receipt, head.position())),
-            (head, None) => self.open(Vacancy(head), attempt),
-        }
-    }
-
     /// Appends if there is an open batch with room.
     #[inline(always)]
-    pub(super) fn join(self: &Arc<Self>, attempt: &Attempt<'_>) -> (Head, Option<Receipt>) {
-        let (head, join) = self.ring.join(attempt.record);
-        let (receipt, completed) = match join {
-            Join::Appended(Appended { receipt, completed }) => (Some(receipt), completed),
+    pub(super) fn join(
+        self: &Arc<Self>,
+        intake: &Intake,
+        record: &Measured<'_>,
+    ) -> (Head, Option<Claim>) {
+        let (head, join) = self.ring.join(record);
+        let (claim, completed) = match join {
+            Join::Appended(Appended { claim, completed }) => (Some(claim), completed),
             Join::Filled { run_len, completed } => {
                 self.run_len.store(u32::try_from(2 * run_len).unwrap_or(u32::MAX), Relaxed);
                 (None, completed)
@@ -87,38 +81,34 @@ impl Partition {
             Join::Gone => (None, false),
         };
         if completed {
-            attempt.intake.announce(self, Work::Urgent);
+            intake.announce(self, Work::Urgent);
         }
-        (head, receipt)
+        (head, claim)
     }
 
-    #[cold]
-    fn open(
-        self: &Arc<Self>,
-        mut vacancy: Vacancy,
-        attempt: &Attempt<'_>,
-    ) -> Result<(Receipt, u32), Refusal> {
+    /// Appends, and returns the position of the batch that took the record.
+    pub(super) fn append(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<(Claim, u32), Refusal> {
+        let mut failed_at = None;
         loop {
-            if vacancy.0.is_closed() {
+            let (head, claim) = self.join(attempt.intake, attempt.record);
+            if let Some(claim) = claim {
+                return Ok((claim, head.position()));
+            }
+            if head.is_closed() {
                 return Err(Refusal::Closed);
             }
-            if let Some(receipt) = self.try_open(vacancy, attempt) {
-                return Ok((receipt, vacancy.0.next_position()));
-            }
-            // If another thread has opened a batch, we only lost a race, and the slab is not full.
-            let (head, receipt) = self.join(attempt);
-            if let Some(receipt) = receipt {
-                return Ok((receipt, head.position()));
-            }
-            if head.position() == vacancy.0.position() && !head.is_closed() {
+            // If another thread has opened a batch since, we only lost a race, and may find room.
+            if failed_at.replace(head.position()) == Some(head.position()) {
                 attempt.intake.flag(&attempt.intake.budget.pressure);
                 return Err(Refusal::Full);
             }
-            vacancy = Vacancy(head);
+            if let Some(claim) = self.try_open(Vacancy(head), attempt) {
+                return Ok((claim, head.next_position()));
+            }
         }
     }
 
-    fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Option<Receipt> {
+    fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Option<Claim> {
         let Intake { budget, line, .. } = attempt.intake;
         let account = self.account();
         let has_turn = attempt.turn == Some(account) || line.is_empty_for(account);
@@ -133,11 +123,11 @@ impl Partition {
         // Charged before it is published, because the sender may refund it at any time after.
         let pages = draft.pages();
         budget.charge(account, pages);
-        let Some(Appended { receipt, completed }) = self.ring.open(vacancy, draft) else {
+        let Some(Appended { claim, completed }) = self.ring.open(vacancy, draft) else {
             budget.refund(account, pages);
             return None;
         };
         attempt.intake.announce(self, if completed { Work::Urgent } else { Work::Lingering });
-        Some(receipt)
+        Some(claim)
     }
 }

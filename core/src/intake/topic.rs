@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::{Intake, Partition, Receipt};
-use crate::codec::batch::HEADER_LEN;
 use crate::codec::murmur2;
 use crate::codec::record::Measured;
 use crate::error::{Error, ErrorKind, Failure, Fate, Refusal, quoted};
@@ -11,6 +10,7 @@ use crate::lockfree::published::Published;
 use crate::lockfree::signal::Work;
 use crate::lockfree::sync::atomic::Ordering::{Relaxed, Release};
 use crate::lockfree::sync::atomic::{AtomicBool, AtomicI16, AtomicU64, AtomicUsize};
+use crate::lockfree::ticket::Claim;
 use crate::record::Record;
 use crate::time::Time;
 use crate::wire::ErrorCode;
@@ -25,8 +25,6 @@ const DRAWS_MAX: usize = 16;
 /// Partitions that a keyless record tries before it is refused. Leaders alternate along a topic,
 /// so this many reach every broker of all but the largest clusters.
 const PROBES_MAX: usize = 64;
-/// The most that precedes the body of a batch's first record.
-const FIRST_PREFIX_LEN_MAX: usize = 8;
 
 /// What the send path needs from the thread that it runs on.
 pub trait Caller {
@@ -117,7 +115,7 @@ impl Topic {
     /// call only to wake a sender that is asleep.
     ///
     /// `turn` is [`Place::turn`](super::Place::turn) for a caller that waits in line.
-    #[inline]
+    #[inline(always)]
     pub fn append(
         &self,
         intake: &Intake,
@@ -125,38 +123,70 @@ impl Topic {
         caller: &impl Caller,
         turn: Option<u8>,
     ) -> Result<Receipt, Refused> {
-        let measured =
-            Measured::new(record, record.timestamp.unwrap_or_else(|| caller.unix_millis()));
-        let table = self.check(intake, &measured).map_err(|refusal| Refused {
-            refusal,
-            partition: record.partition,
-            account: 0,
-        })?;
-        let attempt = Attempt { intake, topic: self, record: &measured, caller, turn };
-        let index = match (record.partition, record.key) {
-            (Some(partition), _) => partition as usize,
-            _ if table.len() == 1 => 0,
-            (None, Some(key)) => ((murmur2(key) & i32::MAX as u32) % table.len() as u32) as usize,
-            (None, None) => {
-                let lane = &self.lanes[caller.lane() % LANES];
-                let stuck = lane.load(Relaxed);
-                if let Some(partition) = table.get((stuck >> 32) as usize)
-                    && partition.ring.head().position() == stuck as u32
-                    && let (_, Some(receipt)) = partition.join(&attempt)
-                {
-                    return Ok(receipt);
-                }
-                return self.stick_anew(table, lane, &attempt);
-            }
+        let timestamp = match record.timestamp {
+            Some(timestamp) => timestamp,
+            None => caller.unix_millis(),
         };
-        let Some(partition) = table.get(index) else {
-            return Err(self.beyond_table(intake, index as i32, table.len()));
+        let claim = match self.join_open_batch(intake, record, timestamp, caller) {
+            Some(claim) => claim,
+            None => self.open_or_refuse(intake, record, timestamp, caller, turn)?,
         };
-        partition.append(&attempt).map(|(receipt, _)| receipt).map_err(|refusal| Refused {
-            refusal,
-            partition: Some(index as i32),
-            account: partition.account(),
-        })
+        Ok(claim.into_receipt(timestamp))
+    }
+
+    /// What nearly every send does. The result fits in two registers, which measurably matters:
+    /// a larger one is stored field by field, and the caller stalls when it copies it whole.
+    #[inline(never)]
+    fn join_open_batch(
+        &self,
+        intake: &Intake,
+        record: &Record<'_>,
+        timestamp: i64,
+        caller: &impl Caller,
+    ) -> Option<Claim> {
+        let measured = &Measured::new(record, timestamp);
+        let table = self.check(intake, measured).ok()?;
+        self.likely_partition(table, record, caller)?.join(intake, measured).1
+    }
+
+    /// For a keyless record, only for as long as the batch that its lane sticks to is the newest.
+    #[inline(always)]
+    fn likely_partition<'a>(
+        &self,
+        table: &'a [Arc<Partition>],
+        record: &Record<'_>,
+        caller: &impl Caller,
+    ) -> Option<&'a Arc<Partition>> {
+        if let Some(index) = fixed_partition(record, table.len()) {
+            return table.get(index as usize);
+        }
+        let stuck = self.lanes[caller.lane() % LANES].load(Relaxed);
+        let partition = table.get((stuck >> 32) as usize)?;
+        (partition.ring.head().position() == stuck as u32).then_some(partition)
+    }
+
+    #[cold]
+    fn open_or_refuse(
+        &self,
+        intake: &Intake,
+        record: &Record<'_>,
+        timestamp: i64,
+        caller: &dyn Caller,
+        turn: Option<u8>,
+    ) -> Result<Claim, Refused> {
+        let record = &Measured::new(record, timestamp);
+        let attempt = &Attempt { intake, topic: self, record, caller, turn };
+        let refused = |refusal, partition, account| Refused { refusal, partition, account };
+        let table =
+            self.check(intake, record).map_err(|why| refused(why, record.record.partition, 0))?;
+        let Some(index) = fixed_partition(record.record, table.len()) else {
+            return self.stick_anew(table, attempt);
+        };
+        let Some(partition) = table.get(index as usize) else {
+            return Err(self.beyond_table(intake, index, table.len()));
+        };
+        let appended = partition.append(attempt).map(|(claim, _)| claim);
+        appended.map_err(|why| refused(why, Some(index), partition.account()))
     }
 
     #[inline(always)]
@@ -170,24 +200,24 @@ impl Topic {
         if record.record.token.is_some() && !intake.hears_tokens {
             return Err(Refusal::TokenUnheard);
         }
-        if HEADER_LEN + FIRST_PREFIX_LEN_MAX + record.body_len > intake.budget.surely_fits_len {
-            intake.budget.check_size(record)?;
+        intake.budget.check_size(record)?;
+        match self.table.get() {
+            Some(table) => Ok(table),
+            None => {
+                let code = self.last_answer.load(Relaxed);
+                Err(Refusal::NotReady { last_answer: (code != 0).then_some(ErrorCode(code)) })
+            }
         }
-        self.table.get().map(|table| &**table).ok_or_else(|| {
-            let code = self.last_answer.load(Relaxed);
-            Refusal::NotReady { last_answer: (code != 0).then_some(ErrorCode(code)) }
-        })
     }
 
     /// Draws a partition for a lane whose batch has been sealed. If that one has no room, the
     /// record moves on to the next.
-    #[cold]
     fn stick_anew(
         &self,
         table: &[Arc<Partition>],
-        lane: &AtomicU64,
         attempt: &Attempt<'_>,
-    ) -> Result<Receipt, Refused> {
+    ) -> Result<Claim, Refused> {
+        let lane = &self.lanes[attempt.caller.lane() % LANES];
         let budget = &attempt.intake.budget;
         let is_up = |index: &usize| !budget.is_down(table[*index].account());
         let mut random = fastrand::Rng::with_seed(self.draws.fetch_add(1, Relaxed));
@@ -202,9 +232,9 @@ impl Topic {
         let mut refusal = Refusal::Full;
         for index in nearby.filter(|index| !any_is_up || is_up(index)) {
             match table[index].append(attempt) {
-                Ok((receipt, position)) => {
+                Ok((claim, position)) => {
                     lane.store((index as u64) << 32 | u64::from(position), Relaxed);
-                    return Ok(receipt);
+                    return Ok(claim);
                 }
                 Err(reason) => refusal = reason,
             }
@@ -219,7 +249,6 @@ impl Topic {
         })
     }
 
-    #[cold]
     fn beyond_table(&self, intake: &Intake, partition: i32, count: usize) -> Refused {
         if partition >= 0 && !self.recount_wanted.load(Relaxed) {
             self.recount_wanted.store(true, Relaxed);
@@ -279,6 +308,17 @@ impl Refused {
             (Refusal::NoSuchPartition { .. }, Some(0..)) => Some(Wait::Partitions(self.partition)),
             _ => None,
         }
+    }
+}
+
+/// The record's partition, unless any will do.
+#[inline(always)]
+fn fixed_partition(record: &Record<'_>, partitions: usize) -> Option<i32> {
+    match (record.partition, record.key) {
+        (Some(partition), _) => Some(partition),
+        _ if partitions == 1 => Some(0),
+        (None, Some(key)) => Some(((murmur2(key) & i32::MAX as u32) % partitions as u32) as i32),
+        (None, None) => None,
     }
 }
 

@@ -62,6 +62,18 @@ impl Memory {
         unsafe { std::slice::from_raw_parts_mut(self.pointer(&range), range.end - range.start) }
     }
 
+    /// Asks for the cache line at `offset` to be fetched for writing. It may be past the end.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, offset: usize) {
+        let _line = self.map.as_ptr().wrapping_add(self.start + offset);
+        // SAFETY: a prefetch changes no memory and cannot fault. Processors that lack this one
+        // treat it as no operation.
+        #[cfg(all(target_arch = "x86_64", not(loom)))]
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        }
+    }
+
     #[inline(always)]
     fn pointer(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len);

@@ -62,26 +62,29 @@ impl PageMap {
         self.release(run);
     }
 
+    /// Costs a few instructions for each word, however many holes there are in it.
     fn search(&self, wanted: usize, end: usize) -> Range<usize> {
         let mut longest = 0..0;
-        let mut current = 0..0;
-        for (index, mask) in masks(0..end) {
-            let mut free = !self.words[index].load(Relaxed) & mask;
-            while free != 0 {
-                let first = free.trailing_zeros() as usize;
-                let len = (free >> first).trailing_ones() as usize;
-                free &= !bits(first, len);
-                let start = index * WORD_PAGES + first;
-                if start != current.end {
-                    current.start = start;
-                }
-                current.end = start + len;
-                if current.len() >= wanted {
-                    return current.start..current.start + wanted;
-                }
-                if current.len() > longest.len() {
-                    longest = current.clone();
-                }
+        // The free pages that reach up to the current word.
+        let mut carried = 0;
+        for (index, word) in self.words[..end.div_ceil(WORD_PAGES)].iter().enumerate() {
+            let base = index * WORD_PAGES;
+            let free = !word.load(Relaxed) & bits(0, WORD_PAGES.min(end - base));
+            let joined = base - carried..base + free.trailing_ones() as usize;
+            carried = match (free << (64 - WORD_PAGES)).leading_ones() as usize {
+                WORD_PAGES => joined.len(),
+                top => top,
+            };
+            if joined.len() > longest.len() {
+                longest = joined;
+            }
+            while longest.len() < wanted
+                && let Some(first) = first_run(free, longest.len() + 1)
+            {
+                longest = base + first..base + first + (free >> first).trailing_ones() as usize;
+            }
+            if longest.len() >= wanted {
+                return longest.start..longest.start + wanted;
             }
         }
         longest
@@ -115,6 +118,18 @@ fn masks(mut run: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
         run.start += len;
         (len > 0).then(|| (index, bits(first, len)))
     })
+}
+
+/// Where the lowest `len` set bits in a row begin.
+fn first_run(mut word: u64, len: usize) -> Option<usize> {
+    // Each step leaves the bits that begin a row of `covered`.
+    let mut covered = 1;
+    while covered < len && word != 0 {
+        let step = covered.min(len - covered).min(32);
+        word &= word >> step;
+        covered += step;
+    }
+    (word != 0).then(|| word.trailing_zeros() as usize)
 }
 
 fn bits(first: usize, len: usize) -> u64 {

@@ -102,8 +102,9 @@ impl Ring {
     #[inline(always)]
     pub(crate) fn join(&self, record: &Measured<'_>) -> (Head, Join) {
         let head = self.head();
+        let Some(id) = head.batch() else { return (head, Join::Gone) };
         // SAFETY: the id comes from `head`, where rule 1 published it.
-        (head, head.batch().map_or(Join::Gone, |id| unsafe { self.slab.join(id, record) }))
+        (head, unsafe { self.slab.join(id, record) })
     }
 
     pub(crate) fn has_free_slot(&self, vacancy: Vacancy) -> bool {

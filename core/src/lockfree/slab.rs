@@ -29,7 +29,7 @@ use super::memory::Memory;
 use super::pages::PageMap;
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
-use super::ticket::{Installed, Receipt, TicketPool};
+use super::ticket::{Claim, Installed, TicketPool};
 use crate::codec::batch::HEADER_LEN;
 use crate::codec::record::{Measured, Place};
 use crate::time::Time;
@@ -42,6 +42,8 @@ const SEALED: u64 = 1 << (LENGTH_BITS + COUNT_BITS);
 const COUNT_MAX: u32 = (1 << COUNT_BITS) - 1;
 const COMPLETE: u32 = 1 << 31;
 const PAGE_BITS: u32 = 16;
+const CACHE_LINE: usize = 64;
+const PREFETCH_DISTANCE: usize = 512;
 
 /// The most pages that a slab can have.
 pub(crate) const PAGES_MAX: usize = 1 << PAGE_BITS;
@@ -96,7 +98,7 @@ impl BatchId {
 /// A record is in a batch.
 #[derive(Debug)]
 pub(crate) struct Appended {
-    pub(crate) receipt: Receipt,
+    pub(crate) claim: Claim,
     /// This commit completed the batch, so the sender must be told.
     pub(crate) completed: bool,
 }
@@ -221,6 +223,11 @@ impl Slab {
     ) -> Appended {
         let batch = &self.descriptors[slot.page];
         let base = self.len_of(slot.page);
+        // The commit waits for the record's cache lines, which the sender's core had last. Asking
+        // for those of later records now hides that wait.
+        for ahead in (0..slot.bytes.len().min(PREFETCH_DISTANCE)).step_by(CACHE_LINE) {
+            self.memory.prefetch(base + slot.bytes.end + PREFETCH_DISTANCE - ahead);
+        }
         // SAFETY: the reservation gives us these bytes until we commit.
         record.write(place, unsafe {
             self.memory.bytes_mut(base + slot.bytes.start..base + slot.bytes.end)
@@ -235,9 +242,9 @@ impl Slab {
         if record.timestamp > batch.max_timestamp.load(Relaxed) {
             batch.max_timestamp.fetch_max(record.timestamp, Relaxed);
         }
-        // SAFETY: the record is reserved and not committed, and this is its one receipt.
-        let receipt = unsafe { batch.ticket.receipt(slot.index, record.timestamp) };
-        Appended { receipt, completed: batch.commit(committing as u32) }
+        // SAFETY: the record is reserved and not committed, and this is its one claim.
+        let claim = unsafe { batch.ticket.claim(slot.index) };
+        Appended { claim, completed: batch.commit(committing as u32) }
     }
 }
 

@@ -101,10 +101,10 @@ impl Installed {
     /// The caller has reserved record `index` of this descriptor's batch and not yet committed it,
     /// and calls this once for it.
     #[inline(always)]
-    pub(super) unsafe fn receipt(&self, index: u32, timestamp: i64) -> Receipt {
+    pub(super) unsafe fn claim(&self, index: u32) -> Claim {
         // SAFETY: only pointers from `Arc::into_raw` are installed.
         let ticket = unsafe { NonNull::new_unchecked(self.0.load(Relaxed)) };
-        Receipt { share: Share(ticket), index, timestamp, waker_slot: NO_WAKER }
+        Claim { share: Share(ticket), index }
     }
 
     /// Applies rule 3. There is no promise to keep if nobody holds a receipt.
@@ -152,10 +152,12 @@ impl Share {
         unsafe { self.0.as_ref() }
     }
 
+    /// # Safety
+    /// The caller has just brought `holders` from one to zero.
     #[cold]
-    fn send_home(&mut self) {
+    unsafe fn send_home(ticket: NonNull<Ticket>) {
         // SAFETY: we were the last holder, so the count that the descriptor gave up is ours.
-        let ticket = unsafe { Arc::from_raw(self.0.as_ptr()) };
+        let ticket = unsafe { Arc::from_raw(ticket.as_ptr()) };
         ticket.home.clone().push(ticket);
     }
 }
@@ -164,7 +166,8 @@ impl Drop for Share {
     #[inline(always)]
     fn drop(&mut self) {
         if self.ticket().holders.fetch_sub(1, AcqRel) == 1 {
-            self.send_home();
+            // SAFETY: just so.
+            unsafe { Self::send_home(self.0) };
         }
     }
 }
@@ -201,6 +204,20 @@ impl Drop for Promise {
 }
 
 const NO_WAKER: u32 = u32::MAX;
+
+/// A [`Receipt`] without the parts that the sending thread already has.
+#[derive(Debug)]
+pub(crate) struct Claim {
+    share: Share,
+    index: u32,
+}
+
+impl Claim {
+    #[inline(always)]
+    pub(crate) fn into_receipt(self, timestamp: i64) -> Receipt {
+        Receipt { share: self.share, timestamp, index: self.index, waker_slot: NO_WAKER }
+    }
+}
 
 /// One accepted record's claim on its outcome.
 #[derive(Debug)]
