@@ -1,0 +1,111 @@
+//! Loom runs each of these under every interleaving and every stale read that the memory model
+//! allows, up to a bound on preemptions. CONTRIBUTING.md has the command.
+
+mod pages;
+mod partition_table;
+mod ring;
+mod tickets;
+mod wake_up;
+
+use std::sync::Arc;
+
+use crate::codec::batch::HEADER_LEN;
+use crate::codec::record::{self, Measured};
+use crate::lockfree::ring::{Ring, Taken, Vacancy};
+use crate::lockfree::slab::{Appended, Join, Plan, Slab};
+use crate::lockfree::ticket::TicketPool;
+use crate::record::Record;
+use crate::time::Time;
+
+const PAGE_LEN: usize = 128;
+/// A record with a null key and a value of one byte.
+const RECORD_LEN: usize = 8;
+
+/// `LOOM_MAX_PREEMPTIONS` overrides the bound.
+fn model(check: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.max_branches = 10_000;
+    builder.check(check);
+}
+
+/// A ring, and how its batches are to be opened.
+#[derive(Clone)]
+struct Rig {
+    slab: Arc<Slab>,
+    ring: Arc<Ring>,
+    batch_records: usize,
+}
+
+impl Rig {
+    fn new(pages: usize, slots: usize, batch_records: usize) -> (Self, TicketPool) {
+        let mut tickets = TicketPool::new();
+        let slab = Arc::new(Slab::new(pages, PAGE_LEN, &mut tickets).unwrap());
+        let ring = Arc::new(Ring::new(slab.clone(), slots));
+        (Self { slab, ring, batch_records }, tickets)
+    }
+
+    /// Another partition in the same slab.
+    fn sibling(&self) -> Self {
+        Self { ring: Arc::new(Ring::new(self.slab.clone(), 2)), ..self.clone() }
+    }
+
+    /// The loop of `intake::Partition::append`, without the budget. `completed` also covers a
+    /// batch that this call sealed.
+    fn append(&self, value: u8) -> Option<Appended> {
+        let bytes = [value];
+        let record = Record::new(&bytes);
+        let record = Measured::new(&record, value.into());
+        let (mut failed_at, mut sealed_last) = (None, false);
+        let appended = loop {
+            let (head, join) = self.ring.join(&record);
+            match join {
+                Join::Appended(appended) => break appended,
+                Join::Filled { completed, .. } => sealed_last |= completed,
+                Join::Gone => {}
+            }
+            if head.is_closed() || failed_at.replace(head.position()) == Some(head.position()) {
+                return None;
+            }
+            let plan = Plan {
+                pages_needed: 1,
+                pages_wanted: 1,
+                pages_end: self.slab.pages.total(),
+                len_max: HEADER_LEN + self.batch_records * RECORD_LEN,
+                noted: false,
+                account: 0,
+                opened_at: Time::ZERO,
+            };
+            let draft = self.slab.draft(&record, plan);
+            if let Some(appended) = draft.and_then(|draft| self.ring.open(Vacancy(head), draft)) {
+                break appended;
+            }
+        };
+        Some(Appended { completed: appended.completed || sealed_last, ..appended })
+    }
+
+    /// The values in every batch that is complete.
+    fn take_values(&self, tickets: &mut TicketPool) -> Vec<u8> {
+        std::iter::from_fn(|| self.ring.take(tickets)).flat_map(|taken| values(&taken)).collect()
+    }
+
+    fn seal_and_take_values(&self, tickets: &mut TicketPool) -> Vec<u8> {
+        self.ring.seal();
+        self.take_values(tickets)
+    }
+}
+
+/// Reads a batch's bytes, and checks them against its bookkeeping.
+fn values(taken: &Taken) -> Vec<u8> {
+    let contents = taken.sealed.contents();
+    let read = |stored: record::Stored<'_>| {
+        let &[1, 2, value, 0] = stored.body else { panic!("a torn record: {stored:?}") };
+        assert_eq!(contents.base_timestamp + stored.timestamp_delta, value.into());
+        value
+    };
+    let values: Vec<u8> = record::stored(&taken.sealed.bytes()[HEADER_LEN..]).map(read).collect();
+    assert_eq!(values.len(), contents.count as usize);
+    assert_eq!(contents.base_timestamp, values[0].into());
+    assert_eq!(Some(contents.max_timestamp), values.iter().max().map(|value| (*value).into()));
+    values
+}

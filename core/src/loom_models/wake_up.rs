@@ -1,0 +1,117 @@
+//! The ready stack and the signal together, as `Intake::announce` and the sender's turn use them.
+
+use std::sync::Arc;
+
+use loom::sync::atomic::AtomicUsize;
+use loom::sync::atomic::Ordering::Relaxed;
+use loom::sync::{Condvar, Mutex};
+use loom::thread::spawn;
+
+use super::model;
+use crate::lockfree::signal::{Signal, Sleep, Work};
+use crate::lockfree::stack::{Link, Linked, Stack};
+
+struct Partition {
+    link: Link<Self>,
+    batches: AtomicUsize,
+}
+
+impl Linked for Partition {
+    fn link(&self) -> &Link<Self> {
+        &self.link
+    }
+}
+
+fn partition() -> Arc<Partition> {
+    Arc::new(Partition { link: Link::new(), batches: AtomicUsize::new(0) })
+}
+
+struct Shared {
+    ready: Stack<Partition>,
+    signal: Signal,
+    /// Stands for the eventfd: how often it has been rung.
+    alarm: (Mutex<usize>, Condvar),
+}
+
+impl Shared {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { ready: Stack::new(), signal: Signal::default(), alarm: Default::default() })
+    }
+
+    fn spawn_announcer(
+        self: &Arc<Self>,
+        partition: &Arc<Partition>,
+        work: Work,
+    ) -> loom::thread::JoinHandle<()> {
+        let (shared, partition) = (self.clone(), partition.clone());
+        spawn(move || {
+            partition.batches.fetch_add(1, Relaxed);
+            shared.ready.push(partition);
+            if shared.signal.raise(work) {
+                *shared.alarm.0.lock().unwrap() += 1;
+                shared.alarm.1.notify_one();
+            }
+        })
+    }
+
+    /// Takes turns until `is_done`, sleeping with no timeout. Loom reports a lost wake-up as a
+    /// deadlock. Returns how often it slept.
+    fn serve(&self, sleep: Sleep, mut is_done: impl FnMut(&Arc<Partition>) -> bool) -> usize {
+        let mut sleeps = 0;
+        loop {
+            if self.signal.take() && self.ready.take_all().fold(false, |done, p| is_done(&p) | done)
+            {
+                return sleeps;
+            }
+            if self.signal.try_sleep(sleep) {
+                sleeps += 1;
+                let mut rung = self.alarm.0.lock().unwrap();
+                while *rung < sleeps {
+                    rung = self.alarm.1.wait(rung).unwrap();
+                }
+            }
+        }
+    }
+
+    fn times_rung(&self) -> usize {
+        *self.alarm.0.lock().unwrap()
+    }
+}
+
+#[test]
+fn a_sleeper_is_woken_once_and_nobody_else_is() {
+    model(|| {
+        let shared = Shared::new();
+        let threads =
+            [Work::Lingering, Work::Urgent].map(|work| shared.spawn_announcer(&partition(), work));
+        let mut batches = 0;
+        let sleeps = shared.serve(Sleep::Deep, |partition| {
+            batches += partition.batches.load(Relaxed);
+            batches == 2
+        });
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        assert_eq!(shared.times_rung(), sleeps);
+    });
+}
+
+#[test]
+fn an_announcement_that_finds_the_partition_listed_is_not_lost() {
+    model(|| {
+        let (shared, partition) = (Shared::new(), partition());
+        let threads = [(); 2].map(|()| shared.spawn_announcer(&partition, Work::Urgent));
+        shared.serve(Sleep::Deep, |partition| partition.batches.load(Relaxed) == 2);
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn a_light_sleep_ends_for_urgent_work_and_not_for_an_opened_batch() {
+    model(|| {
+        let (shared, urgent) = (Shared::new(), partition());
+        let opener = shared.spawn_announcer(&partition(), Work::Lingering);
+        let filler = shared.spawn_announcer(&urgent, Work::Urgent);
+        let sleeps = shared.serve(Sleep::Light, |partition| Arc::ptr_eq(partition, &urgent));
+        [opener, filler].into_iter().for_each(|thread| thread.join().unwrap());
+        assert!(sleeps <= 1 && shared.times_rung() == sleeps);
+    });
+}
