@@ -40,6 +40,52 @@ pub struct Config {
     pub backend: BackendChoice,
     pub sender_cpu: Option<usize>,
     pub sender_spins: bool,
+    pub gapless: bool,
+    pub compression: Compression,
+    pub compression_threads: usize,
+    pub partitioning: Partitioning,
+    pub ignore_keys: bool,
+    pub adaptive: bool,
+    pub availability_timeout: Option<Duration>,
+    pub auto_create_topics: bool,
+    pub topic_idle_max: Duration,
+    /// `None` for `metadata.recovery.strategy=none`.
+    pub rebootstrap_after: Option<Duration>,
+    pub connection_idle_max: Option<Duration>,
+    pub canonical_bootstrap: bool,
+    pub send_buffer: Option<usize>,
+    pub receive_buffer: Option<usize>,
+    /// The settings are in librdkafka's names and choose no partitioner, so their author may
+    /// expect keys to land where librdkafka puts them.
+    pub warn_of_key_placement: bool,
+}
+
+/// The codec, with its level.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants are the values of compression.type")]
+pub enum Compression {
+    #[default]
+    None,
+    Gzip(u32),
+    Snappy,
+    Lz4(u32),
+    Zstd(i32),
+}
+
+/// How a record that names no partition gets one. All but the first two are librdkafka's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants are the values of partitioner")]
+pub enum Partitioning {
+    /// Java's, which librdkafka calls `murmur2_random`.
+    #[default]
+    Java,
+    RoundRobin,
+    Random,
+    Consistent,
+    ConsistentRandom,
+    Murmur2,
+    Fnv1a,
+    Fnv1aRandom,
 }
 
 /// The value of `io.backend`.
@@ -61,7 +107,14 @@ impl Config {
         for (key, value) in settings {
             given[table::position(key.as_ref().trim())?] = Some(value.as_ref().trim());
         }
-        let mut config = Self::default();
+        let mut config = Self {
+            adaptive: true,
+            auto_create_topics: true,
+            topic_idle_max: Duration::from_secs(300),
+            rebootstrap_after: Some(Duration::from_secs(300)),
+            connection_idle_max: Some(Duration::from_secs(540)),
+            ..Self::default()
+        };
         for (setting, given) in SETTINGS.iter().zip(given) {
             let Some(value) = given.or(setting.default.value()) else { continue };
             (setting.apply)(&mut config, value).map_err(|problem| {
