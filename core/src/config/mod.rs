@@ -1,23 +1,26 @@
 //! Settings: parsed from strings, checked against each other, and then fixed.
 
 mod address;
+mod given;
+mod page;
 mod parse;
+mod reconcile;
 mod table;
 
 use std::time::Duration;
 
 pub use address::Address;
-pub use table::reference_page;
+pub use page::reference_page;
 
-use crate::error::{Error, ErrorKind, Failure, quoted};
+use crate::error::{Error, ErrorKind, Failure};
 use crate::time::Backoff;
-use table::SETTINGS;
+use given::Given;
 
 /// How many of a producer's batches a broker remembers for each partition.
 pub(crate) const BROKER_MEMORY_BATCHES: usize = 5;
 
-/// A producer's settings. The table in `table.rs` describes each.
-#[derive(Clone, Debug, Default)]
+/// A producer's settings. The tables in `table/` describe each.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the table documents each setting once")]
 pub struct Config {
     pub bootstrap: Vec<Address>,
@@ -101,66 +104,30 @@ pub enum BackendChoice {
 }
 
 impl Config {
-    /// Applies `settings` over the defaults. Of two values for one key the later wins.
+    /// Applies `settings` over the defaults, and logs a warning for each that is not followed.
+    /// Of two values for one key the later wins.
     pub fn parse<K: AsRef<str>, V: AsRef<str>>(settings: &[(K, V)]) -> Result<Self, Error> {
-        let mut given = [None; SETTINGS.len()];
-        for (key, value) in settings {
-            given[table::position(key.as_ref().trim())?] = Some(value.as_ref().trim());
+        let (config, warnings) = Self::parse_with_warnings(settings)?;
+        for warning in warnings {
+            tracing::warn!("{warning}");
         }
-        let mut config = Self {
-            adaptive: true,
-            auto_create_topics: true,
-            topic_idle_max: Duration::from_secs(300),
-            rebootstrap_after: Some(Duration::from_secs(300)),
-            connection_idle_max: Some(Duration::from_secs(540)),
-            ..Self::default()
-        };
-        for (setting, given) in SETTINGS.iter().zip(given) {
-            let Some(value) = given.or(setting.default.value()) else { continue };
-            (setting.apply)(&mut config, value).map_err(|problem| {
-                invalid(format!("{}={}: {problem}", setting.key, quoted(value)))
-            })?;
-        }
-        config.reconcile(|key| table::position(key).is_ok_and(|at| given[at].is_some()))?;
         Ok(config)
     }
 
-    /// The Java client's rules for settings that depend on each other.
-    fn reconcile(&mut self, is_given: impl Fn(&str) -> bool) -> Result<(), Error> {
-        if self.bootstrap.is_empty() {
-            return Err(invalid("bootstrap.servers is required: give at least one host:port"));
-        }
-        if self.idempotent && self.in_flight_max > BROKER_MEMORY_BATCHES {
-            return Err(invalid(format!(
-                "max.in.flight.requests.per.connection={} is above the {BROKER_MEMORY_BATCHES} \
-                 that idempotence allows; lower it or set enable.idempotence=false",
-                self.in_flight_max
-            )));
-        }
-        if self.idempotent && (self.acks != -1 || self.retries == 0) {
-            if is_given("enable.idempotence") {
-                return Err(invalid(
-                    "enable.idempotence=true needs acks=all and retries above 0; change those or \
-                     set enable.idempotence=false",
-                ));
-            }
-            self.idempotent = false;
-        }
-        let one_attempt = self.linger + self.request_timeout;
-        if self.delivery_timeout < one_attempt {
-            if is_given("delivery.timeout.ms") {
-                return Err(invalid(format!(
-                    "delivery.timeout.ms ({:?}) must be at least linger.ms + request.timeout.ms \
-                     ({one_attempt:?}); raise it or lower those",
-                    self.delivery_timeout
-                )));
-            }
-            self.delivery_timeout = one_attempt;
-        }
-        if is_given("reconnect.backoff.ms") && !is_given("reconnect.backoff.max.ms") {
-            self.reconnect_backoff.max = self.reconnect_backoff.base;
-        }
-        Ok(())
+    /// Like [`parse`](Self::parse), but returns the warnings.
+    pub fn parse_with_warnings<K: AsRef<str>, V: AsRef<str>>(
+        settings: &[(K, V)],
+    ) -> Result<(Self, Vec<String>), Error> {
+        let given = Given::new(settings.iter().map(|(key, value)| (key.as_ref(), value.as_ref())))?;
+        let mut config = given.over_defaults()?;
+        let mut warnings = given.warnings();
+        config.reconcile(&given, &mut warnings)?;
+        Ok((config, warnings))
+    }
+
+    /// Checks one setting by itself, for a caller that can say where it was written.
+    pub fn check(key: &str, value: &str) -> Result<(), Error> {
+        Given::new([(key, value)])?.over_defaults().map(drop)
     }
 }
 

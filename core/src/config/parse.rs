@@ -5,6 +5,9 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+/// The largest value of a setting whose type in Java is `int`.
+pub(super) const INT_MAX: usize = i32::MAX as usize;
+
 pub(super) fn number<T>(text: &str, range: RangeInclusive<T>) -> Result<T, String>
 where
     T: FromStr + PartialOrd + Display,
@@ -17,10 +20,15 @@ pub(super) fn millis(text: &str, least: u64) -> Result<Duration, String> {
     number(text, least..=i64::MAX as u64).map(Duration::from_millis)
 }
 
+pub(super) fn int_millis(text: &str, least: u64) -> Result<Duration, String> {
+    number(text, least..=INT_MAX as u64).map(Duration::from_millis)
+}
+
+/// Like the Java client, it takes more than [`INT_MAX`] as that.
 pub(super) fn fractional_millis(text: &str) -> Result<Duration, String> {
-    let millis = text.parse::<f64>().ok().filter(|millis| (0.0..=i32::MAX.into()).contains(millis));
-    let expected = || format!("expected milliseconds from 0 to {}, such as 5 or 0.25", i32::MAX);
-    millis.map(|millis| Duration::from_nanos((millis * 1e6).round() as u64)).ok_or_else(expected)
+    let millis = text.parse::<f64>().ok().filter(|millis| (0.0..f64::INFINITY).contains(millis));
+    let millis = millis.ok_or("expected milliseconds from 0 up, such as 5 or 0.25")?;
+    Ok(Duration::from_nanos((millis.min(INT_MAX as f64) * 1e6).round() as u64))
 }
 
 pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
@@ -33,10 +41,4 @@ pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, St
 
 pub(super) fn boolean(text: &str) -> Result<bool, String> {
     choice(text, &[("true", true), ("false", false)])
-}
-
-/// For a feature that this version lacks, where ignoring the setting would change what is sent.
-pub(super) fn only(text: &str, supported: &str) -> Result<(), String> {
-    choice(text, &[(supported, ())])
-        .map_err(|_| format!("this version of kuring supports only {supported}"))
 }

@@ -1,0 +1,83 @@
+//! The reference page, written from the tables.
+
+use super::table::{self, ALIASES, Patterns, Preset, REFUSED, SUBJECTS, Setting, TOPIC_LEVEL};
+
+const INTRODUCTION: &str = "\
+# Settings
+
+<!-- Generated from core/src/config/table/; see CONTRIBUTING.md. -->
+
+Give these to `Builder::set`, in a file to `Builder::properties_file`, or to the command as
+`--command-property KEY=VALUE`. Names and defaults are those of the Java client 4.x, except where
+an entry says otherwise. Of two values for one key the later wins. An unknown key is an error.
+
+A file is in Java's properties format, in UTF-8, and at most 1 MiB. As in Java, a comment takes a
+whole line, and quotes are part of a value.
+";
+
+const OF_ALIASES: &str = "\
+These keep the meaning that they have in librdkafka. Giving both names of a setting with different
+values is an error. A key that both clients have takes Java's meaning.
+
+librdkafka's defaults do not apply. Above all, **keys land where Java puts them** unless
+`partitioner=consistent_random` is given. Settings that use librdkafka's names and choose no
+partitioner get a warning at the first keyed record.
+
+";
+
+const OF_IGNORED: &str = "These are accepted, so that an existing file works, and each is logged \
+                          once through `tracing`.\n\n";
+
+const OF_REFUSED: &str = "Ignoring these would change where or what is written, or weaken \
+                          security. Their values are never shown.\n\n";
+
+/// The text of `docs/settings.md`.
+pub fn reference_page() -> String {
+    let mut page = String::from(INTRODUCTION);
+    for (subject, settings) in SUBJECTS {
+        page += &section(subject, "", ["Key", "Default", "Meaning"], settings.iter().map(row));
+    }
+
+    let aliases = ALIASES.iter().map(|alias| [code(alias.key), code(alias.of), alias.help.into()]);
+    page += &section("librdkafka's names", OF_ALIASES, ["Key", "Sets", "Meaning"], aliases);
+    page += &format!("\nThese may also have `topic.` in front: {}.\n", list(TOPIC_LEVEL));
+
+    let ignored = table::ignored().map(|ignored| [list(ignored.keys), ignored.why.into()]);
+    page += &section("Ignored with a warning", OF_IGNORED, ["Keys", "Why"], ignored);
+
+    let refused = REFUSED.iter().map(|refused| {
+        let unless = match refused.unless {
+            Some("") => "empty".into(),
+            unless => unless.map(code).unwrap_or_default(),
+        };
+        [list(refused.keys), unless, refused.why.into()]
+    });
+    page + &section("Refused", OF_REFUSED, ["Keys", "Unless", "Why, and what to do"], refused)
+}
+
+fn section<const COLUMNS: usize>(
+    title: &str,
+    text: &str,
+    headings: [&str; COLUMNS],
+    rows: impl Iterator<Item = [String; COLUMNS]>,
+) -> String {
+    let rows: String = rows.map(|cells| format!("| {} |\n", cells.join(" | "))).collect();
+    let (headings, rule) = (headings.join(" | "), "---|".repeat(COLUMNS));
+    format!("\n## {title}\n\n{text}| {headings} |\n|{rule}\n{rows}")
+}
+
+fn row(setting: &Setting) -> [String; 3] {
+    let default = match setting.default {
+        Preset::Value(value) => code(value),
+        Preset::Described(text) => text.into(),
+    };
+    [code(setting.key), default, setting.help.into()]
+}
+
+fn list(keys: Patterns) -> String {
+    keys.iter().copied().map(code).collect::<Vec<_>>().join(", ")
+}
+
+fn code(text: &str) -> String {
+    format!("`{text}`")
+}

@@ -1,0 +1,131 @@
+//! The rules for settings that depend on each other: Java's, and librdkafka's for its own names.
+
+use std::time::Duration;
+
+use super::given::Given;
+use super::parse::INT_MAX;
+use super::{BROKER_MEMORY_BATCHES, Config, Partitioning, invalid};
+use crate::error::Error;
+
+/// The largest slab that `queue.buffering.max.kbytes` gives. People set that key to gigabytes,
+/// because librdkafka allocates only what it uses.
+const QUEUE_BYTES_MAX: usize = 256 << 20;
+
+impl Config {
+    pub(super) fn reconcile(
+        &mut self,
+        given: &Given<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        if self.bootstrap.is_empty() {
+            return Err(invalid("bootstrap.servers is required: give at least one host:port"));
+        }
+        self.reconcile_idempotence(given, warnings)?;
+        self.reconcile_partitioning(given)?;
+        if given.has_key("message.timeout.ms") {
+            self.fit_into_message_timeout(given)?;
+        } else {
+            self.cover_one_attempt(given)?;
+        }
+        if given.has("reconnect.backoff.ms") && !given.has("reconnect.backoff.max.ms") {
+            self.reconnect_backoff.max = self.reconnect_backoff.base;
+        }
+        if self.buffer_memory > QUEUE_BYTES_MAX && !given.has_key("buffer.memory") {
+            self.buffer_memory = QUEUE_BYTES_MAX;
+            warnings.push(format!(
+                "queue.buffering.max.kbytes is cut to {} MiB, since kuring takes all of that \
+                 memory at the start; for more, give buffer.memory in its place",
+                QUEUE_BYTES_MAX >> 20
+            ));
+        }
+        Ok(())
+    }
+
+    fn reconcile_idempotence(
+        &mut self,
+        given: &Given<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        let is_asked_for = given.has("enable.idempotence");
+        if self.idempotent && self.in_flight_max > BROKER_MEMORY_BATCHES {
+            let by_alias = given.has_key("max.in.flight");
+            let too_many = format!(
+                "max.in.flight{}={} is above the {BROKER_MEMORY_BATCHES} that idempotence allows",
+                if by_alias { "" } else { ".requests.per.connection" },
+                self.in_flight_max
+            );
+            if is_asked_for || !by_alias {
+                return Err(invalid(format!(
+                    "{too_many}; lower it or set enable.idempotence=false"
+                )));
+            }
+            self.idempotent = false;
+            warnings.push(format!("{too_many}, so a retry may duplicate or reorder records"));
+        }
+        if self.idempotent && (self.acks != -1 || self.retries == 0) {
+            if is_asked_for {
+                return Err(invalid(
+                    "enable.idempotence=true needs acks=all and retries above 0; change those or \
+                     set enable.idempotence=false",
+                ));
+            }
+            self.idempotent = false;
+        }
+        if self.gapless && !self.idempotent {
+            return Err(invalid(
+                "enable.gapless.guarantee=true needs idempotence: enable.idempotence=true, \
+                 acks=all, retries above 0 and at most 5 requests in flight",
+            ));
+        }
+        Ok(())
+    }
+
+    fn reconcile_partitioning(&mut self, given: &Given<'_>) -> Result<(), Error> {
+        use Partitioning::{Java, Random, RoundRobin};
+        if self.ignore_keys && !matches!(self.partitioning, Java | Random | RoundRobin) {
+            return Err(invalid(
+                "partitioner.ignore.keys=true contradicts a partitioner that places records by \
+                 their keys; remove one of the two settings",
+            ));
+        }
+        self.warn_of_key_placement =
+            given.is_for_librdkafka() && !given.has("partitioner.class") && !self.ignore_keys;
+        Ok(())
+    }
+
+    fn cover_one_attempt(&mut self, given: &Given<'_>) -> Result<(), Error> {
+        // Java caps the sum, so that files may set both timeouts to the largest int.
+        let one_attempt =
+            (self.linger + self.request_timeout).min(Duration::from_millis(INT_MAX as u64));
+        if self.delivery_timeout < one_attempt && given.has("delivery.timeout.ms") {
+            return Err(invalid(format!(
+                "delivery.timeout.ms ({:?}) must be at least linger.ms + request.timeout.ms \
+                 ({one_attempt:?}); raise it or lower those",
+                self.delivery_timeout
+            )));
+        }
+        self.delivery_timeout = self.delivery_timeout.max(one_attempt);
+        Ok(())
+    }
+
+    /// librdkafka asks only that the timeout outlast the linger. A longer request timeout, if it
+    /// is given, stays: a batch expires on time even while its request awaits an answer.
+    fn fit_into_message_timeout(&mut self, given: &Given<'_>) -> Result<(), Error> {
+        let (timeout, half) = (self.delivery_timeout, self.delivery_timeout / 2);
+        if !given.has("linger.ms") {
+            self.linger = self.linger.min(half);
+        }
+        if timeout <= self.linger {
+            return Err(invalid(format!(
+                "message.timeout.ms ({timeout:?}) must be above linger.ms, also called \
+                 queue.buffering.max.ms ({:?}); raise it or lower that",
+                self.linger
+            )));
+        }
+        if !given.has("request.timeout.ms") {
+            // A long linger must not leave requests, which include metadata's, no time at all.
+            self.request_timeout = self.request_timeout.min((timeout - self.linger).max(half));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! librdkafka's names for settings, each with the meaning that it has there.
+
+use std::time::Duration;
+
+use super::batching::BUFFER_MEMORY_MIN;
+use super::compression::{GZIP_DEFAULT, LZ4_FAST, ZSTD_DEFAULT, set_level};
+use super::{Alias, partitioning};
+use crate::config::parse::{INT_MAX, int_millis, number};
+use crate::config::{Compression, Config};
+
+pub(in crate::config) const ALIASES: &[Alias] = &[
+    Alias { key: "metadata.broker.list", of: "bootstrap.servers", apply: None, help: "The same." },
+    Alias { key: "request.required.acks", of: "acks", apply: None, help: "The same." },
+    Alias { key: "message.send.max.retries", of: "retries", apply: None, help: "The same." },
+    Alias {
+        key: "max.in.flight",
+        of: "max.in.flight.requests.per.connection",
+        apply: None,
+        help: "A value above 5 turns idempotence off, with a warning, unless `enable.idempotence` \
+               is given.",
+    },
+    Alias {
+        key: "message.timeout.ms",
+        of: "delivery.timeout.ms",
+        apply: Some(message_timeout),
+        help: "0 is `unlimited`. A short one lowers `request.timeout.ms` and `linger.ms` where \
+               they are not given. It must be above a given `linger.ms`.",
+    },
+    Alias { key: "queue.buffering.max.ms", of: "linger.ms", apply: None, help: "The same." },
+    Alias {
+        key: "queue.buffering.max.kbytes",
+        of: "buffer.memory",
+        apply: Some(queue_kibibytes),
+        help: "In KiB, at least 16. librdkafka allocates as it goes and kuring at the start, so \
+               more than 256 MiB is cut to that, with a warning. `buffer.memory` is never cut.",
+    },
+    Alias { key: "message.max.bytes", of: "max.request.size", apply: None, help: "The same." },
+    Alias { key: "compression.codec", of: "compression.type", apply: None, help: "The same." },
+    Alias {
+        key: "compression.level",
+        of: "compression.gzip.level",
+        apply: Some(gzip_level),
+        help: "From 0 to 12, or -1 for 6. Above 9 is 9.",
+    },
+    Alias {
+        key: "compression.level",
+        of: "compression.lz4.level",
+        apply: Some(lz4_level),
+        help: "From -1 to 2 is the fast compressor, and from 3 to 12 the HC one. 9 becomes 10, \
+               since Java's 9 is the fast one.",
+    },
+    Alias {
+        key: "compression.level",
+        of: "compression.zstd.level",
+        apply: Some(zstd_level),
+        help: "From 1 to 12, or -1 or 0 for 3.",
+    },
+    Alias {
+        key: "partitioner",
+        of: "partitioner.class",
+        apply: Some(partitioning::by_name),
+        help: "`murmur2_random` (Java's placement, and the default), `murmur2`, \
+               `consistent_random` (librdkafka's default), `consistent`, `fnv1a_random`, `fnv1a`, \
+               `random`, or kuring's `round_robin`.",
+    },
+    Alias {
+        key: "socket.send.buffer.bytes",
+        of: "send.buffer.bytes",
+        apply: None,
+        help: "The same.",
+    },
+    Alias {
+        key: "socket.receive.buffer.bytes",
+        of: "receive.buffer.bytes",
+        apply: None,
+        help: "The same.",
+    },
+    Alias {
+        key: "topic.metadata.refresh.interval.ms",
+        of: "metadata.max.age.ms",
+        apply: Some(refresh_interval),
+        help: "-1 or 0 refreshes only when something fails.",
+    },
+];
+
+/// The keys that librdkafka also takes with `topic.` in front.
+pub(in crate::config) const TOPIC_LEVEL: &[&str] = &[
+    "acks",
+    "auto.offset.reset",
+    "compression.codec",
+    "compression.level",
+    "compression.type",
+    "delivery.timeout.ms",
+    "message.timeout.ms",
+    "partitioner",
+    "produce.offset.report",
+    "queuing.strategy",
+    "request.required.acks",
+    "request.timeout.ms",
+];
+
+fn message_timeout(config: &mut Config, text: &str) -> Result<(), String> {
+    let timeout = int_millis(text, 0)?;
+    config.delivery_timeout = if timeout.is_zero() { Duration::MAX } else { timeout };
+    Ok(())
+}
+
+fn queue_kibibytes(config: &mut Config, text: &str) -> Result<(), String> {
+    let kibibytes = number(text, BUFFER_MEMORY_MIN / 1024..=INT_MAX)?;
+    config.buffer_memory = kibibytes.saturating_mul(1024);
+    Ok(())
+}
+
+fn refresh_interval(config: &mut Config, text: &str) -> Result<(), String> {
+    let millis = match number(text, -1..=i64::MAX)? {
+        ..=0 => i64::MAX,
+        millis => millis,
+    };
+    config.metadata_age_max = Duration::from_millis(millis.unsigned_abs());
+    Ok(())
+}
+
+/// `None` is the codec's default.
+fn level(text: &str) -> Result<Option<u32>, String> {
+    number(text, -1..=12).map(|level: i32| level.try_into().ok())
+}
+
+fn gzip_level(config: &mut Config, text: &str) -> Result<(), String> {
+    set_level(config, Compression::Gzip(level(text)?.unwrap_or(GZIP_DEFAULT).min(9)));
+    Ok(())
+}
+
+fn lz4_level(config: &mut Config, text: &str) -> Result<(), String> {
+    let level = match level(text)? {
+        None | Some(..=2) => LZ4_FAST,
+        Some(LZ4_FAST) => LZ4_FAST + 1,
+        Some(level) => level,
+    };
+    set_level(config, Compression::Lz4(level));
+    Ok(())
+}
+
+fn zstd_level(config: &mut Config, text: &str) -> Result<(), String> {
+    let level = level(text)?.filter(|level| *level != 0).map_or(ZSTD_DEFAULT, u32::cast_signed);
+    set_level(config, Compression::Zstd(level));
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Batches, and the memory that holds them.
+
+use super::Preset::{Described, Value};
+use super::Setting;
+use crate::config::parse::{INT_MAX, fractional_millis, millis, number};
+
+pub(super) const BUFFER_MEMORY_MIN: usize = 16 << 10;
+
+pub(super) const SETTINGS: &[Setting] = &[
+    Setting {
+        key: "linger.ms",
+        default: Value("5"),
+        apply: |c, v| fractional_millis(v).map(|v| c.linger = v),
+        help: "How long a batch that is not full waits for more records. Fractions are allowed. \
+               When one batch's time is up, the others for the same broker go with it.",
+    },
+    Setting {
+        key: "batch.size",
+        default: Described("grows with the load"),
+        apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.batch_size = Some(v)),
+        help: "The most bytes in a batch, up to 8 MiB; a larger record gets a batch of its own. \
+               If it is not given, a partition's batches grow from 16 KiB to 1 MiB while they \
+               fill. A batch that a topic finds too large is split, and later ones stay smaller.",
+    },
+    Setting {
+        key: "buffer.memory",
+        default: Value("33554432"),
+        apply: |c, v| {
+            number(v, BUFFER_MEMORY_MIN..=isize::MAX as usize / 2).map(|v| c.buffer_memory = v)
+        },
+        help: "Bytes in the slab that holds every record until its outcome, at least 16384. It \
+               is mapped and touched when the producer is built.",
+    },
+    Setting {
+        key: "max.block.ms",
+        default: Value("60000"),
+        apply: |c, v| millis(v, 0).map(|v| c.block_max = v),
+        help: "How long `send` waits for a topic's partitions or for room in the slab.",
+    },
+    Setting {
+        key: "max.request.size",
+        default: Value("1048576"),
+        apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.request_size_max = v),
+        help: "The most batch bytes in one request, and so the largest record. Values above \
+               1 GiB act as 1 GiB.",
+    },
+];

@@ -1,0 +1,132 @@
+//! Keys that are accepted with a warning, since ignoring them changes nothing that is written.
+
+use super::Ignored;
+
+/// Java's keys, and those that both clients have.
+pub(in crate::config) const IGNORED: &[Ignored] = &[
+    Ignored {
+        keys: &["key.serializer", "value.serializer"],
+        why: "a record holds bytes, and a typed topic takes its serializers in code",
+    },
+    Ignored {
+        keys: &["metric.reporters", "metrics.*", "enable.metrics.push"],
+        why: "metrics are always kept, and are read from the producer in code",
+    },
+    Ignored {
+        keys: &["config.providers", "config.providers.*", "security.providers"],
+        why: "kuring loads no Java plug-ins, and takes `${...}` in a value as it is written",
+    },
+    Ignored { keys: &["transaction.timeout.ms"], why: "this version has no transactions" },
+    Ignored { keys: &["client.rack"], why: "records are placed without regard to racks" },
+    Ignored {
+        keys: &["metadata.cluster.check.enable"],
+        why: "brokers are never asked to check that a connection reached the right one",
+    },
+    Ignored {
+        keys: &[
+            "auto.commit.enable",
+            "auto.commit.interval.ms",
+            "auto.offset.reset",
+            "check.crcs",
+            "consume.callback.max.messages",
+            "coordinator.query.interval.ms",
+            "default.api.timeout.ms",
+            "enable.auto.commit",
+            "enable.auto.offset.store",
+            "enable.partition.eof",
+            "exclude.internal.topics",
+            "fetch.*",
+            "group.*",
+            "heartbeat.interval.ms",
+            "isolation.level",
+            "key.deserializer",
+            "max.partition.fetch.bytes",
+            "max.poll.interval.ms",
+            "max.poll.records",
+            "offset.store.*",
+            "partition.assignment.strategy",
+            "queued.max.messages.kbytes",
+            "queued.min.messages",
+            "session.timeout.ms",
+            "share.*",
+            "value.deserializer",
+        ],
+        why: "it is a consumer's setting",
+    },
+];
+
+/// Keys that show the settings to have been written for librdkafka.
+pub(in crate::config) const IGNORED_OF_LIBRDKAFKA: &[Ignored] = &[
+    Ignored {
+        keys: &["queue.buffering.max.messages"],
+        why: "the queue is limited in bytes, by `buffer.memory`",
+    },
+    Ignored { keys: &["batch.num.messages"], why: "a batch is limited in bytes, by `batch.size`" },
+    Ignored {
+        keys: &["queue.buffering.backpressure.threshold"],
+        why: "a batch stays open until it can be sent",
+    },
+    Ignored {
+        keys: &["sticky.partitioning.linger.ms"],
+        why: "keyless records move to another partition after each batch, not by time",
+    },
+    Ignored {
+        keys: &["delivery.report.only.error", "produce.offset.report"],
+        why: "every outcome that is asked for is reported, with its offset",
+    },
+    Ignored {
+        keys: &["socket.timeout.ms", "socket.max.fails"],
+        why: "a connection is dropped when one request has no answer in `request.timeout.ms`",
+    },
+    Ignored {
+        keys: &["socket.keepalive.enable", "socket.nagle.disable"],
+        why: "`SO_KEEPALIVE` and `TCP_NODELAY` are always on",
+    },
+    Ignored {
+        keys: &["broker.address.family", "broker.address.ttl"],
+        why: "a host's addresses are tried in turn, and looked up again when they run out",
+    },
+    Ignored {
+        keys: &[
+            "api.version.request",
+            "api.version.request.timeout.ms",
+            "api.version.fallback.ms",
+            "broker.version.fallback",
+        ],
+        why: "brokers are always asked for their versions, within \
+              `socket.connection.setup.timeout.ms`",
+    },
+    Ignored {
+        keys: &[
+            "topic.metadata.refresh.fast.interval.ms",
+            "topic.metadata.refresh.fast.cnt",
+            "topic.metadata.refresh.sparse",
+        ],
+        why: "only the topics in use are asked for, and asked for again after `retry.backoff.ms`",
+    },
+    Ignored {
+        keys: &["topic.metadata.propagation.max.ms"],
+        why: "a send waits for a new topic for `max.block.ms`",
+    },
+    Ignored { keys: &["reconnect.backoff.jitter.ms"], why: "backoff always has 20% jitter" },
+    Ignored {
+        keys: &["debug", "log_level", "log.connection.close", "log.queue", "log.thread.name"],
+        why: "kuring logs through `tracing`, whose subscriber chooses what is shown",
+    },
+    Ignored {
+        keys: &["statistics.interval.ms"],
+        why: "metrics are read from the producer in code, at any time",
+    },
+    Ignored {
+        keys: &[
+            "builtin.features",
+            "enable.random.seed",
+            "enabled_events",
+            "internal.termination.signal",
+            "message.copy.max.bytes",
+            "receive.message.max.bytes",
+            "socket.blocking.max.ms",
+        ],
+        why: "it concerns librdkafka's inner workings",
+    },
+];

@@ -1,0 +1,44 @@
+//! Learning of brokers, topics and leaders.
+
+use super::Preset::Value;
+use super::Setting;
+use crate::config::parse::{boolean, choice, millis};
+
+pub(super) const SETTINGS: &[Setting] = &[
+    Setting {
+        key: "metadata.max.age.ms",
+        default: Value("300000"),
+        apply: |c, v| millis(v, 0).map(|v| c.metadata_age_max = v),
+        help: "How often brokers, leaders and partition counts are refreshed when nothing fails.",
+    },
+    Setting {
+        key: "metadata.max.idle.ms",
+        default: Value("300000"),
+        apply: |c, v| millis(v, 5000).map(|v| c.topic_idle_max = v),
+        help: "A topic that has no live handle and no send for this long is forgotten. At least \
+               5000.",
+    },
+    Setting {
+        key: "metadata.recovery.rebootstrap.trigger.ms",
+        default: Value("300000"),
+        apply: |c, v| millis(v, 0).map(|v| c.rebootstrap_after = Some(v)),
+        help: "How long metadata may be sought in vain before `bootstrap.servers` is asked again.",
+    },
+    Setting {
+        key: "metadata.recovery.strategy",
+        default: Value("rebootstrap"),
+        apply: |c, v| {
+            choice(v, &[("rebootstrap", c.rebootstrap_after), ("none", None)])
+                .map(|v| c.rebootstrap_after = v)
+        },
+        help: "`rebootstrap` goes back to `bootstrap.servers` after that time, or when no known \
+               broker can be reached. `none` keeps to the known brokers.",
+    },
+    Setting {
+        key: "allow.auto.create.topics",
+        default: Value("true"),
+        apply: |c, v| boolean(v).map(|v| c.auto_create_topics = v),
+        help: "Not in Java's producer. Let a broker create a missing topic, if its own settings \
+               allow it. With `false`, sending to a missing topic fails without waiting for it.",
+    },
+];

@@ -1,0 +1,92 @@
+//! Every key, defined once: its default, its parser and its entry on the reference page.
+
+mod aliases;
+mod batching;
+mod compression;
+mod connections;
+mod delivery;
+mod ignored;
+mod metadata;
+mod partitioning;
+mod refused;
+mod sender;
+
+pub(super) use aliases::{ALIASES, TOPIC_LEVEL};
+pub(super) use ignored::{IGNORED, IGNORED_OF_LIBRDKAFKA};
+pub(super) use refused::REFUSED;
+
+use super::Config;
+
+/// The settings under their headings. They are applied in this order, so one may refine what an
+/// earlier one set.
+pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
+    ("Connections", connections::SETTINGS),
+    ("Delivery", delivery::SETTINGS),
+    ("Batches and memory", batching::SETTINGS),
+    ("Compression", compression::SETTINGS),
+    ("Partitioning", partitioning::SETTINGS),
+    ("Metadata", metadata::SETTINGS),
+    ("The sender thread (not in Java)", sender::SETTINGS),
+];
+
+/// Parses a value into its field, or says what was expected.
+pub(super) type Apply = fn(&mut Config, &str) -> Result<(), String>;
+
+pub(super) struct Setting {
+    pub(super) key: &'static str,
+    pub(super) default: Preset,
+    pub(super) apply: Apply,
+    pub(super) help: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Preset {
+    /// Applied as if the user had given it.
+    Value(&'static str),
+    /// No value is applied; this is what the reference page says instead.
+    Described(&'static str),
+}
+
+pub(super) struct Alias {
+    pub(super) key: &'static str,
+    /// The key of the setting that it stands for.
+    pub(super) of: &'static str,
+    /// `None` if values mean what they mean to that setting.
+    pub(super) apply: Option<Apply>,
+    pub(super) help: &'static str,
+}
+
+pub(super) struct Ignored {
+    pub(super) keys: Patterns,
+    pub(super) why: &'static str,
+}
+
+pub(super) struct Refused {
+    pub(super) keys: Patterns,
+    /// The one value that asks for nothing, and so is accepted.
+    pub(super) unless: Option<&'static str>,
+    pub(super) why: &'static str,
+}
+
+/// Keys, of which one that ends in `*` stands for all that begin like it.
+pub(super) type Patterns = &'static [&'static str];
+
+pub(super) fn covers(patterns: Patterns, key: &str) -> bool {
+    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
+        Some(prefix) => key.starts_with(prefix),
+        None => *pattern == key,
+    })
+}
+
+pub(super) fn settings() -> impl Iterator<Item = &'static Setting> {
+    SUBJECTS.iter().flat_map(|(_, settings)| *settings)
+}
+
+pub(super) fn ignored() -> impl Iterator<Item = &'static Ignored> {
+    IGNORED.iter().chain(IGNORED_OF_LIBRDKAFKA)
+}
+
+/// The keys that take effect.
+pub(super) fn effective_keys() -> impl Iterator<Item = &'static str> {
+    settings().map(|setting| setting.key).chain(ALIASES.iter().map(|alias| alias.key))
+}

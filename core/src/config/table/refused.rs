@@ -1,0 +1,91 @@
+//! Keys that are refused, since ignoring them would change what is written or weaken security.
+//!
+//! Their values may be secrets, and are never shown.
+
+use super::Refused;
+
+pub(in crate::config) const REFUSED: &[Refused] = &[
+    Refused {
+        keys: &["security.protocol"],
+        unless: Some("PLAINTEXT"),
+        why: "this version has no TLS or SASL; connect to a PLAINTEXT listener",
+    },
+    Refused {
+        keys: &[
+            "ssl.*",
+            "sasl.*",
+            "https.*",
+            "enable.ssl.*",
+            "enable.sasl.*",
+            "ssl_*",
+            "oauthbearer_token_refresh_cb",
+        ],
+        unless: None,
+        why: "this version has no TLS or SASL; remove the key and connect to a PLAINTEXT listener",
+    },
+    Refused {
+        keys: &["transactional.id"],
+        unless: None,
+        why: "this version has no transactions; remove the key if idempotent writes are enough",
+    },
+    Refused {
+        keys: &["transaction.two.phase.commit.enable"],
+        unless: Some("false"),
+        why: "this version has no transactions; remove the key",
+    },
+    Refused {
+        keys: &["interceptor.classes", "plugin.library.paths"],
+        unless: Some(""),
+        why: "kuring loads no plug-ins; use an `Interceptor` on a typed topic",
+    },
+    Refused {
+        keys: &["partitioner.rack.aware"],
+        unless: Some("false"),
+        why: "the built-in partitioners do not know of racks; remove the key, or give your own \
+              logic to `Builder::partitioner`",
+    },
+    Refused {
+        keys: &["bootstrap.resolve.timeout.ms"],
+        unless: Some("0"),
+        why: "names are resolved in the background, and tried again without end; limit the wait \
+              with `max.block.ms` or `Topic::ready`",
+    },
+    Refused {
+        keys: &["queuing.strategy"],
+        unless: Some("fifo"),
+        why: "records are always sent in the order that they were accepted; remove the key",
+    },
+    Refused {
+        keys: &["topic.blacklist"],
+        unless: Some(""),
+        why: "kuring would write to those topics; filter them in your code or with the broker's \
+              ACLs",
+    },
+    Refused {
+        keys: &[
+            "background_event_cb",
+            "closesocket_cb",
+            "connect_cb",
+            "consume_cb",
+            "default_topic_conf",
+            "dr_cb",
+            "dr_msg_cb",
+            "error_cb",
+            "interceptors",
+            "log_cb",
+            "msg_order_cmp",
+            "offset_commit_cb",
+            "opaque",
+            "open_cb",
+            "partitioner_cb",
+            "rebalance_cb",
+            "resolve_cb",
+            "socket_cb",
+            "stats_cb",
+            "throttle_cb",
+        ],
+        unless: None,
+        why: "it stands for a pointer in librdkafka's C interface; use `Builder::listener` for \
+              outcomes, `Builder::partitioner` for placement and `tracing` for logs",
+    },
+];

@@ -1,0 +1,33 @@
+//! The sender thread. These are kuring's own.
+
+use super::Preset::{Described, Value};
+use super::Setting;
+use crate::config::BackendChoice;
+use crate::config::parse::{INT_MAX, choice, number};
+
+pub(super) const SETTINGS: &[Setting] = &[
+    Setting {
+        key: "io.backend",
+        default: Value("auto"),
+        apply: |c, v| {
+            use BackendChoice::{Auto, IoUring, Poll};
+            choice(v, &[("auto", Auto), ("io_uring", IoUring), ("poll", Poll)])
+                .map(|v| c.backend = v)
+        },
+        help: "`io_uring`, `poll`, or `auto` for io_uring where the kernel allows it and poll \
+               where it does not.",
+    },
+    Setting {
+        key: "sender.cpu",
+        default: Described("not pinned"),
+        apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.sender_cpu = Some(v)),
+        help: "The CPU to pin the sender thread to. It must be in the process's affinity set.",
+    },
+    Setting {
+        key: "sender.idle",
+        default: Value("park"),
+        apply: |c, v| choice(v, &[("park", false), ("spin", true)]).map(|v| c.sender_spins = v),
+        help: "`park` sleeps when there is no work, and a send may have to wake it with a system \
+               call. `spin` keeps one core busy so that no send ever does.",
+    },
+];
