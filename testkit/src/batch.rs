@@ -3,12 +3,12 @@
 //! It shares no code with the producer's encoder, so it is a second opinion on it. No input makes
 //! it panic, and it never allocates by a length or a count that the input merely claims.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use kafka_protocol::ResponseError;
 
 use crate::Record;
+use crate::codec::{MAX_DECOMPRESSED_SIZE, decompress};
 use crate::cursor::Cursor;
 
 /// A batch whose header and checksum are sound. Its records are checked when they are read.
@@ -89,14 +89,6 @@ impl<'a> Batch<'a> {
         Ok(total)
     }
 
-    /// The records in uncompressed form. All knowledge of codecs belongs here.
-    pub(crate) fn decompressed(&self) -> Result<Cow<'a, [u8]>, BatchError> {
-        match self.codec() {
-            0 => Ok(Cow::Borrowed(self.body)),
-            codec => Err(BatchError::Codec(codec)),
-        }
-    }
-
     fn read_header(bytes: &'a [u8]) -> Option<(Self, u32)> {
         let mut cursor = Cursor(bytes);
         let base_offset = cursor.i64()?;
@@ -121,7 +113,7 @@ impl<'a> Batch<'a> {
     }
 
     fn walk(&self, mut visit: impl FnMut(&RecordView<'_>)) -> Result<(), BatchError> {
-        let body = self.decompressed()?;
+        let body = decompress(self.codec(), self.body)?;
         let mut cursor = Cursor(&body);
         let mut max_timestamp = i64::MIN;
         for index in 0..self.record_count {
@@ -204,6 +196,8 @@ pub enum BatchError {
     Attributes,
     Sequence,
     Codec(u8),
+    Compression(u8),
+    DecompressedSize,
     MalformedRecord { index: i32 },
     OffsetDelta { index: i32, found: i32 },
     MaxTimestamp { stated: i64, actual: i64 },
@@ -237,7 +231,13 @@ impl fmt::Display for BatchError {
             }
             Self::Attributes => write!(f, "an attribute is set that only a broker may set"),
             Self::Sequence => write!(f, "the batch has a producer id and a negative sequence"),
-            Self::Codec(codec) => write!(f, "compression codec {codec} is not supported"),
+            Self::Codec(codec) => write!(f, "there is no compression codec {codec}"),
+            Self::Compression(codec) => {
+                write!(f, "the records are not a sound frame of compression codec {codec}")
+            }
+            Self::DecompressedSize => {
+                write!(f, "the records decompress to more than {MAX_DECOMPRESSED_SIZE} bytes")
+            }
             Self::MalformedRecord { index } => write!(f, "record {index} is missing or malformed"),
             Self::OffsetDelta { index, found } => {
                 write!(f, "record {index} has offset delta {found}")

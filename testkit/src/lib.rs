@@ -29,7 +29,7 @@
 //! ```
 //!
 //! The brokers serve ApiVersions, Metadata, InitProducerId and Produce, over plain TCP. Consumers
-//! cannot read from them, and they refuse compressed batches and transactions. They also refuse
+//! cannot read from them, and they refuse transactions. They also refuse
 //! a few sloppy batches that Kafka accepts; [`Stats::last_refusal`] says what was wrong.
 
 #![forbid(unsafe_code)]
@@ -37,6 +37,7 @@
 mod batch;
 mod client;
 mod cluster;
+mod codec;
 mod cursor;
 mod error;
 mod fault;
@@ -60,6 +61,7 @@ pub use version::KafkaVersion;
 pub mod internal {
     pub use crate::batch::{Batch, BatchError};
     pub use crate::client::{Client, decode_response, encode_request};
+    pub use crate::codec::decompress;
     pub use crate::model::{Model, ModelConfig, Reply};
     pub use crate::real::RealKafka;
 }

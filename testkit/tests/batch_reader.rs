@@ -12,24 +12,19 @@ fn read(bytes: &[u8]) -> Result<Vec<Record>, BatchError> {
 
 #[test]
 fn reads_what_java_wrote() {
-    let (mut uncompressed, mut codecs) = (0, Vec::new());
+    let mut codecs = Vec::new();
     for (bytes, case) in golden() {
         let batch = Batch::parse(&bytes).unwrap();
         assert_eq!(case["producer_id"], batch.producer_id);
         assert_eq!(case["epoch"], batch.producer_epoch);
         assert_eq!(case["sequence"], batch.base_sequence);
         assert_eq!(case["transactional"], batch.is_transactional());
-        if case["codec"] == "none" {
-            let records = batch.records().unwrap();
-            assert_eq!(as_json(&records), case["records"], "{}", case["name"]);
-            assert!(records.iter().map(Record::offset).eq(0..batch.record_count.into()));
-            uncompressed += 1;
-        } else {
-            codecs.push(batch.records().unwrap_err());
-        }
+        let records = batch.records().unwrap();
+        assert_eq!(as_json(&records), case["records"], "{}", case["name"]);
+        assert!(records.iter().map(Record::offset).eq(0..batch.record_count.into()));
+        codecs.push(batch.codec());
     }
-    assert_eq!(uncompressed, 10);
-    assert_eq!(codecs, [1, 2, 3, 4].map(BatchError::Codec));
+    assert_eq!(codecs, [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 3, 4]);
 }
 
 #[test]

@@ -46,9 +46,7 @@ fn gives_back_the_records_that_java_encoded() {
         assert_eq!(produce(&mut client, "t", partition, &plain(&["first"])), (0, 0));
         let outcome = produce(&mut client, "t", partition, &batch);
         let records = cluster.records("t", partition).unwrap();
-        if case["codec"] != "none" {
-            assert_eq!(outcome, (76, -1));
-        } else if case["transactional"] == true {
+        if case["transactional"] == true {
             assert_eq!(outcome, (53, -1));
         } else {
             assert_eq!(outcome, (0, 1));

@@ -1,6 +1,7 @@
 //! Kafka's record batch format (magic 2), and the key hash.
 
 pub mod batch;
+pub mod compression;
 mod murmur2;
 pub mod record;
 pub(crate) mod varint;

@@ -139,11 +139,7 @@ impl Produce {
 impl CheckedBatch {
     fn check(bytes: &[u8], config: &ModelConfig) -> Result<Self, BatchError> {
         let batch = Batch::parse(bytes)?;
-        let value_bytes = if config.count_only {
-            batch.decompressed().map(|_| 0)?
-        } else {
-            batch.value_bytes()?
-        };
+        let value_bytes = if config.count_only { 0 } else { batch.value_bytes()? };
         Ok(Self {
             stamp: Stamp {
                 producer_id: batch.producer_id,
