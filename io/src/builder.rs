@@ -14,7 +14,7 @@ static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 /// The settings of a [`Producer`] that is not built yet. Made by [`Producer::builder`].
 #[must_use = "a builder does nothing until build() is called"]
 pub struct Builder {
-    settings: Vec<(String, String)>,
+    pub(crate) settings: Vec<(String, String)>,
     sink: Sink,
 }
 

@@ -34,6 +34,7 @@ mod outcome_queue;
 mod producer;
 mod resolver;
 mod sender_thread;
+mod settings;
 mod topic;
 
 pub use kuring_core::error::{Error, ErrorKind, Fate, Undelivered};
@@ -45,4 +46,5 @@ pub use delivery::Delivery;
 pub use driver::Backend;
 pub use outcome_queue::OutcomeQueue;
 pub use producer::Producer;
+pub use settings::{Acks, Compression};
 pub use topic::{Topic, TrySendError};
