@@ -25,6 +25,8 @@ pub(super) struct Connection {
     pub(super) frame: Option<Frame>,
     /// Received bytes that do not make a whole response yet.
     pub(super) inbox: Vec<u8>,
+    /// What the newest request was, answered or not.
+    pub(super) last_api: Api,
     next_correlation_id: i32,
 }
 
@@ -86,6 +88,7 @@ impl Connection {
             requests: VecDeque::new(),
             frame: Some(Frame::default()),
             inbox: Vec::new(),
+            last_api: Api::ApiVersions,
             next_correlation_id: 0,
         }
     }
@@ -105,6 +108,7 @@ impl Connection {
         let frame = self.frame.as_mut()?;
         let correlation_id = self.next_correlation_id;
         self.next_correlation_id = correlation_id.wrapping_add(1) & i32::MAX;
+        self.last_api = purpose.api();
         let writer = Writer::new(frame, purpose.api(), version, correlation_id, client_id);
         self.requests.push_back(Request { correlation_id, version, deadline, purpose });
         Some(writer)

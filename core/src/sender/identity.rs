@@ -1,6 +1,7 @@
 //! The producer id and epoch under which batches are numbered.
 
 use super::connection::Purpose;
+use super::network::Repeat;
 use super::{Context, Sender};
 use crate::codec::batch::Stamp;
 use crate::error::{Cause, ErrorKind};
@@ -47,12 +48,12 @@ impl Identity {
 }
 
 impl Sender {
-    pub(super) fn ask_identity(&mut self) {
+    pub(super) fn ask_identity(&mut self, repeat: Repeat) {
         let Self { identity, network, cx, .. } = self;
         if !identity.is_missing(cx) || identity.asking || !cx.is_due(identity.retry_at) {
             return;
         }
-        let Some(slot) = network.least_loaded(cx) else { return };
+        let Some(slot) = network.choose(Api::InitProducerId, repeat, cx) else { return };
         let node = &mut network.nodes[slot];
         let writer = node.begin(Purpose::InitProducerId, Api::InitProducerId.newest(), cx);
         identity.asking = writer.map(init_producer_id::write_request).is_some();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Sender;
 use super::connection::Purpose;
+use super::network::Repeat;
 use super::node::Role;
 use super::partition::Partition;
 use crate::config::Address;
@@ -23,10 +24,10 @@ const RING_SLOTS_MIN: usize = 32;
 const RING_SLOTS_MAX: usize = 512;
 
 impl Sender {
-    pub(super) fn ask_metadata(&mut self) {
+    pub(super) fn ask_metadata(&mut self, repeat: Repeat) {
         let Self { topics, network, cx, .. } = self;
         if topics.is_request_due(cx)
-            && let Some(slot) = network.least_loaded(cx)
+            && let Some(slot) = network.choose(Api::Metadata, repeat, cx)
             && let Some(writer) =
                 network.nodes[slot].begin(Purpose::Metadata, Api::Metadata.newest(), cx)
         {

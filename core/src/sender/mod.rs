@@ -35,6 +35,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use frame::Frame;
+use network::Repeat;
 
 use crate::config::{Address, Config};
 use crate::error::{Cause, Error, ErrorKind, Failure, Fate};
@@ -184,8 +185,7 @@ impl Sender {
         self.finished = self.finish_close();
         if !self.finished {
             self.answer_topic_waits();
-            self.ask_metadata();
-            self.ask_identity();
+            self.write_requests();
             (0..self.network.nodes.len()).for_each(|node| self.serve_node(node));
             self.network.retire_bootstrap();
         }
@@ -224,9 +224,20 @@ impl Sender {
         self.finished
     }
 
+    /// Questions go before batches, but not twice in a row on one connection: one that is due again
+    /// by the time of its answer would keep a connection's only place in flight for ever.
+    fn write_requests(&mut self) {
+        self.ask_metadata(Repeat::Later);
+        self.ask_identity(Repeat::Later);
+        for node in 0..self.network.nodes.len() {
+            self.end_lingering_if_due(node);
+            self.ship(node);
+        }
+        self.ask_metadata(Repeat::Now);
+        self.ask_identity(Repeat::Now);
+    }
+
     fn serve_node(&mut self, slot: usize) {
-        self.end_lingering_if_due(slot);
-        self.ship(slot);
         self.network.transmit(slot);
         let node = &self.network.nodes[slot];
         if node.is_down() && node.needs_connection() && self.cx.is_due(node.retry_at) {

@@ -11,6 +11,7 @@ use super::{Action, ConnectionId, Context, WARNING_INTERVAL};
 use crate::config::{Address, Config};
 use crate::error::Cause;
 use crate::intake::Budget;
+use crate::wire::Api;
 
 /// How long a question waits for one connection to be set up before another is tried beside it.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -20,6 +21,13 @@ pub(super) struct Network {
     /// The bootstrap addresses, and then the brokers. A node's index is its *slot*.
     pub(super) nodes: Vec<Node>,
     pub(super) actions: VecDeque<Action>,
+}
+
+/// When to ask a question on a connection whose last request was the same question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Repeat {
+    Later,
+    Now,
 }
 
 impl Network {
@@ -117,11 +125,23 @@ impl Network {
         self.set_down(slot, true, cx);
     }
 
+    /// The node to put a question to now, if there is one.
+    pub(super) fn choose(&mut self, api: Api, repeat: Repeat, cx: &mut Context) -> Option<usize> {
+        let slot = self.least_loaded(cx)?;
+        let node = &mut self.nodes[slot];
+        if repeat == Repeat::Later && node.connection()?.last_api == api {
+            return None;
+        }
+        node.asked_at = cx.now;
+        Some(slot)
+    }
+
     /// The least loaded node that can take a request now. If there is none, it works towards one.
-    pub(super) fn least_loaded(&mut self, cx: &mut Context) -> Option<usize> {
+    /// Equals take turns, so that one broker with a stale view is not all that we ever hear.
+    fn least_loaded(&mut self, cx: &mut Context) -> Option<usize> {
         let open = self.nodes.iter().enumerate().filter_map(|(slot, node)| {
             let connection = node.connection().filter(|c| c.has_room(cx.config.in_flight_max))?;
-            Some((connection.requests.len(), node.role == Role::Bootstrap, slot))
+            Some((connection.requests.len(), node.role == Role::Bootstrap, node.asked_at, slot))
         });
         if let Some((.., slot)) = open.min() {
             return Some(slot);

@@ -22,6 +22,8 @@ pub(super) struct Node {
     /// Addresses of the last lookup that have not been tried, last first.
     pub(super) untried: Vec<SocketAddr>,
     pub(super) attempted_at: Option<Time>,
+    /// When it was last asked a question that any broker can answer.
+    pub(super) asked_at: Time,
     pub(super) setup_deadline: Time,
     pub(super) retry_at: Time,
     /// Failures since a connection last worked, and the last of them.
@@ -70,6 +72,7 @@ impl Node {
             serial,
             untried: Vec::new(),
             attempted_at: None,
+            asked_at: Time::ZERO,
             setup_deadline: Time::NEVER,
             retry_at: Time::ZERO,
             failures: 0,

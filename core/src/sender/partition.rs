@@ -97,7 +97,10 @@ impl Partition {
             }
             self.pages -= piece.batch.pages();
             cx.intake.budget.refund(self.shared.account(), piece.batch.pages());
-            cx.reporter.report(&cx.intake, piece.batch, &self.resolution);
+            // A user who has heard all their tokens has no reason to poll for these pages.
+            if piece.batch.tokens(0).next().is_some() {
+                cx.reporter.report(&cx.intake, piece.batch, &self.resolution);
+            }
             if let Some(promise) = piece.promise {
                 promise.keep(&self.resolution);
             }

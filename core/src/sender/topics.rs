@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Context;
 use crate::error::Cause;
@@ -9,6 +10,9 @@ use crate::intake;
 use crate::time::Time;
 use crate::wire::produce::TopicRef;
 use crate::wire::{NO_TOPIC_ID, TopicId};
+
+/// With `metadata.max.age.ms` and `retry.backoff.ms` both 0, the sender must still get to sleep.
+const AGE_MIN: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Topics {
@@ -137,7 +141,8 @@ impl Topics {
 
     pub(super) fn is_request_due(&mut self, cx: &mut Context) -> bool {
         if cx.is_due(self.too_old_at) {
-            self.too_old_at = cx.now + cx.config.metadata_age_max.max(cx.config.retry_backoff.base);
+            let age_max = cx.config.metadata_age_max.max(cx.config.retry_backoff.base);
+            self.too_old_at = cx.now + age_max.max(AGE_MIN);
             cx.wake_by(self.too_old_at);
             self.mark_all_stale(cx);
         }
