@@ -1,0 +1,296 @@
+//! The application: threads that send in bursts, and one that flushes, polls and closes.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use kuring_core::error::{Error, ErrorKind};
+use kuring_core::intake::{Intake, Pending, Poller, Reply, Seen};
+use kuring_core::time::Time;
+
+use crate::context::{Agenda, Context, ms};
+use crate::draft::Draft;
+use crate::ledger::{Ledger, Mailbox, Outcome};
+use crate::scenario::Scenario;
+use crate::writer::{Handles, Writer};
+
+pub(crate) struct App<'a> {
+    scenario: &'a Scenario,
+    pub(crate) handles: Handles<'a>,
+    pub(crate) ledger: Ledger<'a>,
+    agenda: Agenda<Event>,
+    threads: Vec<Thread<'a>>,
+    woken: Mailbox<usize>,
+    listened: Mailbox<(u64, Outcome)>,
+    poller: Option<Poller>,
+    poll_at: Time,
+    ready: Option<Call<Result<(), Error>>>,
+    flush: Option<(Call<Option<Pending>>, usize)>,
+    close: Option<Call<()>>,
+    is_closing: bool,
+    seen: Seen,
+    /// The flushes that did not time out.
+    pub(crate) flushes: Vec<Flushed>,
+}
+
+#[derive(Default)]
+struct Thread<'a> {
+    blocks: bool,
+    /// How many records it has yet to begin sending.
+    backlog: usize,
+    writer: Option<Writer<'a>>,
+    /// When it runs next, unless it is woken before.
+    due: Option<Time>,
+}
+
+struct Call<T> {
+    reply: Reply<T>,
+    deadline: Time,
+}
+
+pub(crate) struct Flushed {
+    /// How many records had been accepted when it was called, and when it returned.
+    pub(crate) accepted_before: usize,
+    pub(crate) accepted_by_return: usize,
+    /// How many failures it reported.
+    pub(crate) failures: u64,
+}
+
+enum Event {
+    Burst { thread: usize, records: usize },
+    Flush,
+    Ready,
+}
+
+impl<'a> App<'a> {
+    pub(crate) fn new(
+        scenario: &'a Scenario,
+        intake: &'a Arc<Intake>,
+        listened: Mailbox<(u64, Outcome)>,
+        cx: &mut Context,
+    ) -> Self {
+        let mut agenda = Agenda::new();
+        let mut sometime = |event, cx: &mut Context| {
+            agenda.add(cx.now + scenario.storm.mul_f64(cx.random.f64()), event);
+        };
+        let (mut left, burst_max) = (scenario.records, cx.pick(&[3, 20, 100]));
+        while left > 0 {
+            let records = cx.random.usize(1..=burst_max).min(left);
+            sometime(Event::Burst { thread: cx.random.usize(..scenario.writers), records }, cx);
+            left -= records;
+        }
+        (0..cx.pick(&[0, 3, 20])).for_each(|_| sometime(Event::Flush, cx));
+        (0..cx.pick(&[0, 3])).for_each(|_| sometime(Event::Ready, cx));
+
+        let topics = scenario.topics.iter().map(|topic| intake.topic(&topic.name).unwrap());
+        let thread = |_| Thread { blocks: cx.chance(0.7), ..Thread::default() };
+        Self {
+            scenario,
+            handles: Handles { intake, topics: topics.collect() },
+            ledger: Ledger::new(scenario),
+            agenda,
+            threads: (0..scenario.writers).map(thread).collect(),
+            woken: Mailbox::new(),
+            listened,
+            poller: scenario.polls.then(|| Poller::new(intake.clone())),
+            poll_at: Time::NEVER,
+            ready: None,
+            flush: None,
+            close: None,
+            is_closing: false,
+            seen: Seen::default(),
+            flushes: Vec::new(),
+        }
+    }
+
+    pub(crate) fn next_due(&self) -> Time {
+        let threads = self.threads.iter().filter_map(|thread| thread.due);
+        threads.fold(self.agenda.next_due().min(self.poll_at), Time::min)
+    }
+
+    pub(crate) fn step(&mut self, cx: &mut Context) {
+        let is_due = |thread: &Thread<'_>| thread.due.is_some_and(|due| due <= cx.now);
+        if let Some(thread) = self.threads.iter().position(is_due) {
+            self.run_thread(thread, cx);
+        } else if self.poll_at <= cx.now {
+            self.poll(cx);
+        } else if let Some(event) = self.agenda.pop() {
+            self.begin(event, cx);
+        }
+        self.notice(cx);
+    }
+
+    /// Lets a thread that is about to run do so now, as it can at any point of the sender's loop.
+    pub(crate) fn interleave(&mut self, cx: &mut Context) {
+        let thread = cx.random.usize(..self.threads.len());
+        if self.threads[thread].writer.is_none() && self.threads[thread].backlog > 0 {
+            self.run_thread(thread, cx);
+            self.notice(cx);
+        }
+    }
+
+    /// Takes in all that the sender has delivered, answered or woken.
+    pub(crate) fn notice(&mut self, cx: &mut Context) {
+        self.ledger.hear_receipts(cx);
+        for (token, outcome) in self.listened.take() {
+            self.ledger.hear_token(token, outcome, cx);
+        }
+        for thread in self.woken.take() {
+            let due = cx.within(Duration::from_micros(50));
+            let thread = &mut self.threads[thread];
+            if thread.writer.is_some() {
+                thread.due = Some(thread.due.map_or(due, |earlier| earlier.min(due)));
+            }
+        }
+        if self.poller.is_some() && self.poll_at == Time::NEVER && self.ledger.tokens_unheard > 0 {
+            self.poll_at = cx.within(ms(200));
+        }
+        if let Some(answer) = self.ready.as_ref().and_then(Call::answer) {
+            cx.trace(format_args!("ready: {answer:?}"));
+            let may_fail = self.is_closing || !self.scenario.is_forgiving();
+            assert!(may_fail || matches!(answer, Some(Ok(()))), "ready failed: {answer:?}");
+            self.ready = None;
+        }
+        if let Some((call, accepted_before)) = &self.flush
+            && let Some(answer) = call.answer()
+        {
+            self.end_flush(answer.flatten(), *accepted_before, cx);
+        }
+        self.close.take_if(|call| call.answer().is_some());
+    }
+
+    /// The first thing that the sender owes an answer to, and by when.
+    pub(crate) fn first_debt(&mut self) -> Option<(Time, &'static str)> {
+        let asleep = self.threads.iter().filter(|thread| thread.due.is_none());
+        let send = asleep.filter_map(|thread| thread.writer.as_ref()?.answer_due()).min();
+        let debts = [
+            (self.ledger.oldest_awaited().map(|(_, deadline)| deadline), "a record"),
+            (send, "a send"),
+            (self.ready.as_ref().map(|call| call.deadline), "a ready"),
+            (self.flush.as_ref().map(|(call, _)| call.deadline), "a flush"),
+            (self.close.as_ref().map(|call| call.deadline), "the close"),
+        ];
+        debts.into_iter().filter_map(|(deadline, what)| Some((deadline?, what))).min()
+    }
+
+    /// Whether no call is under way or still to be made, and every token has been heard.
+    pub(crate) fn is_done(&self) -> bool {
+        self.next_due() == Time::NEVER
+            && self.threads.iter().all(|thread| thread.writer.is_none())
+            && (self.ready.is_none() && self.flush.is_none() && self.close.is_none())
+    }
+
+    /// Whether a flush has shown that every record has its outcome.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.flushes.last().is_some_and(|last| last.accepted_before == self.ledger.entries.len())
+    }
+
+    /// Has the first thread, which must be idle, send `draft` and wait as long as it takes.
+    pub(crate) fn send(&mut self, draft: Draft, cx: &mut Context) {
+        let writer = Writer::new(draft, 0, Some(cx.now + ms(60_000)), self.woken.waker(0));
+        self.threads[0] = Thread { writer: Some(writer), due: Some(cx.now), ..Thread::default() };
+    }
+
+    pub(crate) fn flush(&mut self, timeout: Duration, cx: &mut Context) {
+        cx.trace(format_args!("flush for {timeout:?}"));
+        let deadline = cx.now + timeout;
+        let call = Call { reply: self.handles.intake.flush(deadline), deadline };
+        self.flush = Some((call, self.ledger.entries.len()));
+    }
+
+    pub(crate) fn close(&mut self, timeout: Duration, cx: &mut Context) {
+        cx.trace(format_args!("close for {timeout:?}"));
+        let deadline = cx.now + timeout;
+        self.close = Some(Call { reply: self.handles.intake.close(deadline), deadline });
+        self.is_closing = true;
+    }
+
+    fn begin(&mut self, event: Event, cx: &mut Context) {
+        let config = &self.scenario.config;
+        match event {
+            Event::Burst { thread, records } => {
+                let thread = &mut self.threads[thread];
+                thread.backlog += records;
+                if thread.writer.is_none() {
+                    thread.due = Some(cx.now);
+                }
+            }
+            Event::Flush if self.flush.is_none() => {
+                self.flush(cx.pick(&[ms(0), ms(30), ms(500), config.delivery_timeout]), cx);
+            }
+            Event::Ready if self.ready.is_none() => {
+                let topic = &self.handles.topics[cx.random.usize(..self.handles.topics.len())];
+                let deadline = cx.now + config.block_max;
+                let reply = self.handles.intake.await_ready(topic, deadline);
+                self.ready = Some(Call { reply, deadline });
+            }
+            Event::Flush | Event::Ready => {}
+        }
+    }
+
+    fn run_thread(&mut self, lane: usize, cx: &mut Context) {
+        let thread = &mut self.threads[lane];
+        let mut writer = thread.writer.take().unwrap_or_else(|| {
+            thread.backlog -= 1;
+            let deadline = thread.blocks.then_some(cx.now + self.scenario.config.block_max);
+            Writer::new(Draft::draw(self.scenario, cx), lane, deadline, self.woken.waker(lane))
+        });
+        let Poll::Ready(result) = writer.resume(&self.handles, &mut self.ledger, cx) else {
+            (thread.due, thread.writer) = (writer.parked_until(), Some(writer));
+            return;
+        };
+        let pause = cx.pick(&[ms(0), ms(0), ms(1), self.scenario.latency]);
+        thread.due = (thread.backlog > 0).then(|| cx.within(pause));
+        let is_expected = match result {
+            Ok(()) => !self.is_closing,
+            Err(ErrorKind::Closed) => self.is_closing,
+            Err(ErrorKind::UnknownPartition) => true,
+            Err(ErrorKind::Full | ErrorKind::NotReady) if !thread.blocks => true,
+            Err(_) => !self.scenario.is_forgiving(),
+        };
+        assert!(is_expected, "a send returned {result:?}");
+    }
+
+    fn poll(&mut self, cx: &mut Context) {
+        let (limit, ledger) = (cx.pick(&[1, 10, usize::MAX, usize::MAX]), &mut self.ledger);
+        let poller = self.poller.as_mut().expect("only a poller polls");
+        let visited = poller.poll(limit, |token, outcome| {
+            ledger.hear_token(token, outcome.result().cloned().map_err(Error::clone), cx);
+        });
+        assert!(visited <= limit);
+        let must_be_there = self.is_settled() || (self.is_closing && self.close.is_none());
+        let is_missing = must_be_there && visited < limit && self.ledger.tokens_unheard > 0;
+        assert!(!is_missing, "tokens are missing from the queue after a flush or a close");
+        self.poll_at = Time::NEVER;
+    }
+
+    fn end_flush(&mut self, pending: Option<Pending>, accepted_before: usize, cx: &mut Context) {
+        let deadline = self.flush.take().map(|(call, _)| call.deadline);
+        let (result, seen) = self.seen.report(self.handles.intake, pending);
+        self.seen = seen;
+        cx.trace(format_args!("flush: {result:?}"));
+        let undelivered = result.as_ref().err().and_then(Error::undelivered).unwrap_or_default();
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
+            assert!(deadline <= Some(cx.now), "a flush timed out early");
+            assert!(undelivered.pending > 0, "a flush timed out with nothing pending");
+            return cx.cover("flush timed out");
+        }
+        let awaited = self.ledger.oldest_awaited().filter(|(id, _)| *id < accepted_before);
+        assert_eq!(awaited, None, "a flush returned before this record's outcome");
+        cx.cover(if result.is_ok() { "flush ok" } else { "flush failed" });
+        self.flushes.push(Flushed {
+            accepted_before,
+            accepted_by_return: self.ledger.entries.len(),
+            failures: undelivered.not_written + undelivered.unknown,
+        });
+    }
+}
+
+impl<T> Call<T> {
+    fn answer(&self) -> Option<Option<T>> {
+        match self.reply.poll(Waker::noop()) {
+            Poll::Ready(answer) => Some(answer),
+            Poll::Pending => None,
+        }
+    }
+}

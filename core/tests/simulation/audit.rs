@@ -1,0 +1,143 @@
+//! After the close: hold what the application was told against the cluster's logs.
+
+use kuring_core::error::Fate;
+use kuring_core::intake::Seen;
+use kuring_core::outcome::Written;
+use kuring_testkit::Record as Logged;
+
+use crate::app::App;
+use crate::context::Context;
+use crate::draft::id_of;
+use crate::ledger::Entry;
+use crate::scenario::{Scenario, Weather};
+use crate::world::World;
+
+/// What the logs have of one record.
+#[derive(Clone, Copy, Default)]
+struct Found {
+    partition: Option<i32>,
+    /// A copy is where its outcome said.
+    as_reported: bool,
+}
+
+pub(crate) fn audit(world: &mut World<'_>) {
+    let World { scenario, app, network, chaos, cx, .. } = world;
+    let (model, entries) = (&network.model, &app.ledger.entries);
+    let mut found = vec![Found::default(); entries.len()];
+    for (topic, plan) in scenario.topics.iter().enumerate() {
+        for partition in 0..chaos.partitions_max {
+            // A topic that was deleted has not kept what it acknowledged, so each is judged alone.
+            for log in model.records_by_incarnation(&plan.name, partition).unwrap() {
+                check_log(&log, topic, entries, scenario, &mut found);
+            }
+            let batches = model.batches(&plan.name, partition).unwrap_or_default();
+            cx.cover_if(batches.iter().any(|batch| batch.producer_epoch() > 0), "epoch bumped");
+        }
+    }
+    cx.cover_if(model.stats().duplicates() > 0, "duplicate recognised");
+    for (id, entry) in entries.iter().enumerate() {
+        check_outcome(id, entry, found[id], scenario, cx);
+    }
+    check_counts(app, &found, scenario);
+}
+
+fn check_log(
+    log: &[Logged],
+    topic: usize,
+    entries: &[Entry],
+    scenario: &Scenario,
+    found: &mut [Found],
+) {
+    let (config, plan) = (&scenario.config, &scenario.topics[topic]);
+    let is_once = config.idempotent || (scenario.weather == Weather::Calm && config.acks != 0);
+    let mut is_here = vec![false; entries.len()];
+    let mut last = None;
+    for logged in log {
+        let id = id_of(logged);
+        let place =
+            || format!("record {id} at {}-{}@{}", plan.name, logged.partition(), logged.offset());
+        let entry = entries.get(id).filter(|entry| entry.draft.has_the_bytes_of(logged));
+        let entry = entry.unwrap_or_else(|| panic!("{} has bytes that were not sent", place()));
+        let has_own_time = plan.broker_sets_time || logged.timestamp() == entry.timestamp;
+        assert!(has_own_time, "{} has another timestamp", place());
+        let partition = *found[id].partition.get_or_insert(logged.partition());
+        let is_home =
+            [Some(partition), entry.draft.partition, written(entry).map(Written::partition)];
+        let is_home = is_home.into_iter().flatten().all(|at| at == logged.partition());
+        assert!(is_home && entry.draft.topic == topic, "{} has gone astray", place());
+        assert!(
+            !(std::mem::replace(&mut is_here[id], true) && is_once),
+            "{} is a duplicate",
+            place()
+        );
+
+        let is_as_reported = written(entry).is_some_and(|written| {
+            (written.offset(), written.timestamp()) == (Some(logged.offset()), logged.timestamp())
+        });
+        found[id].as_reported |= is_as_reported;
+        // Without idempotence nothing stops an abandoned attempt from arriving late.
+        if config.idempotent || (config.in_flight_max == 1 && is_as_reported) {
+            assert!(last < Some(id), "{} is behind record {last:?}", place());
+            last = Some(id);
+        }
+    }
+}
+
+fn check_outcome(id: usize, entry: &Entry, found: Found, scenario: &Scenario, cx: &mut Context) {
+    let (outcome, is_logged) = (&entry.outcome, found.partition.is_some());
+    let is_heard = entry.draft.has_token || entry.draft.keeps_receipt;
+    assert_eq!(outcome.is_some(), is_heard, "record {id} has no outcome");
+    match (written(entry), entry.fate()) {
+        (Some(written), _) if scenario.config.acks == 0 => assert_eq!(written.offset(), None),
+        (Some(_), _) => {
+            assert!(found.as_reported, "record {id} is not in the log as {outcome:?}");
+            cx.cover("record written");
+        }
+        (_, Some(Fate::NotWritten)) => {
+            assert!(!is_logged, "record {id} is in the log in spite of {outcome:?}");
+            cx.cover("record not written");
+        }
+        (_, Some(Fate::Unknown)) if is_logged => cx.cover("record unknown and present"),
+        (_, Some(Fate::Unknown)) => cx.cover("record unknown and absent"),
+        (None, None) => {}
+    }
+}
+
+/// The counts of flushes and of the close, which also speak for the records that nobody hears of.
+fn check_counts(app: &App<'_>, found: &[Found], scenario: &Scenario) {
+    let entries = &app.ledger.entries;
+    let is_lost = |id: usize| found[id].partition.is_none() && scenario.config.acks != 0;
+    let failed: Vec<_> =
+        (0..entries.len()).filter(|id| entries[*id].fate().is_some() || is_lost(*id)).collect();
+
+    let (mut reported, mut excused_before) = (0, 0);
+    for flush in &app.flushes {
+        let earlier = &failed[..failed.partition_point(|id| *id < flush.accepted_before)];
+        reported += flush.failures;
+        assert!(earlier.len() as u64 <= reported, "flushes told of {reported} among {earlier:?}");
+        if flush.failures > 0 {
+            excused_before = flush.accepted_by_return;
+        } else if let Some(id) = earlier.last().filter(|id| **id >= excused_before) {
+            panic!("a flush was Ok although record {id} had failed");
+        }
+    }
+
+    let (result, _) = Seen::default().report(app.handles.intake, None);
+    let total = result.err().and_then(|error| error.undelivered()).unwrap_or_default();
+    let unheard = entries.iter().filter(|entry| entry.outcome.is_none());
+    let may_fail = |entry: &&Entry| !scenario.is_forgiving() || entry.may_be_too_large(scenario);
+    let may_have_failed = unheard.filter(may_fail).count() as u64;
+    let mut beyond_heard = 0;
+    for (fate, counted) in [(Fate::NotWritten, total.not_written), (Fate::Unknown, total.unknown)] {
+        let heard = entries.iter().filter(|entry| entry.fate() == Some(fate)).count() as u64;
+        assert!(heard <= counted, "the close counted {counted} {fate:?}, and {heard} were heard");
+        beyond_heard += counted - heard;
+    }
+    assert!(beyond_heard <= may_have_failed, "the close counted too many failures: {total:?}");
+    let counted = total.not_written + total.unknown;
+    assert!(failed.len() as u64 <= counted, "the close counted {counted} among {failed:?}");
+}
+
+fn written(entry: &Entry) -> Option<&Written> {
+    entry.outcome.as_ref()?.as_ref().ok()
+}

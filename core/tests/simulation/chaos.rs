@@ -1,0 +1,243 @@
+//! The faults that strike the cluster and the clocks, rather than one connection.
+
+use kuring_core::time::Time;
+use kuring_testkit::internal::Model;
+use kuring_testkit::{Fault, RequestKind};
+
+use crate::context::{Agenda, Context, ms};
+use crate::network::Network;
+use crate::scenario::{Scenario, Weather};
+
+/// Each kind of trouble, and the best weather that has it.
+const TROUBLES: &[(Trouble, Weather)] = &[
+    (Trouble::ErrorBeforeWrite, Weather::Calm),
+    (Trouble::AddPartitions, Weather::Calm),
+    (Trouble::WallClockJump, Weather::Calm),
+    (Trouble::SenderStall, Weather::Calm),
+    (Trouble::ErrorAfterWrite, Weather::Mild),
+    (Trouble::BrokenRequest, Weather::Mild),
+    (Trouble::ControlError, Weather::Mild),
+    (Trouble::MoveLeader, Weather::Mild),
+    (Trouble::RemoveLeader, Weather::Mild),
+    (Trouble::StopBroker, Weather::Mild),
+    (Trouble::FreezeMetadata, Weather::Mild),
+    (Trouble::ForgetProducer, Weather::Harsh),
+    (Trouble::DeleteTopic, Weather::Harsh),
+];
+
+/// What a broker can answer with nothing written. The first two prove that, and the first six
+/// are worth a retry.
+const CODES_BEFORE_WRITE: &[i16] = &[2, 19, 3, 6, 7, 56, -1, 10, 18, 29, 32, 87];
+/// What it can answer after the append. All but the last are worth a retry.
+const CODES_AFTER_WRITE: &[i16] = &[6, 7, 20, 56, -1];
+
+#[derive(Clone, Copy, Debug)]
+enum Trouble {
+    ErrorBeforeWrite,
+    ErrorAfterWrite,
+    BrokenRequest,
+    ControlError,
+    MoveLeader,
+    RemoveLeader,
+    StopBroker,
+    FreezeMetadata,
+    ForgetProducer,
+    AddPartitions,
+    DeleteTopic,
+    WallClockJump,
+    SenderStall,
+}
+
+#[derive(Debug)]
+enum Event {
+    Strike(Trouble),
+    Elect { topic: usize, partition: i32 },
+    Start { broker: i32 },
+    Thaw { broker: i32 },
+    Create { topic: usize },
+}
+
+pub(crate) struct Chaos<'a> {
+    scenario: &'a Scenario,
+    agenda: Agenda<Event>,
+    /// The brokers will forget the producer when it is next idle.
+    pub(crate) wants_to_forget: bool,
+    /// The sender is off its CPU until then, which it sees as a jump of its clock.
+    pub(crate) stalled_until: Time,
+    /// The most partitions that any topic has had.
+    pub(crate) partitions_max: i32,
+}
+
+impl<'a> Chaos<'a> {
+    /// A seed has only some kinds of trouble, so that those meet each other often.
+    pub(crate) fn new(scenario: &'a Scenario, cx: &mut Context) -> Self {
+        let possible = TROUBLES.iter().filter(|(_, weather)| *weather <= scenario.weather);
+        let mut troubles: Vec<_> = possible.map(|(trouble, _)| *trouble).collect();
+        cx.random.shuffle(&mut troubles);
+        troubles.truncate(cx.pick(&[2, 4, TROUBLES.len()]));
+        let mut agenda = Agenda::new();
+        for _ in 0..cx.pick(&[3, 15, 50]) {
+            let due = cx.now + scenario.storm.mul_f64(cx.random.f64());
+            agenda.add(due, Event::Strike(cx.pick(&troubles)));
+        }
+        let partitions_max = scenario.topics.iter().map(|topic| topic.partitions).fold(0, i32::max);
+        Self { scenario, agenda, wants_to_forget: false, stalled_until: Time::ZERO, partitions_max }
+    }
+
+    pub(crate) fn next_due(&self) -> Time {
+        self.agenda.next_due()
+    }
+
+    pub(crate) fn step(&mut self, network: &mut Network<'_>, cx: &mut Context) {
+        if let Some(event) = self.agenda.pop() {
+            self.handle(event, network, cx);
+        }
+    }
+
+    fn handle(&mut self, event: Event, network: &mut Network<'_>, cx: &mut Context) {
+        cx.trace(format_args!("{event:?}"));
+        let model = &mut network.model;
+        match event {
+            Event::Strike(trouble) => self.strike(trouble, network, cx),
+            Event::Elect { topic, partition } => self.elect(topic, partition, model, cx),
+            Event::Start { broker } => model.start_broker(broker).unwrap(),
+            Event::Thaw { broker } => model.thaw_metadata(broker).unwrap(),
+            Event::Create { topic } => {
+                let plan = &self.scenario.topics[topic];
+                plan.create(cx.random.i32(1..=plan.partitions), model);
+                cx.cover("topic re-created");
+            }
+        }
+    }
+
+    /// Undoes every fault that has not run its course.
+    pub(crate) fn heal(&mut self, network: &mut Network<'_>, cx: &mut Context) {
+        while let Some(event) = self.agenda.pop() {
+            if !matches!(event, Event::Strike(_) | Event::Elect { .. }) {
+                self.handle(event, network, cx);
+            }
+        }
+        self.wants_to_forget = false;
+        network.heal();
+        network.model.clear_faults();
+        for (topic, partition) in self.partitions(&network.model) {
+            let name = &self.scenario.topics[topic].name;
+            if network.model.leader(name, partition).unwrap().is_none() {
+                self.elect(topic, partition, &mut network.model, cx);
+            }
+        }
+    }
+
+    /// Only for when nothing is unsettled: no producer can tell what became of a batch that was in
+    /// doubt when its broker forgot.
+    pub(crate) fn forget(&mut self, model: &mut Model, cx: &mut Context) {
+        self.wants_to_forget = false;
+        cx.trace(format_args!("the brokers forget the producer"));
+        cx.cover_if(model.stats().records() > 0, "producer forgotten");
+        for (topic, partition) in self.partitions(model) {
+            model.forget_producers(&self.scenario.topics[topic].name, partition).unwrap();
+        }
+    }
+
+    /// Each partition that exists now, with the number of its topic.
+    pub(crate) fn partitions(&self, model: &Model) -> Vec<(usize, i32)> {
+        let topics = self.scenario.topics.iter().enumerate();
+        let counts = topics.map(|(topic, plan)| (topic, model.partition_count(&plan.name)));
+        counts
+            .flat_map(|(topic, count)| (0..count.unwrap_or(0)).map(move |at| (topic, at)))
+            .collect()
+    }
+
+    fn strike(&mut self, trouble: Trouble, network: &mut Network<'_>, cx: &mut Context) {
+        let Scenario { weather, brokers, topics, storm, .. } = self.scenario;
+        let model = &mut network.model;
+        let Some((topic, partition)) = cx.random.choice(self.partitions(model)) else { return };
+        let (name, broker) = (&topics[topic].name, cx.random.i32(1..=*brokers));
+        let over_at = cx.within(*storm / 2);
+        cx.trace(format_args!("    at {name}-{partition} or broker {broker}"));
+        match trouble {
+            Trouble::ErrorBeforeWrite | Trouble::ErrorAfterWrite | Trouble::BrokenRequest => {
+                let fault = self.request_fault(trouble, cx);
+                inject(fault, model, cx);
+            }
+            Trouble::ControlError => {
+                let (kind, code) = match (cx.random.bool(), weather) {
+                    (true, Weather::Harsh) => (RequestKind::Metadata, cx.pick(&[3, 5, 29])),
+                    (true, _) => (RequestKind::Metadata, cx.pick(&[3, 5])),
+                    (false, Weather::Harsh) => (RequestKind::InitProducerId, cx.pick(&[14, 31])),
+                    (false, _) => (RequestKind::InitProducerId, cx.pick(&[14, 15])),
+                };
+                inject(Fault::error(code).on(kind), model, cx);
+            }
+            Trouble::MoveLeader => self.elect(topic, partition, model, cx),
+            Trouble::RemoveLeader => {
+                model.remove_leader(name, partition).unwrap();
+                self.agenda.add(over_at, Event::Elect { topic, partition });
+            }
+            Trouble::StopBroker if model.is_up(broker) => {
+                let stop = cx.pick(&[Model::stop_broker, Model::stop_broker_leaderless]);
+                stop(model, broker).unwrap();
+                network.cut_off(broker, cx.chance(0.3), cx);
+                self.agenda.add(over_at, Event::Start { broker });
+            }
+            Trouble::StopBroker => {}
+            Trouble::FreezeMetadata => {
+                model.freeze_metadata(broker).unwrap();
+                self.agenda.add(over_at, Event::Thaw { broker });
+            }
+            Trouble::ForgetProducer => self.wants_to_forget = true,
+            Trouble::AddPartitions if cx.chance(0.3) => {
+                model.add_partitions(name, 1).unwrap();
+                self.partitions_max = self.partitions_max.max(model.partition_count(name).unwrap());
+            }
+            Trouble::AddPartitions => {}
+            Trouble::DeleteTopic => {
+                model.delete_topic(name).unwrap();
+                let absence = cx.pick(&[ms(0), self.scenario.latency * 4, *storm / 4]);
+                self.agenda.add(cx.within(absence), Event::Create { topic });
+            }
+            Trouble::WallClockJump => cx.wall_origin_ms += cx.random.i64(-3_600_000..3_600_000),
+            Trouble::SenderStall => {
+                let is_long = *weather == Weather::Harsh && cx.chance(0.1);
+                self.stalled_until = cx.within(if is_long { ms(100_000) } else { *storm / 8 });
+            }
+        }
+    }
+
+    fn request_fault(&self, trouble: Trouble, cx: &mut Context) -> Fault {
+        let (before, after) = match self.scenario.weather {
+            Weather::Calm => (&CODES_BEFORE_WRITE[..2], &[][..]),
+            Weather::Mild => (&CODES_BEFORE_WRITE[..6], &CODES_AFTER_WRITE[..4]),
+            Weather::Harsh => (CODES_BEFORE_WRITE, CODES_AFTER_WRITE),
+        };
+        let fault = match (trouble, cx.random.u8(..7)) {
+            (Trouble::ErrorBeforeWrite, _) => Fault::error(cx.pick(before)),
+            (Trouble::ErrorAfterWrite, _) => Fault::write_then_error(cx.pick(after)),
+            (_, 0) => Fault::write_then_disconnect(),
+            (_, 1) => Fault::write_then_never_answer(),
+            (_, 2) => Fault::delay(cx.up_to(self.scenario.config.request_timeout * 3)),
+            (_, 3) => Fault::throttle(cx.up_to(ms(200))),
+            (_, kind) => {
+                use RequestKind::{ApiVersions, InitProducerId, Metadata, Produce};
+                let fault = if kind == 4 { Fault::never_answer() } else { Fault::disconnect() };
+                return fault.on(cx.pick(&[Produce, Metadata, ApiVersions, InitProducerId]));
+            }
+        };
+        if cx.chance(0.3) { fault.partition(0) } else { fault }
+    }
+
+    fn elect(&mut self, topic: usize, partition: i32, model: &mut Model, cx: &mut Context) {
+        let broker = cx.random.i32(1..=self.scenario.brokers);
+        if !model.is_up(broker) {
+            self.agenda.add(cx.now + self.scenario.storm / 8, Event::Elect { topic, partition });
+        } else if self.partitions(model).contains(&(topic, partition)) {
+            model.move_leader(&self.scenario.topics[topic].name, partition, broker).unwrap();
+        }
+    }
+}
+
+fn inject(fault: Fault, model: &mut Model, cx: &mut Context) {
+    let fault = fault.times(cx.pick(&[1, 1, 1, 2, 6]));
+    cx.trace(format_args!("    {fault:?}"));
+    model.inject(fault).unwrap();
+}

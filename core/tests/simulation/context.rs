@@ -1,0 +1,166 @@
+//! What every part of a run shares: the clock, the dice, the trace and the coverage.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use kuring_core::time::Time;
+
+/// What a full set of seeds must have made happen, or the checks would pass for want of trying.
+const GOALS: &[&str] = &[
+    "answer before its send's completion",
+    "batch split",
+    "close with records pending",
+    "duplicate recognised",
+    "epoch bumped",
+    "flush failed",
+    "flush ok",
+    "flush timed out",
+    "frame held after a close",
+    "in-flight limit of 5 reached",
+    "producer forgotten",
+    "record not written",
+    "record unknown and absent",
+    "record unknown and present",
+    "record written",
+    "request from a dead connection",
+    "reset in mid-frame",
+    "send waited for room",
+    "slab full",
+    "slab whole again",
+    "topic re-created",
+];
+
+pub(crate) struct Context {
+    pub(crate) now: Time,
+    pub(crate) random: fastrand::Rng,
+    /// The application's wall clock when `now` is zero. It jumps both ways.
+    pub(crate) wall_origin_ms: i64,
+    trace: DefaultHasher,
+    prints_trace: bool,
+    coverage: Coverage,
+}
+
+/// What is left of a run that passed.
+pub(crate) struct Report {
+    /// A hash of all that happened.
+    pub(crate) trace: u64,
+    pub(crate) coverage: Coverage,
+}
+
+impl Context {
+    pub(crate) fn new(seed: u64, prints_trace: bool) -> Self {
+        Self {
+            now: Time::ZERO,
+            random: fastrand::Rng::with_seed(seed).fork(),
+            wall_origin_ms: 1_700_000_000_000,
+            trace: DefaultHasher::new(),
+            prints_trace,
+            coverage: Coverage::default(),
+        }
+    }
+
+    pub(crate) fn elapsed_ms(&self) -> i64 {
+        self.now.since(Time::ZERO).as_millis() as i64
+    }
+
+    pub(crate) fn chance(&mut self, probability: f64) -> bool {
+        self.random.f64() < probability
+    }
+
+    pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    /// Up to `max`, with short times likelier than long ones, and never zero.
+    pub(crate) fn up_to(&mut self, max: Duration) -> Duration {
+        max.mul_f64(self.random.f64().powi(2)) + Duration::from_micros(1)
+    }
+
+    /// A time that is [`up_to`](Self::up_to) `max` from now.
+    pub(crate) fn within(&mut self, max: Duration) -> Time {
+        self.now + self.up_to(max)
+    }
+
+    pub(crate) fn trace(&mut self, event: fmt::Arguments<'_>) {
+        let line = event.to_string();
+        (self.now.since(Time::ZERO), &line).hash(&mut self.trace);
+        if self.prints_trace {
+            println!("{:12.6} {line}", self.now.since(Time::ZERO).as_secs_f64());
+        }
+    }
+
+    /// Makes bytes count towards the trace without showing them.
+    pub(crate) fn trace_bytes(&mut self, bytes: &[u8]) {
+        self.trace.write(bytes);
+    }
+
+    pub(crate) fn cover_if(&mut self, happened: bool, goal: &'static str) {
+        if happened {
+            assert!(GOALS.contains(&goal), "{goal:?} is not among the goals");
+            self.coverage.0.insert(goal, 1);
+        }
+    }
+
+    pub(crate) fn cover(&mut self, goal: &'static str) {
+        self.cover_if(true, goal);
+    }
+
+    pub(crate) fn into_report(self) -> Report {
+        Report { trace: self.trace.finish(), coverage: self.coverage }
+    }
+}
+
+/// How many seeds reached each goal.
+#[derive(Default)]
+pub(crate) struct Coverage(BTreeMap<&'static str, u64>);
+
+impl Coverage {
+    pub(crate) fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(goal, seeds)| *self.0.entry(goal).or_default() += seeds);
+    }
+
+    pub(crate) fn missed(&self) -> Vec<&'static str> {
+        GOALS.iter().copied().filter(|goal| !self.0.contains_key(goal)).collect()
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(goal, seeds)| writeln!(f, "{seeds:8} {goal}"))
+    }
+}
+
+/// Events by their times. Those of one time keep the order in which they were added.
+pub(crate) struct Agenda<E> {
+    events: BTreeMap<(Time, u64), E>,
+    added: u64,
+}
+
+impl<E> Agenda<E> {
+    pub(crate) fn new() -> Self {
+        Self { events: BTreeMap::new(), added: 0 }
+    }
+
+    pub(crate) fn add(&mut self, due: Time, event: E) {
+        self.added += 1;
+        self.events.insert((due, self.added), event);
+    }
+
+    pub(crate) fn next_due(&self) -> Time {
+        self.events.first_key_value().map_or(Time::NEVER, |((due, _), _)| *due)
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<E> {
+        self.events.pop_first().map(|(_, event)| event)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &E> {
+        self.events.values()
+    }
+}
+
+pub(crate) const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}

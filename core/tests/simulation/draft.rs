@@ -1,0 +1,108 @@
+//! Records of every shape, each of which carries its number so that it can be found in a log.
+
+use kuring_core::record::{Header, Record};
+use kuring_testkit::Record as Logged;
+
+use crate::context::Context;
+use crate::scenario::Scenario;
+
+const ID_LEN: usize = 4;
+/// More than a batch header and a record's own framing take.
+pub(crate) const OVERHEAD_MAX: usize = 100;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Draft {
+    pub(crate) topic: usize,
+    pub(crate) partition: Option<i32>,
+    pub(crate) timestamp: Option<i64>,
+    pub(crate) has_token: bool,
+    pub(crate) keeps_receipt: bool,
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+    headers: Vec<(&'static str, Option<Vec<u8>>)>,
+}
+
+impl Draft {
+    /// An explicit partition is now and then one past the topic's first ones, which may exist.
+    pub(crate) fn draw(scenario: &Scenario, cx: &mut Context) -> Self {
+        let topic = cx.random.usize(..scenario.topics.len());
+        let partitions = scenario.topics[topic].partitions + i32::from(cx.chance(0.01));
+        let key = cx.chance(0.5).then(|| noise(12, cx));
+        let value = cx.chance(0.95).then(|| noise(scenario.value_len_max, cx));
+        let mut headers: Vec<_> = (0..cx.pick(&[0, 0, 0, 1, 6]))
+            .map(|_| (cx.pick(&["", "a", "trace"]), cx.chance(0.8).then(|| noise(8, cx))))
+            .collect();
+        if [&key, &value].into_iter().flatten().all(|field| field.len() < ID_LEN) {
+            headers.insert(0, ("id", Some(vec![0; ID_LEN])));
+        }
+        Self {
+            topic,
+            partition: cx.chance(0.4).then(|| cx.random.i32(0..partitions)),
+            timestamp: cx.chance(0.2).then(|| cx.random.i64(0..1 << 40) >> cx.random.u8(..41)),
+            has_token: cx.chance(0.7),
+            keeps_receipt: cx.chance(0.7),
+            key,
+            value,
+            headers,
+        }
+    }
+
+    /// A bare value, whose outcome is heard through its receipt.
+    pub(crate) fn plain(topic: usize, partition: i32, value_len: usize) -> Self {
+        Self {
+            topic,
+            partition: Some(partition),
+            timestamp: None,
+            has_token: false,
+            keeps_receipt: true,
+            key: None,
+            value: Some(vec![0x5a; value_len]),
+            headers: Vec::new(),
+        }
+    }
+
+    /// Writes `id` where [`id_of`] looks for it, and lends the record to `send`.
+    pub(crate) fn lend<T>(&mut self, id: usize, send: impl FnOnce(&Record<'_>) -> T) -> T {
+        let first_header = self.headers.first_mut().and_then(|(_, value)| value.as_mut());
+        let fields = [self.value.as_mut(), self.key.as_mut(), first_header];
+        let place = fields.into_iter().flatten().find_map(|field| field.first_chunk_mut());
+        *place.expect("every draft has room for its id") = (id as u32).to_be_bytes();
+
+        let headers = self.headers.iter().map(|(key, value)| {
+            value.as_ref().map_or(Header::null(key), |value| Header::new(key, value))
+        });
+        let headers: Vec<_> = headers.collect();
+        let mut record = self.value.as_ref().map_or_else(Record::tombstone, Record::new);
+        record = record.headers(&headers);
+        record = self.key.iter().fold(record, Record::key);
+        record = self.partition.into_iter().fold(record, Record::partition);
+        record = self.timestamp.into_iter().fold(record, Record::timestamp);
+        send(&if self.has_token { record.token(id as u64) } else { record })
+    }
+
+    pub(crate) fn has_the_bytes_of(&self, logged: &Logged) -> bool {
+        let headers = self.headers.iter().map(|(key, value)| (*key, value.as_deref()));
+        (self.key.as_deref(), self.value.as_deref()) == (logged.key(), logged.value())
+            && headers.eq(logged.headers())
+    }
+
+    /// No less than the length of a batch that holds this record alone.
+    pub(crate) fn batch_len_bound(&self) -> usize {
+        let len = |field: &Option<Vec<u8>>| field.as_ref().map_or(0, Vec::len);
+        let headers = self.headers.iter().map(|(key, value)| 2 + key.len() + len(value));
+        OVERHEAD_MAX + len(&self.key) + len(&self.value) + headers.sum::<usize>()
+    }
+}
+
+pub(crate) fn id_of(logged: &Logged) -> usize {
+    let fields =
+        [logged.value(), logged.key(), logged.headers().next().and_then(|header| header.1)];
+    let id = fields.into_iter().flatten().find_map(<[u8]>::first_chunk);
+    u32::from_be_bytes(*id.expect("the log has a record that was never sent")) as usize
+}
+
+fn noise(len_max: usize, cx: &mut Context) -> Vec<u8> {
+    let mut bytes = vec![0; cx.random.usize(..=len_max) >> cx.random.u8(..3)];
+    cx.random.fill(&mut bytes);
+    bytes
+}

@@ -1,0 +1,191 @@
+//! What the application knows: the records that were accepted, and what it has heard of each.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Wake, Waker};
+
+use kuring_core::error::{Error, ErrorKind, Fate};
+use kuring_core::intake::Receipt;
+use kuring_core::outcome::Written;
+use kuring_core::time::Time;
+
+use crate::context::Context;
+use crate::draft::Draft;
+use crate::scenario::Scenario;
+
+pub(crate) type Outcome = Result<Written, Error>;
+
+/// A list that the sender's side adds to and the application's side empties.
+pub(crate) struct Mailbox<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T: Send + 'static> Mailbox<T> {
+    pub(crate) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub(crate) fn poster(&self) -> impl Fn(T) + Send + Sync + use<T> {
+        let letters = self.0.clone();
+        move |letter| letters.lock().unwrap().push(letter)
+    }
+
+    /// A waker that posts `letter`.
+    pub(crate) fn waker(&self, letter: T) -> Waker
+    where
+        T: Copy + Sync,
+    {
+        struct Call<F>(F);
+        impl<F: Fn()> Wake for Call<F> {
+            fn wake(self: Arc<Self>) {
+                (self.0)();
+            }
+        }
+        let post = self.poster();
+        Arc::new(Call(move || post(letter))).into()
+    }
+
+    pub(crate) fn take(&self) -> Vec<T> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+pub(crate) struct Ledger<'a> {
+    scenario: &'a Scenario,
+    /// In the order of acceptance. A record's index is its id and its token.
+    pub(crate) entries: Vec<Entry>,
+    /// The receipts that have woken their wakers. No other is looked at, so a lost wake-up shows.
+    woken: Mailbox<usize>,
+    /// No earlier entry is still waited for.
+    first_awaited: usize,
+    pub(crate) tokens_unheard: usize,
+    /// The last id heard for each channel, topic and partition.
+    last_heard: BTreeMap<(Channel, usize, i32), usize>,
+}
+
+pub(crate) struct Entry {
+    pub(crate) draft: Draft,
+    pub(crate) timestamp: i64,
+    deadline: Time,
+    receipt: Option<Receipt>,
+    token_is_unheard: bool,
+    /// It stays `None` for a record with neither a token nor a receipt.
+    pub(crate) outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Channel {
+    Receipt,
+    Token,
+}
+
+impl<'a> Ledger<'a> {
+    pub(crate) fn new(scenario: &'a Scenario) -> Self {
+        Self {
+            scenario,
+            entries: Vec::new(),
+            woken: Mailbox::new(),
+            first_awaited: 0,
+            tokens_unheard: 0,
+            last_heard: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn accept(
+        &mut self,
+        draft: Draft,
+        timestamp: i64,
+        receipt: Receipt,
+        cx: &mut Context,
+    ) {
+        let id = self.entries.len();
+        cx.trace(format_args!("record {id} is accepted"));
+        let mut receipt = draft.keeps_receipt.then_some(receipt);
+        if let Some(receipt) = &mut receipt {
+            let early = receipt.poll(&self.woken.waker(id));
+            assert!(early.is_pending(), "record {id} had an outcome at once: {early:?}");
+        }
+        self.tokens_unheard += usize::from(draft.has_token);
+        self.entries.push(Entry {
+            timestamp,
+            deadline: cx.now + self.scenario.config.delivery_timeout,
+            receipt,
+            token_is_unheard: draft.has_token,
+            outcome: None,
+            draft,
+        });
+    }
+
+    pub(crate) fn hear_receipts(&mut self, cx: &mut Context) {
+        for id in self.woken.take() {
+            let receipt = self.entries[id].receipt.take();
+            let polled = receipt.expect("a receipt is woken once").poll(Waker::noop());
+            let Poll::Ready(outcome) = polled else { panic!("record {id} was woken for nothing") };
+            self.hear(Channel::Receipt, id, outcome, cx);
+        }
+    }
+
+    pub(crate) fn hear_token(&mut self, token: u64, outcome: Outcome, cx: &mut Context) {
+        let was_unheard = std::mem::take(&mut self.entries[token as usize].token_is_unheard);
+        assert!(was_unheard, "token {token} was heard twice, or never given");
+        self.tokens_unheard -= 1;
+        self.hear(Channel::Token, token as usize, outcome, cx);
+    }
+
+    /// The oldest record whose outcome would show at once and has not, and when it is due. A
+    /// polled token does not count, because it waits for the application.
+    pub(crate) fn oldest_awaited(&mut self) -> Option<(usize, Time)> {
+        loop {
+            let entry = self.entries.get(self.first_awaited)?;
+            if entry.receipt.is_some() || (entry.token_is_unheard && !self.scenario.polls) {
+                return Some((self.first_awaited, entry.deadline));
+            }
+            self.first_awaited += 1;
+        }
+    }
+
+    fn hear(&mut self, channel: Channel, id: usize, outcome: Outcome, cx: &mut Context) {
+        let entry = &mut self.entries[id];
+        let (topic, partition) = match &outcome {
+            Ok(written) => (Some(written.topic()), Some(written.partition())),
+            Err(error) => (error.topic(), error.partition()),
+        };
+        let plan = &self.scenario.topics[entry.draft.topic];
+        let partition = partition.filter(|at| entry.draft.partition.is_none_or(|own| own == *at));
+        let (Some(partition), true) = (partition, topic == Some(&plan.name)) else {
+            panic!("record {id} has another's outcome: {outcome:?}");
+        };
+        let last = self.last_heard.insert((channel, entry.draft.topic, partition), id);
+        assert!(last < Some(id), "by {channel:?}, record {id} was heard of after {last:?}");
+
+        if let Some(earlier) = &entry.outcome {
+            let same = earlier.as_ref().map_err(gist) == outcome.as_ref().map_err(gist);
+            return assert!(same, "record {id} has two outcomes: {earlier:?} and {outcome:?}");
+        }
+        cx.trace(format_args!("record {id}: {outcome:?}"));
+        if let Err(error) = &outcome {
+            assert!(error.fate().is_some(), "record {id} has no fate: {error}");
+            let is_excused = !self.scenario.is_forgiving() || entry.may_be_too_large(self.scenario);
+            assert!(
+                is_excused,
+                "record {id} failed in {:?} weather: {error}",
+                self.scenario.weather
+            );
+            cx.cover_if(error.kind() == ErrorKind::Closed, "close with records pending");
+        }
+        entry.outcome = Some(outcome);
+    }
+}
+
+impl Entry {
+    pub(crate) fn may_be_too_large(&self, scenario: &Scenario) -> bool {
+        let limit = scenario.topics[self.draft.topic].batch_len_max;
+        limit.is_some_and(|limit| self.draft.batch_len_bound() > limit)
+    }
+
+    pub(crate) fn fate(&self) -> Option<Fate> {
+        self.outcome.as_ref()?.as_ref().err()?.fate()
+    }
+}
+
+fn gist(error: &Error) -> (ErrorKind, String) {
+    (error.kind(), error.to_string())
+}

@@ -1,0 +1,80 @@
+//! A seeded simulation of the whole producer core against a model cluster.
+//!
+//! The real sender, slab and rings run on one thread, with a fake clock and a simulated network.
+//! Everything follows from one seed. A run goes through a storm of faults, and then either closes
+//! in the middle of it or heals the cluster and demands progress. At the end the outcomes are held
+//! against the cluster's logs.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `KURING_SIM_SEED` | The first seed. Given alone, it replays that seed and prints its trace. |
+//! | `KURING_SIM_SEEDS` | How many seeds to run. |
+#![cfg(not(loom))]
+
+mod app;
+mod audit;
+mod chaos;
+mod context;
+mod draft;
+mod ledger;
+mod network;
+mod recovery;
+mod scenario;
+mod world;
+mod writer;
+
+use std::panic::catch_unwind;
+
+use context::{Coverage, Report};
+
+/// Enough seeds to reach every goal of the coverage many times over.
+const SEEDS: u64 = 2000;
+/// A few failures show better than one whether they share a cause.
+const FAILURES_MAX: usize = 8;
+
+#[test]
+fn the_promises_hold_under_faults() {
+    let (first, count) = (variable("KURING_SIM_SEED"), variable("KURING_SIM_SEEDS"));
+    let is_replay = first.is_some() && count.is_none();
+    let (first, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { SEEDS }));
+    let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
+    for seed in (0..count).map(|index| first.wrapping_add(index)) {
+        match run(seed, is_replay) {
+            Ok(report) => coverage.add(&report.coverage),
+            Err(failure) => failures.push(failure),
+        }
+        if failures.len() == FAILURES_MAX {
+            break;
+        }
+    }
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    println!("{count} seeds from {first}:\n{coverage}");
+    if count >= SEEDS {
+        assert_eq!(coverage.missed(), [""; 0], "the seeds no longer reach these");
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_trace_twice() {
+    let traces = || (0..40).map(|seed| run(seed, false).unwrap().trace).collect::<Vec<_>>();
+    let first = traces();
+    assert_eq!(first, traces());
+    assert!(first.windows(2).all(|pair| pair[0] != pair[1]), "the trace ignores the seed");
+}
+
+/// An error says what went wrong and how to see it again.
+fn run(seed: u64, prints_trace: bool) -> Result<Report, String> {
+    catch_unwind(|| world::run(seed, prints_trace)).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let what = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked");
+        format!(
+            "seed {seed}: {what}\n    replay: KURING_SIM_SEED={seed} \
+             cargo test -p kuring-core --test simulation promises"
+        )
+    })
+}
+
+fn variable(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
+}

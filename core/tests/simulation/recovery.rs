@@ -1,0 +1,72 @@
+//! After the storm: heal the cluster, and demand that the producer is as good as new.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::context::ms;
+use crate::draft::{Draft, OVERHEAD_MAX};
+use crate::world::World;
+
+/// Longer than any backoff and any time limit on a connect.
+const CONVALESCENCE: Duration = ms(2100);
+/// The producer may need a failure to learn that a leader has moved, and may have no retries.
+const TRIES_MAX: usize = 4;
+const PAGE_LEN: usize = 2048;
+
+pub(crate) fn demand_progress(world: &mut World<'_>) {
+    world.chaos.heal(&mut world.network, &mut world.cx);
+    world.cx.trace(format_args!("the cluster is healed"));
+    settle(world);
+    world.network.reset_hung(&world.cx);
+
+    let mut led_by = BTreeMap::new();
+    for (topic, partition) in world.chaos.partitions(&world.network.model) {
+        let name = &world.scenario.topics[topic].name;
+        let gets_through = (0..TRIES_MAX).any(|_| try_to_write(topic, partition, world));
+        assert!(gets_through, "{name}-{partition} takes no records after the cluster has healed");
+        led_by.insert(world.network.model.leader(name, partition).unwrap(), (topic, partition));
+    }
+    // Only a record as large as the slab can show that all of it is free.
+    if world.scenario.config.request_size_max >= world.scenario.config.buffer_memory {
+        led_by.into_values().for_each(|(topic, partition)| check_slab(topic, partition, world));
+        world.cx.cover("slab whole again");
+    }
+}
+
+/// Runs until every record has its outcome, and nothing holds a page.
+fn settle(world: &mut World<'_>) {
+    world.run_until(|world| world.app.is_done());
+    world.app.flush(world.scenario.config.delivery_timeout, &mut world.cx);
+    world.run_until(|world| world.app.is_done() && !world.network.carries_requests());
+    assert!(world.app.is_settled(), "a flush as long as delivery.timeout.ms timed out");
+}
+
+fn try_to_write(topic: usize, partition: i32, world: &mut World<'_>) -> bool {
+    let (id, logged) = (world.app.ledger.entries.len(), world.network.model.stats().records());
+    world.app.send(Draft::plain(topic, partition, 10), &mut world.cx);
+    settle(world);
+    let outcome = world.app.ledger.entries.get(id).and_then(|entry| entry.outcome.as_ref());
+    // With `acks=0` the outcome proves nothing.
+    let is_written =
+        outcome.is_some_and(Result::is_ok) && world.network.model.stats().records() > logged;
+    if !is_written {
+        world.run_for(CONVALESCENCE);
+    }
+    is_written
+}
+
+fn check_slab(topic: usize, partition: i32, world: &mut World<'_>) {
+    let pages = world.scenario.config.buffer_memory / PAGE_LEN;
+    let accepts = |pages: usize, world: &mut World<'_>| {
+        let mut draft = Draft::plain(topic, partition, pages * PAGE_LEN - OVERHEAD_MAX);
+        let World { app, cx, .. } = world;
+        app.handles.append(&mut draft, (0, None), &mut app.ledger, cx).is_ok()
+    };
+    assert!(accepts(pages, world), "pages have leaked");
+    settle(world);
+    // A broker that holds just its share, seven eighths of what is outside the lane, may still
+    // open a batch. It cannot if its account is charged for anything else.
+    let share = (pages - pages / 4) * 7 / 8;
+    assert!(accepts(share, world) && accepts(1, world), "a broker's budget has leaked");
+    settle(world);
+}

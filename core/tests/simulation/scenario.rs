@@ -1,0 +1,162 @@
+//! What a seed decides before its run begins: the cluster, the settings and the load.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use kuring_core::config::Config;
+use kuring_testkit::internal::{Model, ModelConfig};
+use kuring_testkit::{KafkaVersion, TopicConfig};
+
+use crate::context::{Context, ms};
+
+/// Broker `n` has this port plus `n`, and nothing listens on the port itself. No socket is opened.
+const BASE_PORT: u16 = 9000;
+
+/// How bad the faults get, and so what the run may be held to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Weather {
+    /// No attempt is ever in doubt. Nothing may fail or be written twice, though batches split.
+    Calm,
+    /// Faults that retries overcome, and all the time in the world. Nothing may fail. Topics have
+    /// no size limit, because a batch that is in doubt cannot be split.
+    Mild,
+    /// Anything, with short timeouts.
+    Harsh,
+}
+
+#[derive(Debug)]
+pub(crate) struct Scenario {
+    pub(crate) weather: Weather,
+    pub(crate) version: KafkaVersion,
+    pub(crate) brokers: i32,
+    pub(crate) topics: Vec<TopicPlan>,
+    pub(crate) config: Config,
+    /// Outcomes of tokens go to the polled queue, not to a listener.
+    pub(crate) polls: bool,
+    /// How long the faults and the load go on.
+    pub(crate) storm: Duration,
+    pub(crate) closes_in_storm: bool,
+    pub(crate) latency: Duration,
+    pub(crate) writers: usize,
+    pub(crate) records: usize,
+    pub(crate) value_len_max: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct TopicPlan {
+    pub(crate) name: String,
+    pub(crate) partitions: i32,
+    replicas: i32,
+    pub(crate) batch_len_max: Option<usize>,
+    pub(crate) broker_sets_time: bool,
+}
+
+impl Scenario {
+    pub(crate) fn draw(cx: &mut Context) -> Self {
+        use KafkaVersion::{V2_1, V2_8, V3_9, V4};
+        use Weather::{Calm, Harsh, Mild};
+        let weather = cx.pick(&[Calm, Mild, Mild, Harsh, Harsh, Harsh, Harsh, Harsh]);
+        let brokers = cx.random.i32(1..=4);
+        let topics = (0..cx.pick(&[1, 1, 2, 3])).map(|number| TopicPlan {
+            name: format!("t{number}"),
+            partitions: cx.pick(&[1, 1, 2, 3, 7]),
+            replicas: cx.random.i32(1..=brokers),
+            batch_len_max: cx
+                .pick(&[None, None, Some(700), Some(3000)])
+                .filter(|_| weather != Mild),
+            broker_sets_time: cx.chance(0.25),
+        });
+        Self {
+            weather,
+            brokers,
+            topics: topics.collect(),
+            version: cx.pick(&[V2_1, V2_8, V3_9, V4]),
+            config: draw_config(weather, brokers, cx),
+            polls: cx.random.bool(),
+            storm: ms(cx.pick(&[100, 1000, 4000])),
+            closes_in_storm: cx.chance(0.25),
+            latency: ms(cx.pick(&[1, 4, 10])),
+            writers: cx.random.usize(1..=3),
+            records: cx.pick(&[30, 200, 600]),
+            value_len_max: cx.pick(&[20, 300, 300, 5000]),
+        }
+    }
+
+    /// Whether nothing may fail.
+    pub(crate) fn is_forgiving(&self) -> bool {
+        self.weather != Weather::Harsh
+    }
+
+    pub(crate) fn build_cluster(&self) -> Model {
+        let addresses: Vec<_> = (1..=self.brokers).map(address_of).collect();
+        let config = ModelConfig { version: self.version, auto_create: false, ..<_>::default() };
+        let mut model = Model::new(&addresses, config).unwrap();
+        self.topics.iter().for_each(|topic| topic.create(topic.partitions, &mut model));
+        model
+    }
+}
+
+impl TopicPlan {
+    pub(crate) fn create(&self, partitions: i32, model: &mut Model) {
+        let mut config = TopicConfig::new(partitions).replicas(self.replicas);
+        if let Some(len) = self.batch_len_max {
+            config = config.set("max.message.bytes", len);
+        }
+        if self.broker_sets_time {
+            config = config.set("message.timestamp.type", "LogAppendTime");
+        }
+        model.create_topic_with(&self.name, &config).unwrap();
+    }
+}
+
+pub(crate) fn address_of(broker: i32) -> SocketAddr {
+    ([127, 0, 0, 1], BASE_PORT + broker as u16).into()
+}
+
+pub(crate) fn broker_at(port: u16) -> i32 {
+    i32::from(port - BASE_PORT)
+}
+
+fn draw_config(weather: Weather, brokers: i32, cx: &mut Context) -> Config {
+    const FOR_EVER: u64 = i32::MAX as u64;
+    let harsh = weather == Weather::Harsh;
+    let idempotent = cx.chance(0.7);
+    let linger = cx.pick(&[0, 0, 1, 5, 100]);
+    let request_timeout =
+        if weather == Weather::Calm { 30_000 } else { cx.pick(&[100, 300, 1000]) };
+    let patience = if harsh { cx.pick(&[0, 200, 1000, 5000]) } else { 600_000 };
+    let retries = if harsh { cx.pick(&[0, 1, 3, FOR_EVER, FOR_EVER, FOR_EVER]) } else { FOR_EVER };
+    let in_flight = cx.pick(&[1, 2, 5, 5, if idempotent { 5 } else { 9 }]);
+    let mut numbers = vec![
+        ("retries", retries.max(idempotent.into())),
+        ("max.in.flight.requests.per.connection", in_flight),
+        ("linger.ms", linger),
+        ("buffer.memory", cx.pick(&[16, 32, 64, 64, 128]) << 10),
+        ("max.block.ms", if harsh { cx.pick(&[1, 100, 2000]) } else { patience }),
+        ("request.timeout.ms", request_timeout),
+        ("delivery.timeout.ms", linger + request_timeout + patience),
+        ("retry.backoff.ms", cx.pick(&[0, 5, 20, 20, 100, 100])),
+        ("retry.backoff.max.ms", cx.pick(&[50, 1000])),
+        ("reconnect.backoff.ms", cx.pick(&[0, 10, 10, 50, 50, 50])),
+        ("reconnect.backoff.max.ms", cx.pick(&[50, 1000])),
+        ("socket.connection.setup.timeout.ms", cx.pick(&[200, 1500])),
+        ("socket.connection.setup.timeout.max.ms", 2000),
+        ("metadata.max.age.ms", cx.pick(&[0, 500, 500, 300_000, 300_000, 300_000, 300_000])),
+    ];
+    numbers
+        .extend(cx.pick(&[None, None, Some(0), Some(200), Some(2000)]).map(|n| ("batch.size", n)));
+    numbers.extend(cx.chance(0.2).then_some(("max.request.size", 6000)));
+
+    // Broker 0 does not exist.
+    let listed = cx.random.i32(0..=1)..=cx.random.i32(1..=brokers);
+    let host = cx.pick(&["127.0.0.1", "kafka.test"]);
+    let bootstrap: Vec<_> = listed.map(|id| format!("{host}:{}", address_of(id).port())).collect();
+    let acks = if idempotent { "all" } else { cx.pick(&["all", "1", "1", "0"]) };
+    let mut settings = vec![
+        ("bootstrap.servers", bootstrap.join(",")),
+        ("enable.idempotence", idempotent.to_string()),
+        ("acks", acks.to_owned()),
+    ];
+    settings.extend(numbers.into_iter().map(|(key, number)| (key, number.to_string())));
+    Config::parse(&settings).unwrap()
+}

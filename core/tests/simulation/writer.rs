@@ -1,0 +1,138 @@
+//! An application thread in `send` or `try_send`, with its blocking turned into states.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use kuring_core::error::{Error, ErrorKind};
+use kuring_core::intake::{Caller, Intake, Place, Refused, Reply, Topic, Wait};
+use kuring_core::time::Time;
+
+use crate::context::Context;
+use crate::draft::Draft;
+use crate::ledger::Ledger;
+
+/// What all the application's threads send through.
+pub(crate) struct Handles<'a> {
+    pub(crate) intake: &'a Intake,
+    pub(crate) topics: Vec<Arc<Topic>>,
+}
+
+impl Handles<'_> {
+    /// One try, which enters the record in the ledger if it is accepted.
+    pub(crate) fn append(
+        &self,
+        draft: &mut Draft,
+        (lane, turn): (usize, Option<u8>),
+        ledger: &mut Ledger<'_>,
+        cx: &mut Context,
+    ) -> Result<(), Refused> {
+        let caller = Thread { now: cx.now, unix_millis: cx.wall_origin_ms + cx.elapsed_ms(), lane };
+        let topic = &self.topics[draft.topic];
+        let id = ledger.entries.len();
+        let receipt = draft.lend(id, |record| topic.append(self.intake, record, &caller, turn))?;
+        ledger.accept(draft.clone(), draft.timestamp.unwrap_or(caller.unix_millis), receipt, cx);
+        Ok(())
+    }
+}
+
+struct Thread {
+    now: Time,
+    unix_millis: i64,
+    lane: usize,
+}
+
+impl Caller for Thread {
+    fn unix_millis(&self) -> i64 {
+        self.unix_millis
+    }
+
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    fn lane(&self) -> usize {
+        self.lane
+    }
+}
+
+/// One call of `send`, or of `try_send` if it has no deadline.
+pub(crate) struct Writer<'a> {
+    draft: Draft,
+    lane: usize,
+    deadline: Option<Time>,
+    waker: Waker,
+    state: State<'a>,
+}
+
+enum State<'a> {
+    Trying,
+    InLine(Place<'a>),
+    AwaitingPartitions(Reply<Result<(), Error>>),
+    AwaitingExcuse(Reply<Error>),
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(draft: Draft, lane: usize, deadline: Option<Time>, waker: Waker) -> Self {
+        Self { draft, lane, deadline, waker, state: State::Trying }
+    }
+
+    /// When it wakes by itself, if its waker is not called before.
+    pub(crate) fn parked_until(&self) -> Option<Time> {
+        self.deadline.filter(|_| matches!(self.state, State::InLine(_)))
+    }
+
+    /// When the sender must have answered it.
+    pub(crate) fn answer_due(&self) -> Option<Time> {
+        self.deadline.filter(|_| !matches!(self.state, State::Trying | State::InLine(_)))
+    }
+
+    /// Runs until the call returns or sleeps.
+    pub(crate) fn resume(
+        &mut self,
+        handles: &Handles<'a>,
+        ledger: &mut Ledger<'_>,
+        cx: &mut Context,
+    ) -> Poll<Result<(), ErrorKind>> {
+        let (intake, topic) = (handles.intake, &handles.topics[self.draft.topic]);
+        let kind = |error: Option<Error>| error.map_or(ErrorKind::Closed, |error| error.kind());
+        let mut has_just_moved = false;
+        loop {
+            let turn = match &self.state {
+                State::Trying => None,
+                State::InLine(place) => place.turn(),
+                State::AwaitingExcuse(reply) => return reply.poll(&self.waker).map(kind).map(Err),
+                State::AwaitingPartitions(reply) => {
+                    match std::task::ready!(reply.poll(&self.waker)) {
+                        Some(Ok(())) => self.state = State::Trying,
+                        failure => return Poll::Ready(Err(kind(failure.and_then(Result::err)))),
+                    }
+                    None
+                }
+            };
+            let Err(refused) = handles.append(&mut self.draft, (self.lane, turn), ledger, cx)
+            else {
+                cx.cover_if(turn.is_some(), "send waited for room");
+                return Poll::Ready(Ok(()));
+            };
+            cx.cover_if(matches!(refused.wait(), Some(Wait::Room { .. })), "slab full");
+            let Some((wait, deadline)) = refused.wait().zip(self.deadline) else {
+                return Poll::Ready(Err(refused.error(topic).kind()));
+            };
+            self.state = match (wait, &mut self.state) {
+                (Wait::Partitions(partition), _) => {
+                    State::AwaitingPartitions(intake.await_partitions(topic, partition, deadline))
+                }
+                (Wait::Room { partition, .. }, _) if cx.now >= deadline => {
+                    State::AwaitingExcuse(intake.explain_full(topic, partition))
+                }
+                (Wait::Room { account, .. }, State::InLine(place)) => {
+                    has_just_moved = place.move_to(account) && !has_just_moved;
+                    if has_just_moved { continue } else { return Poll::Pending }
+                }
+                (Wait::Room { account, .. }, _) => {
+                    State::InLine(Place::join(intake, account, self.waker.clone()))
+                }
+            };
+        }
+    }
+}
