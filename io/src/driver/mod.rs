@@ -37,7 +37,8 @@ impl fmt::Display for Backend {
     }
 }
 
-/// Ends a [`Driver::poll`] that is waiting, or else the next one, from any thread.
+/// Ends a [`Driver::poll`] that is waiting, or else the next one, from any thread. It lives as long
+/// as any handle of a closed producer does, so it must not keep the driver's descriptor open.
 pub(crate) type Alarm = Arc<dyn Fn() + Send + Sync>;
 
 pub(crate) enum Event<'a> {

@@ -79,9 +79,9 @@ impl Driver for PollDriver {
     }
 
     fn alarm(&self) -> Alarm {
-        let waker = self.waker.clone();
+        let waker = Arc::downgrade(&self.waker);
         // Waking fails only if the poll is gone, and then there is nobody to wake.
-        Arc::new(move || drop(waker.wake()))
+        Arc::new(move || drop(waker.upgrade().map(|waker| waker.wake())))
     }
 
     fn connect(&mut self, id: ConnectionId, address: SocketAddr) -> io::Result<()> {

@@ -288,9 +288,11 @@ impl Driver for UringDriver {
     }
 
     fn alarm(&self) -> Alarm {
-        let alarm = self.alarm.clone();
+        let alarm = Arc::downgrade(&self.alarm);
         // Adding one to an eventfd fails only when its counter is about to overflow.
-        Arc::new(move || _ = rustix::io::write(&alarm, &1_u64.to_ne_bytes()))
+        Arc::new(move || {
+            _ = alarm.upgrade().map(|alarm| rustix::io::write(&alarm, &1_u64.to_ne_bytes()))
+        })
     }
 
     fn connect(&mut self, id: ConnectionId, address: SocketAddr) -> io::Result<()> {
