@@ -1,0 +1,67 @@
+//! What can be seen only through Linux's /proc, and the means of looking.
+
+mod fallback;
+mod idling;
+mod leaks;
+mod pinning;
+mod waiting;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs, thread};
+
+/// A thread of this process.
+struct Task(PathBuf);
+
+impl Task {
+    fn current() -> Self {
+        Self(fs::canonicalize("/proc/thread-self").unwrap())
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        fs::read_dir("/proc/self/task").unwrap().map(|entry| Self(entry.unwrap().path()))
+    }
+
+    /// The sender thread of the only producer.
+    fn sender() -> Self {
+        let senders = || Self::all().filter(|task| task.status("Name") == "kuring-sender");
+        // A thread is listed for a moment after it has been joined.
+        crate::support::wait_until("there is one sender", || senders().count() == 1);
+        senders().next().unwrap()
+    }
+
+    /// A field of its `status` file, or nothing if the thread has ended.
+    fn status(&self, field: &str) -> String {
+        let status = fs::read_to_string(self.0.join("status")).unwrap_or_default();
+        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap_or_default().trim().to_owned()
+    }
+
+    /// The CPUs that it may run on, as in `0-3,8`.
+    fn cpus(&self) -> String {
+        self.status("Cpus_allowed_list")
+    }
+
+    fn is_asleep(&self) -> bool {
+        self.status("State").starts_with('S')
+    }
+
+    /// How often it has given up its CPU unforced.
+    fn sleeps(&self) -> u64 {
+        self.status("voluntary_ctxt_switches").parse().unwrap()
+    }
+}
+
+/// Runs the calling test again in a process that has no other, where `body` is run. That process
+/// starts with the CPUs of the calling thread.
+fn alone(body: impl FnOnce()) {
+    const MARK: &str = "KURING_TEST_IS_ALONE";
+    if env::var_os(MARK).is_some() {
+        return body();
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", thread::current().name().unwrap()]).env(MARK, "1");
+    let output = command.output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && said.contains(" 1 passed;"), "{said}");
+}

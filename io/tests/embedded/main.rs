@@ -1,0 +1,31 @@
+//! The whole product on the embedded cluster: the tests for any cluster, and those that script
+//! faults or look inside the brokers.
+
+#[path = "../any_cluster/mod.rs"]
+mod any_cluster;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod batching;
+mod bootstrap;
+mod closing;
+mod flushing;
+mod listeners;
+mod outages;
+mod ports;
+mod pressure;
+mod retries;
+mod settings;
+mod staging;
+mod topics;
+
+// These look at threads through /proc.
+#[cfg(target_os = "linux")]
+mod linux;
+
+use kuring_testkit::Cluster as Kafka;
+
+/// Broker 1 leads a topic's partition 0, broker 2 its partition 1, and so on around.
+fn cluster() -> Kafka {
+    Kafka::start(3).unwrap()
+}

@@ -1,0 +1,192 @@
+//! What happens when `buffer.memory` runs short.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kuring_testkit::{Cluster, Fault};
+
+use crate::staging::*;
+use crate::support::*;
+
+/// How many of `fill`'s records would fit in the small slab if nothing else took room.
+const SLAB_RECORDS: usize = 262_144 / FILLER_LEN;
+
+#[apply(over_both_drivers)]
+fn a_full_slab_hands_the_record_back(driver: Driver) {
+    let rig = Rig::on_one_broker(driver, 1);
+    let (producer, topic) = rig.start(&[SMALL_SLAB, ("max.request.size", "16384")]);
+    rig.cluster.hold_answers(1).unwrap();
+    let filled = fill(&topic, 0, 0).len();
+    assert!((SLAB_RECORDS * 2 / 3..SLAB_RECORDS).contains(&filled), "a lone broker got {filled}");
+
+    let value = numbered(filled as u64, 10_000);
+    let record = Record::new(&value).key("key").header("a", "1").timestamp(7);
+    let refused = topic.try_send(record).unwrap_err();
+    assert_error(refused.error(), ErrorKind::Full, &["buffer.memory"]);
+    rig.cluster.release_answers(1).unwrap();
+    producer.flush(PATIENCE).unwrap();
+    outcome(topic.try_send(refused.into_record()).unwrap()).unwrap();
+
+    rig.assert_log(0..=filled as u64);
+    let last = rig.read().pop().unwrap();
+    assert_eq!((last.key(), last.headers().len(), last.timestamp()), (Some(&b"key"[..]), 1, 7));
+}
+
+#[apply(over_both_drivers)]
+fn a_send_waits_for_max_block_ms_and_then_says_what_holds_the_slab(driver: Driver) {
+    for (block, phrases) in [(200, &["max.block.ms", "broker 1"][..]), (0, &["buffer.memory"])] {
+        let rig = Rig::on_one_broker(driver, 1);
+        let (producer, topic) = rig.start(&[SMALL_SLAB, ("max.block.ms", &block.to_string())]);
+        rig.cluster.hold_answers(1).unwrap();
+        let filled = fill(&topic, 0, 0).len() as u64;
+        let began = Instant::now();
+        let error = topic.send(Record::new(&[0; 100_000])).unwrap_err();
+
+        assert!(began.elapsed() >= Duration::from_millis(block));
+        assert_error(&error, ErrorKind::Full, phrases);
+        assert_eq!(error.fate(), Some(Fate::NotWritten));
+        rig.cluster.release_answers(1).unwrap();
+        producer.close(PATIENCE).unwrap();
+        rig.assert_log(0..filled);
+    }
+}
+
+#[apply(over_both_drivers)]
+fn batches_that_are_being_retried_count_against_the_slab(driver: Driver) {
+    let rig = Rig::on_one_broker(driver, 1);
+    let (producer, topic) = rig.start(&[SMALL_SLAB, ("retry.backoff.max.ms", "1")]);
+    rig.inject(Fault::error(REQUEST_TIMED_OUT).times(usize::MAX));
+    let mut accepted = 0;
+    wait_until("there have been many retries", || {
+        accepted += fill(&topic, 0, accepted).len() as u64;
+        rig.cluster.stats().produce_requests() > 50
+    });
+    assert!(accepted < SLAB_RECORDS as u64);
+    rig.cluster.clear_faults();
+    producer.flush(PATIENCE).unwrap();
+    rig.assert_log(0..accepted);
+}
+
+#[apply(over_both_drivers)]
+fn nothing_lingers_while_a_send_has_no_room(driver: Driver) {
+    // The slab has fewer pages than the topic has partitions, so open batches alone fill it.
+    let rig = Rig::new(driver, 300);
+    let (producer, topic) = rig.start(&[SMALL_SLAB, LINGER_FOR_EVER]);
+    let sent = send_around(&topic, 300, 0..3000);
+    producer.flush(PATIENCE).unwrap();
+    rig.assert_log_is_as(&all_written(sent));
+}
+
+#[apply(over_both_drivers)]
+fn a_large_record_is_not_starved_by_streams_of_small_ones(driver: Driver) {
+    let cluster = Cluster::builder().brokers(3).count_only(true).start().unwrap();
+    let rig = Rig::on(cluster, driver, TopicConfig::new(6));
+    let (producer, topic) = rig.start(&[("buffer.memory", "1048576")]);
+    rig.inject(Fault::delay(Duration::from_millis(5)).times(usize::MAX));
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    topic.send(Record::new(&[0; 500])).unwrap();
+                }
+            });
+        }
+        wait_until("the streams flow", || rig.cluster.stats().records() > 5000);
+        // The first fits in the lane that is kept for large records, and the others do not.
+        let send = |len| topic.send(Record::new(&vec![0; len]).partition(0)).and_then(outcome);
+        let large = [200_000, 500_000, 900_000].map(send);
+        is_over.store(true, Relaxed);
+        large.into_iter().for_each(|result| drop(result.unwrap()));
+    });
+    producer.close(PATIENCE).unwrap();
+}
+
+#[apply(over_both_drivers)]
+fn a_stuck_broker_leaves_room_for_the_others_and_keyless_records_move_away(driver: Driver) {
+    let rig = Rig::new(driver, 3);
+    let (producer, topic) = rig.start(&[("buffer.memory", "8388608")]);
+    rig.cluster.pause_broker(1).unwrap();
+    let mut sent = fill(&topic, 0, 0);
+    let stuck = sent.len();
+
+    // Each of these is more than the whole slab.
+    for partition in [Some(1), None] {
+        for _ in 0..10_000 {
+            let value = numbered(sent.len() as u64, FILLER_LEN);
+            let record = partition.into_iter().fold(Record::new(&value), Record::partition);
+            sent.push(topic.send(record).unwrap());
+        }
+    }
+    let largest = topic.send(Record::new(&numbered(sent.len() as u64, 1_000_000)).partition(2));
+    sent.push(largest.unwrap());
+    let flowing = all_written(sent.split_off(stuck));
+    assert!(flowing.iter().all(|written| written.partition() != 0));
+
+    rig.cluster.resume_broker(1).unwrap();
+    producer.flush(PATIENCE).unwrap();
+    rig.assert_log_is_as(&[all_written(sent), flowing].concat());
+}
+
+#[apply(over_both_drivers)]
+fn keyless_records_avoid_a_leaderless_partition(driver: Driver) {
+    let rig = Rig::new(driver, 2);
+    rig.cluster.stop_broker_leaderless(1).unwrap();
+    let (_producer, topic) = rig.start(&[("linger.ms", "0")]);
+    let partition_of_next = || outcome(topic.send(Record::new("")).unwrap()).unwrap().partition();
+    assert!((0..50).all(|_| partition_of_next() == 1));
+}
+
+#[apply(over_both_drivers)]
+fn an_unpolled_queue_pushes_back_and_loses_nothing(driver: Driver) {
+    let rig = Rig::on_one_broker(driver, 1);
+    let (producer, topic, mut outcomes) = rig.start_polled(&[SMALL_SLAB, ("max.block.ms", "100")]);
+    let (mut accepted, mut heard) = (0, Vec::new());
+    let try_send = |n| topic.try_send(Record::new(&numbered(n, FILLER_LEN)).token(n)).is_ok();
+    for _ in 0..3 {
+        let before = accepted;
+        // Once all is written and there is still no room, only the queue is in the way.
+        while try_send(accepted) || (producer.flush(PATIENCE).is_ok() && try_send(accepted)) {
+            accepted += 1;
+            assert!(accepted - before < SLAB_RECORDS as u64, "the queue never pushed back");
+        }
+        let error = topic.send(Record::new(&[0; FILLER_LEN])).unwrap_err();
+        assert_error(&error, ErrorKind::Full, &["not been polled"]);
+        assert!(accepted > before);
+        outcomes.poll(usize::MAX, |token, outcome| {
+            heard.push((token, outcome.result().unwrap().offset()));
+        });
+    }
+    assert!(heard.into_iter().eq((0..accepted).map(|token| (token, Some(token as i64)))));
+}
+
+#[apply(over_both_drivers)]
+fn a_dropped_queue_holds_nothing_up(driver: Driver) {
+    let rig = Rig::on_one_broker(driver, 1);
+    let (producer, topic, outcomes) = rig.start_polled(&[SMALL_SLAB]);
+    let send = |n| drop(topic.send(Record::new(&numbered(n, FILLER_LEN)).token(n)).unwrap());
+    (0..100).for_each(send);
+    producer.flush(PATIENCE).unwrap();
+    drop(outcomes);
+    (100..2000).for_each(send);
+    producer.close(PATIENCE).unwrap();
+    rig.assert_log(0..2000);
+}
+
+#[apply(over_both_drivers)]
+fn ten_thousand_partitions_have_open_batches_in_the_default_slab(driver: Driver) {
+    const PARTITIONS: u64 = 10_000;
+    let rig = Rig::new(driver, PARTITIONS as i32);
+    let (producer, topic) = rig.start(&[LINGER_FOR_EVER]);
+    let try_send = |number: u64| {
+        let value = numbered(number, 100);
+        topic.try_send(Record::new(&value).partition((number % PARTITIONS) as i32)).unwrap()
+    };
+    let mut sent: Vec<_> = (0..5 * PARTITIONS).map(try_send).collect();
+    assert_eq!(rig.cluster.stats().produce_requests(), 0);
+    sent.extend(send_around(&topic, PARTITIONS, 5 * PARTITIONS..40 * PARTITIONS));
+    producer.flush(PATIENCE).unwrap();
+    rig.assert_log_is_as(&all_written(sent));
+}

@@ -1,0 +1,120 @@
+//! Settings that `build` refuses, and what it says.
+
+use kuring::{Builder, Producer};
+
+use crate::staging::*;
+use crate::support::*;
+
+#[track_caller]
+fn assert_refused(settings: &[(&str, &str)], phrases: &[&str]) {
+    let port = DeadPort::new();
+    let builder = Driver::POLL.builder(&port.address(), settings);
+    assert_error(&builder.build().unwrap_err(), ErrorKind::Config, phrases);
+}
+
+#[test]
+fn an_unknown_key_gets_the_nearest_suggested() {
+    for (typed, meant) in [
+        ("linger", "linger.ms"),
+        ("lingr.ms", "linger.ms"),
+        ("batch_size", "batch.size"),
+        ("bootstrap.server", "bootstrap.servers"),
+        ("ACKS", "acks"),
+    ] {
+        assert_refused(&[(typed, "1")], &[typed, &format!("did you mean {meant}?")]);
+    }
+    assert_refused(&[("colour", "red")], &["unknown setting", "colour", "docs/settings.md"]);
+}
+
+#[test]
+fn a_bad_value_is_shown_with_what_was_expected() {
+    for (key, value, expected) in [
+        ("acks", "2", "all"),
+        ("linger.ms", "-1", "from 0"),
+        ("linger.ms", "NaN", "milliseconds"),
+        ("linger.ms", "5ms", "such as 5"),
+        ("batch.size", "16k", "whole number"),
+        ("buffer.memory", "100", "16384"),
+        ("retries", "", "whole number"),
+        ("max.in.flight.requests.per.connection", "0", "from 1"),
+        ("enable.idempotence", "yes", "true or false"),
+        ("io.backend", "epoll", "io_uring or poll"),
+        ("sender.idle", "sleep", "park or spin"),
+        ("sender.cpu", "-1", "from 0"),
+        ("compression.type", "brotli", "none"),
+        ("security.protocol", "TLS", "PLAINTEXT"),
+    ] {
+        assert_refused(&[(key, value)], &[key, &format!("{value:?}"), expected]);
+    }
+}
+
+#[test]
+fn settings_that_conflict_are_both_named() {
+    let idempotent = ("enable.idempotence", "true");
+    for settings in [
+        [idempotent, ("acks", "1")],
+        [idempotent, ("retries", "0")],
+        [idempotent, ("max.in.flight.requests.per.connection", "6")],
+        [("delivery.timeout.ms", "1000"), ("request.timeout.ms", "2000")],
+    ] {
+        assert_refused(&settings, &settings.map(|(key, _)| key));
+    }
+}
+
+#[test]
+fn a_bad_bootstrap_entry_is_named() {
+    let port = DeadPort::new();
+    for entry in ["127.0.0.1", "127.0.0.1:port", "127.0.0.1:0", "127.0.0.1:65536", "[::1]"] {
+        let list = format!("{},{entry}", port.address());
+        assert_refused(&[("bootstrap.servers", &list)], &[&format!("{entry:?} is not host:port")]);
+    }
+    assert_refused(&[("bootstrap.servers", " , ")], &["bootstrap.servers", "host:port"]);
+}
+
+#[test]
+fn a_listener_and_a_queue_exclude_each_other() {
+    let port = DeadPort::new();
+    let error = Producer::builder(port.address()).listener(|_, _| {}).build_polled().unwrap_err();
+    assert_error(&error, ErrorKind::Config, &["listener", "queue"]);
+}
+
+#[test]
+fn memory_that_cannot_be_had_is_an_error() {
+    let port = DeadPort::new();
+    let error = Producer::builder(port.address()).set("buffer.memory", 1_u64 << 60).build();
+    assert_error(&error.unwrap_err(), ErrorKind::System, &["buffer.memory"]);
+}
+
+#[test]
+fn a_builder_never_shows_values() {
+    let builder: Builder = Producer::builder("").set("sasl.password", "hunter2");
+    let shown =
+        format!("{builder:?} {:?}", Producer::builder("").set("sasl.password", "hunter2").build());
+    assert!(shown.contains("sasl.password") && !shown.contains("hunter2"), "{shown}");
+}
+
+#[apply(over_both_drivers)]
+fn the_extremes_of_the_ranges_work(driver: Driver) {
+    let longest = i64::MAX.to_string();
+    let timeouts = ["max.block.ms", "delivery.timeout.ms", "metadata.max.age.ms"];
+    let backoffs = ["retry.backoff.max.ms", "socket.connection.setup.timeout.ms"];
+    let cases = [
+        timeouts.iter().chain(&backoffs).map(|key| (*key, &*longest)).collect(),
+        vec![("request.timeout.ms", &*longest)],
+        vec![("batch.size", "0"), ("buffer.memory", "16384"), ("client.id", "")],
+        vec![("batch.size", "2147483647"), ("max.request.size", "2147483647")],
+        vec![
+            ("metadata.max.age.ms", "0"),
+            ("retry.backoff.ms", "0"),
+            ("reconnect.backoff.ms", "0"),
+        ],
+        vec![("acks", "nonsense"), (" acks ", " ALL ")],
+    ];
+    for settings in cases {
+        let rig = Rig::new(driver, 3);
+        let (producer, topic) = rig.start(&settings);
+        let sent = send_around(&topic, 3, 0..300);
+        producer.close(std::time::Duration::MAX).unwrap();
+        rig.assert_log_is_as(&all_written(sent));
+    }
+}

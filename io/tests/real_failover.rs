@@ -1,0 +1,177 @@
+//! Ten million records through the death of a leader. It needs `scripts/kafka.sh up 3`, and kills
+//! brokers, so it has a test program to itself.
+
+mod support;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kuring_testkit::internal::RealKafka as Kafka;
+use support::*;
+
+const THREADS: u64 = 4;
+const EACH: u64 = 2_500_000;
+const RECORDS: u64 = THREADS * EACH;
+const PARTITIONS: i32 = 12;
+const VALUE_LEN: usize = 32;
+const KILL_AFTER: u64 = RECORDS / 4;
+/// No thread sends its last tenth until the leader is dead, however late that comes.
+const SENT_BEFORE_KILL_MAX: u64 = EACH / 10 * 9;
+
+fn cluster() -> Kafka {
+    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
+}
+
+#[apply(over_both_drivers)]
+fn every_record_is_read_once_in_order_at_its_reported_offset(driver: Driver) {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    assert_eq!(cluster().broker_count(), 3, "start the cluster with `scripts/kafka.sh up 3`");
+    let config = TopicConfig::new(PARTITIONS).replicas(3).set("min.insync.replicas", 2);
+    let rig = Rig::with_topic(driver, config);
+    let leader = |partition| rig.cluster.leader(&rig.topic, partition).unwrap().unwrap();
+
+    let ledger = Arc::new(Ledger::new());
+    let listening = ledger.clone();
+    let (producer, topic) = rig.start_from(rig.builder(&[]).listener(move |number, outcome| {
+        // A failure is reported by `close`.
+        outcome.result().into_iter().for_each(|written| listening.enter(number, written));
+    }));
+    let began = Instant::now();
+    let is_killed = AtomicBool::new(false);
+    let (victim, led, written_at_kill, pause) = thread::scope(|scope| {
+        let (topic, is_killed) = (&topic, &is_killed);
+        let spawn = |thread| scope.spawn(move || send_share(topic, thread, is_killed));
+        let senders: Vec<_> = (0..THREADS).map(spawn).collect();
+        wait_until("a tenth is written", || ledger.count() >= RECORDS / 10);
+        let broker = leader(0);
+        let led: Vec<i32> = (0..PARTITIONS).filter(|index| leader(*index) == broker).collect();
+        wait_until("it is time for the kill", || ledger.count() >= KILL_AFTER);
+        let victim = Killed::new(&rig.cluster, broker);
+        is_killed.store(true, Relaxed);
+        let written_at_kill = ledger.count();
+        let is_sending = || senders.iter().any(|sender| !sender.is_finished());
+        (victim, led, written_at_kill, longest_pause(&ledger.counts[0], is_sending))
+    });
+    producer.close(2 * PATIENCE).unwrap();
+    let sending = began.elapsed();
+
+    assert_eq!(ledger.count(), RECORDS, "outcomes heard");
+    assert!(!led.is_empty() && led.iter().all(|index| leader(*index) != victim.broker));
+    rig.cluster.wait_until_settled(&rig.topic).unwrap();
+    let last_numbers = read_back(&rig, &ledger);
+    for partition in &led {
+        let sent_after_kill = |number: &u64| number % EACH >= SENT_BEFORE_KILL_MAX;
+        assert!(last_numbers[*partition as usize].iter().flatten().any(sent_after_kill));
+    }
+    println!(
+        "{}: {RECORDS} records from {THREADS} threads written in {sending:.1?}; broker {}, leader \
+         of {led:?}, was killed with {written_at_kill} written and {} to come; partition 0 paused \
+         for {pause:.1?}; {RECORDS} read back in {:.1?}, each once, in order and at its \
+         reported offset",
+        driver.backend,
+        victim.broker,
+        RECORDS - written_at_kill,
+        began.elapsed() - sending,
+    );
+    drop(victim);
+    rig.cluster.wait_until_settled(&rig.topic).unwrap();
+}
+
+/// Two threads choose partitions by key, one by number, and one leaves it to the producer.
+fn send_share(topic: &Topic, thread: u64, is_killed: &AtomicBool) {
+    for number in thread * EACH..(thread + 1) * EACH {
+        if number % EACH == SENT_BEFORE_KILL_MAX {
+            wait_until("the leader is killed", || is_killed.load(Relaxed));
+        }
+        let value = numbered(number, VALUE_LEN);
+        let record = Record::new(&value).token(number);
+        let record = match thread {
+            0 => record,
+            1 => record.partition((number % PARTITIONS as u64) as i32),
+            _ => record.key(&value[6..8]),
+        };
+        topic.send(record).unwrap();
+    }
+}
+
+/// The longest that `count` stands still while `goes_on`.
+fn longest_pause(count: &AtomicU64, goes_on: impl Fn() -> bool) -> Duration {
+    let (mut seen, mut since, mut longest) = (0, Instant::now(), Duration::ZERO);
+    while goes_on() {
+        thread::sleep(Duration::from_millis(10));
+        longest = longest.max(since.elapsed());
+        if count.load(Relaxed) != seen {
+            (seen, since) = (count.load(Relaxed), Instant::now());
+        }
+    }
+    longest
+}
+
+/// Checks the log against the ledger, and returns each thread's last number in each partition.
+fn read_back(rig: &Rig, ledger: &Ledger) -> Vec<[Option<u64>; THREADS as usize]> {
+    let mut last_numbers = vec![[None; THREADS as usize]; PARTITIONS as usize];
+    let mut read = 0;
+    let check = |stored: Stored| {
+        let number = number_in(&stored);
+        // A second copy would be at another place than the one reported.
+        assert_eq!((stored.partition(), stored.offset()), ledger.place_of(number), "of {number}");
+        let last = &mut last_numbers[stored.partition() as usize][(number / EACH) as usize];
+        assert!(last.replace(number) < Some(number), "{number} is out of order");
+        read += 1;
+    };
+    rig.cluster.for_each_record(&rig.topic, check).unwrap();
+    assert_eq!(read, RECORDS, "records read back");
+    last_numbers
+}
+
+/// Where each record was reported to be, by its number.
+struct Ledger {
+    places: Vec<AtomicU64>,
+    /// By partition.
+    counts: [AtomicU64; PARTITIONS as usize],
+}
+
+impl Ledger {
+    fn new() -> Self {
+        Self { places: (0..RECORDS).map(|_| u64::MAX.into()).collect(), counts: Default::default() }
+    }
+
+    fn enter(&self, number: u64, written: &Written) {
+        let place = (written.partition() as u64) << 32 | written.offset().unwrap() as u64;
+        self.places[number as usize].store(place, Relaxed);
+        self.counts[written.partition() as usize].fetch_add(1, Relaxed);
+    }
+
+    fn place_of(&self, number: u64) -> (i32, i64) {
+        let place = self.places[number as usize].load(Relaxed);
+        ((place >> 32) as i32, i64::from(place as u32))
+    }
+
+    fn count(&self) -> u64 {
+        self.counts.iter().map(|count| count.load(Relaxed)).sum()
+    }
+}
+
+/// A broker that got SIGKILL. It is started again however the test ends.
+struct Killed<'a> {
+    cluster: &'a Kafka,
+    broker: i32,
+}
+
+impl<'a> Killed<'a> {
+    fn new(cluster: &'a Kafka, broker: i32) -> Self {
+        cluster.stop_broker(broker).unwrap();
+        Self { cluster, broker }
+    }
+}
+
+impl Drop for Killed<'_> {
+    fn drop(&mut self) {
+        let started = self.cluster.start_broker(self.broker);
+        assert!(started.is_ok() || thread::panicking(), "{started:?}");
+    }
+}

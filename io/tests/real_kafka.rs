@@ -1,0 +1,10 @@
+//! The tests for any cluster, on the Kafka that `scripts/kafka.sh up 1` or `up 3` started.
+
+mod any_cluster;
+mod support;
+
+use kuring_testkit::internal::RealKafka as Kafka;
+
+fn cluster() -> Kafka {
+    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
+}
