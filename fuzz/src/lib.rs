@@ -1,1 +1,21 @@
-//! Fuzz targets for kuring.
+//! The checks behind the fuzz targets. Each takes any bytes, and panics if kuring is wrong.
+//!
+//! `cargo test` runs them on seeded random bytes, and cargo-fuzz on bytes of its own choosing.
+
+#![forbid(unsafe_code)]
+
+pub mod record_encoding;
+pub mod responses;
+pub mod rig;
+
+use arbitrary::{Result, Unstructured};
+use kuring_testkit::KafkaVersion;
+
+fn any_one_of<T: Copy>(input: &mut Unstructured<'_>, choices: &[T]) -> Result<T> {
+    input.choose(choices).copied()
+}
+
+fn any_kafka_version(input: &mut Unstructured<'_>) -> Result<KafkaVersion> {
+    use KafkaVersion::{V2_1, V2_8, V3_9, V4};
+    any_one_of(input, &[V4, V3_9, V2_8, V2_1])
+}

@@ -1,0 +1,226 @@
+//! Arbitrary records go through the slab and the sender, and the testkit's reader, which shares no
+//! code with them, must give the same records back.
+
+use std::sync::mpsc;
+
+use arbitrary::{Result, Unstructured};
+use kuring_core::intake::{Receipt, Sink};
+use kuring_core::record::{Header, Record};
+use kuring_testkit::internal::{Model, ModelConfig};
+
+use crate::rig::{Rig, TOPIC, UNIX_MILLIS};
+use crate::{any_kafka_version, any_one_of};
+
+/// The most records in a case. Offset deltas take a third byte from 8192 on.
+const RECORDS_MAX: usize = 10_000;
+/// A case ends once its keys, values and headers add up to this.
+const BYTES_MAX: usize = 1 << 20;
+/// Holds the largest record of a case, and fills during a large case.
+const BUFFER_MEMORY: &str = "524288";
+
+/// Sends the records that `bytes` describe, and returns how many it read back.
+pub fn check(bytes: &[u8]) -> usize {
+    Case::new(&mut Unstructured::new(bytes)).map_or(0, |case| case.check())
+}
+
+/// A record that owns its parts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Content {
+    /// Milliseconds since the Unix epoch.
+    pub timestamp: i64,
+    /// `None` is null.
+    pub key: Option<Vec<u8>>,
+    /// `None` is null.
+    pub value: Option<Vec<u8>>,
+    /// Keys and values, in order.
+    pub headers: Vec<(String, Option<Vec<u8>>)>,
+}
+
+impl Content {
+    /// Lends it as the record that an application would send.
+    pub fn lend<T>(&self, borrower: impl FnOnce(Record<'_>) -> T) -> T {
+        let headers = self.headers.iter().map(|(key, value)| {
+            value.as_ref().map_or(Header::null(key), |value| Header::new(key, value))
+        });
+        let headers: Vec<_> = headers.collect();
+        let mut record = self.value.as_ref().map_or(Record::tombstone(), Record::new);
+        if let Some(key) = &self.key {
+            record = record.key(key);
+        }
+        // A record keeps headers that are added one by one apart from those in a slice.
+        let mut added = 0;
+        while added < headers.len() / 2
+            && let (key, Some(value)) = &self.headers[added]
+        {
+            record = record.header(key, value);
+            added += 1;
+        }
+        borrower(record.headers(&headers[added..]).timestamp(self.timestamp))
+    }
+
+    fn arbitrary(input: &mut Unstructured<'_>) -> Result<Self> {
+        let timestamp = match input.int_in_range(0..=3)? {
+            0 => UNIX_MILLIS,
+            1 => UNIX_MILLIS + i64::from(input.arbitrary::<i8>()?),
+            2 => any_one_of(input, &[0, i64::MAX])?,
+            _ => input.int_in_range(0..=i64::MAX)? >> input.int_in_range(0..=62)?,
+        };
+        let (key, value) = (field(input, 200)?, field(input, 20_000)?);
+        let header_count = any_one_of(input, &[0, 0, 0, 0, 1, 2, 4, 5, 11, 63, 64])?;
+        let mut header = |_| {
+            let key = String::from_utf8_lossy(&field(input, 70)?.unwrap_or_default()).into_owned();
+            Ok((key, field(input, 200)?))
+        };
+        let headers = (0..header_count).map(&mut header).collect::<Result<_>>()?;
+        Ok(Self { timestamp, key, value, headers })
+    }
+
+    fn read_back(record: &kuring_testkit::Record) -> Self {
+        let own = |bytes: Option<&[u8]>| bytes.map(<[u8]>::to_vec);
+        Self {
+            timestamp: record.timestamp(),
+            key: own(record.key()),
+            value: own(record.value()),
+            headers: record.headers().map(|(key, value)| (key.to_owned(), own(value))).collect(),
+        }
+    }
+
+    fn len(&self) -> usize {
+        let len = |field: &Option<Vec<u8>>| field.as_ref().map_or(0, Vec::len);
+        let headers = self.headers.iter().map(|(key, value)| 2 + key.len() + len(value));
+        len(&self.key) + len(&self.value) + headers.sum::<usize>()
+    }
+}
+
+/// Null, empty, or noise, so that a short input can describe a long field.
+fn field(input: &mut Unstructured<'_>, len_max: usize) -> Result<Option<Vec<u8>>> {
+    let len = match input.int_in_range(0..=7)? {
+        0 => return Ok(None),
+        1 => 0,
+        2 => input.int_in_range(0..=len_max)?,
+        // Near where the field's length, or the record's, takes another byte.
+        3 => (any_one_of(input, &[64, 8192])? + 1 - input.int_in_range(0..=16)?).min(len_max),
+        _ => input.int_in_range(1..=16)?,
+    };
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(input.arbitrary::<u8>()?.into()).fill(&mut bytes);
+    Ok(Some(bytes))
+}
+
+struct Case {
+    broker: ModelConfig,
+    batch_size: Option<usize>,
+    idempotent: bool,
+    sends: Vec<Send>,
+}
+
+#[derive(Clone)]
+struct Send {
+    content: Content,
+    partition: Option<i32>,
+    has_token: bool,
+    then_flush: bool,
+}
+
+impl Case {
+    fn new(input: &mut Unstructured<'_>) -> Result<Self> {
+        let (version, partitions) = (any_kafka_version(input)?, input.int_in_range(1..=3)?);
+        let broker = ModelConfig { version, default_partitions: partitions, ..Default::default() };
+        let batch_size = match any_one_of(input, &[0, 300, 5000, 300_000])? {
+            0 => None,
+            size_max => Some(input.int_in_range(0..=size_max)?),
+        };
+        let (idempotent, uses_tokens) = input.arbitrary::<(bool, bool)>()?;
+        let (mut sends, mut len) = (Vec::new(), 0);
+        while !input.is_empty() && sends.len() < RECORDS_MAX && len < BYTES_MAX {
+            let send = Send {
+                content: Content::arbitrary(input)?,
+                partition: Some(input.int_in_range(-1..=partitions - 1)?).filter(|p| *p >= 0),
+                has_token: uses_tokens && input.arbitrary()?,
+                then_flush: false,
+            };
+            let copies = match input.arbitrary::<u8>()? {
+                255 if send.content.len() < 32 => 8200,
+                250.. => 70,
+                _ => 1,
+            };
+            len += copies * send.content.len();
+            sends.extend(std::iter::repeat_n(send.clone(), copies - 1));
+            sends.push(Send { then_flush: input.arbitrary::<u8>()? >= 240, ..send });
+        }
+        Ok(Self { broker, batch_size, idempotent, sends })
+    }
+
+    fn check(&self) -> usize {
+        let (tell, heard) = mpsc::channel();
+        let mut rig = self.rig(Sink::Listener(Box::new(move |token, outcome| {
+            tell.send((token, outcome.result().ok().cloned())).expect("the check is listening");
+        })));
+        let receipts: Vec<_> =
+            (0..).zip(&self.sends).map(|(token, send)| send.run(&mut rig, token)).collect();
+        rig.flush().expect("every record is written");
+
+        let mut logs: Vec<_> = (0..self.broker.default_partitions)
+            .map(|partition| self.log(rig.model(), partition).into_iter())
+            .collect();
+        let mut promised = Vec::new();
+        for ((token, send), receipt) in (0..).zip(&self.sends).zip(receipts) {
+            let written = receipt.result().expect("an outcome").expect("a written record");
+            assert!(send.partition.is_none_or(|chosen| chosen == written.partition()));
+            let read = logs[written.partition() as usize].next().expect("the record is in the log");
+            assert_eq!(Content::read_back(&read), send.content, "record {token}");
+            assert_eq!(written.offset(), Some(read.offset()));
+            assert_eq!(written.timestamp(), read.timestamp());
+            promised.extend(send.has_token.then_some((token, Some(written))));
+        }
+        assert!(logs.iter().all(|log| log.len() == 0), "the log has records that were not sent");
+
+        let mut heard: Vec<_> = heard.try_iter().collect();
+        heard.sort_by_key(|(token, _)| *token);
+        assert_eq!(heard, promised, "the listener hears each token once");
+        rig.close();
+        self.sends.len()
+    }
+
+    fn rig(&self, sink: Sink) -> Rig {
+        let idempotent = self.idempotent.to_string();
+        let batch_size = self.batch_size.map(|size| size.to_string());
+        let mut settings =
+            vec![("buffer.memory", BUFFER_MEMORY), ("enable.idempotence", &idempotent)];
+        settings.extend(batch_size.as_deref().map(|size| ("batch.size", size)));
+        let mut rig = Rig::new(&settings, sink, self.broker);
+        rig.ready().expect("the broker is healthy");
+        rig
+    }
+
+    /// A partition's records, once its batches have been checked.
+    fn log(&self, model: &Model, partition: i32) -> Vec<kuring_testkit::Record> {
+        assert_eq!(model.stats().last_refusal(), None);
+        for batch in model.batches(TOPIC, partition).expect("the partition exists") {
+            let fits = self.batch_size.is_none_or(|size| batch.size() <= size);
+            assert!(fits || batch.record_count() == 1, "{batch:?} is above batch.size");
+        }
+        model.records(TOPIC, partition).expect("the partition exists")
+    }
+}
+
+impl Send {
+    fn run(&self, rig: &mut Rig, token: u64) -> Receipt {
+        let receipt = self.content.lend(|mut record| {
+            if let Some(partition) = self.partition {
+                record = record.partition(partition);
+            }
+            if self.has_token {
+                record = record.token(token);
+            }
+            rig.append(&record).unwrap_or_else(|_| {
+                rig.flush().expect("every record is written");
+                rig.append(&record).expect("an empty slab has room")
+            })
+        });
+        if self.then_flush {
+            rig.flush().expect("every record is written");
+        }
+        receipt
+    }
+}

@@ -1,0 +1,52 @@
+//! The fuzz targets' checks on seeded random bytes.
+
+use std::panic::{RefUnwindSafe, catch_unwind};
+
+use kuring_fuzz::record_encoding;
+use kuring_fuzz::responses::{HeapMeter, check_parsers, check_sender};
+
+const METER: HeapMeter = |work| allocation_counter::measure(work).bytes_max;
+
+/// What `check` returns for each of `count` inputs, whose bytes come from `byte`.
+fn run<T>(
+    count: u64,
+    len_max: usize,
+    byte: fn(&mut fastrand::Rng) -> u8,
+    check: impl Fn(&[u8]) -> T + RefUnwindSafe,
+) -> Vec<T> {
+    let run_one = |seed| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let bytes: Vec<_> = (0..random.usize(..=len_max)).map(|_| byte(&mut random)).collect();
+        catch_unwind(|| check(&bytes)).unwrap_or_else(|_| panic!("seed {seed} failed"))
+    };
+    (0..count).map(run_one).collect()
+}
+
+fn any_byte(random: &mut fastrand::Rng) -> u8 {
+    random.u8(..)
+}
+
+#[test]
+fn the_independent_reader_gives_back_what_was_sent() {
+    let records = run(300, 4096, any_byte, record_encoding::check);
+    assert!(records.iter().filter(|count| **count > 10).count() > 200, "the cases are too small");
+    assert!(records.iter().any(|count| *count > 8192), "no case has a long run of records");
+}
+
+#[test]
+fn parsers_take_any_bytes_in_bounded_memory() {
+    // Small bytes make lengths that fit, and so lead deep into a response.
+    let mostly_small = |random: &mut fastrand::Rng| match random.u8(..8) {
+        0 => random.u8(..),
+        1..4 => random.u8(..4),
+        _ => 0,
+    };
+    run(10_000, 300, mostly_small, |bytes| check_parsers(bytes, METER));
+}
+
+#[test]
+fn a_sender_gives_every_record_an_outcome_whatever_it_is_told() {
+    assert_eq!(check_sender(&[], METER), 0, "records failed on a healthy broker");
+    let failed = run(2000, 200, any_byte, |bytes| check_sender(bytes, METER));
+    assert!(failed.iter().any(|count| *count > 0), "no spoiled answer reached a record");
+}
