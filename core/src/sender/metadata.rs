@@ -80,13 +80,15 @@ impl Sender {
             moved.into_iter().for_each(|slot| self.review(slot));
         }
         unanswered.into_iter().for_each(|(purpose, cause)| self.abandon(purpose, &cause));
-        // Records that still have no leader must keep us asking.
+        // Keyless records avoid a partition with no leader, so only asking again brings them back.
+        // One that the topic has lost matters only while it has records.
         for topic in &response.topics {
             let Some(number) = self.topics.number_of(TopicRef::Name(topic.name)) else { continue };
-            let is_stranded = |slot: &usize| {
-                self.partitions[*slot].busy && self.partitions[*slot].leader.is_none()
-            };
-            if self.topics.all[number].slots.iter().any(is_stranded) {
+            let known = &self.topics.all[number];
+            let mut partitions = known.slots.iter().map(|slot| &self.partitions[*slot]);
+            if partitions
+                .any(|p| p.leader.is_none() && (p.busy || (p.index as usize) < known.count))
+            {
                 self.topics.mark_stale(number, &mut self.cx);
             }
         }

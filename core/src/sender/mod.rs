@@ -25,6 +25,8 @@ mod produce;
 mod queue;
 mod room;
 mod schedule;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod topics;
 mod waits;
 

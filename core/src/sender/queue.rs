@@ -8,7 +8,8 @@
 //! 3. A refused sequence means nothing while an older piece is unsettled. On the oldest it means a
 //!    gap, and the pieces start a new epoch once none is in flight.
 //! 4. A piece that is in doubt never gets new numbers, which could duplicate it. It fails as
-//!    unknown instead.
+//!    unknown instead. Nor does one before a piece that may be written, which a broker that forgot
+//!    us can have taken first. It fails as not written.
 //! 5. Verdicts leave in order.
 
 use std::collections::VecDeque;
@@ -215,15 +216,15 @@ impl Queue {
             return;
         }
         (self.renumber, self.gap) = (false, true);
-        let last_written =
-            self.pieces.iter().rposition(|piece| matches!(piece.verdict, Some(Ok(_))));
+        let may_be_written = |piece: &Piece| piece.in_doubt || matches!(piece.verdict, Some(Ok(_)));
+        let last_written = self.pieces.iter().rposition(may_be_written);
         for (index, piece) in
             self.pieces.iter_mut().enumerate().filter(|(_, p)| p.verdict.is_none())
         {
             let what = match piece.in_doubt {
                 true => BEHIND_A_GAP,
                 false if Some(index) < last_written => {
-                    "the broker forgot this producer and wrote later records first"
+                    "later records may be in the log already, and a retry would break their order"
                 }
                 false => {
                     piece.restamp(None);
@@ -267,6 +268,11 @@ impl Queue {
     pub(super) fn start_afresh(&mut self) {
         self.distrust();
         self.gap = true;
+    }
+
+    #[cfg(all(test, not(loom)))]
+    pub(super) fn skip_to(&mut self, stamp: Stamp) {
+        self.next_stamp = Some(stamp);
     }
 
     fn distrust(&mut self) {

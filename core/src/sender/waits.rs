@@ -179,11 +179,13 @@ impl Sender {
                 (Goal::Partition(index), _) if (index as usize) < topic.count => {
                     return Some(Ok(()));
                 }
-                (_, Some(ErrorCode::INVALID_TOPIC)) => {
-                    (ErrorKind::InvalidTopic, "it cannot be used", topic.trouble.clone())
-                }
+                (_, Some(ErrorCode::INVALID_TOPIC)) => (
+                    ErrorKind::InvalidTopic,
+                    "the cluster refuses the topic",
+                    topic.trouble.clone(),
+                ),
                 (_, Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)) => {
-                    (ErrorKind::Broker, "it cannot be used", topic.trouble.clone())
+                    (ErrorKind::Broker, "the cluster refuses the topic", topic.trouble.clone())
                 }
                 _ if topic.count == 0 => {
                     let cause = self.network.trouble().or_else(|| topic.trouble.clone());

@@ -88,7 +88,7 @@ fn topic<'a>(reader: &mut Reader<'a>, version: i16) -> Result<Topic<'a>, Malform
     let mut partitions = Vec::new();
     reader.structs(|reader| {
         let too_many = "a topic has over 100,000 partitions";
-        push(&mut partitions, partition(reader, version)?, TOPIC_PARTITIONS_MAX, too_many)
+        push(&mut partitions, partition(reader, version, id)?, TOPIC_PARTITIONS_MAX, too_many)
     })?;
     if version >= 8 {
         reader.skip(4)?; // permissions
@@ -100,7 +100,7 @@ fn topic<'a>(reader: &mut Reader<'a>, version: i16) -> Result<Topic<'a>, Malform
     Ok(Topic { error, name, id, partitions })
 }
 
-fn partition(reader: &mut Reader<'_>, version: i16) -> Result<Partition, Malformed> {
+fn partition(reader: &mut Reader<'_>, version: i16, id: TopicId) -> Result<Partition, Malformed> {
     reader.error_code()?; // a partition with no usable leader also names none
     let (index, leader) = (reader.i32()?, reader.i32()?);
     let epoch = if version >= 7 { reader.i32()? } else { -1 };
@@ -108,8 +108,13 @@ fn partition(reader: &mut Reader<'_>, version: i16) -> Result<Partition, Malform
     for _ in 0..if version >= 5 { 3 } else { 2 } {
         reader.array(|reader| reader.skip(4))?;
     }
-    // Brokers from before version 9 report epochs that can be stale.
-    Ok(Partition { index, leader, leader_epoch: (version >= 9 && epoch >= 0).then_some(epoch) })
+    // A re-created topic starts again at epoch 0. Without an id to show that, its every answer would
+    // be taken for a stale one.
+    Ok(Partition {
+        index,
+        leader,
+        leader_epoch: (id != NO_TOPIC_ID && epoch >= 0).then_some(epoch),
+    })
 }
 
 fn push<T>(
@@ -120,4 +125,22 @@ fn push<T>(
 ) -> Result<(), Malformed> {
     list.push(item);
     if list.len() > len_max { Err(Malformed(too_many)) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_leader_epoch_counts_only_with_a_topic_id() {
+        let epoch_in = |version: i16, id: &[u8]| {
+            let start = [0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 2, 0, 0, 2, b't']; // no brokers, one topic
+            let partition = [0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 7, 1, 1, 1, 0]; // epoch 7
+            let bytes = [&start[..], id, &[0, 2], &partition, &[0; 10]].concat();
+            parse(&bytes, version).unwrap().topics[0].partitions[0].leader_epoch
+        };
+        assert_eq!(epoch_in(9, &[]), None);
+        assert_eq!(epoch_in(10, &NO_TOPIC_ID), None);
+        assert_eq!(epoch_in(10, &[1; 16]), Some(7));
+    }
 }
