@@ -60,8 +60,8 @@ enum Event {
 pub(crate) struct Chaos<'a> {
     scenario: &'a Scenario,
     agenda: Agenda<Event>,
-    /// The brokers will forget the producer when it is next idle.
-    pub(crate) wants_to_forget: bool,
+    /// The brokers forget the producer whenever it is idle and the logs have more records than this.
+    forgets_after: Option<u64>,
     /// The sender is off its CPU until then, which it sees as a jump of its clock.
     pub(crate) stalled_until: Time,
     /// The most partitions that any topic has had.
@@ -81,7 +81,7 @@ impl<'a> Chaos<'a> {
             agenda.add(due, Event::Strike(cx.pick(&troubles)));
         }
         let partitions_max = scenario.topics.iter().map(|topic| topic.partitions).fold(0, i32::max);
-        Self { scenario, agenda, wants_to_forget: false, stalled_until: Time::ZERO, partitions_max }
+        Self { scenario, agenda, forgets_after: None, stalled_until: Time::ZERO, partitions_max }
     }
 
     pub(crate) fn next_due(&self) -> Time {
@@ -117,7 +117,7 @@ impl<'a> Chaos<'a> {
                 self.handle(event, network, cx);
             }
         }
-        self.wants_to_forget = false;
+        self.forgets_after = None;
         network.heal();
         network.model.clear_faults();
         for (topic, partition) in self.partitions(&network.model) {
@@ -128,14 +128,27 @@ impl<'a> Chaos<'a> {
         }
     }
 
+    pub(crate) fn wants_to_forget(&self, model: &Model) -> bool {
+        self.forgets_after.is_some_and(|records| model.stats().records() > records)
+    }
+
     /// Only for when nothing is unsettled: no producer can tell what became of a batch that was in
     /// doubt when its broker forgot.
     pub(crate) fn forget(&mut self, model: &mut Model, cx: &mut Context) {
-        self.wants_to_forget = false;
+        self.forgets_after = Some(model.stats().records());
         cx.trace(format_args!("the brokers forget the producer"));
-        cx.cover_if(model.stats().records() > 0, "producer forgotten");
+        cx.cover("producer forgotten");
         for (topic, partition) in self.partitions(model) {
             model.forget_producers(&self.scenario.topics[topic].name, partition).unwrap();
+        }
+        // The next few requests are the ones whose order no broker checks.
+        if cx.random.bool() {
+            model.inject(Fault::error(cx.pick(&CODES_BEFORE_WRITE[..2]))).unwrap();
+        }
+        for _ in 0..cx.random.u8(..3) {
+            use Trouble::{BrokenRequest, ErrorAfterWrite, ErrorBeforeWrite};
+            let trouble = cx.pick(&[ErrorBeforeWrite, ErrorAfterWrite, BrokenRequest]);
+            model.inject(self.request_fault(trouble, cx)).unwrap();
         }
     }
 
@@ -185,7 +198,7 @@ impl<'a> Chaos<'a> {
                 model.freeze_metadata(broker).unwrap();
                 self.agenda.add(over_at, Event::Thaw { broker });
             }
-            Trouble::ForgetProducer => self.wants_to_forget = true,
+            Trouble::ForgetProducer => self.forgets_after = Some(0),
             Trouble::AddPartitions if cx.chance(0.3) => {
                 model.add_partitions(name, 1).unwrap();
                 self.partitions_max = self.partitions_max.max(model.partition_count(name).unwrap());

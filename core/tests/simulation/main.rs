@@ -28,7 +28,7 @@ use std::panic::catch_unwind;
 use context::{Coverage, Report};
 
 /// Enough seeds to reach every goal of the coverage many times over.
-const SEEDS: u64 = 2000;
+const SEEDS: u64 = 5000;
 /// A few failures show better than one whether they share a cause.
 const FAILURES_MAX: usize = 8;
 

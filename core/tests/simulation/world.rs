@@ -146,7 +146,10 @@ impl World<'_> {
         } else if chaos.next_due() <= cx.now {
             chaos.step(network, cx);
         }
-        if self.chaos.wants_to_forget && self.app.is_settled() && !self.network.carries_requests() {
+        if self.chaos.wants_to_forget(&self.network.model)
+            && self.app.is_settled()
+            && !self.network.carries_requests()
+        {
             self.chaos.forget(&mut self.network.model, &mut self.cx);
         }
     }
