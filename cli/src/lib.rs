@@ -1,1 +1,0 @@
-//! The kuring command: send lines or generated load to Kafka.
