@@ -1,0 +1,67 @@
+//! `send` may sleep and may wake the sender, but it does not use the heap.
+
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::{fs, thread};
+
+use kuring::{Producer, Record, Topic};
+
+use crate::allocator::{HeapUse, heap_use_of};
+use crate::rig::{BROKERS, PATIENCE, Rig, on_each_backend, wait_for};
+
+const RECORDS: u64 = 1_000_000;
+const VALUE: [u8; 50] = [b'v'; 50];
+
+#[test]
+fn a_million_sends_allocate_nothing() {
+    on_each_backend(|rig| {
+        let (producer, topic) = warmed_up(rig, 32 << 20);
+        assert_eq!(heap_use_of(|| send_all(&topic)), HeapUse::default());
+        assert_all_arrive(rig, &producer);
+    });
+}
+
+#[test]
+fn a_million_sends_that_wait_for_room_allocate_nothing() {
+    on_each_backend(|rig| {
+        let (producer, topic) = warmed_up(rig, 1 << 20);
+        (1..=BROKERS).for_each(|broker| rig.cluster.pause_broker(broker).unwrap());
+        let this_thread = fs::canonicalize("/proc/thread-self").unwrap();
+        let is_sending = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                wait_for("a send to wait", || is_sending.load(SeqCst) && is_asleep(&this_thread));
+                (1..=BROKERS).for_each(|broker| rig.cluster.resume_broker(broker).unwrap());
+            });
+            is_sending.store(true, SeqCst);
+            assert_eq!(heap_use_of(|| send_all(&topic)), HeapUse::default());
+        });
+        assert_all_arrive(rig, &producer);
+    });
+}
+
+/// The warm-up is one record that is waited for: a thread's first wait allocates its waker.
+fn warmed_up(rig: &Rig, buffer_memory: usize) -> (Producer, Topic) {
+    let builder = rig.builder().set("sender.idle", "park").set("buffer.memory", buffer_memory);
+    let producer = builder.build().unwrap();
+    let topic = rig.ready_topic(&producer);
+    topic.send(Record::new(&VALUE)).unwrap().wait().unwrap();
+    (producer, topic)
+}
+
+fn send_all(topic: &Topic) {
+    for number in 0..RECORDS {
+        let (record, key) = (Record::new(&VALUE), number.to_be_bytes());
+        topic.send(if number % 2 == 0 { record } else { record.key(&key) }).unwrap();
+    }
+}
+
+fn assert_all_arrive(rig: &Rig, producer: &Producer) {
+    producer.close(PATIENCE).unwrap();
+    assert_eq!(rig.cluster.stats().records(), 1 + RECORDS);
+}
+
+fn is_asleep(thread: &Path) -> bool {
+    fs::read_to_string(thread.join("status")).unwrap().contains("State:\tS")
+}
