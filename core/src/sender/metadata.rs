@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Sender;
 use super::connection::Purpose;
+use super::network::Repeat;
 use super::node::Role;
 use super::partition::Partition;
 use crate::config::Address;
@@ -23,10 +24,10 @@ const RING_SLOTS_MIN: usize = 32;
 const RING_SLOTS_MAX: usize = 512;
 
 impl Sender {
-    pub(super) fn ask_metadata(&mut self) {
+    pub(super) fn ask_metadata(&mut self, repeat: Repeat) {
         let Self { topics, network, cx, .. } = self;
         if topics.is_request_due(cx)
-            && let Some(slot) = network.least_loaded(cx)
+            && let Some(slot) = network.choose(Api::Metadata, repeat, cx)
             && let Some(writer) =
                 network.nodes[slot].begin(Purpose::Metadata, Api::Metadata.newest(), cx)
         {
@@ -79,13 +80,15 @@ impl Sender {
             moved.into_iter().for_each(|slot| self.review(slot));
         }
         unanswered.into_iter().for_each(|(purpose, cause)| self.abandon(purpose, &cause));
-        // Records that still have no leader must keep us asking.
+        // Keyless records avoid a partition with no leader, so only asking again brings them back.
+        // One that the topic has lost matters only while it has records.
         for topic in &response.topics {
             let Some(number) = self.topics.number_of(TopicRef::Name(topic.name)) else { continue };
-            let is_stranded = |slot: &usize| {
-                self.partitions[*slot].busy && self.partitions[*slot].leader.is_none()
-            };
-            if self.topics.all[number].slots.iter().any(is_stranded) {
+            let known = &self.topics.all[number];
+            let mut partitions = known.slots.iter().map(|slot| &self.partitions[*slot]);
+            if partitions
+                .any(|p| p.leader.is_none() && (p.busy || (p.index as usize) < known.count))
+            {
                 self.topics.mark_stale(number, &mut self.cx);
             }
         }
