@@ -15,6 +15,7 @@ use kuring_core::intake::{Caller, Intake, Receipt, Refused, Reply, Seen, Sink, T
 use kuring_core::record::Record;
 use kuring_core::sender::{Action, ConnectionId, Frame, Sender};
 use kuring_core::time::Time;
+use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::{self, Model, ModelConfig};
 
 /// The one topic.
@@ -46,7 +47,9 @@ impl Rig {
     /// A producer with `settings`, and a broker that has [`TOPIC`].
     pub fn new(settings: &[(&str, &str)], sink: Sink, broker: ModelConfig) -> Self {
         let mut model = Model::new(&[ADDRESS], broker).expect("a valid broker");
-        model.create_topic(TOPIC, broker.default_partitions).expect("a valid topic");
+        let any_time = TopicConfig::new(broker.default_partitions)
+            .set("message.timestamp.after.max.ms", i64::MAX);
+        model.create_topic_with(TOPIC, &any_time).expect("a valid topic");
         let bootstrap = ADDRESS.to_string();
         let settings = [&[("bootstrap.servers", bootstrap.as_str())], settings].concat();
         let config = Config::parse(&settings).expect("valid settings");

@@ -82,11 +82,17 @@ impl<'a> Batch<'a> {
         Ok(records)
     }
 
-    /// Checks every record without copying it, and adds up the sizes of the values.
-    pub(crate) fn value_bytes(&self) -> Result<u64, BatchError> {
-        let mut total = 0;
-        self.walk(|record| total += record.value.map_or(0, <[u8]>::len) as u64)?;
-        Ok(total)
+    /// Checks every record without copying it.
+    pub(crate) fn summary(&self) -> Result<Summary, BatchError> {
+        let max_timestamp = self.max_timestamp;
+        let mut summary =
+            Summary { value_bytes: 0, has_null_key: false, min_timestamp: i64::MAX, max_timestamp };
+        self.walk(|record| {
+            summary.value_bytes += record.value.map_or(0, <[u8]>::len) as u64;
+            summary.has_null_key |= record.key.is_none();
+            summary.min_timestamp = summary.min_timestamp.min(record.timestamp);
+        })?;
+        Ok(summary)
     }
 
     fn read_header(bytes: &'a [u8]) -> Option<(Self, u32)> {
@@ -134,6 +140,15 @@ impl<'a> Batch<'a> {
         }
         Ok(())
     }
+}
+
+/// What a broker needs to know of a batch's records.
+#[derive(Clone, Copy)]
+pub(crate) struct Summary {
+    pub(crate) value_bytes: u64,
+    pub(crate) has_null_key: bool,
+    pub(crate) min_timestamp: i64,
+    pub(crate) max_timestamp: i64,
 }
 
 struct RecordView<'a> {
@@ -209,7 +224,8 @@ impl BatchError {
             Self::Length | Self::Checksum { .. } | Self::Magic(3..) => {
                 ResponseError::CorruptMessage
             }
-            Self::Codec(_) => ResponseError::UnsupportedCompressionType,
+            Self::Codec(_) | Self::Compression(_) => ResponseError::UnknownServerError,
+            Self::DecompressedSize => ResponseError::MessageTooLarge,
             _ => ResponseError::InvalidRecord,
         }
     }

@@ -5,14 +5,17 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
-use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
 use crate::model::MAX_REQUEST_SIZE;
+
+const CLIENT_ID: StrBytes = StrBytes::from_static_str("kuring-testkit");
 
 /// One connection to one broker, with no negotiation, routing or retries.
 #[derive(Debug)]
 pub struct Client {
     socket: TcpStream,
+    client_id: StrBytes,
     sent: i32,
 }
 
@@ -23,7 +26,13 @@ impl Client {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(timeout))?;
         socket.set_write_timeout(Some(timeout))?;
-        Ok(Self { socket, sent: 0 })
+        Ok(Self { socket, client_id: CLIENT_ID, sent: 0 })
+    }
+
+    /// Sends its requests under this client id.
+    #[must_use]
+    pub fn named(self, client_id: &str) -> Self {
+        Self { client_id: client_id.to_owned().into(), ..self }
     }
 
     /// Sends a request and waits for its response.
@@ -39,7 +48,7 @@ impl Client {
     /// Sends a request, and returns its correlation id.
     pub fn send<R: Request>(&mut self, request: &R, version: i16) -> io::Result<i32> {
         self.sent += 1;
-        self.socket.write_all(&encode_request(request, version, self.sent)?)?;
+        self.socket.write_all(&encode_as(self.client_id.clone(), request, version, self.sent)?)?;
         Ok(self.sent)
     }
 
@@ -69,12 +78,21 @@ pub fn encode_request<R: Request>(
     version: i16,
     correlation_id: i32,
 ) -> io::Result<Vec<u8>> {
+    encode_as(CLIENT_ID, request, version, correlation_id)
+}
+
+fn encode_as<R: Request>(
+    client_id: StrBytes,
+    request: &R,
+    version: i16,
+    correlation_id: i32,
+) -> io::Result<Vec<u8>> {
     let mut frame = vec![0; 4];
     RequestHeader::default()
         .with_request_api_key(R::KEY)
         .with_request_api_version(version)
         .with_correlation_id(correlation_id)
-        .with_client_id(Some("kuring-testkit".into()))
+        .with_client_id(Some(client_id))
         .encode(&mut frame, R::header_version(version))
         .and_then(|()| request.encode(&mut frame, version))
         .map_err(io::Error::other)?;

@@ -6,6 +6,25 @@ use std::io::Read;
 use crate::batch::BatchError;
 use crate::cursor::Cursor;
 
+/// How a batch's records are compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the variants are the values of compression.type")]
+pub enum Codec {
+    None,
+    Gzip,
+    Snappy,
+    Lz4,
+    Zstd,
+}
+
+impl Codec {
+    pub(crate) fn from_id(id: u8) -> Result<Self, BatchError> {
+        let by_id = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
+        by_id.get(usize::from(id)).copied().ok_or(BatchError::Codec(id))
+    }
+}
+
 /// The most that a batch's records may take up once decompressed. Kafka has no such limit, but it
 /// does not share its memory with the test.
 pub(crate) const MAX_DECOMPRESSED_SIZE: usize = 128 * 1024 * 1024;
@@ -13,13 +32,12 @@ pub(crate) const MAX_DECOMPRESSED_SIZE: usize = 128 * 1024 * 1024;
 /// The uncompressed form of what follows a batch's header, given the codec's id.
 pub fn decompress(codec: u8, body: &[u8]) -> Result<Cow<'_, [u8]>, BatchError> {
     let mut out = Vec::new();
-    let read = match codec {
-        0 => return Ok(Cow::Borrowed(body)),
-        1 => drain(flate2::bufread::MultiGzDecoder::new(body), &mut out),
-        2 => snappy(body, &mut out),
-        3 => lz4(body, &mut out),
-        4 => zstd(body, &mut out),
-        _ => return Err(BatchError::Codec(codec)),
+    let read = match Codec::from_id(codec)? {
+        Codec::None => return Ok(Cow::Borrowed(body)),
+        Codec::Gzip => drain(flate2::bufread::MultiGzDecoder::new(body), &mut out),
+        Codec::Snappy => snappy(body, &mut out),
+        Codec::Lz4 => lz4(body, &mut out),
+        Codec::Zstd => zstd(body, &mut out),
     };
     match read {
         Ok(()) => Ok(Cow::Owned(out)),

@@ -2,8 +2,10 @@ use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 
+use crate::KafkaVersion;
+
 /// The requests that the brokers serve.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum RequestKind {
     /// Writes batches.
@@ -66,6 +68,7 @@ pub(crate) enum Action {
     WriteThenNeverAnswer,
     Delay(Duration),
     Throttle(Duration),
+    Rebootstrap,
 }
 
 impl Fault {
@@ -114,6 +117,13 @@ impl Fault {
         Self::new(Action::Throttle(time))
     }
 
+    /// Answers a Metadata request with `REBOOTSTRAP_REQUIRED` (129) and nothing else, which sends
+    /// a client back to its bootstrap servers. It passes over versions before 13, which cannot
+    /// carry that error.
+    pub fn rebootstrap_required() -> Self {
+        Self::new(Action::Rebootstrap).on(RequestKind::Metadata)
+    }
+
     /// Strikes requests of this kind instead of Produce requests.
     pub fn on(mut self, kind: RequestKind) -> Self {
         self.kind = kind;
@@ -149,6 +159,10 @@ impl Fault {
         Self { action, kind, times: 1, broker: None, topic: None, partition: None }
     }
 
+    pub(crate) fn fits_version(&self, version: i16) -> bool {
+        self.action != Action::Rebootstrap || version >= 13
+    }
+
     pub(crate) fn covers_topic(&self, topic: &str) -> bool {
         self.topic.as_deref().is_none_or(|only| only == topic)
     }
@@ -165,7 +179,7 @@ impl Fault {
     }
 
     /// Why this fault could never strike as its author meant, if that is so.
-    pub(crate) fn flaw(&self) -> Option<&'static str> {
+    pub(crate) fn flaw(&self, release: KafkaVersion) -> Option<&'static str> {
         let produce = self.kind == RequestKind::Produce;
         let writes = matches!(
             self.action,
@@ -175,6 +189,10 @@ impl Fault {
             Some("`times(0)` would never strike; ask for 1 or more")
         } else if self.error_code() == Some(0) {
             Some("error code 0 means success; pass one of Kafka's error codes")
+        } else if self.action == Action::Rebootstrap && self.kind != RequestKind::Metadata {
+            Some("only a Metadata answer can ask for a rebootstrap; leave out `on`")
+        } else if !self.fits_version(*release.served(self.kind).end()) {
+            Some("only Kafka 4 can ask for a rebootstrap; build the cluster with that version")
         } else if writes && !produce {
             Some("only Produce requests write; use `error`, `disconnect` or `never_answer`")
         } else if self.partition.is_some() && !produce {

@@ -49,6 +49,7 @@ mod topic;
 mod version;
 
 pub use cluster::{Cluster, ClusterBuilder};
+pub use codec::Codec;
 pub use error::Error;
 pub use fault::{Fault, RequestKind};
 pub use record::{BatchInfo, Record};

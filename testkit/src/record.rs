@@ -1,3 +1,5 @@
+use crate::Codec;
+
 /// A record read back from a partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
@@ -48,6 +50,7 @@ pub struct BatchInfo {
     pub(crate) base_offset: i64,
     pub(crate) record_count: usize,
     pub(crate) size: usize,
+    pub(crate) codec: Codec,
     pub(crate) producer_id: i64,
     pub(crate) producer_epoch: i16,
     pub(crate) base_sequence: i32,
@@ -72,6 +75,11 @@ impl BatchInfo {
     /// Its bytes on the wire, the batch header included.
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    /// How its records were compressed.
+    pub fn codec(&self) -> Codec {
+        self.codec
     }
 
     /// The producer id, or -1 without idempotence.

@@ -1,3 +1,7 @@
+use std::collections::BTreeMap;
+
+use crate::RequestKind;
+
 /// What a cluster has seen since it started, over all its brokers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stats {
@@ -7,13 +11,15 @@ pub struct Stats {
     pub(crate) batch_bytes: u64,
     pub(crate) duplicates: u64,
     pub(crate) refused_batches: u64,
-    pub(crate) produce_requests: u64,
-    pub(crate) metadata_requests: u64,
     pub(crate) bad_requests: u64,
+    pub(crate) requests: BTreeMap<(i32, RequestKind), u64>,
     pub(crate) connections: u64,
+    pub(crate) open_connections: usize,
     pub(crate) max_partitions_per_request: usize,
     pub(crate) last_produce_version: Option<i16>,
     pub(crate) last_acks: Option<i16>,
+    pub(crate) last_produce_timeout_ms: Option<i32>,
+    pub(crate) last_client_id: Option<String>,
     pub(crate) last_refusal: Option<String>,
 }
 
@@ -50,12 +56,17 @@ impl Stats {
 
     /// Produce requests received, whatever became of them.
     pub fn produce_requests(&self) -> u64 {
-        self.produce_requests
+        self.total(RequestKind::Produce)
     }
 
     /// Metadata requests received, whatever became of them.
     pub fn metadata_requests(&self) -> u64 {
-        self.metadata_requests
+        self.total(RequestKind::Metadata)
+    }
+
+    /// Requests of one kind that one broker received, whatever became of them.
+    pub fn requests(&self, broker: i32, kind: RequestKind) -> u64 {
+        self.requests.get(&(broker, kind)).copied().unwrap_or(0)
     }
 
     /// Malformed or unsupported requests. Each closed its connection.
@@ -66,6 +77,11 @@ impl Stats {
     /// Connections accepted, closed ones included.
     pub fn connections(&self) -> u64 {
         self.connections
+    }
+
+    /// Connections that were open when this snapshot was taken.
+    pub fn open_connections(&self) -> usize {
+        self.open_connections
     }
 
     /// The most partitions that one Produce request wrote to.
@@ -83,8 +99,22 @@ impl Stats {
         self.last_acks
     }
 
+    /// How long the latest Produce request allowed the broker to wait for replicas.
+    pub fn last_produce_timeout_ms(&self) -> Option<i32> {
+        self.last_produce_timeout_ms
+    }
+
+    /// The client id of the latest request, unless it was null.
+    pub fn last_client_id(&self) -> Option<&str> {
+        self.last_client_id.as_deref()
+    }
+
     /// What was wrong with the latest refused batch or bad request, in words that may change.
     pub fn last_refusal(&self) -> Option<&str> {
         self.last_refusal.as_deref()
+    }
+
+    fn total(&self, kind: RequestKind) -> u64 {
+        self.requests.iter().filter(|((_, of), _)| *of == kind).map(|(_, count)| count).sum()
     }
 }

@@ -30,8 +30,10 @@ impl TopicConfig {
 
     /// A topic setting, by Kafka's name for it.
     ///
-    /// The embedded cluster honours `max.message.bytes`, `message.timestamp.type` and
-    /// `min.insync.replicas`, and refuses to create a topic with any other.
+    /// The embedded cluster honours `cleanup.policy` (`compact` refuses null keys, but removes
+    /// nothing), `max.message.bytes`, `message.timestamp.after.max.ms`,
+    /// `message.timestamp.before.max.ms`, `message.timestamp.type` and `min.insync.replicas`. It
+    /// refuses to create a topic with any other.
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
         self.settings.push((key.to_owned(), value.to_string()));
         self

@@ -3,7 +3,7 @@
 mod support;
 
 use kuring_testkit::Record;
-use kuring_testkit::internal::{Batch, BatchError};
+use kuring_testkit::internal::{Batch, BatchError, decompress};
 use support::batch::{TIMESTAMP, as_json, at, damaged, edited, golden, plain, sealed};
 
 fn read(bytes: &[u8]) -> Result<Vec<Record>, BatchError> {
@@ -56,6 +56,19 @@ fn names_the_broken_rule() {
     for (bytes, error) in cases {
         assert_eq!(read(&bytes), Err(error));
     }
+}
+
+#[test]
+fn decompresses_only_so_much() {
+    // A zstd frame of blocks that each stand for 128 KiB of one byte.
+    let frame = |blocks| {
+        let (header, block, last) = ([0x28, 0xb5, 0x2f, 0xfd, 0, 0x58], [2, 0, 0x10, 7], [1, 0, 0]);
+        [&header[..], &block.repeat(blocks), &last].concat()
+    };
+    assert_eq!(decompress(4, &frame(2)).unwrap().len(), 256 * 1024);
+    assert_eq!(decompress(4, &frame(100_000)).err(), Some(BatchError::DecompressedSize));
+    let claims_4_gib = [0xff, 0xff, 0xff, 0xff, 0x0f, 0];
+    assert_eq!(decompress(2, &claims_4_gib).err(), Some(BatchError::Compression(2)));
 }
 
 #[test]

@@ -39,8 +39,9 @@ fn refuses_sloppy_batches_that_kafka_lets_pass() {
 #[test]
 fn gives_back_the_records_that_java_encoded() {
     let cases = golden();
-    let (cluster, bootstrap) = cluster(1, cases.len() as i32);
-    let mut client = connect(&bootstrap, 1);
+    let cluster = Cluster::start(1).unwrap();
+    cluster.create_topic_with("t", &topic_config(cases.len() as i32, ANY_TIME)).unwrap();
+    let mut client = connect(&cluster.bootstrap(), 1);
     let mut written = Vec::new();
     for (partition, (batch, case)) in (0..).zip(cases) {
         assert_eq!(produce(&mut client, "t", partition, &plain(&["first"])), (0, 0));
@@ -51,6 +52,8 @@ fn gives_back_the_records_that_java_encoded() {
         } else {
             assert_eq!(outcome, (0, 1));
             assert_eq!(as_json(&records[1..]), case["records"]);
+            let codec = cluster.batches("t", partition).unwrap()[1].codec();
+            assert_eq!(case["codec"], format!("{codec:?}").to_lowercase());
         }
         assert!((0..).zip(&records).all(|(at, r)| (r.partition(), r.offset()) == (partition, at)));
         written.extend(records);
@@ -79,6 +82,8 @@ fn counts_and_lists_what_arrives() {
     assert_eq!((stats.duplicates(), stats.refused_batches(), stats.bad_requests()), (1, 1, 0));
     assert_eq!((stats.connections(), stats.max_partitions_per_request()), (2, 2));
     assert_eq!((stats.last_produce_version(), stats.last_acks()), (Some(8), Some(1)));
+    assert_eq!(stats.last_produce_timeout_ms(), Some(20_000));
+    assert_eq!(stats.last_client_id(), Some("kuring-testkit"));
     assert_eq!(stats.last_refusal(), Some("t-1: producer 7 at epoch 2 sent sequence 9, not 3"));
 
     let [_, last] = cluster.batches("t", 1).unwrap()[..] else { panic!("two were appended") };

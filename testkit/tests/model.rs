@@ -9,7 +9,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, Metadata
 use kafka_protocol::protocol::Request;
 use kuring_testkit::internal::{Model, ModelConfig, Reply, decode_response, encode_request};
 use kuring_testkit::{KafkaVersion, TopicConfig};
-use support::batch::{TIMESTAMP, damaged, plain, stamped};
+use support::batch::{TIMESTAMP, damaged, keyed, plain, stamped};
 use support::{
     first_answer, metadata_request, outcomes, produce_request, producer_id_request, values,
 };
@@ -211,6 +211,15 @@ fn log_append_time_is_the_time_passed_in() {
     for (topic, timestamp) in [("t", TIMESTAMP), ("stamped", NOW_MS)] {
         produce(model, 1, topic, &plain(&["a"]));
         assert_eq!(model.records(topic, 0).unwrap()[0].timestamp(), timestamp);
+    }
+}
+
+#[test]
+fn only_kafka_4_refuses_timestamps_more_than_an_hour_ahead() {
+    for (release, code) in [(KafkaVersion::V3_9, 0), (KafkaVersion::V4, 32)] {
+        let model = &mut model(release);
+        let mut send = |ahead| produce(model, 1, "t", &keyed(&[(NOW_MS + ahead, None)])).0;
+        assert_eq!([send(-NOW_MS), send(3_600_000), send(3_600_001)], [0, 0, code]);
     }
 }
 

@@ -7,12 +7,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 
 use kuring_testkit::internal::{Client, RealKafka};
-use kuring_testkit::{Cluster, TopicConfig};
-use support::batch::{as_json, golden, plain};
+use kuring_testkit::{Cluster, Record, TopicConfig};
+use support::batch::{as_json, golden, golden_in, plain};
 use support::*;
 
 fn leader_of(kafka: &RealKafka, topic: &str, partition: i32) -> Client {
     connect(&kafka.bootstrap(), kafka.leader(topic, partition).unwrap().unwrap())
+}
+
+fn all_but_headers(record: &Record) -> impl PartialEq {
+    (record.partition(), record.offset(), record.timestamp(), record.key(), record.value())
 }
 
 fn create(name: &str, config: &TopicConfig) -> (RealKafka, String) {
@@ -38,16 +42,17 @@ fn lets_sloppy_batches_pass() {
 
 #[test]
 fn both_clusters_give_back_the_same_records() {
-    // The golden batches have fixed timestamps, which may lie in the future.
-    let config = TopicConfig::new(2).set("message.timestamp.after.max.ms", i64::MAX);
+    let config = topic_config(2, ANY_TIME);
     let (kafka, topic) = create("golden", &config);
     let embedded = Cluster::start(1).unwrap();
-    embedded.create_topic(&topic, 2).unwrap();
+    embedded.create_topic_with(&topic, &config).unwrap();
     let mut clients = [leader_of(&kafka, &topic, 1), connect(&embedded.bootstrap(), 1)];
 
     let mut expected = Vec::new();
     for (batch, case) in golden() {
-        if case["codec"] == "none" && case["transactional"] == false {
+        if case["transactional"] == false {
+            // The compressed ones share a sequence, and would pass for duplicates.
+            let batch = case["codec"].as_str().filter(|&c| c != "none").map_or(batch, golden_in);
             let outcomes = clients.each_mut().map(|client| produce(client, &topic, 1, &batch));
             assert_eq!(outcomes, [(0, expected.len() as i64); 2]);
             expected.extend_from_slice(case["records"].as_array().unwrap());
@@ -56,6 +61,9 @@ fn both_clusters_give_back_the_same_records() {
     let records = kafka.records(&topic, 1).unwrap();
     assert_eq!(as_json(&records), serde_json::Value::from(expected));
     assert_eq!(records, embedded.records(&topic, 1).unwrap());
+
+    let by_kcat = kafka.records_by_kcat(&topic).unwrap();
+    assert!(by_kcat.iter().map(all_but_headers).eq(records.iter().map(all_but_headers)));
 }
 
 #[test]
@@ -81,6 +89,54 @@ fn reads_several_topics_with_one_consumer() {
 }
 
 #[test]
+fn topics_grow_and_go() {
+    let (kafka, topic) = create("changing", &TopicConfig::new(1));
+    kafka.add_partitions(&topic, 2).unwrap();
+    let mut client = leader_of(&kafka, &topic, 2);
+    assert_eq!(produce(&mut client, &topic, 2, &plain(&["a"])), (0, 0));
+    let old = describe(&mut client, &topic);
+    assert_eq!(old.partitions.len(), 3);
+
+    kafka.delete_topic(&topic).unwrap();
+    assert_eq!(describe(&mut client, &topic).error_code, 3);
+    assert_eq!(produce(&mut client, &topic, 2, &plain(&["a"])), (3, -1));
+    kafka.create_topic(&topic, 1).unwrap();
+    assert_ne!(describe(&mut client, &topic).topic_id, old.topic_id);
+    assert_eq!(kafka.cluster_id().unwrap(), "kuringTestClusterId00A");
+}
+
+#[test]
+fn every_broker_can_be_made_to_lead() {
+    for config in [TopicConfig::new(1), TopicConfig::new(1).replicas(1)] {
+        let (kafka, topic) = create("moving", &config);
+        let count = kafka.replicas(&topic, 0).unwrap().len();
+        for (offset, broker) in (0..).zip(1..=kafka.broker_count()) {
+            kafka.move_leader(&topic, 0, broker).unwrap();
+            let mut client = connect(&kafka.bootstrap(), broker);
+            assert_eq!(produce(&mut client, &topic, 0, &plain(&["a"])), (0, offset));
+            assert_eq!(kafka.replicas(&topic, 0).unwrap()[0], broker);
+            assert_eq!(kafka.in_sync_replicas(&topic, 0).unwrap().len(), count);
+        }
+    }
+}
+
+#[test]
+fn a_quota_throttles_its_client_until_it_is_lifted() {
+    let (kafka, topic) = create("quota", &TopicConfig::new(1));
+    let request = produce_request(&topic, &[(0, &plain(&[&"x".repeat(100_000)]))]);
+    // A throttled connection is muted, so each request takes a new one.
+    let throttle = |client_id: &str| {
+        let mut client = leader_of(&kafka, &topic, 0).named(client_id);
+        client.call(&request, PRODUCE).unwrap().throttle_time_ms
+    };
+    kafka.set_producer_quota(&topic, Some(5000)).unwrap();
+    eventually(|| throttle(&topic) > 0);
+    assert_eq!(throttle("another"), 0);
+    kafka.set_producer_quota(&topic, None).unwrap();
+    eventually(|| throttle(&topic) == 0);
+}
+
+#[test]
 fn misuse_is_explained() {
     let (kafka, topic) = create("misuse", &TopicConfig::new(1));
     let errors = [
@@ -88,6 +144,11 @@ fn misuse_is_explained() {
         (kafka.create_topic_with("u", &TopicConfig::new(1).set("colour", "red")), "colour"),
         (kafka.leader(&topic, 1).map(drop), "has no partition 1"),
         (kafka.records(&topic, 1).map(drop), "there is no topic or partition"),
+        (kafka.records_by_kcat("never-created").map(drop), "Unknown topic"),
+        (kafka.delete_topic("never-created"), "cannot delete topic"),
+        (kafka.add_partitions(&topic, 0), "cannot grow topic"),
+        (kafka.move_leader(&topic, 1, 1), "has no partition 1"),
+        (kafka.set_producer_quota(&topic, Some(0)), "cannot set the quota"),
         (kafka.stop_broker(0), "there is no broker 0"),
         (kafka.start_broker(1), "already running"),
         (RealKafka::attach("no/such/script").map(drop), "pass the path of scripts/kafka.sh"),

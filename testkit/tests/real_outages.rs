@@ -26,6 +26,10 @@ fn records_outlive_a_killed_and_a_frozen_leader() {
     kafka.stop_broker(first).unwrap();
     let second = settled_leader();
     assert_ne!(second, first);
+    let partition = describe(&mut connect(&kafka.bootstrap(), second), &topic).partitions.remove(0);
+    assert_eq!(partition.offline_replicas, [first]);
+    assert!(kafka.replicas(&topic, 0).unwrap().contains(&first));
+    assert!(!kafka.in_sync_replicas(&topic, 0).unwrap().contains(&first));
     assert_eq!(write(second, 0, "a"), (0, 0), "the new leader knows the duplicate");
     assert_eq!(write(second, 1, "b"), (0, 1));
 

@@ -1,3 +1,5 @@
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use super::Cluster;
 use crate::model::ModelConfig;
 use crate::{Error, KafkaVersion};
@@ -15,17 +17,24 @@ use crate::{Error, KafkaVersion};
 #[must_use]
 pub struct ClusterBuilder {
     brokers: i32,
+    ip: IpAddr,
     config: ModelConfig,
 }
 
 impl ClusterBuilder {
     pub(super) fn new() -> Self {
-        Self { brokers: 1, config: ModelConfig::default() }
+        Self { brokers: 1, ip: Ipv4Addr::LOCALHOST.into(), config: ModelConfig::default() }
     }
 
     /// How many brokers to start. The default is 1.
     pub fn brokers(mut self, brokers: i32) -> Self {
         self.brokers = brokers;
+        self
+    }
+
+    /// Whether to listen on `::1` instead of `127.0.0.1`. Off by default.
+    pub fn ipv6(mut self, on: bool) -> Self {
+        self.ip = if on { Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
         self
     }
 
@@ -49,8 +58,8 @@ impl ClusterBuilder {
 
     /// Whether to count batches instead of storing them, for benchmarks. Off by default.
     ///
-    /// The brokers still check checksums, batch headers and sequences, but not single records.
-    /// Their memory stays level, and only [`Cluster::stats`] tells what arrived.
+    /// The brokers still check checksums, batch headers and sequences, but neither decompress nor
+    /// read records. Their memory stays level, and only [`Cluster::stats`] tells what arrived.
     pub fn count_only(mut self, on: bool) -> Self {
         self.config.count_only = on;
         self
@@ -58,6 +67,6 @@ impl ClusterBuilder {
 
     /// Starts the brokers on free loopback ports. They accept connections when this returns.
     pub fn start(self) -> Result<Cluster, Error> {
-        Cluster::launch(self.brokers, self.config)
+        Cluster::launch(self.brokers, self.ip, self.config)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -17,14 +17,25 @@ pub(super) struct Listener {
     pub(super) address: SocketAddr,
     /// Bound but not listening. It refuses connections while keeping the port from other tests.
     reserved: Option<Socket>,
+    /// The ports it has moved away from, which are reserved in the same way.
+    former: Vec<Socket>,
     acceptor: Option<JoinHandle<()>>,
 }
 
 impl Listener {
-    pub(super) fn reserve(broker: i32) -> io::Result<Self> {
-        let socket = bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        let address = socket.local_addr()?.as_socket().expect("an IPv4 socket has an IP address");
-        Ok(Self { broker, address, reserved: Some(socket), acceptor: None })
+    pub(super) fn reserve(broker: i32, ip: IpAddr) -> io::Result<Self> {
+        let socket = bind((ip, 0).into())?;
+        let address = socket.local_addr()?.as_socket().expect("an IP socket has an IP address");
+        Ok(Self { broker, address, reserved: Some(socket), former: Vec::new(), acceptor: None })
+    }
+
+    /// Closes, and takes a new port.
+    pub(super) fn relocate(&mut self, shared: &Shared) -> io::Result<()> {
+        let new = Self::reserve(self.broker, self.address.ip())?;
+        self.close(shared);
+        self.address = new.address;
+        self.former.extend(std::mem::replace(&mut self.reserved, new.reserved));
+        Ok(())
     }
 
     /// Starts accepting, unless it already does.
@@ -62,7 +73,7 @@ impl Listener {
 }
 
 fn bind(address: SocketAddr) -> io::Result<Socket> {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     // Closed connections linger on the port, and must not stand in the way of a restart.
     socket.set_reuse_address(true)?;
     socket.bind(&address.into())?;

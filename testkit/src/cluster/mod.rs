@@ -6,6 +6,7 @@ mod listener;
 mod shared;
 
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::builder::ClusterBuilder;
@@ -52,6 +53,16 @@ impl Cluster {
         self.listeners().len() as i32
     }
 
+    /// The id that the brokers report.
+    pub fn cluster_id(&self) -> String {
+        self.shared.lock().model.cluster_id().to_owned()
+    }
+
+    /// Changes the id that the brokers report, and nothing else.
+    pub fn set_cluster_id(&self, id: &str) -> Result<(), Error> {
+        self.shared.lock().model.set_cluster_id(id)
+    }
+
     /// Creates a topic with a replica on every broker.
     ///
     /// Broker 1 leads partition 0, broker 2 leads partition 1, and so on around the brokers.
@@ -64,9 +75,21 @@ impl Cluster {
         self.shared.lock().model.create_topic_with(name, config)
     }
 
-    fn launch(brokers: i32, config: ModelConfig) -> Result<Self, Error> {
+    /// Gives a topic this many more partitions.
+    pub fn add_partitions(&self, topic: &str, count: i32) -> Result<(), Error> {
+        self.shared.lock().model.add_partitions(topic, count)
+    }
+
+    /// Deletes a topic. If it is created again, it has a new id, no records and leader epochs of 0.
+    pub fn delete_topic(&self, topic: &str) -> Result<(), Error> {
+        self.shared.lock().model.delete_topic(topic)
+    }
+
+    fn launch(brokers: i32, ip: IpAddr, config: ModelConfig) -> Result<Self, Error> {
         let listeners: Vec<_> = (1..=brokers)
-            .map(|broker| Listener::reserve(broker).map_err(|cause| cannot_listen(broker, &cause)))
+            .map(|broker| {
+                Listener::reserve(broker, ip).map_err(|cause| cannot_listen(broker, &cause))
+            })
             .collect::<Result<_, _>>()?;
         let addresses: Vec<_> = listeners.iter().map(|listener| listener.address).collect();
         let shared = Arc::new(Shared::new(Model::new(&addresses, config)?, config));
@@ -109,7 +132,8 @@ impl Cluster {
 
     /// A snapshot of the cluster's counters.
     pub fn stats(&self) -> Stats {
-        self.shared.lock().model.stats().clone()
+        let state = self.shared.lock();
+        Stats { open_connections: state.connections.len(), ..state.model.stats().clone() }
     }
 }
 
@@ -118,6 +142,32 @@ impl Cluster {
     /// The broker that leads a partition, if one does.
     pub fn leader(&self, topic: &str, partition: i32) -> Result<Option<i32>, Error> {
         self.shared.lock().model.leader(topic, partition)
+    }
+
+    /// The brokers that hold a partition.
+    pub fn replicas(&self, topic: &str, partition: i32) -> Result<Vec<i32>, Error> {
+        self.shared.lock().model.replicas(topic, partition)
+    }
+
+    /// Those of a partition's replicas whose brokers are running. The others are offline.
+    pub fn in_sync_replicas(&self, topic: &str, partition: i32) -> Result<Vec<i32>, Error> {
+        self.shared.lock().model.in_sync_replicas(topic, partition)
+    }
+
+    /// Names the rack that a broker is advertised in. By default it is in none.
+    pub fn set_rack(&self, broker: i32, rack: &str) -> Result<(), Error> {
+        self.shared.lock().model.set_rack(broker, rack)
+    }
+
+    /// Makes a broker go on answering Metadata requests with the cluster as it is now. It still
+    /// judges Produce requests by the true state.
+    pub fn freeze_metadata(&self, broker: i32) -> Result<(), Error> {
+        self.shared.lock().model.freeze_metadata(broker)
+    }
+
+    /// Makes a broker's metadata current again.
+    pub fn thaw_metadata(&self, broker: i32) -> Result<(), Error> {
+        self.shared.lock().model.thaw_metadata(broker)
     }
 
     /// Makes a running broker the leader of a partition, under a higher leader epoch.
@@ -145,6 +195,20 @@ impl Cluster {
         let listener = &mut listeners[broker as usize - 1];
         listener.open(&self.shared).map_err(|cause| cannot_listen(broker, &cause))?;
         self.shared.lock().model.start_broker(broker)
+    }
+
+    /// Moves a broker to a new port, which metadata and [`bootstrap`](Self::bootstrap) then give.
+    /// Its connections close, and its old port refuses new ones. It keeps its partitions, is no
+    /// longer paused or holding answers, and stays stopped if it was.
+    pub fn move_broker(&self, broker: i32) -> Result<(), Error> {
+        let mut listeners = self.listeners();
+        self.shared.lock().model.check_broker(broker)?;
+        let listener = &mut listeners[broker as usize - 1];
+        listener.relocate(&self.shared).map_err(|cause| cannot_listen(broker, &cause))?;
+        if self.shared.lock().model.is_up(broker) {
+            listener.open(&self.shared).map_err(|cause| cannot_listen(broker, &cause))?;
+        }
+        self.shared.lock().model.set_address(broker, listener.address)
     }
 
     /// Freezes a running broker: it takes connections but stops reading and answering, and keeps
@@ -242,5 +306,5 @@ impl fmt::Debug for Cluster {
 }
 
 fn cannot_listen(broker: i32, cause: &std::io::Error) -> Error {
-    Error::new(format!("broker {broker} cannot listen on 127.0.0.1: {cause}"))
+    Error::new(format!("broker {broker} cannot listen on loopback: {cause}"))
 }

@@ -1,5 +1,7 @@
 //! What a test does to the model from outside, and how it reads the result.
 
+use std::net::SocketAddr;
+
 use uuid::Uuid;
 
 use super::Model;
@@ -35,7 +37,7 @@ impl Model {
                 "a topic on this cluster can have 1 to {brokers} replicas, not {replicas}"
             )));
         }
-        let settings = Settings::parse(&config.settings)?;
+        let settings = Settings::parse(&config.settings, self.config.version)?;
 
         let id = Uuid::from_u64_pair(u64::from_be_bytes(*b"kuringid"), self.logs.len() as u64);
         self.logs.insert(id, TopicLog { name: name.to_owned(), settings, partitions: Vec::new() });
@@ -85,6 +87,39 @@ impl Model {
     /// The broker that leads a partition, if one does.
     pub fn leader(&self, topic: &str, partition: i32) -> Result<Option<i32>> {
         Ok(self.layout.partition(topic, partition)?.leader())
+    }
+
+    /// The brokers that hold a partition.
+    pub fn replicas(&self, topic: &str, partition: i32) -> Result<Vec<i32>> {
+        Ok(self.layout.partition(topic, partition)?.replicas.clone())
+    }
+
+    /// Those of a partition's replicas whose brokers are running.
+    pub fn in_sync_replicas(&self, topic: &str, partition: i32) -> Result<Vec<i32>> {
+        Ok(self.layout.in_sync(self.layout.partition(topic, partition)?).collect())
+    }
+
+    /// Changes the address that a broker is advertised at.
+    pub fn set_address(&mut self, broker: i32, address: SocketAddr) -> Result<()> {
+        self.layout.broker_mut(broker)?.address = address;
+        Ok(())
+    }
+
+    /// Names the rack that a broker is advertised in.
+    pub fn set_rack(&mut self, broker: i32, rack: &str) -> Result<()> {
+        self.layout.broker_mut(broker)?.rack = Some(short_text("a rack's name", rack)?);
+        Ok(())
+    }
+
+    /// The id that the brokers report.
+    pub fn cluster_id(&self) -> &str {
+        &self.layout.cluster_id
+    }
+
+    /// Changes the id that the brokers report, and nothing else.
+    pub fn set_cluster_id(&mut self, id: &str) -> Result<()> {
+        self.layout.cluster_id = short_text("a cluster id", id)?;
+        Ok(())
     }
 
     /// Raises the leader epoch. A broker that held no replica takes over the first one.
@@ -168,7 +203,7 @@ impl Model {
 impl Model {
     /// Scripts a fault for coming requests. Fails if it could never strike.
     pub fn inject(&mut self, fault: Fault) -> Result<()> {
-        if let Some(flaw) = fault.flaw() {
+        if let Some(flaw) = fault.flaw(self.config.version) {
             return Err(Error::new(format!("cannot inject this fault: {flaw}")));
         }
         if let Some(broker) = fault.broker {
@@ -231,4 +266,12 @@ impl Model {
         }
         Ok(())
     }
+}
+
+/// Old versions give a string's length in an `i16`.
+fn short_text(what: &str, text: &str) -> Result<String> {
+    if i16::try_from(text.len()).is_err() {
+        return Err(Error::new(format!("{what} can have 32767 bytes; choose a shorter one")));
+    }
+    Ok(text.to_owned())
 }

@@ -20,8 +20,9 @@ impl Model {
             response.error_code = ResponseError::InvalidRequest.code();
         } else {
             response.api_keys = RequestKind::ALL.map(|kind| self.advertised(kind)).to_vec();
-            // Fetch is not served, but librdkafka writes magic 2 only to brokers that list its v4.
-            response.api_keys.insert(1, api_version(ApiKey::Fetch, 4, 4));
+            // Fetch is not served, but librdkafka writes magic 2 and zstd only to brokers that list
+            // its v4 and v10.
+            response.api_keys.insert(1, api_version(ApiKey::Fetch, 4, 10));
         }
         call.answer(&response)
     }

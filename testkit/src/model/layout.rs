@@ -10,6 +10,7 @@ use crate::error::Result;
 
 #[derive(Clone, Debug)]
 pub(super) struct Layout {
+    pub(super) cluster_id: String,
     pub(super) brokers: BTreeMap<i32, Broker>,
     pub(super) topics: BTreeMap<String, Topic>,
 }
@@ -17,6 +18,7 @@ pub(super) struct Layout {
 #[derive(Clone, Debug)]
 pub(super) struct Broker {
     pub(super) address: SocketAddr,
+    pub(super) rack: Option<String>,
     pub(super) up: bool,
 }
 
@@ -45,8 +47,9 @@ pub(super) enum Leadership {
 
 impl Layout {
     pub(super) fn new(addresses: &[SocketAddr]) -> Self {
-        let brokers = addresses.iter().map(|&address| Broker { address, up: true });
-        Self { brokers: (1..).zip(brokers).collect(), topics: BTreeMap::new() }
+        let brokers = addresses.iter().map(|&address| Broker { address, rack: None, up: true });
+        let cluster_id = "kuringEmbeddedClusterA".to_owned();
+        Self { cluster_id, brokers: (1..).zip(brokers).collect(), topics: BTreeMap::new() }
     }
 
     pub(super) fn broker_count(&self) -> i32 {
@@ -62,6 +65,11 @@ impl Layout {
             let count = self.broker_count();
             Error::new(format!("there is no broker {broker}; the brokers are 1 to {count}"))
         })
+    }
+
+    pub(super) fn broker_mut(&mut self, broker: i32) -> Result<&mut Broker> {
+        self.broker(broker)?;
+        Ok(self.brokers.get_mut(&broker).expect("found just above"))
     }
 
     pub(super) fn topic(&self, name: &str) -> Result<&Topic> {

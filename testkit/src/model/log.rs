@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::sequences::Sequences;
 use crate::batch::Batch;
 use crate::error::Result;
-use crate::{BatchInfo, Error, Record};
+use crate::{BatchInfo, Error, KafkaVersion, Record};
 
 #[derive(Clone, Debug)]
 pub(super) struct TopicLog {
@@ -48,16 +48,38 @@ pub(super) struct Settings {
     pub(super) max_message_bytes: usize,
     pub(super) log_append_time: bool,
     pub(super) min_in_sync_replicas: usize,
+    pub(super) compacted: bool,
+    pub(super) before_max_ms: i64,
+    pub(super) after_max_ms: i64,
 }
 
 impl Settings {
-    pub(super) fn parse(pairs: &[(String, String)]) -> Result<Self> {
-        let mut settings =
-            Self { max_message_bytes: 1_048_588, log_append_time: false, min_in_sync_replicas: 1 };
+    pub(super) fn parse(pairs: &[(String, String)], version: KafkaVersion) -> Result<Self> {
+        let mut settings = Self {
+            max_message_bytes: 1_048_588,
+            log_append_time: false,
+            min_in_sync_replicas: 1,
+            compacted: false,
+            before_max_ms: i64::MAX,
+            after_max_ms: if version >= KafkaVersion::V4 { 3_600_000 } else { i64::MAX },
+        };
         for (key, value) in pairs {
             let invalid = |wanted| Error::new(format!("{key} must be {wanted}, not {value:?}"));
             let number = || value.parse().map_err(|_| invalid("a whole number"));
+            let millis = || {
+                let millis = value.parse().ok().filter(|&millis: &i64| millis >= 0);
+                millis.ok_or_else(|| invalid("0 or more milliseconds"))
+            };
             match key.as_str() {
+                "cleanup.policy" => {
+                    let mut policies = value.split(',').map(str::trim);
+                    if !policies.clone().all(|policy| matches!(policy, "compact" | "delete")) {
+                        return Err(invalid("compact, delete or both"));
+                    }
+                    settings.compacted = policies.any(|policy| policy == "compact");
+                }
+                "message.timestamp.after.max.ms" => settings.after_max_ms = millis()?,
+                "message.timestamp.before.max.ms" => settings.before_max_ms = millis()?,
                 "max.message.bytes" => settings.max_message_bytes = number()?,
                 "min.insync.replicas" => settings.min_in_sync_replicas = number()?,
                 "message.timestamp.type" => {
@@ -70,7 +92,9 @@ impl Settings {
                 _ => {
                     return Err(Error::new(format!(
                         "the embedded cluster has no topic setting {key:?}; it honours \
-                         max.message.bytes, message.timestamp.type and min.insync.replicas"
+                         cleanup.policy, max.message.bytes, message.timestamp.after.max.ms, \
+                         message.timestamp.before.max.ms, message.timestamp.type and \
+                         min.insync.replicas"
                     )));
                 }
             }

@@ -12,10 +12,15 @@ use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, Topi
 use super::layout::{Layout, Topic};
 use super::{Call, Model, Reply};
 use crate::KafkaVersion;
+use crate::fault::Action;
 use crate::topic::is_valid_name;
 
 impl Model {
     pub(super) fn metadata(&mut self, call: &Call, request: &MetadataRequest) -> Reply {
+        if call.fault.as_ref().is_some_and(|fault| fault.action == Action::Rebootstrap) {
+            let code = ResponseError::RebootstrapRequired.code();
+            return call.answer(&MetadataResponse::default().with_error_code(code));
+        }
         // Version 0 has no null, and asks for every topic with an empty list.
         let asked = request.topics.as_ref().filter(|topics| call.version > 0 || !topics.is_empty());
         let topics = match asked {
@@ -35,18 +40,20 @@ impl Model {
             }
         };
 
-        let live = self.layout_seen_by(call.broker).brokers.iter().filter(|(_, broker)| broker.up);
+        let layout = self.layout_seen_by(call.broker);
+        let live = layout.brokers.iter().filter(|(_, broker)| broker.up);
         let brokers: Vec<_> = live
             .map(|(&id, broker)| {
                 MetadataResponseBroker::default()
                     .with_node_id(id.into())
                     .with_host(broker.address.ip().to_string().into())
                     .with_port(broker.address.port().into())
+                    .with_rack(broker.rack.clone().map(Into::into))
             })
             .collect();
         let response = MetadataResponse::default()
             .with_throttle_time_ms(call.throttle_time_ms())
-            .with_cluster_id(Some("kuringEmbeddedClusterA".into()))
+            .with_cluster_id(Some(layout.cluster_id.clone().into()))
             .with_controller_id(brokers.first().map_or(BrokerId(-1), |broker| broker.node_id))
             .with_brokers(brokers)
             .with_topics(topics);

@@ -11,6 +11,7 @@ mod metadata;
 mod produce;
 mod request;
 mod sequences;
+mod validation;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -98,7 +99,7 @@ impl Model {
 
     /// Serves one whole request frame, size prefix included, that reached `broker`.
     ///
-    /// `now_ms` is the broker's wall clock, for `LogAppendTime` topics.
+    /// `now_ms` is the broker's wall clock, for `LogAppendTime` and for judging timestamps.
     pub fn handle(&mut self, broker: i32, frame: &[u8], now_ms: i64) -> Reply {
         let request = Request::parse(Bytes::copy_from_slice(frame), &self.config);
         self.handle_parsed(broker, request, now_ms)
@@ -122,7 +123,7 @@ impl Model {
                 return Reply::Close;
             }
         };
-        self.count(&request);
+        self.count(broker, &request);
 
         let fault = self.take_fault(broker, &request);
         let action = fault.as_ref().map(|fault| fault.action);
@@ -147,24 +148,25 @@ impl Model {
         }
     }
 
-    fn count(&mut self, request: &Request) {
+    fn count(&mut self, broker: i32, request: &Request) {
         let stats = &mut self.stats;
-        match &request.body {
-            Body::Metadata(_) => stats.metadata_requests += 1,
-            Body::Produce(produce) => {
-                let partitions = produce.topics.iter().map(|topic| topic.partitions.len()).sum();
-                stats.produce_requests += 1;
-                stats.max_partitions_per_request = stats.max_partitions_per_request.max(partitions);
-                stats.last_produce_version = Some(request.version);
-                stats.last_acks = Some(produce.acks);
-            }
-            _ => {}
+        *stats.requests.entry((broker, request.kind)).or_default() += 1;
+        if stats.last_client_id.as_deref() != request.client_id.as_deref() {
+            stats.last_client_id = request.client_id.as_deref().map(str::to_owned);
+        }
+        if let Body::Produce(produce) = &request.body {
+            let partitions = produce.topics.iter().map(|topic| topic.partitions.len()).sum();
+            stats.max_partitions_per_request = stats.max_partitions_per_request.max(partitions);
+            stats.last_produce_version = Some(request.version);
+            stats.last_acks = Some(produce.acks);
+            stats.last_produce_timeout_ms = Some(produce.timeout_ms);
         }
     }
 
     fn take_fault(&mut self, broker: i32, request: &Request) -> Option<Fault> {
         let index = self.faults.iter().position(|fault| {
             fault.kind == request.kind
+                && fault.fits_version(request.version)
                 && fault.broker.is_none_or(|only| only == broker)
                 && self.is_about(&request.body, fault)
         })?;

@@ -5,26 +5,35 @@ use std::collections::BTreeSet;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ProduceResponse;
 use kafka_protocol::messages::produce_response::{
-    LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse,
+    TopicProduceResponse,
 };
 use uuid::Uuid;
 
+use super::layout::Broker;
 use super::log::StoredBatch;
 use super::request::{CheckedBatch, PartitionData, Produce, TopicData};
 use super::sequences::Receipt;
+use super::validation::check_records;
 use super::{Call, Model, Reply};
-use crate::BatchInfo;
 use crate::fault::Action;
+use crate::{BatchInfo, Codec};
 
 /// Why a broker does not append a batch.
 pub(super) struct Refusal {
     error: ResponseError,
     reason: String,
+    /// The records at fault, by their index in the batch.
+    culprits: Vec<(i32, String)>,
 }
 
 impl Refusal {
     pub(super) fn new(error: ResponseError, reason: impl ToString) -> Self {
-        Self { error, reason: reason.to_string() }
+        Self { error, reason: reason.to_string(), culprits: Vec::new() }
+    }
+
+    pub(super) fn blaming(self, culprits: Vec<(i32, String)>) -> Self {
+        Self { culprits, ..self }
     }
 }
 
@@ -61,11 +70,12 @@ impl Model {
             return if any_failed { Reply::Close } else { Reply::NoAnswer };
         }
         response.node_endpoints.extend(hinted_leaders.into_iter().map(|leader| {
-            let address = self.layout.brokers[&leader.0].address;
+            let Broker { address, rack, .. } = &self.layout.brokers[&leader.0];
             NodeEndpoint::default()
                 .with_node_id(leader)
                 .with_host(address.ip().to_string().into())
                 .with_port(address.port().into())
+                .with_rack(rack.clone().map(Into::into))
         }));
         call.answer(&response)
     }
@@ -99,11 +109,19 @@ impl Model {
                 .with_base_offset(receipt.base_offset)
                 .with_log_append_time_ms(receipt.timestamp)
                 .with_log_start_offset(0),
-            (Err(Refusal { error, reason }), _) => {
+            (Err(Refusal { error, reason, culprits }), _) => {
                 let name = self.name_of(topic);
                 self.stats.last_refusal = Some(format!("{name}-{}: {reason}", data.index));
                 self.stats.refused_batches += 1;
-                answer.with_error_code(error.code()).with_error_message(Some(reason.into()))
+                let culprits = culprits.into_iter().map(|(index, reason)| {
+                    BatchIndexAndErrorMessage::default()
+                        .with_batch_index(index)
+                        .with_batch_index_error_message(Some(reason.into()))
+                });
+                answer
+                    .with_error_code(error.code())
+                    .with_error_message(Some(reason.into()))
+                    .with_record_errors(culprits.collect())
             }
         }
     }
@@ -126,6 +144,9 @@ impl Model {
         else {
             return Err(Refusal::new(UnknownTopicOrPartition, "no such topic or partition"));
         };
+        if call.version < 7 && data.checked.is_ok_and(|batch| batch.codec == Codec::Zstd) {
+            return Err(Refusal::new(UnsupportedCompressionType, "zstd needs Produce v7"));
+        }
         if !(-1..=1).contains(&acks) {
             return Err(Refusal::new(InvalidRequiredAcks, format!("acks is {acks}")));
         }
@@ -150,6 +171,9 @@ impl Model {
         if batch.transactional {
             let reason = "transactions are not supported";
             return Err(Refusal::new(TransactionalIdAuthorizationFailed, reason));
+        }
+        if let Some(summary) = &batch.summary {
+            check_records(&data.bytes, summary, &settings, call.now_ms)?;
         }
         Ok((found.id, batch))
     }
@@ -183,6 +207,7 @@ impl Model {
                 base_offset,
                 record_count: stamp.record_count as usize,
                 size: data.bytes.len(),
+                codec: batch.codec,
                 producer_id: stamp.producer_id,
                 producer_epoch: stamp.epoch,
                 base_sequence: stamp.first_sequence,
@@ -191,7 +216,7 @@ impl Model {
         }
 
         self.stats.records += stamp.record_count as u64;
-        self.stats.value_bytes += batch.value_bytes;
+        self.stats.value_bytes += batch.summary.map_or(0, |summary| summary.value_bytes);
         self.stats.batches += 1;
         self.stats.batch_bytes += data.bytes.len() as u64;
         Ok(Receipt { base_offset, timestamp: log_append_time.unwrap_or(-1) })

@@ -6,14 +6,14 @@ use kafka_protocol::messages::{
     ApiVersionsRequest, InitProducerIdRequest, MetadataRequest, ProduceRequest, RequestHeader,
     TopicName,
 };
-use kafka_protocol::protocol::Decodable;
+use kafka_protocol::protocol::{Decodable, StrBytes};
 use uuid::Uuid;
 
 use super::ModelConfig;
 use super::sequences::Stamp;
-use crate::RequestKind;
-use crate::batch::{Batch, BatchError};
+use crate::batch::{Batch, BatchError, Summary};
 use crate::cursor::Cursor;
+use crate::{Codec, RequestKind};
 
 /// Kafka's default `socket.request.max.bytes`.
 pub(crate) const MAX_REQUEST_SIZE: usize = 100 * 1024 * 1024;
@@ -22,6 +22,7 @@ pub(crate) struct Request {
     pub(super) kind: RequestKind,
     pub(super) version: i16,
     pub(super) correlation_id: i32,
+    pub(super) client_id: Option<StrBytes>,
     pub(super) body: Body,
 }
 
@@ -35,6 +36,7 @@ pub(super) enum Body {
 
 pub(super) struct Produce {
     pub(super) acks: i16,
+    pub(super) timeout_ms: i32,
     pub(super) topics: Vec<TopicData>,
 }
 
@@ -57,7 +59,9 @@ pub(super) struct CheckedBatch {
     pub(super) stamp: Stamp,
     pub(super) max_timestamp: i64,
     pub(super) transactional: bool,
-    pub(super) value_bytes: u64,
+    pub(super) codec: Codec,
+    /// `None` on a count-only cluster, which does not read records.
+    pub(super) summary: Option<Summary>,
 }
 
 impl Request {
@@ -80,11 +84,12 @@ impl Request {
 
         let served = config.version.served(kind);
         if served.contains(&version) {
-            let body = Body::decode(frame, kind, version, config)
+            let (client_id, body) = Body::decode(frame, kind, version, config)
                 .map_err(|cause| format!("malformed {kind:?} v{version} request: {cause}"))?;
-            Ok(Self { kind, version, correlation_id, body })
+            Ok(Self { kind, version, correlation_id, client_id, body })
         } else if kind == RequestKind::ApiVersions {
-            Ok(Self { kind, version: 0, correlation_id, body: Body::ApiVersionsTooNew })
+            let body = Body::ApiVersionsTooNew;
+            Ok(Self { kind, version: 0, correlation_id, client_id: None, body })
         } else {
             Err(format!("{kind:?} v{version} is not served, only versions {served:?}"))
         }
@@ -92,14 +97,15 @@ impl Request {
 }
 
 impl Body {
+    /// Gives the header's client id too.
     fn decode(
         mut bytes: Bytes,
         kind: RequestKind,
         version: i16,
         config: &ModelConfig,
-    ) -> Result<Self, Box<dyn std::error::Error>> {
+    ) -> Result<(Option<StrBytes>, Self), Box<dyn std::error::Error>> {
         let header_version = kind.api_key().request_header_version(version);
-        RequestHeader::decode(&mut bytes, header_version)?;
+        let header = RequestHeader::decode(&mut bytes, header_version)?;
         let mut arrays = ArrayCheck { cursor: Cursor(&bytes), flexible: header_version >= 2 };
         let body = match kind {
             RequestKind::ApiVersions => Self::ApiVersions(Decodable::decode(&mut bytes, version)?),
@@ -118,7 +124,7 @@ impl Body {
         if !bytes.is_empty() {
             return Err(format!("{} bytes follow its end", bytes.len()).into());
         }
-        Ok(body)
+        Ok((header.client_id, body))
     }
 }
 
@@ -132,14 +138,13 @@ impl Produce {
             });
             TopicData { name: topic.name, id: topic.topic_id, partitions: partitions.collect() }
         });
-        Self { acks: request.acks, topics: topics.collect() }
+        Self { acks: request.acks, timeout_ms: request.timeout_ms, topics: topics.collect() }
     }
 }
 
 impl CheckedBatch {
     fn check(bytes: &[u8], config: &ModelConfig) -> Result<Self, BatchError> {
         let batch = Batch::parse(bytes)?;
-        let value_bytes = if config.count_only { 0 } else { batch.value_bytes()? };
         Ok(Self {
             stamp: Stamp {
                 producer_id: batch.producer_id,
@@ -149,7 +154,8 @@ impl CheckedBatch {
             },
             max_timestamp: batch.max_timestamp,
             transactional: batch.is_transactional(),
-            value_bytes,
+            codec: Codec::from_id(batch.codec())?,
+            summary: (!config.count_only).then(|| batch.summary()).transpose()?,
         })
     }
 }

@@ -1,21 +1,18 @@
 //! Topics and leaders, asked for over the wire because a JVM takes seconds to start.
 
 use std::net::SocketAddr;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::error::ParseResponseErrorCode;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 use kafka_protocol::messages::{
-    ApiVersionsRequest, CreateTopicsRequest, ListOffsetsRequest, MetadataRequest, TopicName,
+    ApiVersionsRequest, CreateTopicsRequest, ListOffsetsRequest, MetadataRequest,
 };
-use kafka_protocol::protocol::Request;
 
 use super::RealKafka;
-use crate::client::Client;
+use super::wire::{PATIENCE, call, check, describe, topic_name, wait_until};
 use crate::error::Result;
 use crate::{Error, TopicConfig};
 
@@ -42,12 +39,7 @@ impl RealKafka {
 
         let brokers = self.responsive_brokers()?;
         for result in call(brokers[0], &request, 5, PATIENCE)?.topics {
-            if let Some(error) = result.error_code.err() {
-                let message = result.error_message.unwrap_or_default();
-                return Err(Error::new(format!(
-                    "cannot create topic {name:?}: {error}: {message}"
-                )));
-            }
+            check(&format!("create topic {name:?}"), result.error_code, result.error_message)?;
         }
         self.settle(name, &brokers)
     }
@@ -60,15 +52,24 @@ impl RealKafka {
 
     /// The leader of a partition, according to the first broker that answers.
     pub fn leader(&self, topic: &str, partition: i32) -> Result<Option<i32>> {
-        let address = self.addresses.iter().copied().find(|&address| responds(address));
-        let partitions = describe(address.ok_or_else(no_broker_answers)?, topic)?;
-        match partitions.iter().find(|found| found.partition_index == partition) {
-            Some(found) => Ok(Some(found.leader_id.0).filter(|&leader| leader >= 0)),
-            None => Err(Error::new(format!(
-                "topic {topic:?} has no partition {partition}; it has {}, numbered from 0",
-                partitions.len()
-            ))),
-        }
+        Ok(Some(self.partition(topic, partition)?.leader_id.0).filter(|&leader| leader >= 0))
+    }
+
+    /// The brokers that hold a partition, the preferred leader first.
+    pub fn replicas(&self, topic: &str, partition: i32) -> Result<Vec<i32>> {
+        Ok(self.partition(topic, partition)?.replica_nodes.iter().map(|id| id.0).collect())
+    }
+
+    /// Those of a partition's replicas that are in sync, in the order that Metadata gives.
+    pub fn in_sync_replicas(&self, topic: &str, partition: i32) -> Result<Vec<i32>> {
+        Ok(self.partition(topic, partition)?.isr_nodes.iter().map(|id| id.0).collect())
+    }
+
+    /// The id that the brokers report.
+    pub fn cluster_id(&self) -> Result<String> {
+        let request = MetadataRequest::default().with_topics(Some(Vec::new()));
+        let response = call(self.first_responsive()?, &request, 9, PATIENCE)?;
+        Ok(response.cluster_id.unwrap_or_default().to_string())
     }
 
     /// The brokers that are neither stopped nor paused; at least one.
@@ -77,17 +78,25 @@ impl RealKafka {
         if brokers.is_empty() { Err(no_broker_answers()) } else { Ok(brokers) }
     }
 
-    fn settle(&self, topic: &str, brokers: &[SocketAddr]) -> Result<()> {
-        let start = Instant::now();
-        while let Err(obstacle) = self.check_settled(topic, brokers) {
-            if start.elapsed() > PATIENCE {
-                return Err(Error::new(format!(
-                    "topic {topic:?} has not settled after {PATIENCE:?}: {obstacle}"
-                )));
-            }
-            thread::sleep(Duration::from_millis(20));
-        }
-        Ok(())
+    pub(super) fn settle(&self, topic: &str, brokers: &[SocketAddr]) -> Result<()> {
+        wait_until(&format!("topic {topic:?} has not settled"), || {
+            self.check_settled(topic, brokers)
+        })
+    }
+
+    fn first_responsive(&self) -> Result<SocketAddr> {
+        let address = self.addresses.iter().copied().find(|&address| responds(address));
+        address.ok_or_else(no_broker_answers)
+    }
+
+    fn partition(&self, topic: &str, index: i32) -> Result<MetadataResponsePartition> {
+        let partitions = describe(self.first_responsive()?, topic)?;
+        let count = partitions.len();
+        partitions.into_iter().find(|found| found.partition_index == index).ok_or_else(|| {
+            Error::new(format!(
+                "topic {topic:?} has no partition {index}; it has {count}, numbered from 0"
+            ))
+        })
     }
 
     fn check_settled(&self, topic: &str, brokers: &[SocketAddr]) -> Result<()> {
@@ -142,41 +151,10 @@ fn check_serving(
     }
 }
 
-/// A topic's partitions, by index.
-fn describe(address: SocketAddr, topic: &str) -> Result<Vec<MetadataResponsePartition>> {
-    let asked = MetadataRequestTopic::default().with_name(Some(topic_name(topic)));
-    let request = MetadataRequest::default()
-        .with_topics(Some(vec![asked]))
-        .with_allow_auto_topic_creation(false);
-    let mut described = call(address, &request, 9, PATIENCE)?.topics.pop().unwrap_or_default();
-    if let Some(error) = described.error_code.err() {
-        return Err(Error::new(format!("cannot describe topic {topic:?}: {error}")));
-    }
-    described.partitions.sort_by_key(|partition| partition.partition_index);
-    Ok(described.partitions)
-}
-
 fn responds(address: SocketAddr) -> bool {
     call(address, &ApiVersionsRequest::default(), 0, Duration::from_secs(3)).is_ok()
-}
-
-fn call<R: Request>(
-    address: SocketAddr,
-    request: &R,
-    version: i16,
-    timeout: Duration,
-) -> Result<R::Response> {
-    Client::connect(address, timeout)
-        .and_then(|mut client| client.call(request, version))
-        .map_err(|cause| Error::new(format!("the broker at {address} did not answer: {cause}")))
 }
 
 fn no_broker_answers() -> Error {
     Error::new("no broker answers; start or resume one, or run `scripts/kafka.sh up 3` again")
 }
-
-fn topic_name(name: &str) -> TopicName {
-    TopicName(name.to_owned().into())
-}
-
-const PATIENCE: Duration = Duration::from_secs(60);

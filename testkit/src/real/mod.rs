@@ -1,7 +1,10 @@
 //! Real Apache Kafka, as `scripts/kafka.sh` runs it.
 
 mod admin;
+mod changes;
+mod kcat;
 mod reader;
+mod wire;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -76,6 +79,10 @@ impl RealKafka {
     }
 
     fn run(&self, arguments: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.run_for_bytes(arguments)?).into_owned())
+    }
+
+    fn run_for_bytes(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         let output = self.command(arguments).output().map_err(|cause| self.cannot_run(&cause))?;
         if !output.status.success() {
             return Err(Error::new(format!(
@@ -85,7 +92,7 @@ impl RealKafka {
                 String::from_utf8_lossy(&output.stderr).trim()
             )));
         }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        Ok(output.stdout)
     }
 
     fn command(&self, arguments: &[&str]) -> Command {

@@ -3,6 +3,7 @@
 #![allow(dead_code, unreachable_pub, reason = "each test program uses its own part")]
 
 pub mod batch;
+pub mod record_rules;
 pub mod rules;
 
 use std::io::{self, ErrorKind};
@@ -26,6 +27,13 @@ pub const PRODUCE: i16 = 11;
 pub const METADATA: i16 = 12;
 
 pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh");
+
+/// The golden batches have fixed timestamps, which may lie in the future.
+pub const ANY_TIME: rules::Settings = &[("message.timestamp.after.max.ms", "9223372036854775807")];
+
+pub fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+}
 
 /// A topic name that no earlier run has used on a cluster that outlives the tests.
 pub fn fresh(name: &str) -> String {

@@ -2,9 +2,10 @@
 //!
 //! Each rule takes a connection to the leader of partition 0 of an empty topic.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
-use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, BrokerId};
 use kuring_testkit::internal::{Client, encode_request};
 
 use super::batch::{TIMESTAMP, at, damaged, edited, plain, sealed, stamped};
@@ -13,10 +14,16 @@ use super::*;
 pub type Rule = fn(&mut Client, &str);
 pub type Settings = &'static [(&'static str, &'static str)];
 
-pub const ALL: [(&str, Settings, Rule); 10] = [
+pub const ALL: [(&str, Settings, Rule); 16] = [
     ("bad-batches", &[], bad_batches),
     ("size-limit", &[("max.message.bytes", "200")], size_limit),
     ("append-time", &[("message.timestamp.type", "LogAppendTime")], log_append_time),
+    ("codecs", ANY_TIME, record_rules::codecs),
+    ("bad-frames", ANY_TIME, record_rules::bad_frames),
+    ("null-keys", record_rules::COMPACTED, record_rules::null_keys),
+    ("timestamps", record_rules::WITHIN_A_DAY, record_rules::timestamps),
+    ("ignored-timestamps", record_rules::APPEND_TIME, record_rules::ignored_timestamps),
+    ("described", &[], cluster_description),
     ("duplicates", &[], duplicates),
     ("epochs", &[], epochs),
     ("wrap", &[], sequence_wrap),
@@ -90,10 +97,9 @@ fn size_limit(client: &mut Client, topic: &str) {
 }
 
 fn log_append_time(client: &mut Client, topic: &str) {
-    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
     let request = produce_request(topic, &[(0, &stamped(7, 0, 0, &["a"]))]);
     let mut time = || first_answer(&client.call(&request, PRODUCE).unwrap()).log_append_time_ms;
-    let (before, appended, after) = (now(), time(), now());
+    let (before, appended, after) = (now_ms(), time(), now_ms());
     assert!((before..=after).contains(&appended), "{before} {appended} {after}");
     assert_eq!(time(), appended, "a duplicate gets the time of the original");
 }
@@ -176,6 +182,20 @@ fn metadata_errors(client: &mut Client, topic: &str) {
     let new = format!("{topic}-new");
     assert_eq!([code(&new, false), code(&new, false), code(&new, true)], [3; 3]);
     eventually(|| code(&new, false) == 0);
+}
+
+fn cluster_description(client: &mut Client, topic: &str) {
+    let response = client.call(&metadata_request(topic, false), METADATA).unwrap();
+    let sorted = |ids: &[BrokerId]| ids.iter().copied().collect::<BTreeSet<_>>();
+    let brokers: BTreeSet<_> = response.brokers.iter().map(|broker| broker.node_id).collect();
+    assert!(brokers.contains(&response.controller_id));
+    assert!(response.brokers.iter().all(|broker| broker.rack.is_none()));
+    assert_eq!(response.cluster_id.unwrap().len(), 22);
+    let partition = &response.topics[0].partitions[0];
+    assert_eq!(sorted(&partition.replica_nodes), brokers);
+    assert_eq!(sorted(&partition.isr_nodes), brokers);
+    assert_eq!(partition.leader_id, partition.replica_nodes[0]);
+    assert!(partition.offline_replicas.is_empty());
 }
 
 fn handshake(client: &mut Client, _: &str) {
