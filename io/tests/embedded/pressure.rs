@@ -137,6 +137,10 @@ fn keyless_records_avoid_a_leaderless_partition(driver: Driver) {
     let (_producer, topic) = rig.start(&[("linger.ms", "0")]);
     let partition_of_next = || outcome(topic.send(Record::new("")).unwrap()).unwrap().partition();
     assert!((0..50).all(|_| partition_of_next() == 1));
+
+    // Nothing is queued for the partition, so only the sender's own asking can find its leader.
+    rig.cluster.start_broker(1).unwrap();
+    wait_until("the partition is used again", || partition_of_next() == 0);
 }
 
 #[apply(over_both_drivers)]
