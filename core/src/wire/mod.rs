@@ -1,7 +1,7 @@
 //! The requests that a producer writes and the responses that it reads.
 //!
-//! They are written by hand over one bounds-checked [`Reader`](reader::Reader), so that no length
-//! a broker claims is trusted: a parser allocates only for elements that it has really read.
+//! They are written by hand over one bounds-checked `Reader`, so that no length a broker claims is
+//! trusted: a parser allocates only for elements that it has really read.
 
 pub mod api_versions;
 mod error_code;
