@@ -46,3 +46,8 @@ pub use driver::Backend;
 pub use outcome_queue::OutcomeQueue;
 pub use producer::Producer;
 pub use topic::{Topic, TrySendError};
+
+// Packaging moves the README into the crate, and Cargo says where it is.
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Readme;
