@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# What .ci/run and .ci/full share. They source it from the repository's root.
+
+export CARGO_INCREMENTAL=0
+# Away from the script's default port, so that a developer's own cluster is left alone.
+export KAFKA_PORT=${KAFKA_PORT:-19900}
+
+# Calls step_NAME for each of the caller's arguments, or else for each of `steps`.
+run_steps() {
+    (($#)) || set -- "${steps[@]:?}"
+    for step; do
+        [[ " ${steps[*]} " == *" $step "* ]] && continue
+        echo "$0: there is no step '$step'; the steps are: ${steps[*]}" >&2
+        exit 2
+    done
+    trap finish EXIT
+    for step; do
+        echo "==> $step"
+        began=$SECONDS
+        "step_${step//-/_}"
+        durations+=("$(printf '%5d s  %s' $((SECONDS - began)) "$step")")
+        echo "==> $step passed in $((SECONDS - began)) s"
+    done
+    step=
+}
+
+finish() {
+    [ -z "${kafka_is_ours:-}" ] || scripts/kafka.sh down
+    printf '%s\n' "" "${durations[@]}"
+    [ -z "$step" ] || printf '%5d s  %s FAILED\n' $((SECONDS - began)) "$step"
+    printf '%5d s  in all\n' $SECONDS
+}
+
+# Installs the Debian packages of the commands that are missing. Each is COMMAND or COMMAND:PACKAGE.
+need() {
+    local wanted packages=()
+    for wanted; do
+        command -v "${wanted%:*}" > /dev/null || packages+=("${wanted#*:}")
+    done
+    ((${#packages[@]})) || return 0
+    if ((EUID != 0)); then
+        echo "$0: install ${packages[*]}, or run this as root on Debian" >&2
+        exit 1
+    fi
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
+}
+
+need_java() {
+    need javac:default-jdk-headless mvn:maven
+}
+
+# Applies a jq filter to each package of the workspace.
+each_package() {
+    need jq >&2
+    cargo metadata --no-deps --format-version 1 | jq -r ".packages[] | $1"
+}
+
+# Runs the test programs that require the feature real-kafka, on a new cluster of $1 brokers: those
+# whose names match the pattern $2, and do not match $3. Further arguments go to the test harness.
+#
+# Cargo runs one program at a time, so a test that kills brokers is alone if it has its own.
+real_kafka_tests() {
+    local brokers=$1 included=$2 excluded=$3 chosen
+    shift 3
+    need kcat
+    need_java
+    chosen=$(each_package ".targets[] | select(.\"required-features\" | index(\"real-kafka\")).name
+        | select(test(\"^($included)$\") and (test(\"^($excluded)$\") | not)) | \"--test=\" + .")
+    mapfile -t chosen <<< "${chosen:?no test program matches $included}"
+    # With --workspace, other people's crates get the features that they were already built with.
+    local test=(cargo test --workspace --features real-kafka "${chosen[@]}")
+    "${test[@]}" --no-run
+    kafka_is_ours=1
+    scripts/kafka.sh up "$brokers"
+    "${test[@]}" --no-fail-fast -- "$@"
+    scripts/kafka.sh down
+}
