@@ -6,6 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::failed_record::FailedRecord;
 use crate::wire::ErrorCode;
 
 /// Why a call or a record failed.
@@ -17,6 +18,8 @@ pub struct Error {
     topic: Option<Arc<str>>,
     partition: Option<i32>,
     reason: Reason,
+    /// The failed record's timestamp and body.
+    record: Option<Arc<(i64, Box<[u8]>)>>,
 }
 
 #[derive(Clone)]
@@ -37,6 +40,12 @@ pub enum ErrorKind {
     InvalidRecord,
     /// The record is larger than the producer or the topic allows.
     RecordTooLarge,
+    /// The record's own writer withdrew it.
+    Withdrawn,
+    /// A serializer failed.
+    Serialization,
+    /// The topic does not exist, and `allow.auto.create.topics` is off.
+    UnknownTopic,
     /// The topic has no such partition.
     UnknownPartition,
     /// The topic's partitions are not known yet. A later try may succeed.
@@ -49,6 +58,10 @@ pub enum ErrorKind {
     Broker,
     /// A connection failed and no retry was left.
     Network,
+    /// The record was purged before it was sent.
+    Purged,
+    /// An earlier record of the partition failed, under `enable.gapless.guarantee`.
+    Halted,
     /// A flush or close found that records had failed; see [`Error::undelivered`].
     Undelivered,
     /// The producer is closed.
@@ -124,8 +137,26 @@ impl Error {
         self.failure()?.undelivered
     }
 
+    /// For the error of a `Delivery`, a copy of the record that failed. A callback or a listener
+    /// borrows it from its [`Outcome`](crate::outcome::Outcome::failed_record) instead.
+    pub fn failed_record(&self) -> Option<FailedRecord<'_>> {
+        self.record.as_deref().map(|(timestamp, body)| FailedRecord { timestamp: *timestamp, body })
+    }
+
+    pub(crate) fn with_record(&self, record: Option<FailedRecord<'_>>) -> Self {
+        Self {
+            record: record.map(|record| Arc::new((record.timestamp, record.body.into()))),
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn refused(refusal: Refusal, topic: &Arc<str>, partition: Option<i32>) -> Self {
-        Self { topic: Some(topic.clone()), partition, reason: Reason::Refusal(refusal) }
+        Self {
+            topic: Some(topic.clone()),
+            partition,
+            reason: Reason::Refusal(refusal),
+            record: None,
+        }
     }
 
     fn failure(&self) -> Option<&Failure> {
@@ -169,6 +200,8 @@ pub(crate) enum Refusal {
     NoSuchPartition { count: usize },
     NegativeTimestamp(i64),
     TokenUnheard,
+    Withdrawn,
+    Halted,
 }
 
 impl Refusal {
@@ -177,6 +210,8 @@ impl Refusal {
             Self::Full => ErrorKind::Full,
             Self::NotReady { .. } => ErrorKind::NotReady,
             Self::Closed => ErrorKind::Closed,
+            Self::Withdrawn => ErrorKind::Withdrawn,
+            Self::Halted => ErrorKind::Halted,
             Self::TooLarge { .. } => ErrorKind::RecordTooLarge,
             Self::NoSuchPartition { .. } => ErrorKind::UnknownPartition,
             Self::NegativeTimestamp(_) | Self::TokenUnheard => ErrorKind::InvalidRecord,
@@ -192,7 +227,7 @@ impl fmt::Display for Refusal {
                  raise buffer.memory",
             ),
             Self::NotReady { last_answer: None } => {
-                f.write_str("its partitions are not known yet; call ready() first, or try again")
+                f.write_str("its partitions are not known yet; ready() waits for them, and status() says what is in the way")
             }
             Self::NotReady { last_answer: Some(code) } => {
                 write!(f, "its partitions are not known: the cluster answered {code}")
@@ -213,7 +248,12 @@ impl fmt::Display for Refusal {
                 f,
                 "the timestamp {timestamp} is negative; give milliseconds since the Unix epoch"
             ),
-            Self::TokenUnheard => f.write_str(
+            Self::Withdrawn => f.write_str("the record's in_place closure withdrew it"),
+            Self::Halted => f.write_str(
+                "an earlier record failed, and enable.gapless.guarantee lets none follow it; status() \
+                 has the cause, and a new producer can resume from the last record written",
+            ),
+Self::TokenUnheard => f.write_str(
                 "the record has a token but nothing would hear it; build the producer with \
                  listener() or build_polled()",
             ),
@@ -264,7 +304,12 @@ impl Failure {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self { topic: None, partition: None, reason: Reason::Failure(Arc::new(failure)) }
+        Self {
+            topic: None,
+            partition: None,
+            reason: Reason::Failure(Arc::new(failure)),
+            record: None,
+        }
     }
 }
 
@@ -292,6 +337,10 @@ impl Cause {
     /// A cause that involves no one broker.
     pub fn new(text: impl fmt::Display) -> Self {
         Self { broker: None, code: None, text: text.to_string().into() }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
     }
 
     /// The same broker and code, with more said about them.

@@ -5,12 +5,17 @@
 //! Nothing here opens a socket, starts a thread or reads a clock. Application threads append
 //! through [`intake`], and a driver runs the [`sender`] state machine.
 
+pub mod cluster;
 pub mod codec;
 pub mod config;
 pub mod error;
+pub mod failed_record;
+pub mod in_place;
 pub mod intake;
 mod lockfree;
+pub mod metrics;
 pub mod outcome;
+pub mod partitioner;
 pub mod record;
 pub mod sender;
 pub mod time;

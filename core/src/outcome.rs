@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Error;
+use crate::failed_record::{FailedBatch, FailedRecord};
 
 /// Where a record was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,7 +11,18 @@ pub struct Written {
     topic: Arc<str>,
     partition: i32,
     offset: Option<i64>,
-    timestamp: i64,
+    timestamp_type: TimestampType,
+    facts: Facts,
+}
+
+/// Who set a record's timestamp. The topic's `message.timestamp.type` decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TimestampType {
+    /// The producer.
+    CreateTime,
+    /// The broker, when it appended the record.
+    LogAppendTime,
 }
 
 impl Written {
@@ -29,18 +41,33 @@ impl Written {
         self.offset
     }
 
-    /// The record's timestamp in the log, in milliseconds since the Unix epoch. On a topic with
-    /// `message.timestamp.type=LogAppendTime` it is the broker's.
+    /// The record's timestamp in the log, in milliseconds since the Unix epoch.
     pub fn timestamp(&self) -> i64 {
-        self.timestamp
+        self.facts.timestamp
+    }
+
+    /// Whose clock [`timestamp`](Self::timestamp) is from.
+    pub fn timestamp_type(&self) -> TimestampType {
+        self.timestamp_type
+    }
+
+    /// The key's length in bytes, or `None` for a null key.
+    pub fn key_size(&self) -> Option<usize> {
+        self.facts.key_len.try_into().ok()
+    }
+
+    /// The value's length in bytes before compression, or `None` for a null value.
+    pub fn value_size(&self) -> Option<usize> {
+        self.facts.value_len.try_into().ok()
     }
 }
 
-/// The outcome of one record, lent to a listener or to the poller of the queue.
+/// The outcome of one record, lent to a callback, a listener or the poller of the queue.
 #[derive(Debug)]
 pub struct Outcome<'a> {
     written: Written,
     error: Option<&'a Error>,
+    pub(crate) record: Option<FailedRecord<'a>>,
 }
 
 impl Outcome<'_> {
@@ -58,6 +85,19 @@ impl Outcome<'_> {
     pub fn result(&self) -> Result<&Written, &Error> {
         self.error.map_or(Ok(&self.written), Err)
     }
+
+    /// The record itself, if it failed.
+    pub fn failed_record(&self) -> Option<FailedRecord<'_>> {
+        self.record
+    }
+}
+
+/// What an outcome tells of a record that the broker does not. A length of -1 stands for null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Facts {
+    pub(crate) timestamp: i64,
+    pub(crate) key_len: i32,
+    pub(crate) value_len: i32,
 }
 
 /// A broker's word that a run of records is in the log.
@@ -67,52 +107,82 @@ pub(crate) struct Ack {
     pub(crate) log_append_time: Option<i64>,
 }
 
+impl Ack {
+    /// The same word for the records that follow the first `count`.
+    #[inline]
+    pub(crate) fn after(self, count: u32) -> Self {
+        Self {
+            base_offset: self.base_offset.and_then(|base| base.checked_add(count.into())),
+            ..self
+        }
+    }
+}
+
 pub(crate) type Verdict = Result<Ack, Error>;
 
-/// The outcomes of one batch of the slab: one verdict, or one for each piece it was split into.
+/// The outcomes of one batch of the slab: one verdict, or more if it was split or thinned.
 #[derive(Debug)]
 pub(crate) struct Resolution {
     pub(crate) topic: Arc<str>,
     pub(crate) partition: i32,
     /// Each verdict with the index of the first record that it covers, in order and from 0.
     pub(crate) verdicts: Vec<(u32, Verdict)>,
+    /// Only a ticket's copy has this, and only if a record failed.
+    pub(crate) failed: Option<FailedBatch>,
 }
 
 impl Resolution {
     pub(crate) fn new(topic: Arc<str>, partition: i32) -> Self {
-        Self { topic, partition, verdicts: Vec::new() }
+        Self { topic, partition, verdicts: Vec::new(), failed: None }
+    }
+
+    pub(crate) fn has_failures(&self) -> bool {
+        self.verdicts.iter().any(|(_, verdict)| verdict.is_err())
     }
 
     /// Copies into `target`, reusing the memory that it has.
-    pub(crate) fn copy_to(&self, target: &mut Option<Box<Self>>) {
+    pub(crate) fn copy_to(&self, target: &mut Option<Box<Self>>, failed: Option<FailedBatch>) {
         let target = target.get_or_insert_with(|| Box::new(Self::new(self.topic.clone(), 0)));
         target.topic.clone_from(&self.topic);
         target.partition = self.partition;
         target.verdicts.clone_from(&self.verdicts);
+        target.failed = failed;
     }
 
-    /// The result of the record at `index`, which was sent with `timestamp`.
-    pub(crate) fn result(&self, index: u32, timestamp: i64) -> Result<Written, Error> {
+    /// The result of the record at `index`.
+    pub(crate) fn result(&self, index: u32, facts: Facts) -> Result<Written, Error> {
         let mut outcome = self.blank_outcome();
-        self.fill(&mut outcome, index, timestamp);
-        outcome.error.cloned().map_or(Ok(outcome.written), Err)
+        self.fill(&mut outcome, index, facts);
+        let record = || self.failed.as_ref()?.record(index);
+        outcome.error.map_or(Ok(outcome.written), |error| Err(error.with_record(record())))
     }
 
     /// An outcome to [`fill`](Self::fill) for one record after another.
     pub(crate) fn blank_outcome(&self) -> Outcome<'_> {
-        let (topic, partition) = (self.topic.clone(), self.partition);
-        Outcome { written: Written { topic, partition, offset: None, timestamp: 0 }, error: None }
+        let written = Written {
+            topic: self.topic.clone(),
+            partition: self.partition,
+            offset: None,
+            timestamp_type: TimestampType::CreateTime,
+            facts: Facts::default(),
+        };
+        Outcome { written, error: None, record: None }
     }
 
     #[inline]
-    pub(crate) fn fill<'a>(&'a self, outcome: &mut Outcome<'a>, index: u32, timestamp: i64) {
+    pub(crate) fn fill<'a>(&'a self, outcome: &mut Outcome<'a>, index: u32, facts: Facts) {
         let piece = self.verdicts.partition_point(|(first, _)| *first <= index) - 1;
         let (first, verdict) = &self.verdicts[piece];
         outcome.error = verdict.as_ref().err();
         if let Ok(ack) = verdict {
-            let delta = i64::from(index - first);
-            outcome.written.offset = ack.base_offset.and_then(|base| base.checked_add(delta));
-            outcome.written.timestamp = ack.log_append_time.unwrap_or(timestamp);
+            let written = &mut outcome.written;
+            written.offset = ack.after(index - first).base_offset;
+            written.facts =
+                Facts { timestamp: ack.log_append_time.unwrap_or(facts.timestamp), ..facts };
+            written.timestamp_type = match ack.log_append_time {
+                Some(_) => TimestampType::LogAppendTime,
+                None => TimestampType::CreateTime,
+            };
         }
     }
 }

@@ -1,6 +1,10 @@
 //! What the application sends.
 
+use std::cell::Cell;
 use std::fmt;
+
+use crate::in_place::{Fill, InPlace};
+use crate::outcome::{Facts, Outcome};
 
 const INLINE_HEADERS: usize = 4;
 
@@ -10,31 +14,91 @@ const INLINE_HEADERS: usize = 4;
 /// on the wire. A null key or value is not the same as an empty one, and each arrives as it was
 /// sent.
 #[must_use = "a record does nothing until it is sent"]
-pub struct Record<'a> {
+pub struct Record<'a, W: ?Sized = ()> {
     pub(crate) key: Option<&'a [u8]>,
-    pub(crate) value: Option<&'a [u8]>,
+    pub(crate) value: Value<'a>,
     pub(crate) headers: Headers<'a>,
     pub(crate) timestamp: Option<i64>,
     pub(crate) partition: Option<i32>,
     pub(crate) token: Option<u64>,
+    /// A send borrows the record, so that it can hand it back, and moves this out if it accepts.
+    pub(crate) callback: Cell<Option<Box<Callback>>>,
+    pub(crate) has_callback: bool,
+    pub(crate) writer: W,
+}
+
+/// Any record, so that the send path is compiled once.
+pub type AnyRecord<'a> = Record<'a, dyn Fill + 'a>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Value<'a> {
+    Null,
+    Bytes(&'a [u8]),
+    Pieces(&'a [&'a [u8]]),
+    /// The record's writer will fill in this many bytes.
+    InPlace(usize),
+}
+
+pub(crate) struct Callback {
+    pub(crate) call: Box<dyn FnOnce(&Outcome<'_>) + Send>,
+    pub(crate) token: Option<u64>,
+}
+
+impl fmt::Debug for Callback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Callback").field("token", &self.token).finish_non_exhaustive()
+    }
 }
 
 impl<'a> Record<'a> {
     /// A record with this value, a null key and no headers.
     #[inline]
     pub fn new(value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-        Self { value: Some(value.as_ref()), ..Self::tombstone() }
+        Self::with(Value::Bytes(value.as_ref()), ())
+    }
+
+    /// A record whose value is these pieces, one after another, without joining them first.
+    #[inline]
+    pub fn from_pieces(pieces: &'a [&'a [u8]]) -> Self {
+        Self::with(Value::Pieces(pieces), ())
     }
 
     /// A record with a null value, which on a compacted topic deletes its key.
     #[inline]
     pub fn tombstone() -> Self {
-        let headers = Headers {
-            inline: [Header::null(""); INLINE_HEADERS],
-            inline_count: 0,
-            rest: Rest::Borrowed(&[]),
-        };
-        Self { key: None, value: None, headers, timestamp: None, partition: None, token: None }
+        Self::with(Value::Null, ())
+    }
+}
+
+impl<F: FnOnce(&mut [u8]) -> bool> Record<'_, InPlace<F>> {
+    /// A record whose value `write` puts straight into the batch, with no copy at all.
+    ///
+    /// The send calls `write` with exactly `len` zeroed bytes, once it has found room. Keep it
+    /// short: no batch of that partition can leave while it runs. If it returns `false` the record
+    /// is withdrawn, and the send fails with [`Withdrawn`](crate::error::ErrorKind::Withdrawn). If it
+    /// panics the record is withdrawn and the panic goes on. Its neighbours are not affected.
+    #[inline]
+    pub fn in_place(len: usize, write: F) -> Self {
+        Self::with(Value::InPlace(len), InPlace::new(write))
+    }
+}
+
+impl<'a, W> Record<'a, W> {
+    #[inline(always)]
+    fn with(value: Value<'a>, writer: W) -> Self {
+        let headers =
+            Headers { inline: [None; INLINE_HEADERS], inline_count: 0, rest: Rest::Borrowed(&[]) };
+        Self {
+            key: None,
+            value,
+            headers,
+            timestamp: None,
+            partition: None,
+            token: None,
+            callback: Cell::new(None),
+            has_callback: false,
+            writer,
+        }
     }
 
     /// Sets the key. It chooses the partition as in the Java client, by its murmur2 hash.
@@ -86,14 +150,52 @@ impl<'a> Record<'a> {
         self.token = Some(token);
         self
     }
+
+    /// Calls `callback` with the record's outcome, if the send accepts the record. This allocates;
+    /// a [`token`](Self::token) does not.
+    ///
+    /// It runs on the sender thread under the same rules as a listener, in order within a
+    /// partition. A later callback replaces an earlier one.
+    pub fn on_delivery(mut self, callback: impl FnOnce(&Outcome<'_>) + Send + 'static) -> Self {
+        self.callback.set(Some(Box::new(Callback { call: Box::new(callback), token: None })));
+        self.has_callback = true;
+        self
+    }
+}
+
+impl<W: ?Sized> Record<'_, W> {
+    #[inline(always)]
+    pub(crate) fn needs_note(&self) -> bool {
+        self.token.is_some() || self.has_callback
+    }
+
+    /// A length that no request could carry saturates, and is then refused as too large.
+    #[inline(always)]
+    pub(crate) fn value_len(&self) -> Option<usize> {
+        const LEN_MAX: usize = usize::MAX / 4;
+        match self.value {
+            Value::Bytes(bytes) => Some(bytes.len()),
+            Value::Null => None,
+            Value::Pieces(pieces) => {
+                Some(pieces.iter().fold(0, |len, piece| (len + piece.len()).min(LEN_MAX)))
+            }
+            Value::InPlace(len) => Some(len.min(LEN_MAX)),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn facts(&self, timestamp: i64) -> Facts {
+        let key_len = self.key.map_or(-1, |key| key.len() as i32);
+        Facts { timestamp, key_len, value_len: self.value_len().map_or(-1, |len| len as i32) }
+    }
 }
 
 /// Shows sizes and not bytes, which may be private and may be large.
-impl fmt::Debug for Record<'_> {
+impl<W: ?Sized> fmt::Debug for Record<'_, W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Record")
             .field("key_len", &self.key.map(<[u8]>::len))
-            .field("value_len", &self.value.map(<[u8]>::len))
+            .field("value_len", &self.value_len())
             .field("headers", &self.headers.len())
             .field("timestamp", &self.timestamp)
             .field("partition", &self.partition)
@@ -121,10 +223,20 @@ impl<'a> Header<'a> {
     pub const fn null(key: &'a str) -> Self {
         Self { key, value: None }
     }
+
+    /// The key.
+    pub fn key(&self) -> &'a str {
+        self.key
+    }
+
+    /// The value, unless it is null.
+    pub fn value(&self) -> Option<&'a [u8]> {
+        self.value
+    }
 }
 
 pub(crate) struct Headers<'a> {
-    inline: [Header<'a>; INLINE_HEADERS],
+    inline: [Option<Header<'a>>; INLINE_HEADERS],
     inline_count: usize,
     rest: Rest<'a>,
 }
@@ -143,13 +255,13 @@ impl<'a> Headers<'a> {
 
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Header<'a>> {
-        self.inline.iter().take(self.inline_count).chain(self.rest())
+        self.inline.iter().map_while(Option::as_ref).chain(self.rest())
     }
 
     #[inline]
-    fn push(&mut self, header: Header<'a>) {
+    pub(crate) fn push(&mut self, header: Header<'a>) {
         if self.inline_count < INLINE_HEADERS && self.rest().is_empty() {
-            self.inline[self.inline_count] = header;
+            self.inline[self.inline_count] = Some(header);
             self.inline_count += 1;
         } else {
             self.spill(&[header]);

@@ -48,16 +48,17 @@ fn the_slab_and_the_sender_put_the_java_clients_batches_on_the_wire() {
 
 #[test]
 fn rebuilding_any_run_of_records_equals_encoding_it_afresh() {
-    const EARLIER: &[u8] = b"already in the buffer";
     for Golden { name, stamp, records, batch } in uncompressed() {
         let (_, spans) = encode(&records, stamp);
         for first in 0..records.len() {
             for last in first..records.len() {
                 let run = &batch[spans[first].start..spans[last].end];
-                let mut rebuilt = EARLIER.to_vec();
-                batch::rebuild(run, records[0].timestamp, stamp, &mut rebuilt);
+                let mut rebuilt = vec![0; batch::HEADER_LEN];
+                let stored = kuring_core::codec::record::stored(run);
+                let contents = batch::renumber(stored, records[0].timestamp, &mut rebuilt);
+                batch::write_header(&mut rebuilt, contents, stamp);
                 let (afresh, _) = encode(&records[first..=last], stamp);
-                assert!(rebuilt == [EARLIER, &afresh].concat(), "{name}, {first} to {last}");
+                assert!(rebuilt == afresh, "{name}, {first} to {last}");
             }
         }
     }

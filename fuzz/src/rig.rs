@@ -5,13 +5,13 @@
 use std::fmt;
 use std::io::ErrorKind::{ConnectionRefused, NotFound};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::sync::Arc;
+
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use kuring_core::config::Config;
 use kuring_core::error::Error;
-use kuring_core::intake::{Caller, Intake, Receipt, Refused, Reply, Seen, Sink, Topic};
+use kuring_core::intake::{Caller, Handle, Intake, Receipt, Refused, Reply, Seen, Sink};
 use kuring_core::record::Record;
 use kuring_core::sender::{Action, ConnectionId, Frame, Sender};
 use kuring_core::time::Time;
@@ -37,7 +37,7 @@ pub type Tap = Box<dyn FnMut(&[u8], Vec<u8>) -> Option<Vec<u8>>>;
 /// A producer and one broker. The sender runs only during the calls that wait.
 pub struct Rig {
     sender: Sender,
-    topic: Arc<Topic>,
+    topic: Handle,
     model: Model,
     tap: Tap,
     now: Time,
@@ -53,7 +53,8 @@ impl Rig {
         let bootstrap = ADDRESS.to_string();
         let settings = [&[("bootstrap.servers", bootstrap.as_str())], settings].concat();
         let config = Config::parse(&settings).expect("valid settings");
-        let sender = Sender::new(config, sink, Box::new(|| {}), 0).expect("memory for the slab");
+        let sender =
+            Sender::new(config, sink, None, Box::new(|| {}), 0).expect("memory for the slab");
         let topic = sender.intake().topic(TOPIC).expect("a valid name");
         Self { sender, topic, model, tap: Box::new(|_, answer| Some(answer)), now: Time::ZERO }
     }
@@ -82,8 +83,8 @@ impl Rig {
 
     /// Runs until every record has its outcome. It is an error if any has ever failed.
     pub fn flush(&mut self) -> Result<(), Error> {
-        let pending = self.wait(|intake, _, deadline| intake.flush(deadline)).flatten();
-        Seen::default().report(self.sender.intake(), pending).0
+        let flushed = self.wait(|intake, _, deadline| intake.flush(deadline));
+        Seen::default().report(flushed.expect("the rig is not closed")).0
     }
 
     /// Closes the producer, and runs until the sender has finished.
@@ -93,10 +94,10 @@ impl Rig {
         self.run_until(deadline, |sender| sender.is_finished().then_some(()));
     }
 
-    fn wait<T>(&mut self, ask: impl FnOnce(&Intake, &Topic, Time) -> Reply<T>) -> Option<T> {
+    fn wait<T>(&mut self, ask: impl FnOnce(&Intake, &Handle, Time) -> Reply<T>) -> Option<T> {
         let deadline = self.now + TIMEOUT;
         let reply = ask(self.sender.intake(), &self.topic, deadline);
-        self.run_until(deadline, |_| match reply.poll(Waker::noop()) {
+        self.run_until(deadline, |_| match reply.answer(Waker::noop()) {
             Poll::Ready(answer) => Some(answer),
             Poll::Pending => None,
         })
@@ -130,6 +131,7 @@ impl Rig {
                 sender.handle_disconnected(*now, id, Some(ConnectionRefused.into()));
             }
             Action::Send(id, frame) => self.serve(id, frame),
+            Action::Pack(_) => unreachable!("the rig has no compression.threads"),
             Action::Close(_) => {}
         }
     }

@@ -1,8 +1,12 @@
 //! Putting an application thread to sleep until the sender has something for it.
+//!
+//! Each call that waits is written once, as a future that the sender wakes. Its blocking twin runs
+//! that future here.
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -34,37 +38,42 @@ pub(crate) fn become_sender() {
 
 /// Refuses on a sender thread, where a wait would stall every record and may never end.
 pub(crate) fn may_wait() -> Result<(), Failure> {
-    let what =
-        "a listener runs on the sender thread and must not wait; hand the call to another thread";
+    let what = "a listener or callback runs on the sender thread and must not wait; hand the call \
+                to another thread";
     if IS_SENDER.get() { Err(Failure::new(ErrorKind::WouldDeadlock, what)) } else { Ok(()) }
 }
 
 /// Why a call's [`GRACE`] ran out.
 pub(crate) fn sender_is_stuck() -> Cause {
-    Cause::new("the sender thread is not responding; a listener may be holding it up")
+    Cause::new("the sender thread is not responding; a listener or callback may be holding it up")
 }
 
-/// A waker that unparks this thread. Only a thread's first call allocates.
-pub(crate) fn waker() -> Waker {
+/// Runs a call that the sender is to answer by `deadline`.
+pub(crate) fn call<F: Future>(deadline: Time, future: F) -> Result<F::Output, Failure> {
+    may_wait()?;
+    wait(deadline, GRACE, future).ok_or_else(|| {
+        Failure::new(ErrorKind::TimedOut, "the deadline passed").because(sender_is_stuck())
+    })
+}
+
+/// Polls when woken, at `deadline`, and for the last time `grace` after it.
+pub(crate) fn wait<F: Future>(deadline: Time, grace: Duration, future: F) -> Option<F::Output> {
     // A producer may be dropped while its thread's locals are being destroyed.
-    WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker())
-}
-
-/// Polls until there is a value, or until `deadline`.
-pub(crate) fn wait<T>(deadline: Time, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
-    let waker = waker();
+    let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker());
+    let mut future = pin!(future);
+    // The grace runs from when this thread sees that the deadline has passed, which may be late.
+    let mut give_up_at = None;
     loop {
-        match poll(&waker) {
-            Poll::Ready(value) => return Some(value),
-            Poll::Pending if clock::now() >= deadline => return None,
-            Poll::Pending => park_until(deadline),
+        let now = clock::now();
+        if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Some(value);
         }
+        let until = if now < deadline { deadline } else { *give_up_at.get_or_insert(now + grace) };
+        if now >= until {
+            return None;
+        }
+        thread::park_timeout(until.since(clock::now()));
     }
-}
-
-/// May return early.
-pub(crate) fn park_until(deadline: Time) {
-    thread::park_timeout(deadline.since(clock::now()));
 }
 
 fn new_waker() -> Waker {

@@ -7,7 +7,8 @@ use kuring_core::config::Config;
 use kuring_core::error::Failure;
 use kuring_core::intake::Sink;
 
-use crate::{Error, ErrorKind, Outcome, OutcomeQueue, Producer};
+use crate::sender_thread::Plan;
+use crate::{Error, ErrorKind, Outcome, OutcomeQueue, Partitioner, Producer};
 
 static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 
@@ -16,11 +17,13 @@ static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 pub struct Builder {
     pub(crate) settings: Vec<(String, String)>,
     sink: Sink,
+    partitioner: Option<Box<dyn Partitioner>>,
 }
 
 impl Builder {
     pub(crate) fn new(bootstrap_servers: &str) -> Self {
-        Self { settings: Vec::new(), sink: Sink::None }.set("bootstrap.servers", bootstrap_servers)
+        Self { settings: Vec::new(), sink: Sink::None, partitioner: None }
+            .set("bootstrap.servers", bootstrap_servers)
     }
 
     /// Gives a setting by the Java client's name for it. `docs/settings.md` lists them all.
@@ -64,6 +67,25 @@ impl Builder {
         self
     }
 
+    /// Places the records that name no partition by your own rule, whatever the settings choose.
+    ///
+    /// ```
+    /// # use kuring::{Producer, Record, TopicView};
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// # cluster.create_topic("orders", 4)?;
+    /// let vip_first = |topic: &TopicView<'_>, key: Option<&[u8]>, _: Option<&[u8]>| match key? {
+    ///     b"vip" => Some(0),
+    ///     key => Some(topic.partition_for_key(key)),
+    /// };
+    /// let producer = Producer::builder(cluster.bootstrap()).partitioner(vip_first).build()?;
+    /// assert_eq!(producer.send("orders", Record::new("paid").key("vip"))?.wait()?.partition(), 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn partitioner(mut self, partitioner: impl Partitioner) -> Self {
+        self.partitioner = Some(Box::new(partitioner));
+        self
+    }
+
     /// Maps the slab and starts the sender thread, which begins to connect. It does not wait for
     /// the cluster; [`Topic::ready`](crate::Topic::ready) does.
     ///
@@ -76,7 +98,7 @@ impl Builder {
         config.client_id.get_or_insert_with(|| {
             format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1)
         });
-        Producer::start(config, self.sink)
+        Producer::start(Plan { config, sink: self.sink, partitioner: self.partitioner })
     }
 
     /// Like [`build`](Self::build), with a queue from which your own loop takes the outcomes of

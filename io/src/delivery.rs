@@ -36,8 +36,8 @@ impl Delivery {
     /// Blocks until the record has its outcome, which takes at most `delivery.timeout.ms`.
     ///
     /// # Errors
-    /// The record failed, and [`Error::fate`] says whether it may be in the log. In a listener, a
-    /// wait that would block returns [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock) instead.
+    /// The record failed, and [`Error::fate`] says whether it may be in the log. In a listener or
+    /// callback, a wait that would block returns [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock) instead.
     pub fn wait(mut self) -> Result<Written, Error> {
         loop {
             if let Some(result) = self.wait_until(Time::NEVER) {
@@ -54,7 +54,7 @@ impl Delivery {
 
     fn wait_until(&mut self, deadline: Time) -> Option<Result<Written, Error>> {
         self.0.result().or_else(|| match blocking::may_wait() {
-            Ok(()) => blocking::wait(deadline, |waker| self.0.poll(waker)),
+            Ok(()) => blocking::wait(deadline, Duration::ZERO, self),
             Err(failure) => Some(Err(failure.into())),
         })
     }

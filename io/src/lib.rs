@@ -28,8 +28,10 @@ mod affinity;
 mod blocking;
 mod builder;
 mod clock;
+mod compressors;
 mod delivery;
 mod driver;
+mod mark;
 mod outcome_queue;
 mod producer;
 mod resolver;
@@ -37,14 +39,27 @@ mod sender_thread;
 mod settings;
 mod topic;
 
+pub use kuring_core::cluster::{BrokerInfo, ClusterInfo, PartitionInfo};
 pub use kuring_core::error::{Error, ErrorKind, Fate, Undelivered};
-pub use kuring_core::outcome::{Outcome, Written};
+pub use kuring_core::failed_record::FailedRecord;
+pub use kuring_core::in_place::{InPlace, ValueWriter};
+pub use kuring_core::metrics::{
+    BrokerMetrics, Histogram, Metrics, State, Status, TopicMetrics, Traffic,
+};
+pub use kuring_core::outcome::{Outcome, TimestampType, Written};
+pub use kuring_core::partitioner::{Partitioner, TopicView};
 pub use kuring_core::record::{Header, Record};
 
 pub use builder::Builder;
 pub use delivery::Delivery;
 pub use driver::Backend;
+pub use mark::Mark;
 pub use outcome_queue::OutcomeQueue;
 pub use producer::Producer;
 pub use settings::{Acks, Compression};
 pub use topic::{Topic, TrySendError};
+
+// Packaging moves the README into the crate, and Cargo says where it is.
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Readme;

@@ -6,12 +6,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use kuring_core::config::Config;
-use kuring_core::intake::{Intake, Pending, Seen, Sink};
+use kuring_core::error::Failure;
+use kuring_core::intake::{Flushed, Intake, Pending, Seen};
+use kuring_core::time::Time;
 
 use crate::blocking::{self, GRACE};
-use crate::sender_thread::{self, Started};
-use crate::{Backend, Builder, Error, Topic, clock};
+use crate::mark::Accounts;
+use crate::sender_thread::{self, Plan, Started};
+use crate::{
+    Backend, Builder, ClusterInfo, Delivery, Error, Mark, Metrics, PartitionInfo, Record, Status,
+    Topic, ValueWriter, clock,
+};
 
 /// After a close's deadline the sender still has to tell the listener of all that failed.
 const CLOSE_GRACE: Duration = Duration::from_secs(1);
@@ -20,11 +25,13 @@ const CLOSE_GRACE: Duration = Duration::from_secs(1);
 ///
 /// Make one for a process and share it: it is cheap to clone, and any thread may use it. Dropping
 /// the last clone is a [`close`](Self::close) that may take up to `request.timeout.ms`, and that
-/// logs what it could not deliver.
+/// logs what it could not deliver. In async code, call [`close_async`](Self::close_async) first.
+///
+/// Every call that waits has an async twin, which runs on any executor: the sender thread wakes it,
+/// and keeps its deadline.
 pub struct Producer {
     shared: Arc<Shared>,
-    /// The failures that this handle's flushes have reported.
-    seen: Mutex<Seen>,
+    accounts: Accounts,
 }
 
 struct Shared {
@@ -32,8 +39,8 @@ struct Shared {
     thread: Mutex<Option<JoinHandle<()>>>,
     block_max: Duration,
     drop_timeout: Duration,
-    /// The failures that any handle's flushes have reported.
-    seen: Mutex<Seen>,
+    /// The failures that have been reported to any handle.
+    seen: Arc<Mutex<Seen>>,
 }
 
 impl Producer {
@@ -54,6 +61,57 @@ impl Producer {
         Ok(Topic::new(self.intake().clone(), self.intake().topic(name)?, self.shared.block_max))
     }
 
+    /// Short for `topic(name)?.send(record)`. It takes a lock to find the topic.
+    ///
+    /// A topic with no handle is forgotten after `metadata.max.idle.ms`, or sooner if over 2,000
+    /// are idle. Its next record then waits for its partitions again.
+    pub fn send<W: ValueWriter>(
+        &self,
+        topic: &str,
+        record: Record<'_, W>,
+    ) -> Result<Delivery, Error> {
+        self.topic(topic)?.send(record)
+    }
+
+    /// The async twin of [`send`](Self::send).
+    pub async fn send_async<W: ValueWriter>(
+        &self,
+        topic: &str,
+        record: Record<'_, W>,
+    ) -> Result<Delivery, Error> {
+        self.topic(topic)?.send_async(record).await
+    }
+
+    /// A topic's partitions as the producer last heard of them, which is at most
+    /// `metadata.max.age.ms` ago while the cluster answers.
+    ///
+    /// # Errors
+    /// For a topic that it has not heard of yet, it waits and fails as a [`send`](Self::send) does.
+    pub fn partitions_for(&self, topic: &str) -> Result<Vec<PartitionInfo>, Error> {
+        self.topic(topic)?.partitions()
+    }
+
+    /// The async twin of [`partitions_for`](Self::partitions_for).
+    pub async fn partitions_for_async(&self, topic: &str) -> Result<Vec<PartitionInfo>, Error> {
+        self.topic(topic)?.partitions_async().await
+    }
+
+    /// The cluster's id, controller and brokers as the producer last heard of them.
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if no broker has ever answered, after `max.block.ms`.
+    pub fn cluster(&self) -> Result<ClusterInfo, Error> {
+        blocking::call(clock::now() + self.shared.block_max, self.cluster_async())?
+    }
+
+    /// The async twin of [`cluster`](Self::cluster).
+    pub async fn cluster_async(&self) -> Result<ClusterInfo, Error> {
+        self.intake()
+            .describe_cluster(clock::now() + self.shared.block_max)
+            .await
+            .ok_or_else(Failure::closed)?
+    }
+
     /// Sends without lingering every record accepted so far, and waits for their outcomes.
     ///
     /// `Ok` means that all of them were written, so `producer.flush(timeout)?; save(position)` is
@@ -67,11 +125,38 @@ impl Producer {
     /// still being sent. [`Error::undelivered`] has the numbers.
     pub fn flush(&self, timeout: Duration) -> Result<(), Error> {
         blocking::may_wait()?;
-        let seen = *lock(&self.seen);
         let deadline = clock::now() + timeout;
-        let reply = self.intake().flush(deadline);
-        let answer = blocking::wait(deadline + GRACE, |waker| reply.poll(waker));
-        self.report_since(seen, answer.map_or_else(stuck, Option::flatten))
+        let answer = blocking::wait(deadline, GRACE, self.flush_by(deadline));
+        answer.unwrap_or_else(|| self.accounts.report(self.accounts.seen(), self.shared.stuck()))
+    }
+
+    /// The async twin of [`flush`](Self::flush).
+    pub async fn flush_async(&self, timeout: Duration) -> Result<(), Error> {
+        self.flush_by(clock::now() + timeout).await
+    }
+
+    /// Asks what [`flush`](Self::flush) does, without waiting and without hurrying any batch. For
+    /// checkpoints: save a position once the mark made after it says `Ok`.
+    pub fn mark(&self) -> Mark {
+        Mark::new(self.intake(), &self.accounts, Intake::mark)
+    }
+
+    /// Fails every record that cannot have reached a broker's log with
+    /// [`Purged`](crate::ErrorKind::Purged), and returns how many there were.
+    ///
+    /// Their outcomes are delivered before this returns, ahead of those of older records that are
+    /// still in flight or in doubt. Those go on as before.
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the sender has not finished after `timeout`,
+    /// for instance because of slow callbacks. The purge still takes place.
+    pub fn purge(&self, timeout: Duration) -> Result<u64, Error> {
+        Ok(blocking::call(clock::now() + timeout, self.purge_async())?)
+    }
+
+    /// The async twin of [`purge`](Self::purge). It waits only for the sender's next turn.
+    pub async fn purge_async(&self) -> u64 {
+        self.intake().purge().await.unwrap_or(0)
     }
 
     /// Refuses further records, flushes for up to `timeout`, fails what is left, and stops the
@@ -87,9 +172,26 @@ impl Producer {
     /// background. From a listener it begins the close and returns
     /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
     pub fn close(&self, timeout: Duration) -> Result<(), Error> {
-        let seen = *lock(&self.seen);
-        let pending = self.shared.close(timeout)?;
-        self.report_since(seen, pending)
+        let seen = self.accounts.seen();
+        self.accounts.report(seen, self.shared.close(timeout)?)
+    }
+
+    /// The async twin of [`close`](Self::close). Once it has been polled, the close goes on even if
+    /// the future is dropped.
+    pub async fn close_async(&self, timeout: Duration) -> Result<(), Error> {
+        let seen = self.accounts.seen();
+        self.intake().close(clock::now() + timeout).await;
+        self.accounts.report(seen, self.intake().flushed(None))
+    }
+
+    /// The producer's health, for a readiness probe. It never waits or takes a lock.
+    pub fn status(&self) -> Status {
+        self.intake().status(clock::now())
+    }
+
+    /// A snapshot of the producer's counters. [`Metrics::to_prometheus`] gives its text form.
+    pub fn metrics(&self) -> Metrics {
+        self.intake().metrics(clock::now())
     }
 
     /// How the sender thread does its I/O.
@@ -102,32 +204,27 @@ impl Producer {
         self.shared.started.io_uring_refusal.as_ref()
     }
 
-    pub(crate) fn start(config: Config, sink: Sink) -> Result<Self, Error> {
-        let (block_max, drop_timeout) = (config.block_max, config.request_timeout);
-        let (started, thread) = sender_thread::spawn(config, sink)?;
-        let thread = Mutex::new(Some(thread));
-        let shared = Shared { started, thread, block_max, drop_timeout, seen: Mutex::default() };
-        Ok(Self { shared: Arc::new(shared), seen: Mutex::default() })
+    pub(crate) fn start(plan: Plan) -> Result<Self, Error> {
+        let (block_max, drop_timeout) = (plan.config.block_max, plan.config.request_timeout);
+        let (started, thread) = sender_thread::spawn(plan)?;
+        let (thread, accounts) = (Mutex::new(Some(thread)), Accounts::default());
+        let shared =
+            Shared { started, thread, block_max, drop_timeout, seen: accounts.producer.clone() };
+        Ok(Self { shared: Arc::new(shared), accounts })
     }
 
     pub(crate) fn intake(&self) -> &Arc<Intake> {
         &self.shared.started.intake
     }
 
-    /// `seen` is read before the wait, so that flushes which overlap on one handle all see a failure.
-    fn report_since(&self, seen: Seen, pending: Option<Pending>) -> Result<(), Error> {
-        let (result, seen) = seen.report(self.intake(), pending);
-        for account in [&self.seen, &self.shared.seen] {
-            let mut account = lock(account);
-            *account = account.max(seen);
-        }
-        result
+    fn flush_by(&self, deadline: Time) -> Mark {
+        Mark::new(self.intake(), &self.accounts, |intake| intake.flush(deadline))
     }
 }
 
 impl Clone for Producer {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), seen: Mutex::new(*lock(&self.seen)) }
+        Self { shared: self.shared.clone(), accounts: self.accounts.fork() }
     }
 }
 
@@ -138,33 +235,33 @@ impl fmt::Debug for Producer {
 }
 
 impl Shared {
-    fn close(&self, timeout: Duration) -> Result<Option<Pending>, Error> {
+    fn close(&self, timeout: Duration) -> Result<Flushed, Error> {
         let deadline = clock::now() + timeout;
         let reply = self.started.intake.close(deadline);
         blocking::may_wait()?;
-        if blocking::wait(deadline + CLOSE_GRACE, |waker| reply.poll(waker)).is_none() {
-            return Ok(stuck());
+        if blocking::wait(deadline, CLOSE_GRACE, reply).is_none() {
+            return Ok(self.stuck());
         }
         // The thread has only to return. If it panicked, that has been reported to every waiter.
         let _ = lock(&self.thread).take().map(JoinHandle::join);
-        Ok(None)
+        Ok(self.started.intake.flushed(None))
+    }
+
+    fn stuck(&self) -> Flushed {
+        self.started.intake.flushed(Some(Pending::unanswered(blocking::sender_is_stuck())))
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Ok(pending) = self.close(self.drop_timeout)
-            && let (Err(error), _) = lock(&self.seen).report(&self.started.intake, pending)
+        if let Ok(flushed) = self.close(self.drop_timeout)
+            && let (Err(error), _) = lock(&self.seen).report(flushed)
         {
             tracing::error!("a producer was dropped with records undelivered: {error}");
         }
     }
 }
 
-fn stuck() -> Option<Pending> {
-    Some(Pending::unanswered(blocking::sender_is_stuck()))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,8 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
-use kuring_core::config::Address;
-use kuring_core::sender::ConnectionId;
+use kuring_core::sender::{ConnectionId, Lookup};
 
 use crate::affinity;
 use crate::driver::Alarm;
@@ -26,11 +25,11 @@ impl Resolver {
     }
 
     /// Each lookup has its own thread, so that one which hangs does not hold up the others.
-    pub(crate) fn start(&self, id: ConnectionId, address: Address) {
+    pub(crate) fn start(&self, id: ConnectionId, lookup: Lookup) {
         let (report, alarm) = (self.report.clone(), self.alarm.clone());
         let look_up = move || {
             affinity::unpin();
-            let found = (address.host(), address.port()).to_socket_addrs().map(Iterator::collect);
+            let found = resolve(&lookup);
             // Nobody listens if the producer has closed meanwhile.
             if report.send((id, found)).is_ok() {
                 alarm();
@@ -45,4 +44,20 @@ impl Resolver {
     pub(crate) fn finished(&self) -> impl Iterator<Item = Found> {
         self.found.try_iter()
     }
+}
+
+fn resolve(Lookup { address, canonical }: &Lookup) -> io::Result<Vec<SocketAddr>> {
+    let found = (address.host(), address.port()).to_socket_addrs()?;
+    if !canonical {
+        return Ok(found.collect());
+    }
+    // An address with no name stands for itself, as it does in Java.
+    let name_of = |found: SocketAddr| {
+        dns_lookup::lookup_addr(&found.ip()).unwrap_or_else(|_| found.ip().to_string())
+    };
+    let mut names: Vec<String> = found.map(name_of).collect();
+    names.dedup();
+    tracing::debug!("the canonical names of {address} are {names:?}");
+    let again = names.iter().filter_map(|name| (&**name, address.port()).to_socket_addrs().ok());
+    Ok(again.flatten().collect())
 }

@@ -1,7 +1,7 @@
 //! The sender thread: it runs the core's state machine over a driver.
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -11,9 +11,17 @@ use kuring_core::error::{Cause, Failure};
 use kuring_core::intake::{Intake, Sink};
 use kuring_core::sender::{Action, Sender};
 
+use crate::compressors::Compressors;
 use crate::driver::{self, Driver, Event};
 use crate::resolver::Resolver;
-use crate::{Backend, Error, ErrorKind, affinity, blocking, clock};
+use crate::{Backend, Error, ErrorKind, Partitioner, affinity, blocking, clock};
+
+/// What the thread is started with.
+pub(crate) struct Plan {
+    pub(crate) config: Config,
+    pub(crate) sink: Sink,
+    pub(crate) partitioner: Option<Box<dyn Partitioner>>,
+}
 
 /// What the thread hands back once it runs.
 pub(crate) struct Started {
@@ -22,9 +30,9 @@ pub(crate) struct Started {
     pub(crate) io_uring_refusal: Option<io::Error>,
 }
 
-pub(crate) fn spawn(config: Config, sink: Sink) -> Result<(Started, JoinHandle<()>), Error> {
+pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
     let (report, reports) = mpsc::sync_channel(1);
-    let run = move || match Running::start(config, sink) {
+    let run = move || match Running::start(plan) {
         Ok((running, started)) => {
             if report.send(Ok(started)).is_ok() {
                 running.run();
@@ -54,6 +62,7 @@ pub(crate) fn spawn(config: Config, sink: Sink) -> Result<(Started, JoinHandle<(
 struct Running {
     driver: Box<dyn Driver>,
     resolver: Resolver,
+    compressors: Compressors,
     sender: Sender,
     spins: bool,
 }
@@ -61,23 +70,27 @@ struct Running {
 impl Running {
     /// This runs on the new thread: a ring belongs to the thread that made it, and the slab should
     /// be first touched from the CPU that the sender is pinned to.
-    fn start(config: Config, sink: Sink) -> Result<(Self, Started), Error> {
+    fn start(Plan { config, sink, partitioner }: Plan) -> Result<(Self, Started), Error> {
         blocking::become_sender();
         match config.sender_cpu {
             Some(cpu) => affinity::pin(cpu)?,
             None => affinity::unpin(),
         }
         clock::now();
-        let (driver, io_uring_refusal) = driver::open(config.backend)?;
+        let (driver, io_uring_refusal) = driver::open(&config)?;
         let (alarm, spins) = (driver.alarm(), config.sender_spins);
         let resolver = Resolver::new(alarm.clone());
-        let sender = Sender::new(config, sink, Box::new(move || alarm()), fastrand::u64(..))?;
+        let compressors = Compressors::start(&config, &alarm).map_err(|error| {
+            Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))
+        })?;
+        let sender =
+            Sender::new(config, sink, partitioner, Box::new(move || alarm()), fastrand::u64(..))?;
         let started = Started {
             intake: sender.intake().clone(),
             backend: driver.backend(),
             io_uring_refusal,
         };
-        Ok((Self { driver, resolver, sender, spins }, started))
+        Ok((Self { driver, resolver, compressors, sender, spins }, started))
     }
 
     fn run(mut self) {
@@ -86,11 +99,10 @@ impl Running {
             Ok(Err(error)) => Some(Cause::new(format_args!("its I/O driver failed: {error}"))),
             Err(_) => Some(Cause::new("it panicked, which is a bug in kuring")),
         };
-        let Self { driver, mut sender, .. } = self;
-        drop(driver);
+        let Self { driver, compressors, mut sender, .. } = self;
+        drop((driver, compressors));
         // Should this panic too, dropping the sender still gives every waiter an error.
         if let Some(cause) = breakdown {
-            tracing::error!("the sender thread is stopping: {cause}");
             sender.handle_breakdown(cause);
             while !sender.is_finished() {
                 sender.handle_turn(clock::now());
@@ -101,7 +113,7 @@ impl Running {
     }
 
     fn serve(&mut self) -> io::Result<()> {
-        let Self { driver, resolver, sender, spins } = self;
+        let Self { driver, resolver, compressors, sender, spins } = self;
         loop {
             sender.handle_turn(clock::now());
             if sender.is_finished() {
@@ -109,7 +121,8 @@ impl Running {
             }
             while let Some(action) = sender.poll_action() {
                 match action {
-                    Action::Resolve(id, address) => resolver.start(id, address),
+                    Action::Resolve(id, lookup) => resolver.start(id, lookup),
+                    Action::Pack(job) => compressors.run(job),
                     Action::Connect(id, address) => driver.connect(id, address)?,
                     Action::Send(id, frame) => driver.send(id, frame)?,
                     Action::Close(id) => driver.close(id)?,
@@ -126,6 +139,10 @@ impl Running {
             })?;
             for (id, found) in resolver.finished() {
                 sender.handle_resolved(clock::now(), id, found);
+            }
+            for job in compressors.finished() {
+                sender
+                    .handle_packed(clock::now(), job.unwrap_or_else(|panic| resume_unwind(panic)));
             }
         }
     }

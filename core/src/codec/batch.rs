@@ -1,6 +1,6 @@
 //! The header of a record batch, and the rebuilding of a batch from some of its records.
 
-use super::record::{self, Place};
+use super::record::{Place, Stored};
 
 /// The size of a batch header. The records follow it.
 pub const HEADER_LEN: usize = 61;
@@ -48,8 +48,18 @@ impl Stamp {
 
 /// Fills in the header at the start of `batch`, whose records are already in place.
 pub fn write_header(batch: &mut [u8], contents: Contents, stamp: Stamp) {
+    write_header_with_codec(batch, contents, stamp, 0);
+}
+
+/// The same for records that the codec with this id has compressed.
+pub(crate) fn write_header_with_codec(
+    batch: &mut [u8],
+    contents: Contents,
+    stamp: Stamp,
+    codec_id: i16,
+) {
     let length = (batch.len() - LENGTH_END) as u32;
-    let attributes = if stamp.transactional { TRANSACTIONAL } else { 0 };
+    let attributes = codec_id | if stamp.transactional { TRANSACTIONAL } else { 0 };
     let mut at = 0;
     let mut put = |field: &[u8]| {
         batch[at..at + field.len()].copy_from_slice(field);
@@ -77,13 +87,15 @@ pub fn crc32c(bytes: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(bytes)
 }
 
-/// Appends to `out` a whole batch made of `records`: one or more consecutive records cut from a
-/// batch that began at `base_timestamp`. The same input always gives the same bytes.
-pub fn rebuild(records: &[u8], base_timestamp: i64, stamp: Stamp, out: &mut Vec<u8>) {
-    let start = out.len();
-    out.resize(start + HEADER_LEN, 0);
+/// Appends some records of a batch that began at `base_timestamp`, with their deltas counted anew
+/// from the first of them.
+pub fn renumber<'a>(
+    records: impl Iterator<Item = Stored<'a>>,
+    base_timestamp: i64,
+    out: &mut Vec<u8>,
+) -> Contents {
     let mut contents = Contents { count: 0, base_timestamp, max_timestamp: i64::MIN };
-    for stored in record::stored(records) {
+    for stored in records {
         let timestamp = base_timestamp + stored.timestamp_delta;
         if contents.count == 0 {
             contents.base_timestamp = timestamp;
@@ -97,7 +109,7 @@ pub fn rebuild(records: &[u8], base_timestamp: i64, stamp: Stamp, out: &mut Vec<
         contents.count += 1;
         contents.max_timestamp = contents.max_timestamp.max(timestamp);
     }
-    write_header(&mut out[start..], contents, stamp);
+    contents
 }
 
 #[cfg(test)]

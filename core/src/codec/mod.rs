@@ -2,7 +2,9 @@
 
 pub mod batch;
 pub mod compression;
+pub(crate) mod cut;
 mod murmur2;
+pub mod pack;
 pub mod record;
 pub(crate) mod varint;
 

@@ -15,7 +15,8 @@ use crate::codec::batch::HEADER_LEN;
 use crate::codec::record::Measured;
 use crate::config::Config;
 use crate::error::Refusal;
-use crate::lockfree::slab::{Draft, NOTE_LEN, PAGES_MAX, Plan, Slab};
+use crate::lockfree::note::NOTE_LEN;
+use crate::lockfree::slab::{Draft, PAGES_MAX, Plan, Slab};
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::lockfree::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::lockfree::ticket::TicketPool;
@@ -160,10 +161,12 @@ impl Budget {
     }
 
     pub(crate) fn set_down(&self, account: u8, down: bool) {
-        self.accounts[usize::from(account)].down.store(down, Relaxed);
+        if self.is_down(account) != down {
+            self.accounts[usize::from(account)].down.store(down, Relaxed);
+        }
     }
 
-    pub(super) fn is_down(&self, account: u8) -> bool {
+    pub(crate) fn is_down(&self, account: u8) -> bool {
         self.accounts[usize::from(account)].down.load(Relaxed)
     }
 

@@ -1,9 +1,11 @@
 //! What application threads ask of the sender apart from records, and how it answers.
 
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
-use super::{Pending, Topic, wake};
+use super::{Flushed, Handle, wake};
+use crate::cluster::{ClusterInfo, PartitionInfo};
 use crate::error::Error;
 use crate::lockfree::sync::atomic::AtomicBool;
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
@@ -12,19 +14,24 @@ use crate::time::Time;
 
 #[derive(Debug)]
 pub(crate) enum Command {
-    Open(Arc<Topic>),
-    Await { topic: usize, goal: Goal, deadline: Time, replier: Replier<Result<(), Error>> },
-    ExplainFull { topic: usize, partition: i32, replier: Replier<Error> },
-    Flush { deadline: Time, replier: Replier<Option<Pending>> },
+    Open(Handle),
+    Await { topic: Handle, goal: Goal, deadline: Time },
+    Describe { deadline: Time, replier: Replier<Result<ClusterInfo, Error>> },
+    ExplainFull { topic: Handle, partition: i32, replier: Replier<Error> },
+    Flush { deadline: Time, hurry: bool, replier: Replier<Flushed> },
+    Purge(Replier<u64>),
     Close { deadline: Time, replier: Replier<()> },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What to wait for of a topic, and who is told.
+#[derive(Debug)]
 pub(crate) enum Goal {
     /// The topic's table has this partition.
-    Partition(i32),
+    Partition(i32, Replier<Result<(), Error>>),
     /// The table, the producer id and the connections to the leaders are all there.
-    Warm,
+    Warm(Replier<Result<(), Error>>),
+    /// Its partitions are known.
+    Listed(Replier<Result<Vec<PartitionInfo>, Error>>),
 }
 
 #[derive(Debug)]
@@ -80,6 +87,16 @@ pub(super) fn channel<T>() -> (Replier<T>, Reply<T>) {
 pub(crate) struct Replier<T>(Arc<Mutex<Slot<T>>>);
 
 impl<T> Replier<T> {
+    /// Whether the caller has stopped listening, as when its future was dropped.
+    pub(crate) fn is_abandoned(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
+    /// Gives the answer if there is one, and says whether there is no more to wait for.
+    pub(crate) fn settle(&self, answer: Option<T>) -> bool {
+        answer.map(|answer| self.answer(answer)).is_some() || self.is_abandoned()
+    }
+
     pub(crate) fn answer(&self, answer: T) {
         lock(&self.0).answer = Some(answer);
     }
@@ -101,13 +118,22 @@ impl<T> Drop for Replier<T> {
 pub struct Reply<T>(Arc<Mutex<Slot<T>>>);
 
 impl<T> Reply<T> {
-    /// The answer, or `None` if the producer closed without giving one.
-    pub fn poll(&self, waker: &Waker) -> Poll<Option<T>> {
+    /// The answer, which is `None` if the producer closed without one, or else a promise to wake
+    /// `waker`.
+    pub fn answer(&self, waker: &Waker) -> Poll<Option<T>> {
         let mut slot = lock(&self.0);
         if slot.finished {
             return Poll::Ready(slot.answer.take());
         }
         slot.waker = Some(waker.clone());
         Poll::Pending
+    }
+}
+
+impl<T> Future for Reply<T> {
+    type Output = Option<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<T>> {
+        self.answer(context.waker())
     }
 }

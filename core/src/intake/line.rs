@@ -51,6 +51,10 @@ impl Line {
         self.len.load(Relaxed) > 0
     }
 
+    pub(super) fn len(&self) -> u32 {
+        self.len.load(Relaxed)
+    }
+
     pub(super) fn is_empty_for(&self, account: u8) -> bool {
         self.len_by_account[usize::from(account)].load(Relaxed) == 0
     }
@@ -125,6 +129,13 @@ impl<'a> Place<'a> {
         let waiters = lock(&self.line.waiters);
         let first = waiters.queue.iter().find(|waiter| waiter.account == self.account)?;
         (first.number == self.number).then_some(self.account)
+    }
+
+    /// A future may be polled from another task than the one that joined the line.
+    pub fn set_waker(&self, waker: &Waker) {
+        let mut waiters = lock(&self.line.waiters);
+        let at = waiters.position(self.number);
+        waiters.queue[at].waker.clone_from(waker);
     }
 
     /// Moves to the line of `account`, keeping its time of arrival, and says whether it moved.

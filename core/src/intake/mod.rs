@@ -3,15 +3,17 @@
 //! [`Topic::append`] is the send path, and takes no lock. The locks in here serve calls that are
 //! about to wait anyway, and the opening of topics.
 
+mod append;
 mod budget;
 mod command;
 mod line;
 mod partition;
+mod registry;
 mod reports;
 mod tally;
 mod topic;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -19,16 +21,19 @@ use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
 
+pub use append::{Caller, Refused, Wait};
 pub(crate) use budget::{Budget, LEADERLESS};
 pub use command::Reply;
 pub(crate) use command::{Command, Goal, Replier};
 pub use line::Place;
 pub(crate) use partition::Partition;
+pub use registry::Handle;
 pub use reports::{Listener, Poller, Sink};
 pub(crate) use reports::{Reporter, Reports};
-pub use tally::{Pending, Seen};
-pub use topic::{Caller, Refused, Topic, Wait};
+pub use tally::{Flushed, Pending, Seen};
+pub use topic::Topic;
 
+use crate::cluster::{ClusterInfo, PartitionInfo};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Failure};
 use crate::lockfree::signal::{Signal, Work};
@@ -38,6 +43,10 @@ use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::lockfree::sync::{Mutex, lock};
 pub use crate::lockfree::ticket::Receipt;
 use crate::lockfree::ticket::TicketPool;
+use crate::metrics::counters::{BrokerCounters, Counter, TrafficCounters};
+use crate::metrics::status::StatusBoard;
+use crate::metrics::{Metrics, Status, TopicMetrics};
+use crate::partitioner::{Partitioner, Rule};
 use crate::time::Time;
 
 /// Wakes the sender from its sleep in the driver.
@@ -58,14 +67,31 @@ pub struct Intake {
     closing: AtomicBool,
     hears_tokens: bool,
     commands: command::Mailbox,
-    topics: Mutex<HashMap<Arc<str>, Arc<Topic>>>,
+    rule: Rule,
+    adaptive: bool,
+    warns_of_key_placement: bool,
+    /// A key was hashed by settings that may have meant librdkafka's hash.
+    pub(crate) has_placed_key: AtomicBool,
+    pub(crate) topics: registry::Registry,
+    pub(crate) board: Box<Board>,
+    client_id: String,
     alarm: Alarm,
+}
+
+/// What the sender publishes for `status` and `metrics`.
+#[derive(Debug)]
+pub(crate) struct Board {
+    pub(crate) status: StatusBoard,
+    pub(crate) traffic: TrafficCounters,
+    pub(crate) buffer_exhaustions: Counter,
+    pub(crate) brokers: Mutex<BTreeMap<i32, Arc<BrokerCounters>>>,
 }
 
 impl Intake {
     pub(crate) fn new(
         config: &Config,
         hears_tokens: bool,
+        partitioner: Option<Box<dyn Partitioner>>,
         tickets: &mut TicketPool,
         alarm: Alarm,
     ) -> Result<Self, Error> {
@@ -84,50 +110,108 @@ impl Intake {
             closing: AtomicBool::new(false),
             hears_tokens,
             commands: command::Mailbox::new(),
-            topics: Mutex::default(),
+            warns_of_key_placement: config.warn_of_key_placement && partitioner.is_none(),
+            has_placed_key: AtomicBool::new(false),
+            rule: Rule::new(config, partitioner),
+            adaptive: config.adaptive,
+            topics: registry::Registry::default(),
+            board: Box::new(Board {
+                status: StatusBoard::new(),
+                traffic: TrafficCounters::default(),
+                buffer_exhaustions: Counter::default(),
+                brokers: Mutex::default(),
+            }),
+            client_id: config.client_id.clone().unwrap_or_default(),
             alarm,
         })
     }
 
     /// The topic of this name. The first call starts the search for its partitions.
-    pub fn topic(&self, name: &str) -> Result<Arc<Topic>, Error> {
-        let mut topics = lock(&self.topics);
-        if let Some(topic) = topics.get(name) {
-            return Ok(topic.clone());
-        }
-        let topic = Arc::new(Topic::new(name, topics.len(), self.budget.batch_len_max)?);
-        topics.insert(topic.name().clone(), topic.clone());
-        // Still under the lock, so that the sender hears of topics in the order of their numbers.
-        self.post(Command::Open(topic.clone()));
-        Ok(topic)
+    pub fn topic(&self, name: &str) -> Result<Handle, Error> {
+        let open = || Topic::new(name, self.budget.batch_len_max);
+        self.topics.handle(name, open, |topic| self.post(Command::Open(topic)))
     }
 
     /// Answers when `topic` can take a record for `partition`, or with why not by `deadline`.
     pub fn await_partitions(
         &self,
-        topic: &Topic,
+        topic: &Handle,
         partition: Option<i32>,
         deadline: Time,
     ) -> Reply<Result<(), Error>> {
-        let goal = Goal::Partition(partition.unwrap_or(0));
-        self.ask(|replier| Command::Await { topic: topic.number, goal, deadline, replier })
+        self.await_goal(topic, deadline, |replier| Goal::Partition(partition.unwrap_or(0), replier))
     }
 
     /// Answers when a record for `topic` would go straight out, or with why not by `deadline`.
-    pub fn await_ready(&self, topic: &Topic, deadline: Time) -> Reply<Result<(), Error>> {
-        let goal = Goal::Warm;
-        self.ask(|replier| Command::Await { topic: topic.number, goal, deadline, replier })
+    pub fn await_ready(&self, topic: &Handle, deadline: Time) -> Reply<Result<(), Error>> {
+        self.await_goal(topic, deadline, Goal::Warm)
+    }
+
+    /// Answers with the topic's partitions once they are known, or with why not by `deadline`.
+    pub fn list_partitions(
+        &self,
+        topic: &Handle,
+        deadline: Time,
+    ) -> Reply<Result<Vec<PartitionInfo>, Error>> {
+        self.await_goal(topic, deadline, Goal::Listed)
+    }
+
+    /// Answers with the brokers once they are known, or with why not by `deadline`.
+    pub fn describe_cluster(&self, deadline: Time) -> Reply<Result<ClusterInfo, Error>> {
+        self.ask(|replier| Command::Describe { deadline, replier })
     }
 
     /// Answers with the error for a send that found no room for as long as it could wait.
-    pub fn explain_full(&self, topic: &Topic, partition: i32) -> Reply<Error> {
-        self.ask(|replier| Command::ExplainFull { topic: topic.number, partition, replier })
+    pub fn explain_full(&self, topic: &Handle, partition: i32) -> Reply<Error> {
+        self.ask(|replier| Command::ExplainFull { topic: topic.clone(), partition, replier })
     }
 
     /// Answers when every record accepted so far has its outcome, or with what is still pending at
     /// `deadline`. [`Seen::report`] turns the answer into a result.
-    pub fn flush(&self, deadline: Time) -> Reply<Option<Pending>> {
-        self.ask(|replier| Command::Flush { deadline, replier })
+    pub fn flush(&self, deadline: Time) -> Reply<Flushed> {
+        self.ask(|replier| Command::Flush { deadline, hurry: true, replier })
+    }
+
+    /// Like a flush with no deadline, but batches linger as usual.
+    pub fn mark(&self) -> Reply<Flushed> {
+        self.ask(|replier| Command::Flush { deadline: Time::NEVER, hurry: false, replier })
+    }
+
+    /// The answer to a flush that the sender has not given: it has closed, or is `pending` itself.
+    pub fn flushed(&self, pending: Option<Pending>) -> Flushed {
+        self.tally.read(pending)
+    }
+
+    /// Fails the records that cannot have reached a broker, and answers with how many.
+    pub fn purge(&self) -> Reply<u64> {
+        self.ask(Command::Purge)
+    }
+
+    /// The producer's health. It takes no lock.
+    pub fn status(&self, now: Time) -> Status {
+        self.board.status.read(now)
+    }
+
+    /// A snapshot of the counters.
+    pub fn metrics(&self, now: Time) -> Metrics {
+        let (board, slab) = (&self.board, &self.budget.slab);
+        let snapshot = |topic: Arc<Topic>| TopicMetrics {
+            name: topic.name().to_string(),
+            traffic: topic.counters.snapshot(),
+        };
+        let mut topics: Vec<_> = self.topics.all().into_iter().map(snapshot).collect();
+        topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Metrics {
+            client_id: self.client_id.clone(),
+            buffer_bytes: slab.len_of(slab.pages.total()) as u64,
+            buffer_used_bytes: slab.len_of(slab.pages.total() - slab.pages.free()) as u64,
+            buffer_exhaustions: board.buffer_exhaustions.get(),
+            waiting_sends: self.line.len().into(),
+            metadata_age: board.status.metadata_heard.age(now),
+            traffic: board.traffic.snapshot(),
+            topics,
+            brokers: lock(&board.brokers).iter().map(|(id, broker)| broker.snapshot(*id)).collect(),
+        }
     }
 
     /// Refuses further records and flushes. What is pending at `deadline` fails, and the reply is
@@ -172,6 +256,15 @@ impl Intake {
         self.closing.store(true, Relaxed);
         self.commands.close();
         self.line.wake_all();
+    }
+
+    fn await_goal<T>(
+        &self,
+        topic: &Handle,
+        deadline: Time,
+        goal: impl FnOnce(Replier<T>) -> Goal,
+    ) -> Reply<T> {
+        self.ask(|replier| Command::Await { topic: topic.clone(), goal: goal(replier), deadline })
     }
 
     fn ask<T>(&self, command: impl FnOnce(Replier<T>) -> Command) -> Reply<T> {

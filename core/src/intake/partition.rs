@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Intake;
+use super::append::Attempt;
 use super::budget::{LEADERLESS, Wish};
-use super::topic::Attempt;
 use crate::codec::record::Measured;
 use crate::error::Refusal;
 use crate::lockfree::ring::{Head, Ring, Vacancy};
@@ -12,7 +12,7 @@ use crate::lockfree::signal::Work;
 use crate::lockfree::slab::{Appended, Join};
 use crate::lockfree::stack::{Link, Linked};
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
-use crate::lockfree::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+use crate::lockfree::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
 use crate::lockfree::ticket::Claim;
 
 /// A partition as application threads see it.
@@ -26,8 +26,13 @@ pub(crate) struct Partition {
     /// The run to ask for next: it doubles when a batch fills, and halves when one stays small.
     run_len: AtomicU32,
     account: AtomicU8,
-    /// It has seen a token, so its batches have room for notes.
+    /// It has seen a token or a callback, so its batches have room for notes.
     noted: AtomicBool,
+    /// Its ring is closed because a record failed under the gapless guarantee.
+    halted: AtomicBool,
+    /// Negative for none.
+    leader_id: AtomicI32,
+    queued_batches: AtomicU32,
 }
 
 impl Linked for Partition {
@@ -45,6 +50,9 @@ impl Partition {
             run_len: AtomicU32::new(0),
             account: AtomicU8::new(LEADERLESS),
             noted: AtomicBool::new(false),
+            halted: AtomicBool::new(false),
+            leader_id: AtomicI32::new(-1),
+            queued_batches: AtomicU32::new(0),
         }
     }
 
@@ -52,8 +60,33 @@ impl Partition {
         self.account.load(Relaxed)
     }
 
-    pub(crate) fn set_account(&self, account: u8) {
+    pub(crate) fn leader_id(&self) -> Option<i32> {
+        Some(self.leader_id.load(Relaxed)).filter(|id| *id >= 0)
+    }
+
+    pub(crate) fn set_leader(&self, id: Option<i32>, account: u8) {
+        self.leader_id.store(id.unwrap_or(-1), Relaxed);
         self.account.store(account, Relaxed);
+    }
+
+    pub(crate) fn queued_batches(&self) -> usize {
+        self.queued_batches.load(Relaxed) as usize
+    }
+
+    pub(crate) fn set_queued_batches(&self, count: usize) {
+        if self.queued_batches() != count {
+            self.queued_batches.store(count as u32, Relaxed);
+        }
+    }
+
+    /// Closing the ring releases the flag to every thread that it refuses.
+    pub(crate) fn halt(&self) {
+        self.halted.store(true, Relaxed);
+        self.ring.close();
+    }
+
+    pub(crate) fn is_halted(&self) -> bool {
+        self.halted.load(Relaxed)
     }
 
     /// Learns from the size of a batch that the sender has taken.
@@ -95,7 +128,7 @@ impl Partition {
                 return Ok((claim, head.position()));
             }
             if head.is_closed() {
-                return Err(Refusal::Closed);
+                return Err(if self.is_halted() { Refusal::Halted } else { Refusal::Closed });
             }
             // If another thread has opened a batch since, we only lost a race, and may find room.
             if failed_at.replace(head.position()) == Some(head.position()) {
@@ -115,7 +148,7 @@ impl Partition {
         if !(has_turn && budget.admits(account) && self.ring.has_free_slot(vacancy)) {
             return None;
         }
-        let noted = attempt.record.record.token.is_some() || self.noted.load(Relaxed);
+        let noted = attempt.record.record.needs_note() || self.noted.load(Relaxed);
         self.noted.store(noted, Relaxed);
         let run_len = self.run_len.load(Relaxed) as usize;
         let wish = Wish { run_len, len_max: attempt.topic.batch_len_max(), noted, account };

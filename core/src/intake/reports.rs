@@ -1,4 +1,4 @@
-//! How the outcomes of records with tokens reach the user: a listener, or a queue that is polled.
+//! How outcomes reach the user's code: callbacks, and for tokens a listener or a polled queue.
 //!
 //! The queue carries whole batches, and reads the tokens from the slab. A batch keeps its pages
 //! until it has been polled, so a user who stops polling fills the slab and gets back-pressure,
@@ -9,10 +9,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::Intake;
-use crate::lockfree::sealed::Sealed;
+use crate::codec::record;
+use crate::failed_record::FailedRecord;
+use crate::lockfree::sealed::{Callbacks, Sealed};
 use crate::lockfree::signal::Work;
 use crate::lockfree::stack::{Chain, Link, Linked, Stack};
-use crate::outcome::{Outcome, Resolution};
+use crate::outcome::{Facts, Outcome, Resolution};
 
 /// Hears the token and the outcome of each record that has a token.
 pub type Listener = Box<dyn FnMut(u64, &Outcome<'_>) + Send>;
@@ -76,28 +78,38 @@ impl Reporter {
         Self { sink, emptied: Chain::default(), has_panicked: false }
     }
 
-    pub(crate) fn report(&mut self, intake: &Intake, batch: Sealed, resolution: &Resolution) {
-        if !batch.is_noted() {
+    pub(crate) fn report(
+        &mut self,
+        intake: &Intake,
+        batch: Sealed,
+        callbacks: Callbacks,
+        resolution: &Resolution,
+    ) {
+        if !callbacks.is_empty() {
+            let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::default());
+            for (index, facts, callback) in callbacks {
+                cursor.fill(&mut outcome, &batch, resolution, index, facts);
+                contain(&mut self.has_panicked, || (callback.call)(&outcome));
+            }
+        }
+        // A user who has heard all their tokens has no reason to poll for these pages.
+        if batch.tokens(0).next().is_none() {
             return;
         }
         match &mut self.sink {
             Sink::None => {}
             Sink::Listener(listener) => {
-                let mut next = 0;
-                let mut tell_the_rest =
-                    || visit(&batch, resolution, &mut next, usize::MAX, &mut *listener);
-                while catch_unwind(AssertUnwindSafe(&mut tell_the_rest)).is_err() {
-                    if !std::mem::replace(&mut self.has_panicked, true) {
-                        tracing::error!("the listener panicked; it is still told every outcome");
-                    }
-                }
+                let mut cursor = Cursor::default();
+                while !contain(&mut self.has_panicked, || {
+                    _ = cursor.visit(&batch, resolution, usize::MAX, &mut *listener)
+                }) {}
             }
             Sink::Queue => {
                 let mut report = self.blank_report(intake);
                 // A report has one owner at a time, so this always succeeds.
                 if let Some(report) = Arc::get_mut(&mut report) {
                     report.batch = Some(batch);
-                    resolution.copy_to(&mut report.resolution);
+                    resolution.copy_to(&mut report.resolution, None);
                 }
                 intake.reports.full.push(report);
             }
@@ -120,14 +132,13 @@ pub struct Poller {
     intake: Arc<Intake>,
     waiting: Chain<Report>,
     current: Option<Arc<Report>>,
-    /// The first record of `current` that has not been visited.
-    next: u32,
+    cursor: Cursor,
 }
 
 impl Poller {
     /// The poller of a producer whose sink is [`Sink::Queue`].
     pub fn new(intake: Arc<Intake>) -> Self {
-        Self { intake, waiting: Chain::default(), current: None, next: 0 }
+        Self { intake, waiting: Chain::default(), current: None, cursor: Cursor::default() }
     }
 
     /// Visits up to `limit` outcomes, and returns how many it did.
@@ -142,8 +153,8 @@ impl Poller {
         let mut has_refilled = false;
         while let Some(report) = &self.current {
             if let (Some(batch), Some(resolution)) = (&report.batch, &report.resolution) {
-                visited += visit(batch, resolution, &mut self.next, limit - visited, &mut visitor);
-                if batch.tokens(self.next).next().is_some() {
+                visited += self.cursor.visit(batch, resolution, limit - visited, &mut visitor);
+                if batch.tokens(self.cursor.next).next().is_some() {
                     break;
                 }
             }
@@ -163,7 +174,7 @@ impl Poller {
         if let Some(report) = Arc::get_mut(&mut report) {
             report.batch = None;
         }
-        self.next = 0;
+        self.cursor = Cursor::default();
         self.intake.reports.emptied.push(report);
         if self.intake.line.is_anyone_waiting() {
             self.intake.raise(Work::Urgent);
@@ -184,23 +195,65 @@ impl fmt::Debug for Poller {
     }
 }
 
-/// Visits up to `limit` records with tokens, from record `next` on. `next` moves past a record
-/// before its visit, so a visitor that panics is never told the same outcome twice.
-#[inline]
-fn visit(
-    batch: &Sealed,
-    resolution: &Resolution,
-    next: &mut u32,
-    limit: usize,
-    mut visitor: impl FnMut(u64, &Outcome<'_>),
-) -> usize {
-    let mut outcome = resolution.blank_outcome();
-    let mut visited = 0;
-    for (index, token, timestamp) in batch.tokens(*next).take(limit) {
-        *next = index + 1;
-        resolution.fill(&mut outcome, index, timestamp);
-        visitor(token, &outcome);
-        visited += 1;
+/// Runs the user's code, and says whether it returned. Only the first panic is logged.
+fn contain(has_panicked: &mut bool, call: impl FnOnce()) -> bool {
+    let returned = catch_unwind(AssertUnwindSafe(call)).is_ok();
+    if !returned && !std::mem::replace(has_panicked, true) {
+        tracing::error!("a listener or callback panicked; later outcomes are still delivered");
     }
-    visited
+    returned
+}
+
+/// A place in a batch, which only moves forward.
+#[derive(Debug, Default)]
+struct Cursor {
+    /// The first record that has not been visited.
+    next: u32,
+    /// The records' bytes are walked only as far as a failure needs: to this record, at this offset.
+    walked: (u32, usize),
+}
+
+impl Cursor {
+    /// Visits up to `limit` records with tokens. It moves past a record before the visit, so a
+    /// visitor that panics is never told the same outcome twice.
+    #[inline]
+    fn visit(
+        &mut self,
+        batch: &Sealed,
+        resolution: &Resolution,
+        limit: usize,
+        mut visitor: impl FnMut(u64, &Outcome<'_>),
+    ) -> usize {
+        let mut outcome = resolution.blank_outcome();
+        let mut visited = 0;
+        for (index, token, facts) in batch.tokens(self.next).take(limit) {
+            self.next = index + 1;
+            self.fill(&mut outcome, batch, resolution, index, facts);
+            visitor(token, &outcome);
+            visited += 1;
+        }
+        visited
+    }
+
+    #[inline]
+    fn fill<'a>(
+        &mut self,
+        outcome: &mut Outcome<'a>,
+        batch: &'a Sealed,
+        resolution: &'a Resolution,
+        index: u32,
+        facts: Facts,
+    ) {
+        resolution.fill(outcome, index, facts);
+        outcome.record = if outcome.result().is_err() { self.walk_to(batch, index) } else { None };
+    }
+
+    fn walk_to<'a>(&mut self, batch: &'a Sealed, index: u32) -> Option<FailedRecord<'a>> {
+        let (from, mut offset) = self.walked;
+        let mut records = record::stored(&batch.records()[offset..]);
+        offset +=
+            records.by_ref().take((index - from) as usize).map(|stored| stored.size).sum::<usize>();
+        self.walked = (index, offset);
+        Some(FailedRecord::new(&records.next()?, batch.contents().base_timestamp))
+    }
 }

@@ -1,6 +1,5 @@
 //! The count of failed records, from which `flush` and `close` make their results.
 
-use super::Intake;
 use crate::error::{Cause, Error, ErrorKind, Failure, Fate, Undelivered};
 use crate::lockfree::sync::{Mutex, lock};
 
@@ -16,6 +15,19 @@ impl Tally {
         }
         *last = Some(error.clone());
     }
+
+    pub(crate) fn read(&self, pending: Option<Pending>) -> Flushed {
+        let (total, last) = lock(&self.0).clone();
+        Flushed { total, last, pending }
+    }
+}
+
+/// The failures up to the moment when a flush or a mark ended.
+#[derive(Debug)]
+pub struct Flushed {
+    total: Seen,
+    last: Option<Error>,
+    pending: Option<Pending>,
 }
 
 /// What a flush was still waiting for at its deadline.
@@ -42,33 +54,36 @@ pub struct Seen {
 impl Seen {
     /// The result of a flush that began when this much had been seen, and what has been seen after
     /// it. A flush that timed out settles nothing, so the next one reports the same failures again.
-    pub fn report(self, intake: &Intake, pending: Option<Pending>) -> (Result<(), Error>, Self) {
-        let (total, last) = lock(&intake.tally.0).clone();
+    pub fn report(self, flushed: Flushed) -> (Result<(), Error>, Self) {
+        let Flushed { total, last, pending } = flushed;
         let (not_written, unknown) =
             (total.not_written - self.not_written, total.unknown - self.unknown);
         let counts = Undelivered { not_written, unknown, pending: 0 };
         let failed = || {
-            let records = not_written + unknown;
-            format!("{records} records failed ({not_written} not written, {unknown} unknown)")
+            format!(
+                "{} failed ({not_written} not written, {unknown} unknown)",
+                records(not_written + unknown)
+            )
         };
-        if let Some(Pending { records, cause }) = pending {
-            let mut what = match records {
+        if let Some(Pending { records: count, cause }) = pending {
+            let mut what = match count {
                 0 => "the deadline passed".to_owned(),
-                _ => format!("{records} records had no outcome by the deadline"),
+                _ => format!("{} had no outcome by the deadline", records(count)),
             };
             if total != self {
                 what = format!("{}, and {what}", failed());
             }
             let failure = Failure::new(ErrorKind::TimedOut, what).because(cause);
             return (
-                Err(failure.undelivered(Undelivered { pending: records, ..counts }).into()),
+                Err(failure.undelivered(Undelivered { pending: count, ..counts }).into()),
                 self,
             );
         }
         if total == self {
             return (Ok(()), self);
         }
-        let failure = Failure::new(ErrorKind::Undelivered, format!("{}; the last", failed()));
+        let failure =
+            Failure::new(ErrorKind::Undelivered, format!("{}; the last failure", failed()));
         (Err(failure.because(last.as_ref().map(Cause::of)).undelivered(counts).into()), total)
     }
 
@@ -79,4 +94,8 @@ impl Seen {
             unknown: self.unknown.max(other.unknown),
         }
     }
+}
+
+fn records(count: u64) -> String {
+    format!("{count} record{}", if count == 1 { "" } else { "s" })
 }

@@ -2,6 +2,7 @@
 //! protocol has a model in `loom_models`.
 
 mod memory;
+pub(crate) mod note;
 pub(crate) mod pages;
 pub(crate) mod published;
 pub(crate) mod ring;

@@ -17,7 +17,7 @@
 
 use std::sync::Arc;
 
-use super::sealed::Sealed;
+use super::sealed::{Callbacks, Sealed};
 use super::slab::{Appended, BatchId, Descriptor, Draft, Join, Slab};
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicU32, AtomicU64};
@@ -75,9 +75,9 @@ pub(crate) struct Front {
 }
 
 /// A batch as the sender takes it.
-#[derive(Debug)]
 pub(crate) struct Taken {
     pub(crate) sealed: Sealed,
+    pub(crate) callbacks: Callbacks,
     pub(crate) promise: Option<Promise>,
     pub(crate) opened_at: Time,
     /// The account that the opener charged, and for how many pages.
@@ -179,10 +179,10 @@ impl Ring {
         let account = batch.account.load(Relaxed);
         let pages_charged = batch.run_pages.load(Relaxed) as usize;
         // SAFETY: the batch is complete, and emptying its slot made us the only one to take it.
-        let sealed = unsafe { Sealed::new(self.slab.clone(), page) };
+        let (sealed, callbacks) = unsafe { Sealed::new(self.slab.clone(), page) };
         // SAFETY: as above, and `sealed` still holds the pages.
         let promise = unsafe { batch.ticket.detach(sealed.count(), tickets) };
-        Some(Taken { sealed, promise, opened_at, account, pages_charged })
+        Some(Taken { sealed, callbacks, promise, opened_at, account, pages_charged })
     }
 
     fn batch_at(&self, number: u64) -> Option<(usize, &Descriptor)> {

@@ -8,9 +8,15 @@
 
 use std::sync::Arc;
 
-use super::slab::{Descriptor, NOTE_LEN, Slab, read_note};
+use super::note::{self, NOTE_LEN, Note};
+use super::slab::{Descriptor, HAS_CALLBACKS, HAS_WITHDRAWN, Slab};
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use crate::codec::batch::Contents;
+use crate::codec::batch::{Contents, HEADER_LEN};
+use crate::outcome::Facts;
+use crate::record::Callback;
+
+/// The callbacks of a batch's records, in order, each with its record's index.
+pub(crate) type Callbacks = Vec<(u32, Facts, Box<Callback>)>;
 
 #[derive(Debug)]
 pub(crate) struct Sealed {
@@ -21,11 +27,11 @@ pub(crate) struct Sealed {
 }
 
 impl Sealed {
-    /// Takes over the batch, and frees the pages that it did not use.
+    /// Takes over the batch and its callbacks, and frees the pages that it did not use.
     ///
     /// # Safety
     /// The batch at `page` is complete, and the caller is the only one ever to take it over.
-    pub(super) unsafe fn new(slab: Arc<Slab>, page: usize) -> Self {
+    pub(super) unsafe fn new(slab: Arc<Slab>, page: usize) -> (Self, Callbacks) {
         let batch = &slab.descriptors[page];
         let (count, len) = batch.reserved();
         let notes_len = if batch.noted.load(Relaxed) { count as usize * NOTE_LEN } else { 0 };
@@ -39,8 +45,20 @@ impl Sealed {
             batch.run_pages.store(used_pages as u32, Relaxed);
             slab.pages.release(page + used_pages..page + run_pages);
         }
+        let mut callbacks = Vec::new();
+        if batch.marks.load(Relaxed) & HAS_CALLBACKS != 0 {
+            let end = slab.len_of(page + used_pages);
+            // SAFETY: as above.
+            let (notes, _) = unsafe { slab.memory.bytes_mut(end - notes_len..end) }.as_chunks_mut();
+            for (index, note) in (0..).zip(notes.iter_mut().rev()) {
+                // SAFETY: each record's writer filled its note, and what the move left behind is
+                // never read again.
+                let callback = unsafe { note::take_callback(note) };
+                callbacks.extend(callback.map(|callback| (index, note::facts(note), callback)));
+            }
+        }
         batch.holders.store(1, Relaxed);
-        Self { slab, page: page as u32, len: len as u32, count }
+        (Self { slab, page: page as u32, len: len as u32, count }, callbacks)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -79,19 +97,23 @@ impl Sealed {
         unique.then(|| unsafe { self.slab.memory.bytes_mut(start..start + self.len()) })
     }
 
-    pub(crate) fn is_noted(&self) -> bool {
-        self.descriptor().noted.load(Relaxed)
+    pub(crate) fn records(&self) -> &[u8] {
+        &self.bytes()[HEADER_LEN..]
     }
 
-    /// The index, token and timestamp of each record that has a token, from record `first` on.
-    pub(crate) fn tokens(&self, first: u32) -> impl Iterator<Item = (u32, u64, i64)> {
+    pub(crate) fn has_withdrawn(&self) -> bool {
+        self.descriptor().marks.load(Relaxed) & HAS_WITHDRAWN != 0
+    }
+
+    /// The index, token and facts of each record that has a token, from record `first` on.
+    pub(crate) fn tokens(&self, first: u32) -> impl Iterator<Item = (u32, u64, Facts)> {
         let end = self.slab.len_of(self.page as usize + self.pages());
-        let count = if self.is_noted() { self.count as usize } else { 0 };
+        let count = if self.descriptor().noted.load(Relaxed) { self.count as usize } else { 0 };
         // SAFETY: nothing writes to the notes after `new`.
         let (notes, _) = unsafe { self.slab.memory.bytes(end - count * NOTE_LEN..end) }.as_chunks();
-        (first..).zip(notes.iter().rev().skip(first as usize)).filter_map(|(index, note)| {
-            read_note(note).map(|(token, timestamp)| (index, token, timestamp))
-        })
+        (first..).zip(notes.iter().rev().skip(first as usize)).filter_map(
+            |(index, note): (u32, &Note)| Some((index, note::token(note)?, note::facts(note))),
+        )
     }
 
     fn descriptor(&self) -> &Descriptor {

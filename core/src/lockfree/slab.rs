@@ -1,7 +1,7 @@
 //! The slab, and the protocol by which threads append to a batch in it.
 //!
 //! A batch occupies one run of pages: its header and records grow up from the start, in wire
-//! format, and the notes of a batch that has tokens grow down from the end. Its bookkeeping is in
+//! format, and the notes of a batch with tokens or callbacks grow down from the end. Its bookkeeping is in
 //! the descriptor of the run's first page.
 //!
 //! ```text
@@ -26,6 +26,7 @@ use std::io;
 use std::ops::Range;
 
 use super::memory::Memory;
+use super::note::{self, NOTE_LEN};
 use super::pages::PageMap;
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
@@ -49,8 +50,9 @@ const PREFETCH_DISTANCE: usize = 512;
 pub(crate) const PAGES_MAX: usize = 1 << PAGE_BITS;
 /// The largest batch of more than one record.
 pub(crate) const SHARED_BATCH_MAX: usize = 1 << LENGTH_BITS;
-/// A flag for "has a token", the token, and the record's timestamp.
-pub(crate) const NOTE_LEN: usize = 17;
+/// Bits of a descriptor's `marks`: some record was withdrawn, and some note holds a callback.
+pub(super) const HAS_WITHDRAWN: u8 = 1;
+pub(super) const HAS_CALLBACKS: u8 = 2;
 
 #[derive(Debug)]
 pub(crate) struct Slab {
@@ -76,6 +78,7 @@ pub(super) struct Descriptor {
     /// How many `Sealed` handles there are.
     pub(super) holders: AtomicU32,
     pub(super) noted: AtomicBool,
+    pub(super) marks: AtomicU8,
     pub(super) account: AtomicU8,
 }
 
@@ -150,7 +153,7 @@ impl Slab {
     pub(crate) fn draft<'a>(&'a self, record: &'a Measured<'a>, plan: Plan) -> Option<Draft<'a>> {
         let place = record.place(0, record.timestamp);
         let first_len = HEADER_LEN + place.size();
-        let noted = plan.noted || record.record.token.is_some();
+        let noted = plan.noted || record.record.needs_note();
         assert!(first_len < COMPLETE as usize);
         assert!(first_len + usize::from(noted) * NOTE_LEN <= self.len_of(plan.pages_needed));
         let run = self.pages.claim(plan.pages_needed, plan.pages_wanted, plan.pages_end)?;
@@ -166,6 +169,7 @@ impl Slab {
         batch.max_timestamp.store(record.timestamp, Relaxed);
         batch.opened_at.store(plan.opened_at.nanos(), Relaxed);
         batch.noted.store(noted, Relaxed);
+        batch.marks.store(0, Relaxed);
         batch.account.store(plan.account, Relaxed);
         let generation = (batch.state.load(Relaxed) >> GENERATION_SHIFT).wrapping_add(1);
         let state =
@@ -193,7 +197,7 @@ impl Slab {
             let fits = end <= batch.len_max.load(Relaxed) as usize
                 && end + notes_len <= run_len
                 && index < COUNT_MAX
-                && (noted || record.record.token.is_none());
+                && (noted || !record.record.needs_note());
             let next = if fits { state + ONE_RECORD + place.size() as u64 } else { state | SEALED };
             match batch.state.compare_exchange_weak(state, next, Relaxed, Relaxed) {
                 Ok(_) if fits => {
@@ -229,15 +233,22 @@ impl Slab {
             self.memory.prefetch(base + slot.bytes.end + PREFETCH_DISTANCE - ahead);
         }
         // SAFETY: the reservation gives us these bytes until we commit.
-        record.write(place, unsafe {
+        let kept = record.write(place, unsafe {
             self.memory.bytes_mut(base + slot.bytes.start..base + slot.bytes.end)
         });
-        if let Some(at) = slot.note {
+        let mut marks = if kept { 0 } else { HAS_WITHDRAWN };
+        if let Some(at) = slot.note
             // SAFETY: the reservation includes this note.
-            let note = unsafe { self.memory.bytes_mut(base + at..base + at + NOTE_LEN) };
-            note[0] = u8::from(record.record.token.is_some());
-            note[1..9].copy_from_slice(&record.record.token.unwrap_or(0).to_ne_bytes());
-            note[9..].copy_from_slice(&record.timestamp.to_ne_bytes());
+            && let Some(note) = unsafe { self.memory.bytes_mut(base + at..base + at + NOTE_LEN) }.first_chunk_mut()
+        {
+            if !kept {
+                note::silence(note);
+            } else if note::write(note, record.record, record.timestamp) {
+                marks |= HAS_CALLBACKS;
+            }
+        }
+        if marks != 0 && batch.marks.load(Relaxed) & marks != marks {
+            batch.marks.fetch_or(marks, Relaxed);
         }
         if record.timestamp > batch.max_timestamp.load(Relaxed) {
             batch.max_timestamp.fetch_max(record.timestamp, Relaxed);
@@ -246,14 +257,6 @@ impl Slab {
         let claim = unsafe { batch.ticket.claim(slot.index) };
         Appended { claim, completed: batch.commit(committing as u32) }
     }
-}
-
-/// The token, if there is one, and the timestamp in a note.
-#[inline(always)]
-pub(super) fn read_note(note: &[u8; NOTE_LEN]) -> Option<(u64, i64)> {
-    let [has_token, fields @ ..] = note;
-    let ([token, timestamp], _) = fields.as_chunks() else { return None };
-    (*has_token != 0).then(|| (u64::from_ne_bytes(*token), i64::from_ne_bytes(*timestamp)))
 }
 
 /// A record's share of a run, in bytes from the run's start.
@@ -278,6 +281,7 @@ impl Descriptor {
             ticket: Installed::new(tickets),
             holders: AtomicU32::new(0),
             noted: AtomicBool::new(false),
+            marks: AtomicU8::new(0),
             account: AtomicU8::new(0),
         }
     }

@@ -22,7 +22,8 @@ use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use super::sync::{Mutex, UnsafeCell, lock};
 use crate::error::{Error, ErrorKind, Failure, Fate};
-use crate::outcome::{Resolution, Written};
+use crate::failed_record::FailedBatch;
+use crate::outcome::{Facts, Resolution, Written};
 
 /// Spare tickets beyond this many go back to the heap.
 const SPARES_MAX: usize = 4096;
@@ -180,8 +181,8 @@ pub(crate) struct Promise {
 }
 
 impl Promise {
-    pub(crate) fn keep(mut self, resolution: &Resolution) {
-        self.write(|cell| resolution.copy_to(cell));
+    pub(crate) fn keep(mut self, resolution: &Resolution, failed: Option<FailedBatch>) {
+        self.write(|cell| resolution.copy_to(cell, failed));
         self.kept = true;
     }
 
@@ -214,8 +215,8 @@ pub(crate) struct Claim {
 
 impl Claim {
     #[inline(always)]
-    pub(crate) fn into_receipt(self, timestamp: i64) -> Receipt {
-        Receipt { share: self.share, timestamp, index: self.index, waker_slot: NO_WAKER }
+    pub(crate) fn into_receipt(self, facts: Facts) -> Receipt {
+        Receipt { share: self.share, facts, index: self.index, waker_slot: NO_WAKER }
     }
 }
 
@@ -223,7 +224,7 @@ impl Claim {
 #[derive(Debug)]
 pub struct Receipt {
     share: Share,
-    timestamp: i64,
+    facts: Facts,
     index: u32,
     /// Where in the ticket's list our waker is, so that polling again replaces it.
     waker_slot: u32,
@@ -238,7 +239,7 @@ impl Receipt {
         }
         // SAFETY: `resolved` is set, so the promise has finished writing (rule 4).
         Some(ticket.resolution.with(|cell| match unsafe { &*cell } {
-            Some(resolution) => resolution.result(self.index, self.timestamp),
+            Some(resolution) => resolution.result(self.index, self.facts),
             None => {
                 let failure = Failure::new(ErrorKind::Closed, "the sender thread stopped");
                 Err(failure.fate(Fate::Unknown).into())

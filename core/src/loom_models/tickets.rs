@@ -7,7 +7,7 @@ use loom::thread::spawn;
 use super::{Rig, model};
 use crate::error::Fate;
 use crate::lockfree::ticket::{Receipt, TicketPool};
-use crate::outcome::{Ack, Resolution};
+use crate::outcome::{Ack, Facts, Resolution};
 
 struct Parker(Notify);
 
@@ -31,7 +31,7 @@ fn wait(mut receipt: Receipt) -> Result<Option<i64>, Option<Fate>> {
 }
 
 fn send(rig: &Rig, value: u8) -> Receipt {
-    rig.append(value).unwrap().claim.into_receipt(0)
+    rig.append(value).unwrap().claim.into_receipt(Facts::default())
 }
 
 /// Takes the open batch as the sender does, and acknowledges it at `base_offset`.
@@ -43,7 +43,7 @@ fn acknowledge(rig: &Rig, tickets: &mut TicketPool, base_offset: i64) {
         .verdicts
         .push((0, Ok(Ack { base_offset: Some(base_offset), log_append_time: None })));
     if let Some(promise) = rig.ring.take(tickets).unwrap().promise {
-        promise.keep(&resolution);
+        promise.keep(&resolution, None);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Frame;
+use super::{Context, Frame};
 use crate::time::Time;
 use crate::wire::Api;
 use crate::wire::api_versions::Versions;
@@ -27,6 +27,10 @@ pub(super) struct Connection {
     pub(super) inbox: Vec<u8>,
     /// What the newest request was, answered or not.
     pub(super) last_api: Api,
+    /// The broker reads nothing from us until then, because of a quota.
+    pub(super) throttled_until: Time,
+    /// When a request was last sent or answered.
+    pub(super) used_at: Time,
     next_correlation_id: i32,
 }
 
@@ -34,7 +38,7 @@ pub(super) struct Connection {
 pub(super) struct Request {
     correlation_id: i32,
     pub(super) version: i16,
-    pub(super) deadline: Time,
+    pub(super) begun_at: Time,
     pub(super) purpose: Purpose,
 }
 
@@ -53,6 +57,8 @@ pub(super) struct Shipment {
     pub(super) attempt: u64,
     /// With `acks=0` no answer comes, and the request is done when it has been sent.
     pub(super) expects_answer: bool,
+    /// How many topics had been found re-created when it was sent.
+    pub(super) recreations: u64,
     /// Sorted, so that an answer's partition is found by binary search.
     pub(super) parcels: Vec<Parcel>,
 }
@@ -81,7 +87,7 @@ impl Purpose {
 }
 
 impl Connection {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(now: Time) -> Self {
         Self {
             versions: None,
             version_to_try: None,
@@ -89,12 +95,17 @@ impl Connection {
             frame: Some(Frame::default()),
             inbox: Vec::new(),
             last_api: Api::ApiVersions,
+            throttled_until: Time::ZERO,
+            used_at: now,
             next_correlation_id: 0,
         }
     }
 
-    pub(super) fn has_room(&self, in_flight_max: usize) -> bool {
-        self.versions.is_some() && self.frame.is_some() && self.requests.len() < in_flight_max
+    pub(super) fn has_room(&self, cx: &Context) -> bool {
+        self.versions.is_some()
+            && self.frame.as_ref().is_some_and(|frame| !frame.awaits_jobs())
+            && self.requests.len() < cx.config.in_flight_max
+            && self.throttled_until <= cx.now
     }
 
     /// Begins a request in the connection's frame, unless the driver has the frame.
@@ -102,15 +113,14 @@ impl Connection {
         &mut self,
         purpose: Purpose,
         version: i16,
-        deadline: Time,
-        client_id: &str,
+        cx: &Context,
     ) -> Option<Writer<'_>> {
         let frame = self.frame.as_mut()?;
         let correlation_id = self.next_correlation_id;
         self.next_correlation_id = correlation_id.wrapping_add(1) & i32::MAX;
         self.last_api = purpose.api();
-        let writer = Writer::new(frame, purpose.api(), version, correlation_id, client_id);
-        self.requests.push_back(Request { correlation_id, version, deadline, purpose });
+        let writer = Writer::new(frame, purpose.api(), version, correlation_id, &cx.client_id);
+        self.requests.push_back(Request { correlation_id, version, begun_at: cx.now, purpose });
         Some(writer)
     }
 

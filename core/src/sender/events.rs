@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use super::connection::{Connection, Purpose, Request};
 use super::network::Network;
 use super::node::Link;
-use super::{ConnectionId, Frame, Sender};
+use super::{ConnectionId, Frame, Job, Sender};
 use crate::error::Cause;
 use crate::time::Time;
 use crate::wire::api_versions::{self, Response};
@@ -40,8 +40,20 @@ impl Sender {
     /// The socket of an [`Action::Connect`](super::Action::Connect) is connected.
     pub fn handle_connected(&mut self, now: Time, id: ConnectionId) {
         let Some(slot) = self.begin_event(now, id) else { return };
-        self.network.nodes[slot].link = Link::Open(Connection::new());
+        self.network.nodes[slot].link = Link::Open(Connection::new(now));
         self.ask_versions(slot, Api::ApiVersions.newest());
+    }
+
+    /// The job of an [`Action::Pack`](super::Action::Pack) has been run.
+    pub fn handle_packed(&mut self, now: Time, job: Job) {
+        self.room.made = true;
+        let Some(slot) = self.begin_event(now, job.connection) else { return };
+        self.cx.count(&job.order.topic, |traffic| traffic.sent_bytes.add(job.len as u64));
+        if let Some(frame) =
+            self.network.nodes[slot].connection_mut().and_then(|c| c.frame.as_mut())
+        {
+            frame.take_back(job);
+        }
     }
 
     /// The socket has taken all of the frame of an [`Action::Send`](super::Action::Send).
@@ -50,7 +62,7 @@ impl Sender {
         self.room.made = true;
         let Some(slot) = self.begin_event(now, id) else { return };
         let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
-        connection.frame = Some(frame);
+        (connection.frame, connection.used_at) = (Some(frame), now);
         if let Some(version) = connection.version_to_try.take() {
             return self.ask_versions(slot, version);
         }
@@ -67,7 +79,9 @@ impl Sender {
     /// Bytes have arrived.
     pub fn handle_received(&mut self, now: Time, id: ConnectionId, bytes: &[u8]) {
         let Some(slot) = self.begin_event(now, id) else { return };
+        self.network.nodes[slot].counters.received_bytes.add(bytes.len() as u64);
         let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
+        connection.used_at = now;
         let mut inbox = std::mem::take(&mut connection.inbox);
         inbox.extend_from_slice(bytes);
         let mut unread = &inbox[..];
@@ -116,11 +130,13 @@ impl Sender {
         }
     }
 
-    /// Drops the connections that have taken too long.
+    /// Drops the connections that have taken too long, or been idle for too long.
     pub(super) fn time_out_connections(&mut self) {
         for slot in 0..self.network.nodes.len() {
             let node = &self.network.nodes[slot];
-            if node.deadline() <= self.cx.now {
+            if node.idle_at(&self.cx) <= self.cx.now {
+                self.network.hang_up(slot);
+            } else if node.deadline(&self.cx) <= self.cx.now {
                 let timeout = self.cx.config.request_timeout;
                 match Network::awaited_step(node) {
                     Some(step) => self.fail(slot, step),
@@ -142,14 +158,14 @@ impl Sender {
         let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
         // A driver may report an answer before the send that it answers, and still have the frame.
         connection.version_to_try = connection.frame.is_none().then_some(version);
-        let writer =
-            connection.begin(Purpose::ApiVersions, version, Time::NEVER, &self.cx.client_id);
+        let writer = connection.begin(Purpose::ApiVersions, version, &self.cx);
         writer.into_iter().for_each(api_versions::write_request);
         self.network.transmit(slot);
     }
 
     fn dispatch(&mut self, slot: usize, request: Request, body: &[u8]) {
-        let Request { version, mut purpose, .. } = request;
+        let Request { version, mut purpose, begun_at, .. } = request;
+        self.network.nodes[slot].counters.request_latency.add(self.cx.now.since(begun_at));
         let handled = match &mut purpose {
             Purpose::ApiVersions => self.hear_versions(slot, body, version),
             Purpose::Metadata => self.hear_metadata(slot, body, version),

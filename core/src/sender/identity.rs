@@ -33,10 +33,21 @@ impl Identity {
     pub(super) fn fresh_stamp(&mut self, used: Option<Stamp>) -> Option<Stamp> {
         let (producer_id, mut epoch) = self.current?;
         if used.is_some_and(|used| (used.producer_id, used.epoch) == (producer_id, epoch)) {
-            self.current = epoch.checked_add(1).map(|epoch| (producer_id, epoch));
+            self.leave_epoch();
             epoch = self.current?.1;
         }
         Some(Stamp { producer_id, epoch, sequence: 0, transactional: false })
+    }
+
+    /// For when partitions are forgotten. Should one be used again, its sequence starts at 0, and
+    /// under an epoch that it has had a broker would take new batches for duplicates of old ones.
+    pub(super) fn leave_epoch(&mut self) {
+        self.current = self.current.and_then(|(id, epoch)| Some((id, epoch.checked_add(1)?)));
+    }
+
+    /// For when the cluster turns out to be another, which may have given our id to someone else.
+    pub(super) fn discard(&mut self) {
+        self.current = None;
     }
 
     pub(super) fn request_failed(&mut self, cause: Cause, cx: &mut Context) {

@@ -1,4 +1,4 @@
-//! Asking for metadata, and bringing brokers, partitions and leaders in line with the answer.
+//! Asking for metadata, and bringing partitions and their leaders in line with the answer.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,10 +6,9 @@ use std::sync::Arc;
 use super::Sender;
 use super::connection::Purpose;
 use super::network::Repeat;
-use super::node::Role;
+
 use super::partition::Partition;
-use crate::config::Address;
-use crate::error::Cause;
+
 use crate::intake;
 use crate::lockfree::ring::Ring;
 use crate::lockfree::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -31,7 +30,7 @@ impl Sender {
             && let Some(writer) =
                 network.nodes[slot].begin(Purpose::Metadata, Api::Metadata.newest(), cx)
         {
-            metadata::write_request(writer, topics.begin_request(cx));
+            metadata::write_request(writer, topics.begin_request(cx), cx.config.auto_create_topics);
         }
     }
 
@@ -39,7 +38,7 @@ impl Sender {
     pub(super) fn recount_if_wanted(&mut self) {
         let wanted = &self.cx.intake.recount_wanted;
         if wanted.load(Relaxed) && wanted.swap(false, Acquire) {
-            for number in 0..self.topics.all.len() {
+            for number in self.topics.numbers() {
                 if self.topics.all[number].shared.recount_wanted.load(Relaxed) {
                     self.topics.mark_stale(number, &mut self.cx);
                 }
@@ -53,33 +52,35 @@ impl Sender {
         body: &[u8],
         version: i16,
     ) -> Result<(), Malformed> {
-        let response = metadata::parse(body, version)?;
+        let mut response = metadata::parse(body, version)?;
         self.waits.news = true;
-        if response.brokers.is_empty() {
-            let cause = self.network.nodes[node].cause("knows of no broker with a usable address");
+        let from = &mut self.network.nodes[node];
+        from.throttle(response.throttle, &self.cx);
+        if response.error.is_some() || response.brokers.is_empty() {
+            let cause = match response.error {
+                Some(code) => from.answered(code, ""),
+                None => from.cause("knows of no broker with a usable address"),
+            };
             self.topics.request_failed(&cause, &mut self.cx);
+            if response.error == Some(ErrorCode::REBOOTSTRAP_REQUIRED) {
+                self.rebootstrap(&cause);
+            }
             return Ok(());
         }
-        let listed: BTreeMap<i32, Address> = response.brokers.into_iter().collect();
+        self.topics.unanswered_since = None;
+        self.cx.intake.board.status.metadata_heard.set(Some(self.cx.now));
+        self.learn_cluster(&response);
+        let listed =
+            response.brokers.into_iter().map(|broker| (broker.id, broker.address)).collect();
         let slots = self.admit_brokers(&listed);
         let mut moved = Vec::new();
-        for topic in &response.topics {
+        for topic in &mut response.topics {
             if let Some(number) = self.topics.number_of(TopicRef::Name(topic.name)) {
                 self.update_topic(number, topic, node, &slots, &mut moved);
             }
         }
         self.topics.end_request(&mut self.cx);
-        let unanswered = self.dismiss_brokers(&listed, &mut moved);
-
-        if !moved.is_empty() {
-            self.room.made = true;
-            for node in &mut self.network.nodes {
-                node.outbox.ready.retain(|slot| self.partitions[*slot].listed_ready);
-                node.outbox.lingering.retain(|slot| self.partitions[*slot].listed_lingering);
-            }
-            moved.into_iter().for_each(|slot| self.review(slot));
-        }
-        unanswered.into_iter().for_each(|(purpose, cause)| self.abandon(purpose, &cause));
+        self.dismiss_brokers(&listed, moved);
         // Keyless records avoid a partition with no leader, so only asking again brings them back.
         // One that the topic has lost matters only while it has records.
         for topic in &response.topics {
@@ -95,63 +96,21 @@ impl Sender {
         Ok(())
     }
 
-    /// Gives each listed broker a slot, and returns them by id. One that has moved gets a new slot.
-    fn admit_brokers(&mut self, listed: &BTreeMap<i32, Address>) -> BTreeMap<i32, usize> {
-        let nodes = self.network.nodes.iter().enumerate();
-        let unchanged = nodes.filter_map(|(slot, node)| {
-            node.broker_id().filter(|id| listed.get(id) == Some(&node.address)).map(|id| (id, slot))
-        });
-        let mut slots: BTreeMap<i32, usize> = unchanged.collect();
-        for (id, address) in listed {
-            slots
-                .entry(*id)
-                .or_insert_with(|| self.network.add_broker(*id, address.clone(), &self.cx));
-        }
-        slots
-    }
-
-    /// Drops the brokers that have left or moved, so that nothing waits on one that is frozen, and
-    /// returns the requests that were in flight to them.
-    fn dismiss_brokers(
-        &mut self,
-        listed: &BTreeMap<i32, Address>,
-        moved: &mut Vec<usize>,
-    ) -> Vec<(Purpose, Cause)> {
-        let mut unanswered = Vec::new();
-        for node in 0..self.network.nodes.len() {
-            let gone = &self.network.nodes[node];
-            if gone.broker_id().is_none_or(|id| listed.get(&id) == Some(&gone.address)) {
-                continue;
-            }
-            let cause = gone.cause("is no longer in the cluster at that address");
-            if gone.leads > 0 {
-                for slot in 0..self.partitions.len() {
-                    if self.partitions[slot].leader == Some(node) {
-                        self.set_leader(slot, None, moved);
-                        self.topics.mark_stale(self.partitions[slot].topic.number, &mut self.cx);
-                    }
-                }
-            }
-            unanswered
-                .extend(self.network.hang_up(node).into_iter().map(|r| (r.purpose, cause.clone())));
-            let gone = &mut self.network.nodes[node];
-            (gone.role, gone.wanted) = (Role::Vacant, false);
-        }
-        unanswered
-    }
-
     fn update_topic(
         &mut self,
         number: usize,
-        answer: &Topic<'_>,
+        answer: &mut Topic<'_>,
         node: usize,
         brokers: &BTreeMap<i32, usize>,
         moved: &mut Vec<usize>,
     ) {
-        let error = answer
-            .error
-            .or(answer.partitions.is_empty().then_some(ErrorCode::LEADER_NOT_AVAILABLE));
+        let error = answer.error.or(answer
+            .layout
+            .partitions
+            .is_empty()
+            .then_some(ErrorCode::LEADER_NOT_AVAILABLE));
         let topic = &mut self.topics.all[number];
+        topic.answered_by = self.topics.requests;
         topic.shared.set_last_answer(error);
         topic.shared.recount_wanted.store(false, Relaxed);
         topic.trouble = error.map(|code| self.network.nodes[node].answered(code, ""));
@@ -159,7 +118,7 @@ impl Sender {
             return;
         }
         // A topic that has been deleted keeps its table, with no leaders, in case it comes back.
-        let partitions = if error.is_some() { &[] } else { &answer.partitions[..] };
+        let partitions = if error.is_some() { &[] } else { &answer.layout.partitions[..] };
         let recreated = error.is_none() && self.topics.set_id(number, answer.id);
         self.grow_topic(number, partitions.len());
         let moved_before = moved.len();
@@ -191,6 +150,7 @@ impl Sender {
                     topic.slots[..topic.count].iter().map(|s| self.partitions[*s].shared.clone()),
                 );
             }
+            topic.layout = std::mem::take(&mut answer.layout);
         }
     }
 
@@ -204,21 +164,47 @@ impl Sender {
             if self.waits.is_closing() {
                 ring.close();
             }
-            let slot = self.partitions.len();
+            let slot = self.partitions.vacant_key();
             let shared = Arc::new(intake::Partition::new(ring, slot as u32));
-            self.partitions.push(Partition::new(shared, topic.shared.clone(), index as i32));
+            self.partitions.insert(Partition::new(
+                shared,
+                topic.shared.clone(),
+                index as i32,
+                &self.cx,
+            ));
             topic.slots.push(slot);
         }
         self.cx.intake.budget.divide(self.partitions.len(), self.busy_partitions);
     }
 
-    fn set_leader(&mut self, slot: usize, leader: Option<usize>, moved: &mut Vec<usize>) {
+    /// Whoever has moved leaders must then call [`review_moved`](Self::review_moved).
+    pub(super) fn set_leader(
+        &mut self,
+        slot: usize,
+        leader: Option<usize>,
+        moved: &mut Vec<usize>,
+    ) {
         let partition = &mut self.partitions[slot];
         if partition.leader != leader {
             partition.leader.into_iter().for_each(|old| self.network.nodes[old].leads -= 1);
             leader.into_iter().for_each(|new| self.network.nodes[new].leads += 1);
-            partition.set_leader(leader, &self.cx);
+            partition.set_leader(
+                leader,
+                leader.and_then(|node| self.network.nodes[node].broker_id()),
+                &self.cx,
+            );
             moved.push(slot);
+        }
+    }
+
+    pub(super) fn review_moved(&mut self, moved: Vec<usize>) {
+        if !moved.is_empty() {
+            self.room.made = true;
+            for node in &mut self.network.nodes {
+                node.outbox.ready.retain(|slot| self.partitions[*slot].listed_ready);
+                node.outbox.lingering.retain(|slot| self.partitions[*slot].listed_lingering);
+            }
+            moved.into_iter().for_each(|slot| self.review(slot));
         }
     }
 }

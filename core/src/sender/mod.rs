@@ -12,9 +12,12 @@
 //! Reporting I/O before the turn means that a sender which was off its CPU reads the answers that
 //! came meanwhile before it judges any deadline.
 
+mod brokers;
 mod connection;
+mod context;
 mod events;
 mod frame;
+mod health;
 mod identity;
 mod metadata;
 mod network;
@@ -25,8 +28,10 @@ mod produce;
 mod queue;
 mod room;
 mod schedule;
+mod sweep;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod topic_waits;
 mod topics;
 mod waits;
 
@@ -34,20 +39,22 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-pub use frame::Frame;
+use slab::Slab;
+
+use context::{Context, Hush};
+pub use frame::{Frame, Job};
 use network::Repeat;
 
+use crate::cluster::ClusterInfo;
 use crate::config::{Address, Config};
 use crate::error::{Cause, Error, ErrorKind, Failure, Fate};
 use crate::intake::{Alarm, Intake, Reporter, Sink};
 use crate::lockfree::signal::Sleep;
 use crate::lockfree::ticket::TicketPool;
+use crate::metrics::State;
+use crate::partitioner::Partitioner;
 use crate::time::Time;
-
-/// Trouble that goes on is logged this often at most.
-const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
 /// One connection. An id is never used again for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,11 +70,22 @@ impl ConnectionId {
     }
 }
 
+/// A host to look up.
+#[derive(Debug)]
+pub struct Lookup {
+    /// The host and its port.
+    pub address: Address,
+    /// Go on from each of its addresses to the canonical name, and give those names' addresses.
+    pub canonical: bool,
+}
+
 /// What the sender needs its driver to do.
 #[derive(Debug)]
 pub enum Action {
     /// Look up the host, away from this thread, and report with [`Sender::handle_resolved`].
-    Resolve(ConnectionId, Address),
+    Resolve(ConnectionId, Lookup),
+    /// Run the job on another thread, and give it back with [`Sender::handle_packed`].
+    Pack(Job),
     /// Connect, and report with [`Sender::handle_connected`]. From then on, report all that arrives.
     Connect(ConnectionId, SocketAddr),
     /// Send all of the frame, and give it back with [`Sender::handle_sent`]. The connection gets no
@@ -83,63 +101,43 @@ pub struct Sender {
     network: network::Network,
     topics: topics::Topics,
     identity: identity::Identity,
+    /// `None` until a broker has answered.
+    cluster: Option<ClusterInfo>,
     /// Every partition of every topic. A partition's index here is its *slot*.
-    partitions: Vec<partition::Partition>,
+    partitions: Slab<partition::Partition>,
     busy_partitions: usize,
     /// When to review a partition, and its slot.
     timers: BTreeSet<(Time, usize)>,
     shipping: produce::Shipping,
     room: room::Room,
+    health: health::Health,
+    sweeper: sweep::Sweeper,
     finished: bool,
     /// Last, so that a close returns only when all else is gone.
     waits: waits::Waits,
 }
 
-/// What every part of the sender needs.
-struct Context {
-    config: Config,
-    client_id: String,
-    intake: Arc<Intake>,
-    tickets: TicketPool,
-    reporter: Reporter,
-    random: fastrand::Rng,
-    now: Time,
-    wake_at: Time,
-    quiet_until: Time,
-}
-
-impl Context {
-    /// Whether `time` has come. If not, there will be a turn when it does.
-    fn is_due(&mut self, time: Time) -> bool {
-        if time > self.now {
-            self.wake_by(time);
-        }
-        time <= self.now
-    }
-
-    fn wake_by(&mut self, time: Time) {
-        self.wake_at = self.wake_at.min(time);
-    }
-
-    /// Nobody may be waiting for these records, so their failure is logged as well.
-    fn count_failure(&mut self, records: u64, error: &Error) {
-        self.intake.tally.add(records, error);
-        if self.now >= self.quiet_until {
-            self.quiet_until = self.now + WARNING_INTERVAL;
-            tracing::warn!("records are failing: {error}");
-        }
-    }
-}
-
 impl Sender {
     /// Maps the slab. All the sender's choices follow from `seed` and from its inputs.
-    pub fn new(config: Config, sink: Sink, alarm: Alarm, seed: u64) -> Result<Self, Error> {
+    pub fn new(
+        config: Config,
+        sink: Sink,
+        partitioner: Option<Box<dyn Partitioner>>,
+        alarm: Alarm,
+        seed: u64,
+    ) -> Result<Self, Error> {
         let mut tickets = TicketPool::new();
         let mut random = fastrand::Rng::with_seed(seed);
-        let intake =
-            Arc::new(Intake::new(&config, !matches!(sink, Sink::None), &mut tickets, alarm)?);
+        let intake = Arc::new(Intake::new(
+            &config,
+            !matches!(sink, Sink::None),
+            partitioner,
+            &mut tickets,
+            alarm,
+        )?);
         Ok(Self {
             network: network::Network::new(&config, &mut random),
+            shipping: produce::Shipping::new(&config),
             cx: Context {
                 client_id: config.client_id.clone().unwrap_or_default(),
                 config,
@@ -149,14 +147,16 @@ impl Sender {
                 random,
                 now: Time::ZERO,
                 wake_at: Time::ZERO,
-                quiet_until: Time::ZERO,
+                failure_warnings: Hush::default(),
             },
             topics: topics::Topics::default(),
             identity: identity::Identity::default(),
-            partitions: Vec::new(),
+            cluster: None,
+            partitions: Slab::new(),
             busy_partitions: 0,
             timers: BTreeSet::new(),
-            shipping: produce::Shipping::default(),
+            health: health::Health::default(),
+            sweeper: sweep::Sweeper::default(),
             room: room::Room::default(),
             finished: false,
             waits: waits::Waits::default(),
@@ -176,16 +176,22 @@ impl Sender {
         if signalled {
             for partition in self.cx.intake.ready.take_all() {
                 self.room.any_open = true;
-                self.review(partition.slot as usize);
+                // Its batch may have been settled, and its topic forgotten, since it was announced.
+                if self.partitions.contains(partition.slot as usize) {
+                    self.review(partition.slot as usize);
+                }
             }
             self.cx.intake.take_commands().into_iter().for_each(|command| self.obey(command));
             self.recount_if_wanted();
         }
         self.time_out_connections();
+        self.rebootstrap_if_due();
         self.fire_timers();
         self.relieve_pressure();
         self.finished = self.finish_close();
         if !self.finished {
+            self.sweep_if_due();
+            self.publish_health_if_due();
             self.answer_topic_waits();
             self.write_requests();
             (0..self.network.nodes.len()).for_each(|node| self.serve_node(node));
@@ -198,6 +204,8 @@ impl Sender {
 
     /// The driver cannot go on. Every record fails with `cause` in the turns that follow.
     pub fn handle_breakdown(&mut self, cause: Cause) {
+        self.cx
+            .declare_fatal(cause.reworded(format_args!("the sender thread has stopped: {cause}")));
         self.begin_close(Time::ZERO, Some(cause));
     }
 
@@ -209,8 +217,13 @@ impl Sender {
     /// When the next turn is due if nothing happens before. Valid straight after a turn.
     pub fn poll_timeout(&self) -> Time {
         let nodes = self.network.nodes.iter();
-        let deadlines = nodes
-            .flat_map(|node| [node.deadline(), node.outbox.linger_until.unwrap_or(Time::NEVER)]);
+        let deadlines = nodes.flat_map(|node| {
+            [
+                node.deadline(&self.cx),
+                node.idle_at(&self.cx),
+                node.outbox.linger_until.unwrap_or(Time::NEVER),
+            ]
+        });
         deadlines.chain(self.timers.first().map(|(due, _)| *due)).fold(self.cx.wake_at, Time::min)
     }
 
@@ -241,7 +254,11 @@ impl Sender {
 
     fn serve_node(&mut self, slot: usize) {
         self.network.transmit(slot);
+        self.network.judge_availability(slot, &mut self.cx);
         let node = &self.network.nodes[slot];
+        if let Some(connection) = node.connection() {
+            self.cx.is_due(connection.throttled_until);
+        }
         if node.is_down() && node.needs_connection() && self.cx.is_due(node.retry_at) {
             self.network.connect(slot, &mut self.cx);
         }
@@ -251,7 +268,7 @@ impl Sender {
 /// If the sender is dropped before it has finished, every waiter still gets an error.
 impl Drop for Sender {
     fn drop(&mut self) {
-        for partition in &self.partitions {
+        for (_, partition) in &self.partitions {
             let ring = &partition.shared.ring;
             ring.close();
             let abandoned = partition.pending_records(ring.opened());
@@ -259,12 +276,19 @@ impl Drop for Sender {
                 let failure =
                     Failure::new(ErrorKind::Closed, "the sender stopped").fate(Fate::Unknown);
                 self.cx.count_failure(
+                    &partition.topic,
                     abandoned,
                     &failure.at(partition.topic.name(), Some(partition.index)),
                 );
             }
             while ring.take(&mut self.cx.tickets).is_some() {}
         }
+        let status = &self.cx.intake.board.status;
+        status.oldest_record.set(None);
+        if status.state() != State::Fatal {
+            status.publish(State::Closed, None);
+        }
+        self.network.nodes.iter().for_each(|node| node.counters.connected.set(0));
         self.cx.intake.shut();
     }
 }

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use super::connection::Request;
 use super::node::{Link, Node, Role};
-use super::{Action, ConnectionId, Context, WARNING_INTERVAL};
+use super::{Action, ConnectionId, Context, Lookup};
 use crate::config::{Address, Config};
 use crate::error::Cause;
 use crate::intake::Budget;
+use crate::lockfree::sync::lock;
 use crate::wire::Api;
 
 /// How long a question waits for one connection to be set up before another is tried beside it.
@@ -53,7 +54,8 @@ impl Network {
     pub(super) fn add_broker(&mut self, id: i32, address: Address, cx: &Context) -> usize {
         let vacant = self.nodes.iter().position(|node| node.role == Role::Vacant);
         let serial = vacant.map_or(0, |slot| self.nodes[slot].serial);
-        let node = Node::new(Role::Broker(id), address, serial);
+        let mut node = Node::new(Role::Broker(id), address, serial);
+        node.counters = lock(&cx.intake.board.brokers).entry(id).or_default().clone();
         let slot = vacant.unwrap_or(self.nodes.len());
         match self.nodes.get_mut(slot) {
             Some(vacant) => *vacant = node,
@@ -74,8 +76,9 @@ impl Network {
             Some(address) => self.dial(slot, address),
             None => {
                 node.link = Link::Resolving;
-                let address = node.address.clone();
-                self.actions.push_back(Action::Resolve(self.id(slot), address));
+                let canonical = cx.config.canonical_bootstrap && node.role == Role::Bootstrap;
+                let lookup = Lookup { address: node.address.clone(), canonical };
+                self.actions.push_back(Action::Resolve(self.id(slot), lookup));
             }
         }
     }
@@ -91,6 +94,8 @@ impl Network {
             tracing::info!("connected to {node} again");
         }
         node.failures = 0;
+        node.counters.connections.add(1);
+        node.counters.connected.set(1);
         node.untried.clear();
         self.set_down(slot, false, cx);
     }
@@ -98,6 +103,8 @@ impl Network {
     /// Drops the connection, and returns the requests that will now never be answered.
     pub(super) fn hang_up(&mut self, slot: usize) -> VecDeque<Request> {
         let link = std::mem::replace(&mut self.nodes[slot].link, Link::Down);
+        self.nodes[slot].counters.connected.set(0);
+        self.nodes[slot].counters.requests_in_flight.set(0);
         if matches!(link, Link::Connecting | Link::Open(_)) {
             self.actions.push_back(Action::Close(self.id(slot)));
         }
@@ -116,8 +123,8 @@ impl Network {
         }
         node.retry_at = cx.now + cx.config.reconnect_backoff.delay(node.failures, &mut cx.random);
         let Some(cause) = cause else { return };
-        if cx.now >= node.quiet_until {
-            node.quiet_until = cx.now + WARNING_INTERVAL;
+        node.counters.connection_failures.add(1);
+        if node.failure_warnings.allows(cx.now) {
             tracing::warn!("{cause}");
         }
         node.failures = node.failures.saturating_add(1);
@@ -140,7 +147,7 @@ impl Network {
     /// Equals take turns, so that one broker with a stale view is not all that we ever hear.
     fn least_loaded(&mut self, cx: &mut Context) -> Option<usize> {
         let open = self.nodes.iter().enumerate().filter_map(|(slot, node)| {
-            let connection = node.connection().filter(|c| c.has_room(cx.config.in_flight_max))?;
+            let connection = node.connection().filter(|c| c.has_room(cx))?;
             Some((connection.requests.len(), node.role == Role::Bootstrap, node.asked_at, slot))
         });
         if let Some((.., slot)) = open.min() {
@@ -151,10 +158,12 @@ impl Network {
         if newest_attempt.is_some_and(|began| !cx.is_due(began + PATIENCE)) {
             return None;
         }
-        let any_established = self.nodes.iter().any(Node::is_established);
+        let knows_brokers = self.nodes.iter().any(|node| node.broker_id().is_some());
+        let may_bootstrap = !self.nodes.iter().any(Node::is_established)
+            && (cx.config.rebootstrap_after.is_some() || !knows_brokers);
         let candidates = self.nodes.iter().enumerate().filter(|(_, node)| match node.role {
             Role::Broker(_) => node.is_down() && cx.is_due(node.retry_at),
-            Role::Bootstrap => node.is_down() && !any_established && cx.is_due(node.retry_at),
+            Role::Bootstrap => node.is_down() && may_bootstrap && cx.is_due(node.retry_at),
             Role::Vacant => false,
         });
         // Brokers that have not failed come first. The rest take turns with the bootstrap list.
@@ -181,12 +190,35 @@ impl Network {
         }
     }
 
-    /// Hands the connection's frame to the driver, if requests have been written into it.
+    /// Hands the connection's frame to the driver, once it has requests and all their batches.
     pub(super) fn transmit(&mut self, slot: usize) {
-        let connection = self.nodes[slot].connection_mut();
-        if let Some(frame) = connection.and_then(|c| c.frame.take_if(|frame| frame.len() > 0)) {
-            self.actions.push_back(Action::Send(self.id(slot), frame));
+        let (id, Node { link, counters, .. }) = (self.id(slot), &mut self.nodes[slot]);
+        let Link::Open(connection) = link else { return };
+        counters.requests_in_flight.set(connection.requests.len() as u64);
+        self.actions.extend(
+            connection.frame.iter_mut().flat_map(|frame| frame.hand_out_jobs(id)).map(Action::Pack),
+        );
+        if let Some(mut frame) =
+            connection.frame.take_if(|frame| frame.len() > 0 && !frame.awaits_jobs())
+        {
+            counters.requests.add(frame.finish() as u64);
+            counters.sent_bytes.add(frame.len() as u64);
+            self.actions.push_back(Action::Send(id, frame));
         }
+    }
+
+    /// Steers keyless records away from a broker that has kept us waiting for longer than
+    /// `partitioner.availability.timeout.ms`, and back when it has caught up.
+    pub(super) fn judge_availability(&mut self, slot: usize, cx: &mut Context) {
+        let Some(timeout) = cx.config.availability_timeout.filter(|_| cx.config.adaptive) else {
+            return;
+        };
+        let node = &mut self.nodes[slot];
+        let has_batches = !node.outbox.ready.is_empty();
+        node.stalled_since = has_batches.then(|| node.stalled_since.unwrap_or(cx.now));
+        let is_slow = node.waited_for_since().is_some_and(|since| cx.is_due(since + timeout));
+        let has_failed = node.failures > 0;
+        self.set_down(slot, is_slow || has_failed, cx);
     }
 
     /// Why no broker can be asked anything, if that is so.
@@ -194,10 +226,8 @@ impl Network {
         if self.nodes.iter().any(Node::is_established) {
             return None;
         }
-        let tried = self
-            .nodes
-            .iter()
-            .filter(|node| node.role != Role::Vacant && node.attempted_at.is_some());
+        let tried =
+            self.nodes.iter().filter(|node| node.is_in_use() && node.attempted_at.is_some());
         let latest = tried.max_by_key(|node| (node.trouble.is_some(), node.attempted_at));
         latest.and_then(Self::trouble_of)
     }

@@ -3,14 +3,22 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::Context;
 use super::connection::{Connection, Purpose};
+use super::{Context, Hush};
 use crate::config::Address;
 use crate::error::{Cause, quoted};
+use crate::metrics::counters::BrokerCounters;
 use crate::time::Time;
 use crate::wire::ErrorCode;
 use crate::wire::writer::Writer;
+
+/// With `connections.max.idle.ms=0`, a new connection must still live to carry a request.
+const IDLE_MIN: Duration = Duration::from_millis(100);
+/// A longer pause than any quota asks for would put a broker out of use for good.
+const THROTTLE_MAX: Duration = Duration::from_secs(300);
 
 #[derive(Debug)]
 pub(super) struct Node {
@@ -29,7 +37,11 @@ pub(super) struct Node {
     /// Failures since a connection last worked, and the last of them.
     pub(super) failures: u32,
     pub(super) trouble: Option<Cause>,
-    pub(super) quiet_until: Time,
+    pub(super) failure_warnings: Hush,
+    throttle_warnings: Hush,
+    /// Since when it has had batches ready and taken none.
+    pub(super) stalled_since: Option<Time>,
+    pub(super) counters: Arc<BrokerCounters>,
     /// Somebody waits for a connection although there is nothing to send.
     pub(super) wanted: bool,
     /// How many partitions it leads.
@@ -46,6 +58,7 @@ pub(super) enum Role {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each broker, and most are open")]
 pub(super) enum Link {
     Down,
     Resolving,
@@ -77,7 +90,10 @@ impl Node {
             retry_at: Time::ZERO,
             failures: 0,
             trouble: None,
-            quiet_until: Time::ZERO,
+            failure_warnings: Hush::default(),
+            throttle_warnings: Hush::default(),
+            stalled_since: None,
+            counters: Arc::default(),
             wanted: false,
             leads: 0,
             outbox: Outbox::default(),
@@ -114,7 +130,24 @@ impl Node {
     ) -> Option<Writer<'_>> {
         let connection = self.connection_mut()?;
         let version = connection.versions?.of(purpose.api())?.min(version_max);
-        connection.begin(purpose, version, cx.now + cx.config.request_timeout, &cx.client_id)
+        connection.begin(purpose, version, cx)
+    }
+
+    /// Sends nothing for as long as a response asks.
+    pub(super) fn throttle(&mut self, pause: Duration, cx: &Context) {
+        let pause = pause.min(THROTTLE_MAX);
+        let Some(connection) = self.connection_mut().filter(|_| !pause.is_zero()) else { return };
+        connection.throttled_until = connection.throttled_until.max(cx.now + pause);
+        self.counters.throttled_millis.add(pause.as_millis() as u64);
+        if self.throttle_warnings.allows(cx.now) {
+            tracing::warn!(
+                "{self} is throttling this client, by {pause:?}, for exceeding its quota"
+            );
+        }
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        self.role != Role::Vacant
     }
 
     pub(super) fn is_down(&self) -> bool {
@@ -132,14 +165,30 @@ impl Node {
     }
 
     /// When the connection will have taken too long, to be set up or to answer.
-    pub(super) fn deadline(&self) -> Time {
+    pub(super) fn deadline(&self, cx: &Context) -> Time {
         match &self.link {
             Link::Down => Time::NEVER,
             Link::Open(connection) if connection.versions.is_some() => {
-                connection.requests.front().map_or(Time::NEVER, |request| request.deadline)
+                let begun_at =
+                    connection.requests.front().map_or(Time::NEVER, |request| request.begun_at);
+                begun_at.max(connection.throttled_until) + cx.config.request_timeout
             }
             _ => self.setup_deadline,
         }
+    }
+
+    /// When the connection will have been idle for so long that something between us and the
+    /// broker may have dropped it in silence.
+    pub(super) fn idle_at(&self, cx: &Context) -> Time {
+        let idle = self.connection().filter(|c| c.requests.is_empty() && c.frame.is_some());
+        let limit = idle.zip(cx.config.connection_idle_max);
+        limit.map_or(Time::NEVER, |(c, max)| c.used_at.max(c.throttled_until) + max.max(IDLE_MIN))
+    }
+
+    /// Since when a request or a batch has been waiting for it.
+    pub(super) fn waited_for_since(&self) -> Option<Time> {
+        let oldest = self.connection().and_then(|connection| connection.requests.front());
+        oldest.map(|request| request.begun_at).into_iter().chain(self.stalled_since).min()
     }
 
     /// A cause that reads "broker 1 at host:9092 `predicate`".

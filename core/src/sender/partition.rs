@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::Context;
 use super::piece::Piece;
 use super::queue::{Name, Queue};
+use crate::codec::cut::Cut;
 use crate::error::Failure;
+use crate::failed_record::FailedBatch;
 use crate::intake::{self, Budget, LEADERLESS, Topic};
 use crate::outcome::Resolution;
 use crate::time::Time;
@@ -19,8 +21,7 @@ pub(super) struct Partition {
     /// The slot of the node that leads it.
     pub(super) leader: Option<usize>,
     pub(super) leader_epoch: Option<i32>,
-    /// How many batches have had all their outcomes delivered.
-    pub(super) settled: u64,
+
     /// Batches before this one do not linger.
     pub(super) hurry_before: u64,
     /// Whether it is in its leader's lists.
@@ -45,16 +46,21 @@ pub(super) enum Offer {
 }
 
 impl Partition {
-    pub(super) fn new(shared: Arc<intake::Partition>, topic: Arc<Topic>, index: i32) -> Self {
+    pub(super) fn new(
+        shared: Arc<intake::Partition>,
+        topic: Arc<Topic>,
+        index: i32,
+        cx: &Context,
+    ) -> Self {
         Self {
             resolution: Resolution::new(topic.name().clone(), index),
             shared,
             topic,
             index,
-            queue: Queue::default(),
+            queue: Queue::new(cx.config.gapless),
             leader: None,
             leader_epoch: None,
-            settled: 0,
+
             hurry_before: 0,
             listed_ready: false,
             listed_lingering: false,
@@ -75,45 +81,90 @@ impl Partition {
             }
             self.pages += pages;
             self.shared.observe(taken.sealed.len());
-            let deadline = taken.opened_at + cx.config.delivery_timeout;
-            self.queue.push(Piece::whole(taken.sealed, taken.promise, deadline));
+            let mut piece =
+                Piece::new(Cut::of(taken.sealed), self.shared.ring.taken() - 1, taken.opened_at);
+            (piece.promise, piece.callbacks) = (taken.promise, taken.callbacks);
+            self.queue.push(piece);
         }
         self.shared.ring.taken() != before
     }
 
+    /// The number of the oldest batch with an outcome still to be delivered.
+    pub(super) fn settled(&self) -> u64 {
+        self.queue.pieces().front().map_or(self.shared.ring.taken(), |piece| piece.number)
+    }
+
     /// Delivers the outcomes that are next in order, and says whether that freed a batch.
     pub(super) fn settle(&mut self, cx: &mut Context) -> bool {
+        let before = self.settled();
         self.queue.renumber_if_due(Name(&self.topic, self.index));
-        let before = self.settled;
-        while let Some(mut piece) = self.queue.pop_decided() {
-            if let Some(Err(error)) = &piece.verdict {
-                cx.count_failure(piece.count().into(), error);
-            }
-            self.resolution
-                .verdicts
-                .extend(piece.verdict.take().map(|verdict| (piece.records.start, verdict)));
-            if !piece.is_last_of_batch() {
-                continue;
-            }
-            self.pages -= piece.batch.pages();
-            cx.intake.budget.refund(self.shared.account(), piece.batch.pages());
-            // A user who has heard all their tokens has no reason to poll for these pages.
-            if piece.batch.tokens(0).next().is_some() {
-                cx.reporter.report(&cx.intake, piece.batch, &self.resolution);
-            }
-            if let Some(promise) = piece.promise {
-                promise.keep(&self.resolution);
-            }
-            self.resolution.verdicts.clear();
-            self.resolution.verdicts.shrink_to(4);
-            self.settled += 1;
+        self.halt_if_due(cx);
+        while let Some(piece) = self.queue.pop_decided(Name(&self.topic, self.index)) {
+            self.conclude(piece, cx);
         }
-        self.settled != before
+        self.settled() != before
+    }
+
+    /// Fails what cannot have reached the log, and returns how many records that was. These
+    /// outcomes do not wait for older ones, which in an outage would hold the memory for minutes.
+    pub(super) fn purge(&mut self, cx: &mut Context) -> u64 {
+        self.shared.ring.seal();
+        self.absorb(cx);
+        let purged = self.queue.purge(Name(&self.topic, self.index));
+        self.halt_if_due(cx);
+        let of_oldest_batch = std::mem::take(&mut self.resolution.verdicts);
+        let mut records = 0;
+        for piece in purged {
+            records += u64::from(piece.cut.count());
+            self.conclude(piece, cx);
+        }
+        self.resolution.verdicts = of_oldest_batch;
+        records
     }
 
     /// Fails the pieces whose deadline is `until` or earlier.
-    pub(super) fn give_up(&mut self, until: Time, why: impl Fn() -> Failure) {
-        self.queue.give_up(|piece| piece.deadline <= until, why, Name(&self.topic, self.index));
+    pub(super) fn give_up(&mut self, until: Time, why: impl Fn() -> Failure, cx: &Context) {
+        self.queue.give_up(|piece| piece.deadline(cx) <= until, why, Name(&self.topic, self.index));
+    }
+
+    /// This comes before the failure is delivered, so that whoever hears of it is then refused.
+    fn halt_if_due(&mut self, cx: &mut Context) {
+        if let Some(cause) = self.queue.halting_cause().filter(|_| !self.shared.is_halted()) {
+            cx.declare_fatal(cause.reworded(format_args!(
+                "enable.gapless.guarantee has halted a partition: {cause}"
+            )));
+            self.shared.halt();
+            self.absorb(cx);
+        }
+    }
+
+    /// Notes the piece's verdict, and with the last of a batch delivers the batch's outcomes.
+    fn conclude(&mut self, mut piece: Piece, cx: &mut Context) {
+        let Some(verdict) = piece.verdict.take() else { return };
+        let records = u64::from(piece.cut.count());
+        match &verdict {
+            Ok(_) => cx.count(&self.topic, |traffic| traffic.records_written.add(records)),
+            Err(error) => cx.count_failure(&self.topic, records, error),
+        }
+        for error in piece.cut.holes.iter().filter_map(|hole| hole.error.as_ref()) {
+            cx.count_failure(&self.topic, 1, error);
+        }
+        piece.spell_out(&verdict, &mut self.resolution.verdicts);
+        if !piece.cut.ends_batch() {
+            return;
+        }
+        let Piece { cut: Cut { batch, .. }, promise, callbacks, opened_at, .. } = piece;
+        cx.count(&self.topic, |traffic| traffic.delivery_latency.add(cx.now.since(opened_at)));
+        self.pages -= batch.pages();
+        cx.intake.budget.refund(self.shared.account(), batch.pages());
+        let failed = (promise.is_some() && self.resolution.has_failures())
+            .then(|| FailedBatch::copy_of(batch.records(), batch.contents().base_timestamp));
+        cx.reporter.report(&cx.intake, batch, callbacks, &self.resolution);
+        if let Some(promise) = promise {
+            promise.keep(&self.resolution, failed);
+        }
+        self.resolution.verdicts.clear();
+        self.resolution.verdicts.shrink_to(4);
     }
 
     pub(super) fn offer(&self, cx: &Context) -> Offer {
@@ -138,26 +189,35 @@ impl Partition {
         self.shared.ring.front().filter(|front| !front.sealed).map(|front| front.opened_at)
     }
 
+    /// When its oldest record with no outcome was accepted.
+    pub(super) fn oldest_record(&self) -> Option<Time> {
+        let queued = self.queue.pieces().front().map(|piece| piece.opened_at);
+        queued.or_else(|| Some(self.shared.ring.front()?.opened_at))
+    }
+
     /// When its oldest record will have taken too long.
     pub(super) fn deadline(&self, cx: &Context) -> Option<Time> {
-        let queued = self.queue.pieces().front().map(|piece| piece.deadline);
-        queued.or_else(|| Some(self.open_since()? + cx.config.delivery_timeout))
+        let queued = self.queue.pieces().front().map(|piece| piece.opened_at);
+        queued.or_else(|| self.open_since()).map(|since| since + cx.config.delivery_timeout)
     }
 
     /// How many records of the batches before number `end` have no outcome yet.
     pub(super) fn pending_records(&self, end: u64) -> u64 {
-        let batches = self.queue.pieces().iter().filter(|piece| piece.is_last_of_batch());
-        let queued = batches.take(end.saturating_sub(self.settled) as usize);
-        queued.map(|piece| u64::from(piece.batch.count())).sum::<u64>()
+        let queued = self.queue.pieces().iter().take_while(|piece| piece.number < end);
+        queued.map(|piece| u64::from(piece.cut.count())).sum::<u64>()
             + self.shared.ring.records_before(end)
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.settled() == self.shared.ring.opened()
+    }
+
     /// Takes its pages along to the new leader's account.
-    pub(super) fn set_leader(&mut self, leader: Option<usize>, cx: &Context) {
+    pub(super) fn set_leader(&mut self, leader: Option<usize>, id: Option<i32>, cx: &Context) {
         let account = leader.map_or(LEADERLESS, Budget::account_of);
         cx.intake.budget.charge(account, self.pages);
         cx.intake.budget.refund(self.shared.account(), self.pages);
-        self.shared.set_account(account);
+        self.shared.set_leader(id, account);
         self.leader = leader;
         (self.listed_ready, self.listed_lingering) = (false, false);
         self.queue.leader_changed();

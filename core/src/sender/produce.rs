@@ -1,24 +1,50 @@
 //! Building Produce requests from a broker's ready partitions, and applying the answers.
 
-use super::Sender;
+use std::collections::BTreeMap;
+
 use super::connection::{Parcel, Purpose, Shipment};
 use super::partition::Offer;
+use super::piece::Piece;
 use super::queue::{Name, Setback};
+use super::{Context, Sender};
+use crate::codec::pack::Packer;
+use crate::config::Config;
 use crate::error::Cause;
+use crate::intake::Topic;
 use crate::outcome::Ack;
-use crate::wire::produce::{self, Answer, Request, TOPIC_IDS_FROM};
+use crate::wire::produce::{self, Answer, Payload, Request, TOPIC_IDS_FROM};
 use crate::wire::{Api, ErrorCode, Malformed, NO_TOPIC_ID};
 
 /// Small requests share one send. Past this, checksumming another would only keep the first waiting.
 const FRAME_LEN_ENOUGH: usize = 256 << 10;
 
 /// Memory that is reused from one request to the next.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Shipping {
     attempts: u64,
     parcels: Vec<Parcel>,
+    emptied: Vec<usize>,
     spare_lists: Vec<Vec<Parcel>>,
-    scratch: Vec<u8>,
+    packer: Packer,
+    frame_len_enough: usize,
+}
+
+impl Shipping {
+    pub(super) fn new(config: &Config) -> Self {
+        let packer = Packer::new(config.compression);
+        // A connection has one frame, which must hold a batch for each thread to work on.
+        let threads = if packer.compresses() { config.compression_threads } else { 0 };
+        let frame_len_enough =
+            FRAME_LEN_ENOUGH + threads.saturating_sub(1) * config.request_size_max;
+        Self {
+            attempts: 0,
+            parcels: Vec::new(),
+            emptied: Vec::new(),
+            spare_lists: Vec::new(),
+            packer,
+            frame_len_enough,
+        }
+    }
 }
 
 impl Sender {
@@ -27,16 +53,23 @@ impl Sender {
         while !self.network.nodes[node].outbox.ready.is_empty()
             && !self.identity.is_missing(&self.cx)
             && let Some(connection) = self.network.nodes[node].connection()
-            && connection.has_room(self.cx.config.in_flight_max)
-            && connection.frame.as_ref().is_some_and(|frame| frame.len() < FRAME_LEN_ENOUGH)
+            && connection.has_room(&self.cx)
+            && connection
+                .frame
+                .as_ref()
+                .is_some_and(|frame| frame.len() < self.shipping.frame_len_enough)
         {
             self.shipping.attempts += 1;
             self.load(node);
             if !self.shipping.parcels.is_empty() {
                 self.write_request(node);
+                self.network.nodes[node].stalled_since = None;
             }
             while let Some(parcel) = self.shipping.parcels.pop() {
                 self.review(parcel.slot);
+            }
+            while let Some(slot) = self.shipping.emptied.pop() {
+                self.review(slot);
             }
         }
     }
@@ -54,7 +87,9 @@ impl Sender {
                     partition.shared.ring.seal();
                     self.room.made |= partition.absorb(cx);
                 }
-                if let Some(len) = partition.queue.fit(index, partition.topic.batch_len_max()) {
+                if let Some(len) =
+                    partition.queue.fit(index, Name(&partition.topic, partition.index), cx)
+                {
                     if request_len > 0 && request_len + len > cx.config.request_size_max {
                         return;
                     }
@@ -63,8 +98,11 @@ impl Sender {
                         return cx.wake_by(cx.now);
                     }
                     request_len += len;
-                    let (topic, partition) = (partition.topic.number, partition.index);
+                    let (topic, partition) = (partition.topic.number(), partition.index);
                     shipping.parcels.push(Parcel { topic, partition, slot, answered: false });
+                } else if index < partition.queue.pieces().len() {
+                    // All its records were withdrawn, and only a review will settle it.
+                    shipping.emptied.push(slot);
                 }
             }
             partition.listed_ready = false;
@@ -74,7 +112,7 @@ impl Sender {
 
     fn write_request(&mut self, node: usize) {
         let Self { partitions, network, topics, shipping, cx, .. } = self;
-        let Shipping { attempts: attempt, parcels, spare_lists, scratch } = shipping;
+        let Shipping { attempts: attempt, parcels, spare_lists, packer, .. } = shipping;
         parcels.sort_unstable();
         let by_topic = parcels.chunk_by(|a, b| a.topic == b.topic);
         let all_have_ids = by_topic.clone().all(|group| *topics.id(group[0].topic) != NO_TOPIC_ID);
@@ -82,8 +120,12 @@ impl Sender {
 
         let mut list = spare_lists.pop().unwrap_or_default();
         list.clone_from(parcels);
-        let shipment =
-            Shipment { attempt: *attempt, expects_answer: cx.config.acks != 0, parcels: list };
+        let shipment = Shipment {
+            attempt: *attempt,
+            expects_answer: cx.config.acks != 0,
+            recreations: topics.recreations,
+            parcels: list,
+        };
         // `ship` saw room, and the handshake saw a version of Produce.
         let Some(writer) = network.nodes[node].begin(Purpose::Produce(shipment), version_max, cx)
         else {
@@ -102,9 +144,17 @@ impl Sender {
                 group.len(),
             );
             for parcel in group {
-                if let Some(piece) = partitions[parcel.slot].queue.launched_mut(*attempt) {
-                    request.batch(parcel.partition, piece.payload(scratch));
-                }
+                let partition = &mut partitions[parcel.slot];
+                let Some(piece) = partition.queue.launched_mut(*attempt) else { continue };
+                count_attempt(piece, &partition.topic, cx);
+                let payload = piece.payload(&partition.topic, packer, cx);
+                let len = match &payload {
+                    Payload::InSlab(batch) => batch.len(),
+                    Payload::Packed(bytes) => bytes.len(),
+                    Payload::Deferred(_) => 0,
+                };
+                cx.count(&partition.topic, |traffic| traffic.sent_bytes.add(len as u64));
+                request.batch(parcel.partition, payload);
             }
         }
         request.finish();
@@ -118,23 +168,37 @@ impl Sender {
         version: i16,
     ) -> Result<(), Malformed> {
         // Nothing in a response is believed unless all of it parses.
-        produce::parse(body, version, drop)?;
+        let trailer = produce::parse(body, version, drop)?;
+        self.network.nodes[node].throttle(trailer.throttle, &self.cx);
+        let mut hints = Vec::new();
         produce::parse(body, version, |answer| {
             let Some(topic) = self.topics.number_of(answer.topic) else { return };
             let key = |parcel: &Parcel| (parcel.topic, parcel.partition);
             if let Ok(at) = shipment.parcels.binary_search_by_key(&(topic, answer.partition), key)
                 && !std::mem::replace(&mut shipment.parcels[at].answered, true)
             {
-                let result = self.judge(node, topic, answer);
-                self.land(shipment.parcels[at].slot, shipment.attempt, result);
+                let (slot, result) = (shipment.parcels[at].slot, self.judge(node, topic, answer));
+                hints.extend(
+                    answer.leader_hint.filter(|_| result.is_err()).map(|hint| (slot, hint)),
+                );
+                self.land(slot, shipment.attempt, result);
             }
-        })
+        })?;
+        // An epoch of a topic that has since been re-created would outrank all of the new one's.
+        if shipment.recreations == self.topics.recreations {
+            self.follow_hints(&hints, &trailer.brokers);
+        }
+        Ok(())
     }
 
     /// Ends the attempt of each batch that had no answer: as sent, or as lost to `Err`'s cause.
     pub(super) fn finish_shipment(&mut self, shipment: Shipment, ending: Result<(), &Cause>) {
         for parcel in shipment.parcels.iter().filter(|parcel| !parcel.answered) {
-            let lost = |cause: &Cause| Setback { cause: cause.clone(), may_be_written: true };
+            let lost = |cause: &Cause| Setback {
+                cause: cause.clone(),
+                may_be_written: true,
+                culprits: BTreeMap::new(),
+            };
             self.land(parcel.slot, shipment.attempt, ending.map(|()| Ack::default()).map_err(lost));
         }
         self.shipping.spare_lists.push(shipment.parcels);
@@ -152,9 +216,19 @@ impl Sender {
         }
         // Old brokers say this of a partition that was moved away after the append, with its offset.
         let moved_away = code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION && base_offset.is_some();
-        let cause = self.network.nodes[node].answered(code, answer.message);
+        let node = &self.network.nodes[node];
+        let cause = node.answered(code, answer.message);
         tracing::debug!("{cause}");
-        Err(Setback { cause, may_be_written: moved_away || !code.proves_unwritten() })
+        let mut culprits = BTreeMap::new();
+        answer.each_record_error(|place, message| {
+            // No batch has more records, which bounds what a response can make us keep.
+            if let Ok(place) = u16::try_from(place)
+                && !code.is_retriable()
+            {
+                culprits.entry(place.into()).or_insert_with(|| node.answered(code, message));
+            }
+        });
+        Err(Setback { cause, may_be_written: moved_away || !code.proves_unwritten(), culprits })
     }
 
     fn land(&mut self, slot: usize, attempt: u64, result: Result<Ack, Setback>) {
@@ -166,4 +240,17 @@ impl Sender {
         }
         self.review(slot);
     }
+}
+
+fn count_attempt(piece: &mut Piece, topic: &Topic, cx: &Context) {
+    let is_retry = std::mem::replace(&mut piece.was_sent, true);
+    cx.count(topic, |traffic| {
+        traffic.batches_sent.add(1);
+        traffic.uncompressed_bytes.add(piece.cut.len() as u64);
+        if is_retry {
+            traffic.records_retried.add(piece.cut.count().into());
+        } else {
+            traffic.queue_time.add(cx.now.since(piece.opened_at));
+        }
+    });
 }

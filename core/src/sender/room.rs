@@ -28,16 +28,15 @@ impl Sender {
     pub(super) fn relieve_pressure(&mut self) {
         if self.room.pressure_since.is_none() && self.cx.intake.budget.pressure.load(Relaxed) {
             self.room.pressure_since = Some(self.cx.now);
+            self.cx.intake.board.buffer_exhaustions.add(1);
             (0..self.network.nodes.len()).for_each(|node| self.end_lingering(node));
         }
         if self.room.pressure_since.is_some_and(|since| self.cx.is_due(since + STARVED_AFTER)) {
             self.lower_pressure();
             if std::mem::take(&mut self.room.any_open) {
-                for slot in 0..self.partitions.len() {
-                    if self.partitions[slot].busy {
-                        self.partitions[slot].shared.ring.seal();
-                        self.review(slot);
-                    }
+                for slot in self.busy_slots() {
+                    self.partitions[slot].shared.ring.seal();
+                    self.review(slot);
                 }
             }
         }

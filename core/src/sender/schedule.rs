@@ -21,7 +21,11 @@ impl Sender {
 
         let Self { partitions, cx, timers, .. } = self;
         let partition = &mut partitions[slot];
-        let busy = partition.settled < partition.shared.ring.opened();
+        partition.shared.set_queued_batches(partition.queue.pieces().len());
+        let busy = !partition.is_idle();
+        if self.busy_partitions == usize::from(partition.busy) {
+            cx.intake.board.status.oldest_record.set(partition.oldest_record());
+        }
         self.busy_partitions =
             self.busy_partitions + usize::from(busy) - usize::from(partition.busy);
         partition.busy = busy;
@@ -40,7 +44,7 @@ impl Sender {
         }
 
         let Some(leader) = partition.leader else {
-            return self.topics.mark_stale(partition.topic.number, cx);
+            return self.topics.mark_stale(partition.topic.number(), cx);
         };
         let outbox = &mut self.network.nodes[leader].outbox;
         match partition.offer(cx) {
@@ -103,17 +107,28 @@ impl Sender {
 
     /// Fails every record that has been accepted, as far as their writers have finished.
     pub(super) fn fail_everything(&mut self, kind: ErrorKind, what: &str, cause: Option<&Cause>) {
-        for slot in 0..self.partitions.len() {
+        for slot in self.busy_slots() {
             let partition = &mut self.partitions[slot];
-            if partition.settled < partition.shared.ring.opened() {
-                partition.shared.ring.seal();
-                partition.absorb(&mut self.cx);
-                let cause = cause.cloned().unwrap_or_else(|| self.diagnose(slot));
-                self.partitions[slot]
-                    .give_up(Time::NEVER, || Failure::new(kind, what).because(cause.clone()));
-                self.review(slot);
-            }
+            partition.shared.ring.seal();
+            partition.absorb(&mut self.cx);
+            let cause = cause.cloned().unwrap_or_else(|| self.diagnose(slot));
+            self.partitions[slot].give_up(
+                Time::NEVER,
+                || Failure::new(kind, what).because(cause.clone()),
+                &self.cx,
+            );
+            self.review(slot);
         }
+    }
+
+    /// This looks at every partition's head, because a batch can hold an accepted record before
+    /// the thread that opened it has announced it.
+    pub(super) fn busy_slots(&self) -> Vec<usize> {
+        self.partitions
+            .iter()
+            .filter(|(_, partition)| !partition.is_idle())
+            .map(|(slot, _)| slot)
+            .collect()
     }
 
     /// The best account of why a partition's records are not getting through.
@@ -121,7 +136,7 @@ impl Sender {
         let partition = &self.partitions[slot];
         let Some(leader) = partition.leader.map(|slot| &self.network.nodes[slot]) else {
             let why =
-                self.network.trouble().or_else(|| self.topics.trouble(partition.topic.number));
+                self.network.trouble().or_else(|| self.topics.trouble(partition.topic.number()));
             return explain(
                 "the partition has no leader",
                 why.or_else(|| partition.queue.trouble.clone()),
@@ -133,6 +148,11 @@ impl Sender {
             trouble
         } else if self.identity.is_missing(&self.cx) {
             explain("there is no producer id yet", self.identity.trouble.clone())
+        } else if leader
+            .connection()
+            .is_some_and(|connection| self.cx.now < connection.throttled_until)
+        {
+            leader.cause("has told this client to pause, for exceeding its quota")
         } else if partition.queue.is_awaiting_answer() {
             leader.cause("has not answered yet")
         } else if partition.shared.ring.front().is_some_and(|front| front.sealed) {
@@ -148,13 +168,21 @@ impl Sender {
 
     fn expire(&mut self, slot: usize) {
         let now = self.cx.now;
-        if self.partitions[slot].queue.pieces().front().is_some_and(|piece| piece.deadline <= now) {
+        if self.partitions[slot]
+            .queue
+            .pieces()
+            .front()
+            .is_some_and(|piece| piece.deadline(&self.cx) <= now)
+        {
             let cause = self.diagnose(slot);
             let what =
                 format!("delivery.timeout.ms ({:?}) passed", self.cx.config.delivery_timeout);
             let partition = &mut self.partitions[slot];
-            partition
-                .give_up(now, || Failure::new(ErrorKind::TimedOut, &*what).because(cause.clone()));
+            partition.give_up(
+                now,
+                || Failure::new(ErrorKind::TimedOut, &*what).because(cause.clone()),
+                &self.cx,
+            );
             self.room.made |= partition.settle(&mut self.cx);
         }
     }

@@ -1,7 +1,6 @@
 //! Orders of events that the simulation cannot reach, or reaches too seldom to guard.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
 use kuring_testkit::Fault;
 use kuring_testkit::internal::{Model, ModelConfig, Reply};
@@ -10,7 +9,7 @@ use super::{Action, Sender};
 use crate::codec::batch::Stamp;
 use crate::config::Config;
 use crate::error::Fate;
-use crate::intake::{Caller, Receipt, Sink, Topic};
+use crate::intake::{Caller, Handle, Receipt, Sink};
 use crate::record::Record;
 use crate::time::Time;
 
@@ -88,7 +87,7 @@ fn a_batch_is_not_written_behind_a_later_one_that_is_in_doubt() {
 /// A sender and one broker with a topic of two partitions, over a network that takes no time.
 struct Rig {
     sender: Sender,
-    topic: Arc<Topic>,
+    topic: Handle,
     model: Model,
     now: Time,
 }
@@ -100,7 +99,7 @@ impl Rig {
         model.create_topic(TOPIC, 2).unwrap();
         let settings = [("bootstrap.servers", &*address.to_string()), ("buffer.memory", "65536")];
         let config = Config::parse(&settings).unwrap();
-        let sender = Sender::new(config, Sink::None, Box::new(|| ()), 1).unwrap();
+        let sender = Sender::new(config, Sink::None, None, Box::new(|| ()), 1).unwrap();
         let topic = sender.intake().topic(TOPIC).unwrap();
         let mut rig = Self { sender, topic, model, now: Time::ZERO };
         rig.settle();
@@ -145,7 +144,7 @@ impl Rig {
                     }
                 }
             }
-            Action::Resolve(..) | Action::Close(_) => {}
+            Action::Resolve(..) | Action::Pack(_) | Action::Close(_) => {}
         }
     }
 

@@ -4,20 +4,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slab::Slab;
+
 use super::Context;
 use crate::error::Cause;
 use crate::intake;
 use crate::time::Time;
+use crate::wire::metadata::Layout;
 use crate::wire::produce::TopicRef;
 use crate::wire::{NO_TOPIC_ID, TopicId};
 
 /// With `metadata.max.age.ms` and `retry.backoff.ms` both 0, the sender must still get to sleep.
 const AGE_MIN: Duration = Duration::from_millis(10);
+/// This keeps a response within what is read of one.
+const TOPICS_A_REQUEST_MAX: usize = 10_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Topics {
     /// By their numbers.
-    pub(super) all: Vec<Topic>,
+    pub(super) all: Slab<Topic>,
     by_name: HashMap<Arc<str>, usize>,
     by_id: HashMap<TopicId, usize>,
     /// The topics for the next request, and when it is due. It may be due for the brokers alone.
@@ -27,8 +32,12 @@ pub(super) struct Topics {
     asked: Option<Vec<usize>>,
     /// How many requests have been begun.
     pub(super) requests: u64,
+    /// How many topics have been found re-created.
+    pub(super) recreations: u64,
     pace: Pace,
     too_old_at: Time,
+    /// Since when a request has been due, with no good answer.
+    pub(super) unanswered_since: Option<Time>,
 }
 
 #[derive(Debug)]
@@ -39,12 +48,19 @@ pub(super) struct Topic {
     /// The slot of each partition that it has ever had. The first `count` exist now.
     pub(super) slots: Vec<usize>,
     pub(super) count: usize,
-    /// The number of the last request that brought its partitions.
+    pub(super) layout: Layout,
+    /// The numbers of the last request that was answered for it, and of the last that brought its
+    /// partitions.
+    pub(super) answered_by: u64,
     pub(super) counted_by: u64,
     /// Why the last request did not.
     pub(super) trouble: Option<Cause>,
     is_stale: bool,
+    /// It is in the request in flight.
+    pub(super) is_asked: bool,
     pub(super) pace: Pace,
+    /// When a sweep last found it in use, and how many batches it had had by then.
+    pub(super) used: (Time, u64),
 }
 
 /// Spaces out questions that keep getting the same answer.
@@ -76,22 +92,35 @@ impl Pace {
 
 impl Topics {
     pub(super) fn add(&mut self, shared: Arc<intake::Topic>, cx: &mut Context) {
-        let number = self.all.len();
-        debug_assert_eq!(number, shared.number);
-        shared.seed_draws(cx.random.u64(..));
+        let number = self.all.vacant_key();
+        shared.adopt(number, cx.random.u32(..));
         self.by_name.insert(shared.name().clone(), number);
-        self.all.push(Topic {
+        self.all.insert(Topic {
             shared,
             id: NO_TOPIC_ID,
             former_id: NO_TOPIC_ID,
             slots: Vec::new(),
             count: 0,
+            layout: Layout::default(),
+            answered_by: 0,
             counted_by: 0,
             trouble: None,
             is_stale: false,
+            is_asked: false,
+            used: (cx.now, 0),
             pace: Pace::default(),
         });
         self.mark_stale(number, cx);
+    }
+
+    /// Forgets these topics, none of which is in the request in flight.
+    pub(super) fn remove(&mut self, numbers: &[usize]) {
+        for number in numbers {
+            let topic = self.all.remove(*number);
+            self.by_name.remove(topic.shared.name());
+            [topic.id, topic.former_id].iter().for_each(|id| self.release_id(id, *number));
+        }
+        self.stale.retain(|number| self.all.contains(*number));
     }
 
     pub(super) fn number_of(&self, topic: TopicRef<'_>) -> Option<usize> {
@@ -112,10 +141,12 @@ impl Topics {
             return false;
         }
         // Requests that are in flight will still be answered under the id that they used.
-        self.by_id.remove(&topic.former_id);
-        topic.former_id = std::mem::replace(&mut topic.id, id);
+        let previous = std::mem::replace(&mut topic.id, id);
+        let oldest = std::mem::replace(&mut topic.former_id, previous);
+        self.release_id(&oldest, number);
         self.by_id.insert(id, number);
-        topic.former_id != NO_TOPIC_ID
+        self.recreations += u64::from(previous != NO_TOPIC_ID);
+        previous != NO_TOPIC_ID
     }
 
     pub(super) fn trouble(&self, number: usize) -> Option<Cause> {
@@ -131,8 +162,18 @@ impl Topics {
         }
     }
 
+    /// For a caller who waits, and to whom the answer will be final.
+    pub(super) fn ask_at_once(&mut self, number: usize, cx: &mut Context) {
+        self.mark_stale(number, cx);
+        self.due_by(cx.now, cx);
+    }
+
+    pub(super) fn numbers(&self) -> Vec<usize> {
+        self.all.iter().map(|(number, _)| number).collect()
+    }
+
     pub(super) fn mark_all_stale(&mut self, cx: &mut Context) {
-        (0..self.all.len()).for_each(|number| self.mark_stale(number, cx));
+        self.numbers().into_iter().for_each(|number| self.mark_stale(number, cx));
         if self.due.is_none() {
             let due = self.pace.next(cx);
             self.due_by(due, cx);
@@ -146,27 +187,30 @@ impl Topics {
             cx.wake_by(self.too_old_at);
             self.mark_all_stale(cx);
         }
-        self.asked.is_none() && self.due.is_some_and(|due| cx.is_due(due))
+        let is_due = self.asked.is_none() && self.due.is_some_and(|due| cx.is_due(due));
+        self.unanswered_since = self.unanswered_since.or(is_due.then_some(cx.now));
+        is_due
     }
 
-    /// Starts a request for every stale topic, and gives their names.
+    /// Starts a request for the stale topics, and gives their names.
     pub(super) fn begin_request(&mut self, cx: &Context) -> impl ExactSizeIterator<Item = &str> {
         self.requests += 1;
-        self.due = None;
         self.pace.ask(cx);
-        for number in &self.stale {
-            self.all[*number].is_stale = false;
-            self.all[*number].pace.ask(cx);
+        let asked: Vec<usize> =
+            self.stale.drain(..self.stale.len().min(TOPICS_A_REQUEST_MAX)).collect();
+        self.due = (!self.stale.is_empty()).then_some(cx.now);
+        for number in &asked {
+            let topic = &mut self.all[*number];
+            (topic.is_stale, topic.is_asked) = (false, true);
+            topic.pace.ask(cx);
         }
-        self.asked
-            .insert(std::mem::take(&mut self.stale))
-            .iter()
-            .map(|number| &**self.all[*number].shared.name())
+        self.asked.insert(asked).iter().map(|number| &**self.all[*number].shared.name())
     }
 
     /// Ends the request, and asks again for each topic whose partitions it did not bring.
     pub(super) fn end_request(&mut self, cx: &mut Context) {
         for number in self.asked.take().unwrap_or_default() {
+            self.all[number].is_asked = false;
             if self.all[number].counted_by != self.requests {
                 self.mark_stale(number, cx);
             }
@@ -179,6 +223,13 @@ impl Topics {
         }
         self.end_request(cx);
         self.mark_all_stale(cx);
+    }
+
+    /// A broker may have given the same id to another topic.
+    fn release_id(&mut self, id: &TopicId, number: usize) {
+        if self.by_id.get(id) == Some(&number) {
+            self.by_id.remove(id);
+        }
     }
 
     fn due_by(&mut self, due: Time, cx: &mut Context) {

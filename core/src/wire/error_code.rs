@@ -72,6 +72,7 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (120, "TRANSACTION_ABORTABLE", UNWRITTEN, ""),
     (122, "SHARE_SESSION_NOT_FOUND", RETRY, ""),
     (123, "INVALID_SHARE_SESSION_EPOCH", RETRY, ""),
+    (129, "REBOOTSTRAP_REQUIRED", RETRY, ""),
     (133, "SHARE_SESSION_LIMIT_REACHED", RETRY, ""),
 ];
 
@@ -87,6 +88,7 @@ impl ErrorCode {
     pub(crate) const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
     pub(crate) const INVALID_PRODUCER_EPOCH: Self = Self(47);
     pub(crate) const UNKNOWN_PRODUCER_ID: Self = Self(59);
+    pub(crate) const REBOOTSTRAP_REQUIRED: Self = Self(129);
 
     pub(crate) fn is_retriable(self) -> bool {
         self.has(RETRY)

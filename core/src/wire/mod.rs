@@ -1,7 +1,7 @@
 //! The requests that a producer writes and the responses that it reads.
 //!
-//! They are written by hand over one bounds-checked [`Reader`](reader::Reader), so that no length
-//! a broker claims is trusted: a parser allocates only for elements that it has really read.
+//! They are written by hand over one bounds-checked `Reader`, so that no length a broker claims is
+//! trusted: a parser allocates only for elements that it has really read.
 
 pub mod api_versions;
 mod error_code;
@@ -43,7 +43,7 @@ impl Api {
         let (key, oldest, newest, flexible_from) = match self {
             // Kafka 4 advertises Produce 0 to 2 and then refuses them.
             Self::Produce => (0, 3, 13, 9),
-            Self::Metadata => (3, 4, 12, 9),
+            Self::Metadata => (3, 4, 13, 9),
             Self::ApiVersions => (18, 0, 3, 3),
             Self::InitProducerId => (22, 0, 4, 2),
         };

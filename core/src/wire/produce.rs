@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::metadata::{self, Broker};
 use super::reader::Reader;
 use super::writer::Writer;
 use super::{Api, ErrorCode, Malformed, TopicId};
+use crate::codec::pack::Order;
 use crate::lockfree::sealed::Sealed;
 
 /// From this version on, topics go by id and not by name.
@@ -29,13 +31,35 @@ pub struct Answer<'a> {
     pub(crate) log_append_time: i64,
     /// The broker's own explanation of an error, or empty.
     pub(crate) message: &'a str,
+    /// The leader that the broker knows of, and its epoch, if the broker is not that leader.
+    pub(crate) leader_hint: Option<(i32, i32)>,
+    /// At the list of single records that were refused.
+    record_errors: Option<Reader<'a>>,
+}
+
+impl<'a> Answer<'a> {
+    /// Gives the index in the batch, and the broker's explanation, of each record that it refused.
+    pub(crate) fn each_record_error(&self, each: impl FnMut(i32, &'a str)) {
+        // The list has been read once already, so this cannot fail.
+        let _ = self.record_errors.map(|mut reader| record_errors(&mut reader, each));
+    }
+}
+
+/// What a response says apart from its partitions.
+#[derive(Debug)]
+pub struct Trailer<'a> {
+    pub(crate) throttle: Duration,
+    /// The brokers that its leader hints name.
+    pub(crate) brokers: Vec<Broker<'a>>,
 }
 
 /// A batch's bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) enum Payload<'a> {
     InSlab(&'a Sealed),
-    Rebuilt(&'a [u8]),
+    Packed(&'a [u8]),
+    /// Another thread will make them.
+    Deferred(Order),
 }
 
 /// Writes a request: [`topic`](Self::topic) for each topic, each followed by its batches.
@@ -70,10 +94,11 @@ impl<'a> Request<'a> {
                 self.writer.len(batch.len());
                 self.writer.gather(batch);
             }
-            Payload::Rebuilt(bytes) => {
+            Payload::Packed(bytes) => {
                 self.writer.len(bytes.len());
                 self.writer.raw(bytes);
             }
+            Payload::Deferred(order) => self.writer.defer(order),
         }
         self.writer.no_tags();
         self.batches_left -= 1;
@@ -92,16 +117,18 @@ pub fn parse<'a>(
     bytes: &'a [u8],
     version: i16,
     mut each: impl FnMut(Answer<'a>),
-) -> Result<(), Malformed> {
+) -> Result<Trailer<'a>, Malformed> {
     let mut reader = Reader::new(bytes, Api::Produce, version)?;
     reader.structs(|reader| {
         let topic = match version {
             TOPIC_IDS_FROM.. => TopicRef::Id(reader.topic_id()?),
             _ => TopicRef::Name(reader.string()?),
         };
-        reader.structs(|reader| answer(reader, version, topic).map(&mut each))
+        reader.array(|reader| answer(reader, version, topic).map(&mut each))
     })?;
-    reader.skip(4) // throttle time
+    let throttle = reader.throttle(version)?;
+    let brokers = reader.tags()?.map(|mut field| metadata::brokers(&mut field)).transpose()?;
+    Ok(Trailer { throttle, brokers: brokers.unwrap_or_default() })
 }
 
 fn answer<'a>(
@@ -114,13 +141,35 @@ fn answer<'a>(
     if version >= 5 {
         reader.skip(8)?; // log start offset
     }
-    let mut message = "";
-    if version >= 8 {
+    let (mut message, list) = ("", (version >= 8).then_some(*reader));
+    if list.is_some() {
         // What is said of a single record is more exact than what is said of the batch.
         let mut keep_first = |text| message = if message.is_empty() { text } else { message };
-        reader
-            .structs(|reader| reader.skip(4).and_then(|()| reader.string()).map(&mut keep_first))?;
+        record_errors(reader, |_, text| keep_first(text))?;
         keep_first(reader.string()?);
     }
-    Ok(Answer { topic, partition, error, base_offset, log_append_time, message })
+    let leader_hint = match reader.tags()? {
+        Some(mut field) => Some((field.i32()?, field.i32()?)),
+        None => None,
+    };
+    Ok(Answer {
+        topic,
+        partition,
+        error,
+        base_offset,
+        log_append_time,
+        message,
+        leader_hint,
+        record_errors: list,
+    })
+}
+
+fn record_errors<'a>(
+    reader: &mut Reader<'a>,
+    mut each: impl FnMut(i32, &'a str),
+) -> Result<(), Malformed> {
+    reader.structs(|reader| {
+        each(reader.i32()?, reader.string()?);
+        Ok(())
+    })
 }

@@ -1,6 +1,7 @@
 //! The one reader of bytes from a broker.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::{Api, ErrorCode, TopicId};
 use crate::codec::varint;
@@ -17,6 +18,7 @@ impl fmt::Display for Malformed {
 
 const CUT_SHORT: Malformed = Malformed("it ends in the middle of a field");
 
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Reader<'a> {
     bytes: &'a [u8],
     flexible: bool,
@@ -28,7 +30,7 @@ impl<'a> Reader<'a> {
         let mut reader = Self { bytes, flexible: api.is_flexible(version) };
         // This one header has no tags, so that it can be read before versions are agreed.
         if api != Api::ApiVersions {
-            reader.skip_tags()?;
+            reader.tags()?;
         }
         Ok(reader)
     }
@@ -51,6 +53,12 @@ impl<'a> Reader<'a> {
 
     pub(super) fn error_code(&mut self) -> Result<Option<ErrorCode>, Malformed> {
         self.i16().map(|code| (code != 0).then_some(ErrorCode(code)))
+    }
+
+    /// Before version 6 of Produce and of Metadata, a broker has already waited this out.
+    pub(super) fn throttle(&mut self, version: i16) -> Result<Duration, Malformed> {
+        let millis = self.i32()?.max(0);
+        Ok(Duration::from_millis(if version >= 6 { millis as u64 } else { 0 }))
     }
 
     /// A null string reads as an empty one.
@@ -84,22 +92,24 @@ impl<'a> Reader<'a> {
         &mut self,
         mut fields: impl FnMut(&mut Self) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
-        self.array(|reader| fields(reader).and_then(|()| reader.skip_tags()))
+        self.array(|reader| fields(reader).and_then(|()| reader.tags().map(drop)))
     }
 
     pub(super) fn skip(&mut self, len: usize) -> Result<(), Malformed> {
         self.take(len).map(drop)
     }
 
-    fn skip_tags(&mut self) -> Result<(), Malformed> {
+    /// Reads the tags that end a structure, and returns the one numbered 0 if it is there.
+    pub(super) fn tags(&mut self) -> Result<Option<Self>, Malformed> {
+        let mut first = None;
         if self.flexible {
             for _ in 0..self.varint()? {
-                self.varint()?;
-                let len = self.varint()?;
-                self.skip(len)?;
+                let (tag, len) = (self.varint()?, self.varint()?);
+                let field = Self { bytes: self.take(len)?, flexible: true };
+                first = if tag == 0 { Some(field) } else { first };
             }
         }
-        Ok(())
+        Ok(first)
     }
 
     fn varint(&mut self) -> Result<usize, Malformed> {

@@ -1,15 +1,15 @@
 //! Writes one request into a [`Frame`].
 
 use super::Api;
+use crate::codec::pack::Order;
 use crate::codec::varint;
 use crate::lockfree::sealed::Sealed;
 use crate::sender::Frame;
 
-/// Dropping it fills in the request's size.
+/// The frame fills in the request's size, once it has all of its batches.
 pub(crate) struct Writer<'a> {
     frame: &'a mut Frame,
-    size_at: usize,
-    len_before: usize,
+
     flexible: bool,
     pub(super) version: i16,
 }
@@ -23,9 +23,8 @@ impl<'a> Writer<'a> {
         correlation_id: i32,
         client_id: &str,
     ) -> Self {
-        let (size_at, len_before) = (frame.text.len(), frame.len());
-        let mut writer = Self { frame, size_at, len_before, flexible: false, version };
-        writer.i32(0);
+        frame.begin_request();
+        let mut writer = Self { frame, flexible: false, version };
         writer.i16(api.spec().key);
         writer.i16(version);
         writer.i32(correlation_id);
@@ -67,13 +66,7 @@ impl<'a> Writer<'a> {
 
     /// The length of an array or of a field of bytes.
     pub(super) fn len(&mut self, len: usize) {
-        if self.flexible {
-            let mut bytes = [0; 10];
-            let end = varint::put_unsigned(&mut bytes, 0, len as u64 + 1);
-            self.raw(&bytes[..end]);
-        } else {
-            self.i32(len as i32);
-        }
+        put_len(&mut self.frame.text, len, self.flexible);
     }
 
     pub(super) fn no_tags(&mut self) {
@@ -90,11 +83,19 @@ impl<'a> Writer<'a> {
     pub(super) fn gather(&mut self, batch: &Sealed) {
         self.frame.gather(batch.clone());
     }
+
+    /// Leaves a place for a batch, and for its length, which are not known yet.
+    pub(super) fn defer(&mut self, order: Order) {
+        self.frame.defer(order, self.flexible);
+    }
 }
 
-impl Drop for Writer<'_> {
-    fn drop(&mut self) {
-        let size = (self.frame.len() - self.len_before - 4) as u32;
-        self.frame.text[self.size_at..][..4].copy_from_slice(&size.to_be_bytes());
+pub(crate) fn put_len(out: &mut Vec<u8>, len: usize, flexible: bool) {
+    if flexible {
+        let mut bytes = [0; 10];
+        let end = varint::put_unsigned(&mut bytes, 0, len as u64 + 1);
+        out.extend_from_slice(&bytes[..end]);
+    } else {
+        out.extend_from_slice(&(len as i32).to_be_bytes());
     }
 }

@@ -5,7 +5,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use kuring_core::error::{Error, ErrorKind};
-use kuring_core::intake::{Intake, Pending, Poller, Reply, Seen};
+use kuring_core::intake::{self, Intake, Poller, Reply, Seen};
 use kuring_core::time::Time;
 
 use crate::context::{Agenda, Context, ms};
@@ -25,7 +25,7 @@ pub(crate) struct App<'a> {
     poller: Option<Poller>,
     poll_at: Time,
     ready: Option<Call<Result<(), Error>>>,
-    flush: Option<(Call<Option<Pending>>, usize)>,
+    flush: Option<(Call<intake::Flushed>, usize)>,
     close: Option<Call<()>>,
     is_closing: bool,
     seen: Seen,
@@ -154,7 +154,11 @@ impl<'a> App<'a> {
         if let Some((call, accepted_before)) = &self.flush
             && let Some(answer) = call.answer()
         {
-            self.end_flush(answer.flatten(), *accepted_before, cx);
+            self.end_flush(
+                answer.unwrap_or_else(|| self.handles.intake.flushed(None)),
+                *accepted_before,
+                cx,
+            );
         }
         self.close.take_if(|call| call.answer().is_some());
     }
@@ -264,9 +268,9 @@ impl<'a> App<'a> {
         self.poll_at = Time::NEVER;
     }
 
-    fn end_flush(&mut self, pending: Option<Pending>, accepted_before: usize, cx: &mut Context) {
+    fn end_flush(&mut self, flushed: intake::Flushed, accepted_before: usize, cx: &mut Context) {
         let deadline = self.flush.take().map(|(call, _)| call.deadline);
-        let (result, seen) = self.seen.report(self.handles.intake, pending);
+        let (result, seen) = self.seen.report(flushed);
         self.seen = seen;
         cx.trace(format_args!("flush: {result:?}"));
         let undelivered = result.as_ref().err().and_then(Error::undelivered).unwrap_or_default();
@@ -288,7 +292,7 @@ impl<'a> App<'a> {
 
 impl<T> Call<T> {
     fn answer(&self) -> Option<Option<T>> {
-        match self.reply.poll(Waker::noop()) {
+        match self.reply.answer(Waker::noop()) {
             Poll::Ready(answer) => Some(answer),
             Poll::Pending => None,
         }

@@ -122,7 +122,7 @@ fn check_counts(app: &App<'_>, found: &[Found], scenario: &Scenario) {
         }
     }
 
-    let (result, _) = Seen::default().report(app.handles.intake, None);
+    let (result, _) = Seen::default().report(app.handles.intake.flushed(None));
     let total = result.err().and_then(|error| error.undelivered()).unwrap_or_default();
     let unheard = entries.iter().filter(|entry| entry.outcome.is_none());
     let may_fail = |entry: &&Entry| !scenario.is_forgiving() || entry.may_be_too_large(scenario);

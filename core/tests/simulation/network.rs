@@ -99,7 +99,8 @@ impl<'a> Network<'a> {
 
     pub(crate) fn perform(&mut self, action: Action, cx: &mut Context) {
         match action {
-            Action::Resolve(id, address) => self.resolve(id, broker_at(address.port()), cx),
+            Action::Resolve(id, lookup) => self.resolve(id, broker_at(lookup.address.port()), cx),
+            Action::Pack(_) => unreachable!("no scenario has compression.threads"),
             Action::Connect(id, address) => self.connect(id, broker_at(address.port()), cx),
             Action::Send(id, frame) => self.send(self.open[&id], frame, cx),
             Action::Close(id) => self.close(id, cx),

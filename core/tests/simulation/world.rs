@@ -58,7 +58,7 @@ pub(crate) fn run(seed: u64, prints_trace: bool) -> Report {
     let alarm = Arc::new(AtomicBool::new(false));
     let bell = alarm.clone();
     let ring = Box::new(move || bell.store(true, Relaxed));
-    let sender = Sender::new(scenario.config.clone(), sink, ring, cx.random.u64(..)).unwrap();
+    let sender = Sender::new(scenario.config.clone(), sink, None, ring, cx.random.u64(..)).unwrap();
     let intake = sender.intake().clone();
     let mut world = World {
         scenario,

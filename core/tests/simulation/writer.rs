@@ -1,10 +1,9 @@
 //! An application thread in `send` or `try_send`, with its blocking turned into states.
 
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use kuring_core::error::{Error, ErrorKind};
-use kuring_core::intake::{Caller, Intake, Place, Refused, Reply, Topic, Wait};
+use kuring_core::intake::{Caller, Handle, Intake, Place, Refused, Reply, Wait};
 use kuring_core::time::Time;
 
 use crate::context::Context;
@@ -14,7 +13,7 @@ use crate::ledger::Ledger;
 /// What all the application's threads send through.
 pub(crate) struct Handles<'a> {
     pub(crate) intake: &'a Intake,
-    pub(crate) topics: Vec<Arc<Topic>>,
+    pub(crate) topics: Vec<Handle>,
 }
 
 impl Handles<'_> {
@@ -100,9 +99,11 @@ impl<'a> Writer<'a> {
             let turn = match &self.state {
                 State::Trying => None,
                 State::InLine(place) => place.turn(),
-                State::AwaitingExcuse(reply) => return reply.poll(&self.waker).map(kind).map(Err),
+                State::AwaitingExcuse(reply) => {
+                    return reply.answer(&self.waker).map(kind).map(Err);
+                }
                 State::AwaitingPartitions(reply) => {
-                    match std::task::ready!(reply.poll(&self.waker)) {
+                    match std::task::ready!(reply.answer(&self.waker)) {
                         Some(Ok(())) => self.state = State::Trying,
                         failure => return Poll::Ready(Err(kind(failure.and_then(Result::err)))),
                     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use kuring_core::config::BackendChoice;
+use kuring_core::config::{BackendChoice, Config};
 use kuring_core::error::{Error, ErrorKind, Failure};
 use kuring_core::sender::{ConnectionId, Frame};
 use socket2::{Domain, Socket, Type};
@@ -65,9 +65,12 @@ pub(crate) trait Driver {
 }
 
 /// Opens the chosen driver. If it fell back to poll, it also says why io_uring was refused.
-pub(crate) fn open(choice: BackendChoice) -> Result<(Box<dyn Driver>, Option<io::Error>), Error> {
+pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error>), Error> {
+    let choice = config.backend;
+    let sockets =
+        Sockets { send_buffer: config.send_buffer, receive_buffer: config.receive_buffer };
     let refused = |what: String| Error::from(Failure::new(ErrorKind::System, what));
-    let refusal = match (choice, (choice != BackendChoice::Poll).then(open_uring)) {
+    let refusal = match (choice, (choice != BackendChoice::Poll).then(|| open_uring(sockets))) {
         (_, Some(Ok(driver))) => return Ok((driver, None)),
         (BackendChoice::IoUring, Some(Err(error))) => {
             return Err(refused(format!(
@@ -80,25 +83,35 @@ pub(crate) fn open(choice: BackendChoice) -> Result<(Box<dyn Driver>, Option<io:
         }
         (_, None) => None,
     };
-    let driver = poll::PollDriver::new()
+    let driver = poll::PollDriver::new(sockets)
         .map_err(|error| refused(format!("cannot poll sockets: {error}")))?;
     Ok((Box::new(driver), refusal))
 }
 
 #[cfg(target_os = "linux")]
-fn open_uring() -> io::Result<Box<dyn Driver>> {
-    Ok(Box::new(uring::UringDriver::new()?))
+fn open_uring(sockets: Sockets) -> io::Result<Box<dyn Driver>> {
+    Ok(Box::new(uring::UringDriver::new(sockets)?))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn open_uring() -> io::Result<Box<dyn Driver>> {
+fn open_uring(_: Sockets) -> io::Result<Box<dyn Driver>> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
 }
 
-/// Buffer sizes are left to the kernel, which tunes them to the path.
-fn new_socket(address: SocketAddr) -> io::Result<Socket> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_tcp_nodelay(true)?;
-    socket.set_keepalive(true)?;
-    Ok(socket)
+/// How sockets are set up. A size that is not given is left to the kernel, which tunes it to the path.
+#[derive(Clone, Copy)]
+struct Sockets {
+    send_buffer: Option<usize>,
+    receive_buffer: Option<usize>,
+}
+
+impl Sockets {
+    fn open(self, address: SocketAddr) -> io::Result<Socket> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_tcp_nodelay(true)?;
+        socket.set_keepalive(true)?;
+        self.send_buffer.map_or(Ok(()), |len| socket.set_send_buffer_size(len))?;
+        self.receive_buffer.map_or(Ok(()), |len| socket.set_recv_buffer_size(len))?;
+        Ok(socket)
+    }
 }

@@ -12,7 +12,7 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
 
-use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, new_socket};
+use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets};
 
 const ALARM: Token = Token(usize::MAX);
 const EVENTS_MAX: usize = 256;
@@ -22,6 +22,7 @@ const READS_A_TURN_MAX: usize = 16;
 
 pub(super) struct PollDriver {
     poll: Poll,
+    sockets: Sockets,
     events: Events,
     waker: Arc<Waker>,
     /// By the slots of their ids, which are also their tokens.
@@ -43,12 +44,13 @@ struct Connection {
 }
 
 impl PollDriver {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(sockets: Sockets) -> io::Result<Self> {
         let poll = Poll::new()?;
         Ok(Self {
             waker: Arc::new(Waker::new(poll.registry(), ALARM)?),
             poll,
             events: Events::with_capacity(EVENTS_MAX),
+            sockets,
             connections: HashMap::new(),
             deferred: VecDeque::new(),
             readable: Vec::new(),
@@ -57,7 +59,7 @@ impl PollDriver {
     }
 
     fn dial(&self, id: ConnectionId, address: SocketAddr) -> io::Result<Socket> {
-        let socket = new_socket(address)?;
+        let socket = self.sockets.open(address)?;
         socket.set_nonblocking(true)?;
         match socket.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),

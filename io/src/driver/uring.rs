@@ -24,7 +24,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
-use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, new_socket};
+use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets};
 
 /// Small enough for a 64 KiB limit on locked memory. A full queue is simply submitted early.
 const QUEUE_ENTRIES: u32 = 128;
@@ -38,6 +38,7 @@ const CANCEL: u64 = u64::MAX - 1;
 
 pub(super) struct UringDriver {
     ring: IoUring,
+    sockets: Sockets,
     enter_flags: EnterFlags,
     connections: Slab<Box<Connection>>,
     /// The keys of the connections that are not closed.
@@ -75,7 +76,7 @@ fn user_data(key: usize, side: Side) -> u64 {
 }
 
 impl UringDriver {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(sockets: Sockets) -> io::Result<Self> {
         let ring = best_ring()?;
         let mut probe = Probe::new();
         ring.submitter().register_probe(&mut probe)?;
@@ -97,6 +98,7 @@ impl UringDriver {
         let mut driver = Self {
             ring,
             enter_flags: EnterFlags::GETEVENTS | EnterFlags::EXT_ARG | no_iowait,
+            sockets,
             connections: Slab::new(),
             keys: HashMap::new(),
             failed_dials: Vec::new(),
@@ -296,7 +298,7 @@ impl Driver for UringDriver {
     }
 
     fn connect(&mut self, id: ConnectionId, address: SocketAddr) -> io::Result<()> {
-        let socket = match new_socket(address) {
+        let socket = match self.sockets.open(address) {
             Ok(socket) => socket,
             Err(error) => {
                 self.failed_dials.push((id, error));

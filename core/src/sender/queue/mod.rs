@@ -10,21 +10,26 @@
 //! 4. A piece that is in doubt never gets new numbers, which could duplicate it. It fails as
 //!    unknown instead. Nor does one before a piece that may be written, which a broker that forgot
 //!    us can have taken first. It fails as not written.
-//! 5. Verdicts leave in order.
+//! 5. Verdicts leave in order, but for those of a purge.
+//! 6. Under the gapless guarantee nothing that is behind a failure is sent. What is in flight by
+//!    then is refused for its sequence, unless the failed piece is in the log after all.
+
+mod setback;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
+pub(super) use setback::Setback;
+
 use super::Context;
 use super::identity::Identity;
-use super::piece::Piece;
+use super::piece::{Piece, Position};
 use crate::codec::batch::Stamp;
 use crate::config::BROKER_MEMORY_BATCHES;
-use crate::error::{Cause, ErrorKind, Failure};
+use crate::error::{Cause, Error, Failure, Fate};
 use crate::intake::Topic;
 use crate::outcome::Ack;
 use crate::time::Time;
-use crate::wire::ErrorCode;
 
 /// After this long without an acknowledgement, the broker may have forgotten us.
 const LONG_IDLE: Duration = Duration::from_secs(30);
@@ -50,21 +55,31 @@ pub(super) struct Queue {
     broker_sets_time: bool,
     /// Why the last attempt failed, until one succeeds.
     pub(super) trouble: Option<Cause>,
-}
-
-/// An attempt that did not end in an acknowledgement.
-#[derive(Clone, Debug)]
-pub(super) struct Setback {
-    /// It has an error code if the broker answered.
-    pub(super) cause: Cause,
-    pub(super) may_be_written: bool,
+    gapless: bool,
+    /// The first failure, if `gapless` (rule 6).
+    cutoff: Option<(Position, Cause)>,
 }
 
 /// The partition that errors are about.
 #[derive(Clone, Copy)]
 pub(super) struct Name<'a>(pub(super) &'a Topic, pub(super) i32);
 
+impl Name<'_> {
+    fn error(self, failure: Failure, fate: Fate) -> Error {
+        failure.fate(fate).at(self.0.name(), Some(self.1))
+    }
+}
+
 impl Queue {
+    pub(super) fn new(gapless: bool) -> Self {
+        Self { gapless, ..Self::default() }
+    }
+
+    /// The failure that ends a gapless partition.
+    pub(super) fn halting_cause(&self) -> Option<&Cause> {
+        self.cutoff.as_ref().map(|(_, cause)| cause)
+    }
+
     pub(super) fn push(&mut self, piece: Piece) {
         // There may be 10,000 queues, and most never hold more than one or two pieces.
         if self.pieces.len() == self.pieces.capacity() {
@@ -89,17 +104,22 @@ impl Queue {
             return None;
         }
         let index = self.pieces.iter().position(Piece::is_sendable).unwrap_or(self.pieces.len());
-        (!cx.config.idempotent || index < BROKER_MEMORY_BATCHES).then_some(index)
+        let is_cut_off =
+            self.pieces.get(index).map_or(self.cutoff.is_some(), |piece| self.is_cut_off(piece));
+        let is_remembered = !cx.config.idempotent || index < BROKER_MEMORY_BATCHES;
+        (is_remembered && !is_cut_off).then_some(index)
     }
 
     /// Cuts the piece at `index` down to what the topic accepts, and returns its length.
-    pub(super) fn fit(&mut self, index: usize, len_max: usize) -> Option<usize> {
-        let piece = self.pieces.get_mut(index)?;
-        if piece.len() > len_max && piece.is_splittable() {
+    pub(super) fn fit(&mut self, index: usize, name: Name<'_>, cx: &Context) -> Option<usize> {
+        let piece = self.pieces.get_mut(index).filter(|piece| piece.is_sendable())?;
+        let len_max = name.0.batch_len_max();
+        if piece.cut.len() > len_max && piece.is_splittable() {
             let front = piece.split_front(len_max);
             self.pieces.insert(index, front);
+            cx.count(name.0, |traffic| traffic.batch_splits.add(1));
         }
-        Some(self.pieces[index].len())
+        Some(self.pieces[index].cut.len())
     }
 
     /// Numbers the piece at `index` if need be, and marks it as in flight. It fails only for want
@@ -119,7 +139,7 @@ impl Queue {
                 return false;
             };
             piece.restamp(Some(stamp));
-            self.next_stamp = Some(stamp.after(piece.count()));
+            self.next_stamp = Some(stamp.after(piece.cut.count()));
             self.gap = false;
         }
         piece.attempt = Some(attempt);
@@ -146,7 +166,7 @@ impl Queue {
         if !piece.in_doubt {
             self.broker_sets_time = ack.log_append_time.is_some();
         } else if !self.broker_sets_time {
-            ack.log_append_time.take_if(|time| *time == piece.max_timestamp());
+            ack.log_append_time.take_if(|time| *time == piece.cut.max_timestamp());
         }
         piece.verdict = Some(Ok(ack));
         if index == 0 && !self.renumber && leader == Some(self.in_flight_to) {
@@ -157,97 +177,9 @@ impl Queue {
         }
     }
 
-    pub(super) fn set_back(
-        &mut self,
-        attempt: u64,
-        setback: Setback,
-        name: Name<'_>,
-        cx: &mut Context,
-    ) {
-        self.distrust();
-        let Some(index) = self.land(attempt) else { return };
-        let Setback { cause, may_be_written } = setback;
-        let piece = &mut self.pieces[index];
-        piece.in_doubt |= may_be_written;
-        let code = cause.code;
-        let refuses_sequence =
-            piece.stamp.is_some() && code.is_some_and(ErrorCode::refuses_sequence);
-        let too_large = code.is_some_and(ErrorCode::is_too_large);
-        if refuses_sequence && index > 0 {
-            return;
-        }
-        if too_large && piece.count() > 1 {
-            name.0.refused_batch_of(piece.len());
-            if piece.is_splittable() {
-                return;
-            }
-        }
-        let can_retry = if refuses_sequence {
-            !piece.in_doubt
-        } else {
-            code.is_none_or(ErrorCode::is_retriable)
-        };
-        if can_retry && piece.failures < cx.config.retries {
-            // Closing a gap that we knew of is no reason to pause.
-            if !(refuses_sequence && self.gap) {
-                let delay = cx.config.retry_backoff.delay(piece.failures, &mut cx.random);
-                self.backoff_until = self.backoff_until.max(cx.now + delay);
-            }
-            piece.failures += 1;
-            self.renumber |= refuses_sequence;
-        } else {
-            let (kind, what) = match code {
-                None => (ErrorKind::Network, "the connection failed and no retries are left"),
-                Some(_) if can_retry => (ErrorKind::Broker, "no retries are left"),
-                Some(_) if refuses_sequence => (ErrorKind::Broker, BEHIND_A_GAP),
-                Some(_) if too_large => {
-                    (ErrorKind::RecordTooLarge, "it is too large for the topic")
-                }
-                Some(_) => (ErrorKind::Broker, "the broker refused its batch"),
-            };
-            fail(piece, Failure::new(kind, what).because(cause.clone()), name);
-        }
-        self.trouble = Some(cause);
-    }
-
-    /// Applies rules 3 and 4, if they are due.
-    pub(super) fn renumber_if_due(&mut self, name: Name<'_>) {
-        if !self.renumber || self.in_flight > 0 {
-            return;
-        }
-        (self.renumber, self.gap) = (false, true);
-        let may_be_written = |piece: &Piece| piece.in_doubt || matches!(piece.verdict, Some(Ok(_)));
-        let last_written = self.pieces.iter().rposition(may_be_written);
-        for (index, piece) in
-            self.pieces.iter_mut().enumerate().filter(|(_, p)| p.verdict.is_none())
-        {
-            let what = match piece.in_doubt {
-                true => BEHIND_A_GAP,
-                false if Some(index) < last_written => {
-                    "later records may be in the log already, and a retry would break their order"
-                }
-                false => {
-                    piece.restamp(None);
-                    continue;
-                }
-            };
-            fail(piece, Failure::new(ErrorKind::Broker, what).because(self.trouble.clone()), name);
-        }
-    }
-
-    /// Fails the oldest pieces for as long as `is_lost` says so.
-    pub(super) fn give_up(
-        &mut self,
-        is_lost: impl Fn(&Piece) -> bool,
-        why: impl Fn() -> Failure,
-        name: Name<'_>,
-    ) {
-        let lost = self.pieces.iter_mut().take_while(|piece| is_lost(piece));
-        lost.filter(|piece| piece.verdict.is_none()).for_each(|piece| fail(piece, why(), name));
-    }
-
     /// Removes the oldest piece, if it has its verdict (rule 5).
-    pub(super) fn pop_decided(&mut self) -> Option<Piece> {
+    pub(super) fn pop_decided(&mut self, name: Name<'_>) -> Option<Piece> {
+        self.fail_if_cut_off(name);
         self.pieces.front()?.verdict.as_ref()?;
         let piece = self.pieces.pop_front()?;
         if piece.stamp.is_some() && matches!(piece.verdict, Some(Err(_))) {
@@ -275,6 +207,10 @@ impl Queue {
         self.next_stamp = Some(stamp);
     }
 
+    fn is_cut_off(&self, piece: &Piece) -> bool {
+        self.cutoff.as_ref().is_some_and(|(position, _)| piece.position() > *position)
+    }
+
     fn distrust(&mut self) {
         self.trusted_until = Time::ZERO;
     }
@@ -286,11 +222,4 @@ impl Queue {
         self.pieces[index].attempt = None;
         self.pieces[index].verdict.is_none().then_some(index)
     }
-}
-
-const BEHIND_A_GAP: &str = "an earlier attempt went unanswered, and after a gap in the sequence \
-                            numbers a retry could duplicate it";
-
-fn fail(piece: &mut Piece, failure: Failure, Name(topic, partition): Name<'_>) {
-    piece.verdict = Some(Err(failure.fate(piece.fate()).at(topic.name(), Some(partition))));
 }

@@ -1,0 +1,137 @@
+//! What a producer has done, as a snapshot.
+
+pub(crate) mod counters;
+mod prometheus;
+pub(crate) mod status;
+
+use std::time::Duration;
+
+pub use status::{State, Status};
+
+/// A producer's counters and gauges at one moment. Counters run from when it was built.
+///
+/// The sender thread keeps them, once for each batch, so they cost a send nothing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// The producer's `client.id`.
+    pub client_id: String,
+    /// The size of the slab.
+    pub buffer_bytes: u64,
+    /// How much of the slab batches hold.
+    pub buffer_used_bytes: u64,
+    /// How often sends have begun to find no room.
+    pub buffer_exhaustions: u64,
+    /// Sends that are waiting for room.
+    pub waiting_sends: u64,
+    /// How long ago a broker last answered a metadata request.
+    pub metadata_age: Option<Duration>,
+    /// All topics together, those that have been forgotten included.
+    pub traffic: Traffic,
+    /// The topics in use, in the order of their names.
+    pub topics: Vec<TopicMetrics>,
+    /// The cluster's brokers, in the order of their ids.
+    pub brokers: Vec<BrokerMetrics>,
+}
+
+/// The figures of one topic.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TopicMetrics {
+    /// The topic's name.
+    pub name: String,
+    /// Its records and batches.
+    pub traffic: Traffic,
+}
+
+/// Records and batches, of a topic or of a whole producer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Records that were written.
+    pub records_written: u64,
+    /// Records that failed and are not in the log.
+    pub records_not_written: u64,
+    /// Records that failed and may be in the log.
+    pub records_unknown: u64,
+    /// Records sent again, once for each time.
+    pub records_retried: u64,
+    /// Batches sent, retries included.
+    pub batches_sent: u64,
+    /// Times that a batch was cut in two because the topic found it too large.
+    pub batch_splits: u64,
+    /// The size of the batches sent, before compression.
+    pub uncompressed_bytes: u64,
+    /// The size of the batches sent, as they went out.
+    pub sent_bytes: u64,
+    /// For each batch, the time from its first record to its first attempt.
+    pub queue_time: Histogram,
+    /// For each batch, the time from its first record to its outcome.
+    pub delivery_latency: Histogram,
+}
+
+/// The figures of one broker.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BrokerMetrics {
+    /// The broker's id.
+    pub id: i32,
+    /// Whether the producer is connected to it.
+    pub connected: bool,
+    /// Connections that were set up.
+    pub connections: u64,
+    /// Connections that could not be set up, or broke.
+    pub connection_failures: u64,
+    /// Requests sent.
+    pub requests: u64,
+    /// Requests that await an answer.
+    pub requests_in_flight: u64,
+    /// Bytes sent.
+    pub sent_bytes: u64,
+    /// Bytes received.
+    pub received_bytes: u64,
+    /// How long it has told the producer to pause, for a quota.
+    pub throttled: Duration,
+    /// The time from writing a request to its answer.
+    pub request_latency: Histogram,
+}
+
+/// Durations, counted in buckets whose bounds double from 100 µs to about 105 s.
+#[derive(Clone, Debug)]
+pub struct Histogram {
+    counts: [u64; BUCKETS],
+    sum: Duration,
+}
+
+const BUCKETS: usize = 22;
+const FIRST_BOUND: Duration = Duration::from_micros(100);
+
+impl Histogram {
+    /// How many durations there are.
+    pub fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    /// Their sum.
+    pub fn sum(&self) -> Duration {
+        self.sum
+    }
+
+    /// Each bucket's upper bound, with how many durations are at most that long. The last bound is
+    /// [`Duration::MAX`].
+    pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
+        self.counts.iter().enumerate().scan(0, |total, (index, count)| {
+            *total += count;
+            Some((
+                if index + 1 == BUCKETS { Duration::MAX } else { FIRST_BOUND * (1 << index) },
+                *total,
+            ))
+        })
+    }
+
+    /// The lowest bound that the `fraction` (0 to 1) of the durations does not exceed.
+    pub fn quantile(&self, fraction: f64) -> Option<Duration> {
+        let rank = ((self.count() as f64 * fraction.min(1.0)).ceil() as u64).max(1);
+        self.buckets().find(|(_, total)| *total >= rank).map(|(bound, _)| bound)
+    }
+}

@@ -1,0 +1,102 @@
+//! A producer's health, which the sender publishes and any thread reads without waiting.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+
+use crate::error::Cause;
+use crate::time::Time;
+
+/// How a producer is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// It has not yet learned the cluster's brokers and got its producer id.
+    Connecting,
+    /// Nothing is known to be wrong.
+    Ready,
+    /// A broker, topic or partition that it needs is failing. It keeps trying.
+    Degraded,
+    /// It will not recover: the sender has stopped, or a gapless partition has halted.
+    Fatal,
+    /// It has been closed.
+    Closed,
+}
+
+/// A producer's health, for a readiness probe.
+#[derive(Clone, Debug)]
+pub struct Status {
+    health: Arc<Health>,
+    oldest_record_age: Option<Duration>,
+}
+
+impl Status {
+    /// The state. It follows events within a quarter of a second.
+    pub fn state(&self) -> State {
+        self.health.state
+    }
+
+    /// What is wrong, or what the producer is waiting for.
+    pub fn cause(&self) -> Option<&str> {
+        self.health.cause.as_ref().map(Cause::text)
+    }
+
+    /// How long the oldest record with no outcome has been waiting, if there is one. It may be too
+    /// high by a quarter of a second, and it keeps growing if the sender thread is stuck.
+    pub fn oldest_record_age(&self) -> Option<Duration> {
+        self.oldest_record_age
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Health {
+    state: State,
+    cause: Option<Cause>,
+}
+
+#[derive(Debug)]
+pub(crate) struct StatusBoard {
+    health: ArcSwap<Health>,
+    pub(crate) oldest_record: Moment,
+    pub(crate) metadata_heard: Moment,
+}
+
+impl StatusBoard {
+    pub(crate) fn new() -> Self {
+        let health = ArcSwap::from_pointee(Health { state: State::Connecting, cause: None });
+        Self { health, oldest_record: Moment::default(), metadata_heard: Moment::default() }
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.health.load().state
+    }
+
+    pub(crate) fn publish(&self, state: State, cause: Option<Cause>) {
+        let health = Health { state, cause };
+        if **self.health.load() != health {
+            self.health.store(Arc::new(health));
+        }
+    }
+
+    pub(crate) fn read(&self, now: Time) -> Status {
+        Status { health: self.health.load_full(), oldest_record_age: self.oldest_record.age(now) }
+    }
+}
+
+/// A time, or none.
+#[derive(Debug, Default)]
+pub(crate) struct Moment(AtomicU64);
+
+impl Moment {
+    pub(crate) fn set(&self, time: Option<Time>) {
+        self.0.store(time.map_or(0, |time| time.nanos().max(1)), Relaxed);
+    }
+
+    pub(crate) fn age(&self, now: Time) -> Option<Duration> {
+        let nanos = self.0.load(Relaxed);
+        (nanos != 0).then(|| now.since(Time::from_nanos(nanos)))
+    }
+}

@@ -1,0 +1,84 @@
+//! What every part of the sender needs: the settings, the time, and ways to tell the outside.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::Config;
+use crate::error::{Cause, Error, Fate};
+use crate::intake::{Intake, Reporter, Topic};
+use crate::lockfree::ticket::TicketPool;
+use crate::metrics::State;
+use crate::metrics::counters::TrafficCounters;
+use crate::time::Time;
+
+/// Trouble that goes on is logged this often at most.
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
+pub(super) struct Context {
+    pub(super) config: Config,
+    pub(super) client_id: String,
+    pub(super) intake: Arc<Intake>,
+    pub(super) tickets: TicketPool,
+    pub(super) reporter: Reporter,
+    pub(super) random: fastrand::Rng,
+    pub(super) now: Time,
+    pub(super) wake_at: Time,
+    pub(super) failure_warnings: Hush,
+}
+
+impl Context {
+    /// Whether `time` has come. If not, there will be a turn when it does.
+    pub(super) fn is_due(&mut self, time: Time) -> bool {
+        if time > self.now {
+            self.wake_by(time);
+        }
+        time <= self.now
+    }
+
+    pub(super) fn wake_by(&mut self, time: Time) {
+        self.wake_at = self.wake_at.min(time);
+    }
+
+    /// Counts for the topic and for the whole producer.
+    pub(super) fn count(&self, topic: &Topic, add: impl Fn(&TrafficCounters)) {
+        add(&topic.counters);
+        add(&self.intake.board.traffic);
+    }
+
+    /// Nobody may be waiting for these records, so their failure is logged as well.
+    pub(super) fn count_failure(&mut self, topic: &Topic, records: u64, error: &Error) {
+        self.intake.tally.add(records, error);
+        self.count(topic, |traffic| match error.fate() {
+            Some(Fate::NotWritten) => traffic.records_not_written.add(records),
+            _ => traffic.records_unknown.add(records),
+        });
+        if self.failure_warnings.allows(self.now) {
+            tracing::warn!("records are failing: {error}");
+        }
+    }
+
+    /// The first cause stands for good.
+    pub(super) fn declare_fatal(&self, cause: Cause) {
+        let status = &self.intake.board.status;
+        if status.state() != State::Fatal {
+            tracing::error!("{cause}");
+            status.publish(State::Fatal, Some(cause));
+        }
+    }
+}
+
+/// Keeps one kind of warning from flooding the log.
+#[derive(Debug, Default)]
+pub(super) struct Hush {
+    until: Time,
+}
+
+impl Hush {
+    pub(super) fn allows(&mut self, now: Time) -> bool {
+        let allows = now >= self.until;
+        if allows {
+            self.until = now + WARNING_INTERVAL;
+        }
+        allows
+    }
+}

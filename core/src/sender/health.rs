@@ -1,0 +1,132 @@
+//! Working out the producer's status, and telling the operator of trouble that lasts.
+
+use std::time::Duration;
+
+use super::schedule::explain;
+use super::{Hush, Sender};
+use crate::error::Cause;
+use crate::lockfree::sync::atomic::Ordering::Relaxed;
+use crate::metrics::State;
+use crate::time::Time;
+
+/// The status looks at every partition, so it is worked out this often at most.
+const INTERVAL: Duration = Duration::from_millis(250);
+/// A leader election, or the creation of a topic, is over by then and needs no warning.
+const WARN_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Health {
+    due: Time,
+    /// Since when some topic or partition has been in trouble, and whether that was logged.
+    troubled: Option<(Time, bool)>,
+    trouble_warnings: Hush,
+    pub(super) cluster_warnings: Hush,
+    has_warned_of_key_placement: bool,
+}
+
+impl Sender {
+    /// A turn that comes too soon leaves a timer, and the timer's turn leaves none. So an idle
+    /// producer does not wake for this.
+    pub(super) fn publish_health_if_due(&mut self) {
+        let may_have_recovered =
+            self.waits.news && self.cx.intake.board.status.state() == State::Connecting;
+        if may_have_recovered || self.cx.is_due(self.health.due) {
+            self.publish_health();
+        }
+    }
+
+    pub(super) fn publish_health(&mut self) {
+        self.health.due = self.cx.now + INTERVAL;
+        self.warn_of_key_placement();
+        let busy = self.partitions.iter().filter(|(_, partition)| partition.busy);
+        let oldest_record = busy.filter_map(|(_, partition)| partition.oldest_record()).min();
+        let before = self.cx.intake.board.status.state();
+        let (state, cause) = self.assess(before);
+        let status = &self.cx.intake.board.status;
+        status.oldest_record.set(oldest_record);
+        if before != State::Fatal {
+            status.publish(state, cause);
+        }
+    }
+
+    fn assess(&mut self, before: State) -> (State, Option<Cause>) {
+        let is_starting = before == State::Connecting && !self.identity.refused;
+        let no_identity = self.identity.is_missing(&self.cx).then(|| self.identity.trouble.clone());
+        let explain_identity = |why| explain("there is no producer id yet", why);
+        if self.waits.is_closing() {
+            (State::Closed, None)
+        } else if is_starting && self.cluster.is_none() {
+            (State::Connecting, Some(self.why_unanswered(None)))
+        } else if is_starting && let Some(why) = no_identity {
+            (State::Connecting, Some(explain_identity(self.network.trouble().or(why))))
+        } else {
+            let cause =
+                self.broker_trouble().or_else(|| Some(explain_identity(Some(no_identity??))));
+            let cause = cause.or_else(|| self.watch_topics());
+            (if cause.is_some() { State::Degraded } else { State::Ready }, cause)
+        }
+    }
+
+    /// A broker that leads none of our partitions matters only if no other can be reached.
+    fn broker_trouble(&self) -> Option<Cause> {
+        let is_cut_off = self.network.trouble().is_some();
+        let mut needed = self
+            .network
+            .nodes
+            .iter()
+            .filter(|node| node.leads > 0 || (is_cut_off && node.is_in_use()));
+        needed.find_map(|node| node.trouble.clone())
+    }
+
+    /// Connections log their own failures. This logs the trouble that has no other voice.
+    fn watch_topics(&mut self) -> Option<Cause> {
+        let (cause, now) = (self.topic_trouble(), self.cx.now);
+        match (&cause, &mut self.health.troubled) {
+            (Some(_), None) => self.health.troubled = Some((now, false)),
+            (Some(cause), Some((since, logged))) => {
+                if *since + WARN_AFTER <= now && self.health.trouble_warnings.allows(now) {
+                    *logged = true;
+                    tracing::warn!("{cause}");
+                }
+            }
+            (None, troubled) => {
+                if let Some((_, true)) = troubled.take() {
+                    tracing::info!("every topic can be written to again");
+                }
+            }
+        }
+        cause
+    }
+
+    fn topic_trouble(&self) -> Option<Cause> {
+        self.topics.all.iter().find_map(|(_, topic)| {
+            let (name, is_held) = (topic.shared.name(), topic.shared.has_handles());
+            if let Some(cause) =
+                topic.trouble.clone().filter(|cause| is_held && cause.code.is_some())
+            {
+                return Some(explain(&format!("topic {name}"), Some(cause)));
+            }
+            let slot = *topic.slots.iter().find(|slot| {
+                let partition = &self.partitions[**slot];
+                let is_needed =
+                    partition.busy || (is_held && (partition.index as usize) < topic.count);
+                (is_needed && partition.leader.is_none())
+                    || (partition.busy && partition.queue.trouble.is_some())
+            })?;
+            let place = format!("topic {name}, partition {}", self.partitions[slot].index);
+            Some(explain(&place, Some(self.diagnose(slot))))
+        })
+    }
+
+    fn warn_of_key_placement(&mut self) {
+        if self.cx.intake.has_placed_key.load(Relaxed)
+            && !std::mem::replace(&mut self.health.has_warned_of_key_placement, true)
+        {
+            tracing::warn!(
+                "the settings use librdkafka's names and choose no partitioner, so keys go where the Java \
+                 client puts them; set partitioner=consistent_random for librdkafka's placement, or \
+                 partitioner=murmur2_random to keep this one"
+            );
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The handle that records are sent through.
+
+mod refusal;
+mod waiting;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kuring_core::error::Failure;
+use kuring_core::intake::{Handle, Intake, Receipt, Refused, Reply};
+use kuring_core::time::Time;
+
+pub use refusal::TrySendError;
+
+use crate::clock::{self, ThisThread};
+use crate::{Delivery, Error, PartitionInfo, Record, ValueWriter, blocking};
+
+/// One topic of a [`Producer`](crate::Producer). Made by [`Producer::topic`](crate::Producer::topic).
+///
+/// Any number of threads may send through one handle or through clones of it, and none waits for
+/// another while there is room. If one send returns before another starts, the two records keep
+/// that order within a partition.
+///
+/// A handle does not keep its producer open, and dropping it never blocks.
+#[derive(Clone)]
+pub struct Topic {
+    intake: Arc<Intake>,
+    shared: Handle,
+    block_max: Duration,
+}
+
+impl Topic {
+    pub(crate) fn new(intake: Arc<Intake>, shared: Handle, block_max: Duration) -> Self {
+        Self { intake, shared, block_max }
+    }
+
+    /// The topic's name.
+    pub fn name(&self) -> &str {
+        self.shared.name()
+    }
+
+    /// Waits until a record would go straight out: the partitions are known, the producer has its
+    /// id, and each leader that can be reached is connected. At least one must be.
+    ///
+    /// [`try_send`](Self::try_send) needs this first; [`send`](Self::send) does not.
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) after `timeout`, with what was in the way. A topic that
+    /// the cluster refuses fails at once.
+    pub fn ready(&self, timeout: Duration) -> Result<(), Error> {
+        self.ask(timeout, |deadline| self.intake.await_ready(&self.shared, deadline))
+    }
+
+    /// The async twin of [`ready`](Self::ready).
+    pub async fn ready_async(&self, timeout: Duration) -> Result<(), Error> {
+        self.hear(self.intake.await_ready(&self.shared, clock::now() + timeout)).await
+    }
+
+    /// Accepts a record. If the topic's partitions are not known yet, or there is no room in
+    /// `buffer.memory`, it waits its turn for up to `max.block.ms`.
+    ///
+    /// Drop the [`Delivery`] to fire and forget: [`flush`](crate::Producer::flush) still reports a
+    /// failure.
+    ///
+    /// # Errors
+    /// The record was not accepted, and has no other outcome. It is too large or invalid, names a
+    /// partition that the topic lacks, has waited too long, or the producer is closed.
+    #[inline]
+    pub fn send<W: ValueWriter>(&self, mut record: Record<'_, W>) -> Result<Delivery, Error> {
+        let receipt = match self.append(&record, None) {
+            Ok(receipt) => receipt,
+            Err(refused) => self.block_and_append(&mut record, refused).map_err(|error| *error)?,
+        };
+        Ok(Delivery::new(receipt))
+    }
+
+    /// Like [`send`](Self::send), but it yields where `send` would block. It needs no particular
+    /// runtime, and if it is cancelled it has sent nothing.
+    ///
+    /// The first `.await` is for the record to be accepted, and a second for its outcome.
+    ///
+    /// ```
+    /// # use kuring::{Error, Record, Topic};
+    /// async fn pay(orders: &Topic) -> Result<Option<i64>, Error> {
+    ///     let written = orders.send_async(Record::new("paid")).await?.await?;
+    ///     Ok(written.offset())
+    /// }
+    /// ```
+    pub async fn send_async<W: ValueWriter>(
+        &self,
+        mut record: Record<'_, W>,
+    ) -> Result<Delivery, Error> {
+        let refused = match self.append(&record, None) {
+            Ok(receipt) => return Ok(Delivery::new(receipt)),
+            Err(refused) => refused,
+        };
+        self.wait_and_append(&mut record, refused, clock::now() + self.block_max)
+            .await
+            .map(Delivery::new)
+    }
+
+    /// Accepts a record or hands it back, at once.
+    ///
+    /// It never takes a lock, allocates or frees. With `sender.idle=spin` it makes no system call
+    /// either, whether it accepts or refuses.
+    ///
+    /// # Errors
+    /// [`Full`](crate::ErrorKind::Full) or [`NotReady`](crate::ErrorKind::NotReady) where [`send`](Self::send)
+    /// would wait, and otherwise as `send`.
+    #[inline]
+    #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
+    pub fn try_send<'a, W: ValueWriter>(
+        &self,
+        record: Record<'a, W>,
+    ) -> Result<Delivery, TrySendError<'a, W>> {
+        match self.append(&record, None) {
+            Ok(receipt) => Ok(Delivery::new(receipt)),
+            Err(refused) => Err(TrySendError { error: refused.error(&self.shared), record }),
+        }
+    }
+
+    pub(crate) fn partitions(&self) -> Result<Vec<PartitionInfo>, Error> {
+        self.ask(self.block_max, |deadline| self.intake.list_partitions(&self.shared, deadline))
+    }
+
+    pub(crate) async fn partitions_async(&self) -> Result<Vec<PartitionInfo>, Error> {
+        self.hear(self.intake.list_partitions(&self.shared, clock::now() + self.block_max)).await
+    }
+
+    #[inline(always)]
+    fn append(
+        &self,
+        record: &Record<'_, impl ValueWriter>,
+        turn: Option<u8>,
+    ) -> Result<Receipt, Refused> {
+        self.shared.append(&self.intake, record, &ThisThread, turn)
+    }
+
+    fn ask<T>(
+        &self,
+        timeout: Duration,
+        ask: impl FnOnce(Time) -> Reply<Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let deadline = clock::now() + timeout;
+        let answer = blocking::call(deadline, self.hear(ask(deadline)));
+        answer.map_err(|failure| failure.at(self.shared.name(), None))?
+    }
+
+    async fn hear<T>(&self, reply: Reply<Result<T, Error>>) -> Result<T, Error> {
+        reply.await.ok_or_else(|| Failure::closed().at(self.shared.name(), None))?
+    }
+}
+
+impl fmt::Debug for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Topic").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
