@@ -15,7 +15,7 @@ use crate::time::Time;
 use crate::wire::ErrorCode;
 use crate::wire::writer::Writer;
 
-/// With `connections.max.idle.ms=0`, a new connection must still live to carry a request.
+/// However low `connections.max.idle.ms` is, a new connection must still live to carry a request.
 const IDLE_MIN: Duration = Duration::from_millis(100);
 /// A longer pause than any quota asks for would put a broker out of use for good.
 const THROTTLE_MAX: Duration = Duration::from_secs(300);

@@ -10,9 +10,9 @@ fn a_bad_name_is_refused_with_what_is_wrong(driver: Driver) {
     let rig = Rig::on_one_broker(driver, 1);
     let producer = driver.build(rig.builder(&[]));
     let cases = [
-        ("", "not allowed"),
-        (".", "not allowed"),
-        ("..", "not allowed"),
+        ("", "is empty"),
+        (".", "is reserved"),
+        ("..", "is reserved"),
         ("two words", "' '"),
         ("a/b", "'/'"),
         ("line\n", r"'\n'"),

@@ -26,7 +26,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Value("false"),
         apply: |c, v| boolean(v).map(|v| c.gapless = v),
         help: "Not in Java. A partition's first failure fails every record behind it, so the log \
-               holds a prefix of what was accepted. It needs idempotence.",
+               holds a prefix of what was accepted. It needs idempotence, and keeps one batch in \
+               flight for each partition.",
     },
     Setting {
         key: "retries",

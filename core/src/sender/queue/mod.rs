@@ -11,8 +11,8 @@
 //!    unknown instead. Nor does one before a piece that may be written, which a broker that forgot
 //!    us can have taken first. It fails as not written.
 //! 5. Verdicts leave in order, but for those of a purge.
-//! 6. Under the gapless guarantee nothing that is behind a failure is sent. What is in flight by
-//!    then is refused for its sequence, unless the failed piece is in the log after all.
+//! 6. Under the gapless guarantee nothing that is behind a failure is sent. One piece at a time is
+//!    in flight, because a broker that has lost our state would take a later one over a gap.
 
 mod setback;
 
@@ -99,7 +99,8 @@ impl Queue {
     /// The index of the piece that may be sent to `leader` now, which is the length of the queue
     /// if that would be a new one.
     pub(super) fn next(&self, leader: usize, cx: &Context) -> Option<usize> {
-        let may_overlap = cx.now < self.trusted_until && self.in_flight_to == leader;
+        let may_overlap =
+            !self.gapless && cx.now < self.trusted_until && self.in_flight_to == leader;
         if cx.now < self.backoff_until || (self.in_flight > 0 && !may_overlap) {
             return None;
         }
