@@ -59,6 +59,7 @@ pub(crate) struct Flushed {
 enum Event {
     Burst { thread: usize, records: usize },
     Flush,
+    Purge,
     Ready,
 }
 
@@ -82,11 +83,18 @@ impl<'a> App<'a> {
         (0..cx.pick(&[0, 3, 20])).for_each(|_| sometime(Event::Flush, cx));
         (0..cx.pick(&[0, 3])).for_each(|_| sometime(Event::Ready, cx));
 
-        let topics = scenario.topics.iter().map(|topic| intake.topic(&topic.name).unwrap());
+        if !scenario.is_forgiving() {
+            (0..cx.pick(&[0, 0, 1, 8])).for_each(|_| sometime(Event::Purge, cx));
+        }
+
+        let mut handles = Handles { intake, scenario, held: Vec::new() };
+        if !scenario.sends_by_name {
+            handles.hold_all();
+        }
         let thread = |_| Thread { blocks: cx.chance(0.7), ..Thread::default() };
         Self {
             scenario,
-            handles: Handles { intake, topics: topics.collect() },
+            handles,
             ledger: Ledger::new(scenario),
             agenda,
             threads: (0..scenario.writers).map(thread).collect(),
@@ -219,11 +227,20 @@ impl<'a> App<'a> {
                     thread.due = Some(cx.now);
                 }
             }
+            Event::Purge => {
+                cx.trace(format_args!("purge"));
+                self.ledger.has_purged = true;
+                drop(self.handles.intake.purge());
+            }
+            Event::Flush if self.flush.is_none() && cx.chance(0.3) => {
+                let call = Call { reply: self.handles.intake.mark(), deadline: Time::NEVER };
+                self.flush = Some((call, self.ledger.entries.len()));
+            }
             Event::Flush if self.flush.is_none() => {
                 self.flush(cx.pick(&[ms(0), ms(30), ms(500), config.delivery_timeout]), cx);
             }
             Event::Ready if self.ready.is_none() => {
-                let topic = &self.handles.topics[cx.random.usize(..self.handles.topics.len())];
+                let topic = &self.handles.topic(cx.random.usize(..self.scenario.topics.len()));
                 let deadline = cx.now + config.block_max;
                 let reply = self.handles.intake.await_ready(topic, deadline);
                 self.ready = Some(Call { reply, deadline });

@@ -1,9 +1,11 @@
 //! After the close: hold what the application was told against the cluster's logs.
 
+use std::collections::BTreeMap;
+
 use kuring_core::error::Fate;
 use kuring_core::intake::Seen;
 use kuring_core::outcome::Written;
-use kuring_testkit::Record as Logged;
+use kuring_testkit::{Codec, Record as Logged};
 
 use crate::app::App;
 use crate::context::Context;
@@ -32,6 +34,10 @@ pub(crate) fn audit(world: &mut World<'_>) {
             }
             let batches = model.batches(&plan.name, partition).unwrap_or_default();
             cx.cover_if(batches.iter().any(|batch| batch.producer_epoch() > 0), "epoch bumped");
+            cx.cover_if(
+                batches.iter().any(|batch| batch.codec() != Codec::None),
+                "batch compressed",
+            );
         }
     }
     cx.cover_if(model.stats().duplicates() > 0, "duplicate recognised");
@@ -39,6 +45,24 @@ pub(crate) fn audit(world: &mut World<'_>) {
         check_outcome(id, entry, found[id], scenario, cx);
     }
     check_counts(app, &found, scenario);
+    if scenario.config.gapless {
+        check_prefixes(entries, &found);
+    }
+}
+
+/// No record is in a log behind one that was accepted for the same partition and is missing.
+fn check_prefixes(entries: &[Entry], found: &[Found]) {
+    let mut first_missing = BTreeMap::new();
+    for (id, entry) in entries.iter().enumerate() {
+        let failed_in =
+            entry.outcome.as_ref().and_then(|outcome| outcome.as_ref().err()?.partition());
+        if let Some(partition) = found[id].partition {
+            let gap = first_missing.get(&(entry.draft.topic, partition));
+            assert!(gap.is_none(), "record {id} is in the log, and record {gap:?} is not");
+        } else if let Some(partition) = failed_in.or(entry.draft.partition) {
+            first_missing.entry((entry.draft.topic, partition)).or_insert(id);
+        }
+    }
 }
 
 fn check_log(
@@ -85,7 +109,7 @@ fn check_log(
 
 fn check_outcome(id: usize, entry: &Entry, found: Found, scenario: &Scenario, cx: &mut Context) {
     let (outcome, is_logged) = (&entry.outcome, found.partition.is_some());
-    let is_heard = entry.draft.has_token || entry.draft.keeps_receipt;
+    let is_heard = entry.draft.has_token || entry.draft.keeps_receipt || entry.draft.has_callback;
     assert_eq!(outcome.is_some(), is_heard, "record {id} has no outcome");
     match (written(entry), entry.fate()) {
         (Some(written), _) if scenario.config.acks == 0 => assert_eq!(written.offset(), None),
@@ -125,7 +149,7 @@ fn check_counts(app: &App<'_>, found: &[Found], scenario: &Scenario) {
     let (result, _) = Seen::default().report(app.handles.intake.flushed(None));
     let total = result.err().and_then(|error| error.undelivered()).unwrap_or_default();
     let unheard = entries.iter().filter(|entry| entry.outcome.is_none());
-    let may_fail = |entry: &&Entry| !scenario.is_forgiving() || entry.may_be_too_large(scenario);
+    let may_fail = |entry: &&Entry| !scenario.is_forgiving() || entry.may_be_refused(scenario);
     let may_have_failed = unheard.filter(may_fail).count() as u64;
     let mut beyond_heard = 0;
     for (fate, counted) in [(Fate::NotWritten, total.not_written), (Fate::Unknown, total.unknown)] {

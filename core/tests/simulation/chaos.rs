@@ -2,7 +2,7 @@
 
 use kuring_core::time::Time;
 use kuring_testkit::internal::Model;
-use kuring_testkit::{Fault, RequestKind};
+use kuring_testkit::{Fault, KafkaVersion, RequestKind};
 
 use crate::context::{Agenda, Context, ms};
 use crate::network::Network;
@@ -17,6 +17,7 @@ const TROUBLES: &[(Trouble, Weather)] = &[
     (Trouble::ErrorAfterWrite, Weather::Mild),
     (Trouble::BrokenRequest, Weather::Mild),
     (Trouble::ControlError, Weather::Mild),
+    (Trouble::Rebootstrap, Weather::Mild),
     (Trouble::MoveLeader, Weather::Mild),
     (Trouble::RemoveLeader, Weather::Mild),
     (Trouble::StopBroker, Weather::Mild),
@@ -37,6 +38,7 @@ enum Trouble {
     ErrorAfterWrite,
     BrokenRequest,
     ControlError,
+    Rebootstrap,
     MoveLeader,
     RemoveLeader,
     StopBroker,
@@ -182,6 +184,10 @@ impl<'a> Chaos<'a> {
                 };
                 inject(Fault::error(code).on(kind), model, cx);
             }
+            Trouble::Rebootstrap if self.scenario.version == KafkaVersion::V4 => {
+                inject(Fault::rebootstrap_required(), model, cx)
+            }
+            Trouble::Rebootstrap => {}
             Trouble::MoveLeader => self.elect(topic, partition, model, cx),
             Trouble::RemoveLeader => {
                 model.remove_leader(name, partition).unwrap();

@@ -10,6 +10,8 @@ use kuring_core::time::Time;
 /// What a full set of seeds must have made happen, or the checks would pass for want of trying.
 const GOALS: &[&str] = &[
     "answer before its send's completion",
+    "batch compressed",
+    "batch packed on another thread",
     "batch split",
     "close with records pending",
     "duplicate recognised",
@@ -19,16 +21,21 @@ const GOALS: &[&str] = &[
     "flush timed out",
     "frame held after a close",
     "in-flight limit of 5 reached",
+    "partition halted",
     "producer forgotten",
     "record not written",
+    "record purged",
+    "record refused alone",
     "record unknown and absent",
     "record unknown and present",
+    "record withdrawn",
     "record written",
     "request from a dead connection",
     "reset in mid-frame",
     "send waited for room",
     "slab full",
     "slab whole again",
+    "topic forgotten",
     "topic re-created",
 ];
 

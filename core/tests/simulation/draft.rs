@@ -1,5 +1,6 @@
 //! Records of every shape, each of which carries its number so that it can be found in a log.
 
+use kuring_core::failed_record::FailedRecord;
 use kuring_core::record::{Header, Record};
 use kuring_testkit::Record as Logged;
 
@@ -17,7 +18,10 @@ pub(crate) struct Draft {
     pub(crate) timestamp: Option<i64>,
     pub(crate) has_token: bool,
     pub(crate) keeps_receipt: bool,
-    key: Option<Vec<u8>>,
+    pub(crate) has_callback: bool,
+    /// A record that its writer withdraws goes just before it.
+    pub(crate) follows_withdrawal: bool,
+    pub(crate) key: Option<Vec<u8>>,
     value: Option<Vec<u8>>,
     headers: Vec<(&'static str, Option<Vec<u8>>)>,
 }
@@ -27,7 +31,9 @@ impl Draft {
     pub(crate) fn draw(scenario: &Scenario, cx: &mut Context) -> Self {
         let topic = cx.random.usize(..scenario.topics.len());
         let partitions = scenario.topics[topic].partitions + i32::from(cx.chance(0.01));
-        let key = cx.chance(0.5).then(|| noise(12, cx));
+        let key = cx
+            .chance(if scenario.topics[topic].compacted { 0.9 } else { 0.5 })
+            .then(|| noise(12, cx));
         let value = cx.chance(0.95).then(|| noise(scenario.value_len_max, cx));
         let mut headers: Vec<_> = (0..cx.pick(&[0, 0, 0, 1, 6]))
             .map(|_| (cx.pick(&["", "a", "trace"]), cx.chance(0.8).then(|| noise(8, cx))))
@@ -41,13 +47,15 @@ impl Draft {
             timestamp: cx.chance(0.2).then(|| cx.random.i64(0..1 << 40) >> cx.random.u8(..41)),
             has_token: cx.chance(0.7),
             keeps_receipt: cx.chance(0.7),
+            has_callback: cx.chance(0.2),
+            follows_withdrawal: cx.chance(0.03),
             key,
             value,
             headers,
         }
     }
 
-    /// A bare value, whose outcome is heard through its receipt.
+    /// A value with an empty key, whose outcome is heard through its receipt.
     pub(crate) fn plain(topic: usize, partition: i32, value_len: usize) -> Self {
         Self {
             topic,
@@ -55,14 +63,16 @@ impl Draft {
             timestamp: None,
             has_token: false,
             keeps_receipt: true,
-            key: None,
+            has_callback: false,
+            follows_withdrawal: false,
+            key: Some(Vec::new()),
             value: Some(vec![0x5a; value_len]),
             headers: Vec::new(),
         }
     }
 
     /// Writes `id` where [`id_of`] looks for it, and lends the record to `send`.
-    pub(crate) fn lend<T>(&mut self, id: usize, send: impl FnOnce(&Record<'_>) -> T) -> T {
+    pub(crate) fn lend<T>(&mut self, id: usize, send: impl FnOnce(Record<'_>) -> T) -> T {
         let first_header = self.headers.first_mut().and_then(|(_, value)| value.as_mut());
         let fields = [self.value.as_mut(), self.key.as_mut(), first_header];
         let place = fields.into_iter().flatten().find_map(|field| field.first_chunk_mut());
@@ -77,13 +87,20 @@ impl Draft {
         record = self.key.iter().fold(record, Record::key);
         record = self.partition.into_iter().fold(record, Record::partition);
         record = self.timestamp.into_iter().fold(record, Record::timestamp);
-        send(&if self.has_token { record.token(id as u64) } else { record })
+        send(if self.has_token { record.token(id as u64) } else { record })
     }
 
     pub(crate) fn has_the_bytes_of(&self, logged: &Logged) -> bool {
         let headers = self.headers.iter().map(|(key, value)| (*key, value.as_deref()));
         (self.key.as_deref(), self.value.as_deref()) == (logged.key(), logged.value())
             && headers.eq(logged.headers())
+    }
+
+    /// Whether `failed` is this record, whole.
+    pub(crate) fn is(&self, failed: FailedRecord<'_>) -> bool {
+        let headers = self.headers.iter().map(|(key, value)| (*key, value.as_deref()));
+        (self.key.as_deref(), self.value.as_deref()) == (failed.key(), failed.value())
+            && headers.eq(failed.headers().map(|header| (header.key(), header.value())))
     }
 
     /// No less than the length of a batch that holds this record alone.
@@ -103,6 +120,8 @@ pub(crate) fn id_of(logged: &Logged) -> usize {
 
 fn noise(len_max: usize, cx: &mut Context) -> Vec<u8> {
     let mut bytes = vec![0; cx.random.usize(..=len_max) >> cx.random.u8(..3)];
-    cx.random.fill(&mut bytes);
+    // The rest stays zero, so that some batches shrink and some do not.
+    let random_len = bytes.len() >> cx.pick(&[0, 0, 2]);
+    cx.random.fill(&mut bytes[..random_len]);
     bytes
 }

@@ -54,6 +54,9 @@ pub(crate) struct Ledger<'a> {
     pub(crate) entries: Vec<Entry>,
     /// The receipts that have woken their wakers. No other is looked at, so a lost wake-up shows.
     woken: Mailbox<usize>,
+    pub(crate) called_back: Mailbox<(usize, Outcome)>,
+    /// Purged records are heard of ahead of older ones.
+    pub(crate) has_purged: bool,
     /// No earlier entry is still waited for.
     first_awaited: usize,
     pub(crate) tokens_unheard: usize,
@@ -67,7 +70,8 @@ pub(crate) struct Entry {
     deadline: Time,
     receipt: Option<Receipt>,
     token_is_unheard: bool,
-    /// It stays `None` for a record with neither a token nor a receipt.
+    callback_is_unheard: bool,
+    /// It stays `None` for a record with no token, receipt or callback.
     pub(crate) outcome: Option<Outcome>,
 }
 
@@ -75,6 +79,7 @@ pub(crate) struct Entry {
 enum Channel {
     Receipt,
     Token,
+    Callback,
 }
 
 impl<'a> Ledger<'a> {
@@ -83,6 +88,8 @@ impl<'a> Ledger<'a> {
             scenario,
             entries: Vec::new(),
             woken: Mailbox::new(),
+            called_back: Mailbox::new(),
+            has_purged: false,
             first_awaited: 0,
             tokens_unheard: 0,
             last_heard: BTreeMap::new(),
@@ -109,6 +116,7 @@ impl<'a> Ledger<'a> {
             deadline: cx.now + self.scenario.config.delivery_timeout,
             receipt,
             token_is_unheard: draft.has_token,
+            callback_is_unheard: draft.has_callback,
             outcome: None,
             draft,
         });
@@ -119,7 +127,18 @@ impl<'a> Ledger<'a> {
             let receipt = self.entries[id].receipt.take();
             let polled = receipt.expect("a receipt is woken once").poll(Waker::noop());
             let Poll::Ready(outcome) = polled else { panic!("record {id} was woken for nothing") };
+            let is_whole = |error: &Error| {
+                error.failed_record().is_some_and(|record| self.entries[id].draft.is(record))
+            };
+            assert!(
+                outcome.as_ref().err().is_none_or(is_whole),
+                "record {id} failed with another's bytes"
+            );
             self.hear(Channel::Receipt, id, outcome, cx);
+        }
+        for (id, outcome) in self.called_back.take() {
+            self.entries[id].callback_is_unheard = false;
+            self.hear(Channel::Callback, id, outcome, cx);
         }
     }
 
@@ -135,7 +154,10 @@ impl<'a> Ledger<'a> {
     pub(crate) fn oldest_awaited(&mut self) -> Option<(usize, Time)> {
         loop {
             let entry = self.entries.get(self.first_awaited)?;
-            if entry.receipt.is_some() || (entry.token_is_unheard && !self.scenario.polls) {
+            if entry.receipt.is_some()
+                || entry.callback_is_unheard
+                || (entry.token_is_unheard && !self.scenario.polls)
+            {
                 return Some((self.first_awaited, entry.deadline));
             }
             self.first_awaited += 1;
@@ -153,8 +175,10 @@ impl<'a> Ledger<'a> {
         let (Some(partition), true) = (partition, topic == Some(&plan.name)) else {
             panic!("record {id} has another's outcome: {outcome:?}");
         };
-        let last = self.last_heard.insert((channel, entry.draft.topic, partition), id);
-        assert!(last < Some(id), "by {channel:?}, record {id} was heard of after {last:?}");
+        if outcome.is_ok() || !self.has_purged {
+            let last = self.last_heard.insert((channel, entry.draft.topic, partition), id);
+            assert!(last < Some(id), "by {channel:?}, record {id} was heard of after {last:?}");
+        }
 
         if let Some(earlier) = &entry.outcome {
             let same = earlier.as_ref().map_err(gist) == outcome.as_ref().map_err(gist);
@@ -163,22 +187,28 @@ impl<'a> Ledger<'a> {
         cx.trace(format_args!("record {id}: {outcome:?}"));
         if let Err(error) = &outcome {
             assert!(error.fate().is_some(), "record {id} has no fate: {error}");
-            let is_excused = !self.scenario.is_forgiving() || entry.may_be_too_large(self.scenario);
+            let is_excused = !self.scenario.is_forgiving() || entry.may_be_refused(self.scenario);
             assert!(
                 is_excused,
                 "record {id} failed in {:?} weather: {error}",
                 self.scenario.weather
             );
             cx.cover_if(error.kind() == ErrorKind::Closed, "close with records pending");
+            cx.cover_if(error.kind() == ErrorKind::Purged, "record purged");
+            cx.cover_if(error.kind() == ErrorKind::Halted, "partition halted");
+            let is_blamed = error.kind() == ErrorKind::InvalidRecord;
+            assert!(!is_blamed || entry.draft.key.is_none(), "record {id} is blamed for another");
+            cx.cover_if(is_blamed, "record refused alone");
         }
         entry.outcome = Some(outcome);
     }
 }
 
 impl Entry {
-    pub(crate) fn may_be_too_large(&self, scenario: &Scenario) -> bool {
-        let limit = scenario.topics[self.draft.topic].batch_len_max;
-        limit.is_some_and(|limit| self.draft.batch_len_bound() > limit)
+    pub(crate) fn may_be_refused(&self, scenario: &Scenario) -> bool {
+        let plan = &scenario.topics[self.draft.topic];
+        plan.batch_len_max.is_some_and(|limit| self.draft.batch_len_bound() > limit)
+            || (plan.compacted && self.draft.key.is_none())
     }
 
     pub(crate) fn fate(&self) -> Option<Fate> {

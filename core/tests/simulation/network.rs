@@ -5,7 +5,8 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kuring_core::sender::{Action, ConnectionId, Frame, Sender};
+use kuring_core::codec::pack::Packer;
+use kuring_core::sender::{Action, ConnectionId, Frame, Job, Sender};
 use kuring_core::time::Time;
 use kuring_testkit::internal::{Model, Reply};
 
@@ -25,6 +26,10 @@ pub(crate) struct Network<'a> {
     /// Those that the sender has not closed.
     open: BTreeMap<ConnectionId, usize>,
     agenda: Agenda<(usize, Event)>,
+    /// The batches that the compression threads have, and their one codec.
+    jobs: Agenda<Job>,
+    packer: Packer,
+    packed: Vec<Job>,
     /// What the driver has yet to tell the sender.
     news: Vec<(ConnectionId, News)>,
     /// The chance of each kind of damage to a connect, a write or an answer.
@@ -90,6 +95,9 @@ impl<'a> Network<'a> {
             sockets: Vec::new(),
             open: BTreeMap::new(),
             agenda: Agenda::new(),
+            jobs: Agenda::new(),
+            packer: Packer::new(scenario.config.compression),
+            packed: Vec::new(),
             news: Vec::new(),
             damage: if is_calm { 0.0 } else { cx.pick(&[0.0, 0.003, 0.015, 0.04]) },
             jitter: cx.pick(&[0.0, 0.1, 0.5]),
@@ -100,7 +108,7 @@ impl<'a> Network<'a> {
     pub(crate) fn perform(&mut self, action: Action, cx: &mut Context) {
         match action {
             Action::Resolve(id, lookup) => self.resolve(id, broker_at(lookup.address.port()), cx),
-            Action::Pack(_) => unreachable!("no scenario has compression.threads"),
+            Action::Pack(job) => self.jobs.add(cx.within(self.scenario.latency), job),
             Action::Connect(id, address) => self.connect(id, broker_at(address.port()), cx),
             Action::Send(id, frame) => self.send(self.open[&id], frame, cx),
             Action::Close(id) => self.close(id, cx),
@@ -115,10 +123,11 @@ impl<'a> Network<'a> {
     }
 
     pub(crate) fn has_news(&self) -> bool {
-        !self.news.is_empty()
+        !self.news.is_empty() || !self.packed.is_empty()
     }
 
     pub(crate) fn report(&mut self, sender: &mut Sender, now: Time) {
+        self.packed.drain(..).for_each(|job| sender.handle_packed(now, job));
         for (id, news) in self.news.drain(..) {
             match news {
                 News::Resolved(found) => sender.handle_resolved(now, id, found),
@@ -136,7 +145,7 @@ impl<'a> Network<'a> {
     }
 
     pub(crate) fn next_due(&self) -> Time {
-        self.agenda.next_due()
+        self.agenda.next_due().min(self.jobs.next_due())
     }
 
     /// Whether some request may still reach a broker, or the kernel still holds a frame.
@@ -144,6 +153,7 @@ impl<'a> Network<'a> {
         let is_upstream =
             |event: &_| matches!(event, Event::Write | Event::Release | Event::AtBroker(_));
         self.agenda.iter().any(|(_, event)| is_upstream(event))
+            || self.jobs.next_due() != Time::NEVER
     }
 
     /// Ends a broker's connections. If it is `silent`, the client is left to find out by itself.
@@ -171,6 +181,13 @@ impl<'a> Network<'a> {
     }
 
     pub(crate) fn step(&mut self, cx: &mut Context) {
+        if self.jobs.next_due() <= cx.now
+            && let Some(mut job) = self.jobs.pop()
+        {
+            job.run(&mut self.packer);
+            cx.cover("batch packed on another thread");
+            return self.packed.push(job);
+        }
         let Some((at, event)) = self.agenda.pop() else { return };
         match event {
             Event::Resolved(found) => self.news.push((self.sockets[at].id, News::Resolved(found))),

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kuring_core::metrics::{Metrics, State};
+
 use crate::context::ms;
 use crate::draft::{Draft, OVERHEAD_MAX};
 use crate::world::World;
@@ -18,16 +20,29 @@ pub(crate) fn demand_progress(world: &mut World<'_>) {
     world.cx.trace(format_args!("the cluster is healed"));
     settle(world);
     world.network.reset_hung(&world.cx);
+    let intake = world.app.handles.intake;
+    let Metrics { topics, traffic, .. } = intake.metrics(world.cx.now);
+    let remembered: u64 = topics.iter().map(|topic| topic.traffic.records_written).sum();
+    world.cx.cover_if(remembered < traffic.records_written, "topic forgotten");
+    let outcomes = traffic.records_written + traffic.records_not_written + traffic.records_unknown;
+    assert_eq!(outcomes, world.app.ledger.entries.len() as u64, "the metrics miscount");
+
+    world.app.handles.hold_all();
 
     let mut led_by = BTreeMap::new();
     for (topic, partition) in world.chaos.partitions(&world.network.model) {
         let name = &world.scenario.topics[topic].name;
         let gets_through = (0..TRIES_MAX).any(|_| try_to_write(topic, partition, world));
+        if intake.status(world.cx.now).state() == State::Fatal {
+            return assert!(world.scenario.config.gapless, "only a gapless producer halts");
+        }
         assert!(gets_through, "{name}-{partition} takes no records after the cluster has healed");
         led_by.insert(world.network.model.leader(name, partition).unwrap(), (topic, partition));
     }
-    // Only a record as large as the slab can show that all of it is free.
-    if world.scenario.config.request_size_max >= world.scenario.config.buffer_memory {
+    // Only a record as large as the slab can show that all of it is free. Its failure would halt a
+    // gapless partition.
+    let config = &world.scenario.config;
+    if config.request_size_max >= config.buffer_memory && !config.gapless {
         led_by.into_values().for_each(|(topic, partition)| check_slab(topic, partition, world));
         world.cx.cover("slab whole again");
     }

@@ -18,7 +18,7 @@ pub(crate) enum Weather {
     /// No attempt is ever in doubt. Nothing may fail or be written twice, though batches split.
     Calm,
     /// Faults that retries overcome, and all the time in the world. Nothing may fail. Topics have
-    /// no size limit, because a batch that is in doubt cannot be split.
+    /// no size limit and take any record, because a batch that is in doubt cannot be rebuilt.
     Mild,
     /// Anything, with short timeouts.
     Harsh,
@@ -33,6 +33,8 @@ pub(crate) struct Scenario {
     pub(crate) config: Config,
     /// Outcomes of tokens go to the polled queue, not to a listener.
     pub(crate) polls: bool,
+    /// Records are sent by their topic's name, so an idle topic is forgotten.
+    pub(crate) sends_by_name: bool,
     /// How long the faults and the load go on.
     pub(crate) storm: Duration,
     pub(crate) closes_in_storm: bool,
@@ -49,6 +51,8 @@ pub(crate) struct TopicPlan {
     replicas: i32,
     pub(crate) batch_len_max: Option<usize>,
     pub(crate) broker_sets_time: bool,
+    /// It refuses a record with no key.
+    pub(crate) compacted: bool,
 }
 
 impl Scenario {
@@ -57,6 +61,9 @@ impl Scenario {
         use Weather::{Calm, Harsh, Mild};
         let weather = cx.pick(&[Calm, Mild, Mild, Harsh, Harsh, Harsh, Harsh, Harsh]);
         let brokers = cx.random.i32(1..=4);
+        let version = cx.pick(&[V2_1, V2_8, V3_9, V4]);
+        // Kafka 2.1 does not say which record it refuses.
+        let may_compact = weather != Mild && version != V2_1;
         let topics = (0..cx.pick(&[1, 1, 2, 3])).map(|number| TopicPlan {
             name: format!("t{number}"),
             partitions: cx.pick(&[1, 1, 2, 3, 7]),
@@ -65,14 +72,16 @@ impl Scenario {
                 .pick(&[None, None, Some(700), Some(3000)])
                 .filter(|_| weather != Mild),
             broker_sets_time: cx.chance(0.25),
+            compacted: may_compact && cx.chance(0.2),
         });
         Self {
             weather,
             brokers,
             topics: topics.collect(),
-            version: cx.pick(&[V2_1, V2_8, V3_9, V4]),
+            version,
             config: draw_config(weather, brokers, cx),
             polls: cx.random.bool(),
+            sends_by_name: cx.chance(0.3),
             storm: ms(cx.pick(&[100, 1000, 4000])),
             closes_in_storm: cx.chance(0.25),
             latency: ms(cx.pick(&[1, 4, 10])),
@@ -104,6 +113,9 @@ impl TopicPlan {
         }
         if self.broker_sets_time {
             config = config.set("message.timestamp.type", "LogAppendTime");
+        }
+        if self.compacted {
+            config = config.set("cleanup.policy", "compact");
         }
         model.create_topic_with(&self.name, &config).unwrap();
     }
@@ -142,10 +154,16 @@ fn draw_config(weather: Weather, brokers: i32, cx: &mut Context) -> Config {
         ("socket.connection.setup.timeout.ms", cx.pick(&[200, 1500])),
         ("socket.connection.setup.timeout.max.ms", 2000),
         ("metadata.max.age.ms", cx.pick(&[0, 500, 500, 300_000, 300_000, 300_000, 300_000])),
+        ("connections.max.idle.ms", cx.pick(&[1, 200, 540_000, 540_000])),
+        ("partitioner.availability.timeout.ms", cx.pick(&[0, 0, 20])),
+        ("compression.threads", cx.pick(&[0, 2])),
     ];
     numbers
         .extend(cx.pick(&[None, None, Some(0), Some(200), Some(2000)]).map(|n| ("batch.size", n)));
     numbers.extend(cx.chance(0.2).then_some(("max.request.size", 6000)));
+
+    let rebootstraps = weather != Weather::Calm && cx.chance(0.3);
+    numbers.extend(rebootstraps.then_some(("metadata.recovery.rebootstrap.trigger.ms", 500)));
 
     // Broker 0 does not exist.
     let listed = cx.random.i32(0..=1)..=cx.random.i32(1..=brokers);
@@ -156,7 +174,10 @@ fn draw_config(weather: Weather, brokers: i32, cx: &mut Context) -> Config {
         ("bootstrap.servers", bootstrap.join(",")),
         ("enable.idempotence", idempotent.to_string()),
         ("acks", acks.to_owned()),
+        ("compression.type", cx.pick(&["none", "none", "none", "snappy"]).to_owned()),
+        ("enable.gapless.guarantee", (harsh && idempotent && cx.chance(0.2)).to_string()),
     ];
     settings.extend(numbers.into_iter().map(|(key, number)| (key, number.to_string())));
-    Config::parse(&settings).unwrap()
+    // The setting's least value is longer than any storm.
+    Config { topic_idle_max: ms(cx.pick(&[0, 300, 300_000])), ..Config::parse(&settings).unwrap() }
 }

@@ -91,8 +91,7 @@ impl World<'_> {
         } else {
             self.run_for(*storm);
             // Every record fits, so the batch that did not had several, and none of them may fail.
-            let all_fit =
-                !self.app.ledger.entries.iter().any(|e| e.may_be_too_large(self.scenario));
+            let all_fit = !self.app.ledger.entries.iter().any(|e| e.may_be_refused(self.scenario));
             let must_split = self.network.refused_size && all_fit && config.acks != 0;
             self.cx.cover_if(must_split && self.scenario.is_forgiving(), "batch split");
             recovery::demand_progress(self);

@@ -4,19 +4,31 @@ use std::task::{Poll, Waker};
 
 use kuring_core::error::{Error, ErrorKind};
 use kuring_core::intake::{Caller, Handle, Intake, Place, Refused, Reply, Wait};
+use kuring_core::record::Record;
 use kuring_core::time::Time;
 
 use crate::context::Context;
 use crate::draft::Draft;
 use crate::ledger::Ledger;
+use crate::scenario::Scenario;
 
 /// What all the application's threads send through.
 pub(crate) struct Handles<'a> {
     pub(crate) intake: &'a Intake,
-    pub(crate) topics: Vec<Handle>,
+    pub(crate) scenario: &'a Scenario,
+    /// They keep the topics from being forgotten.
+    pub(crate) held: Vec<Handle>,
 }
 
 impl Handles<'_> {
+    pub(crate) fn topic(&self, number: usize) -> Handle {
+        self.intake.topic(&self.scenario.topics[number].name).unwrap()
+    }
+
+    pub(crate) fn hold_all(&mut self) {
+        self.held = (0..self.scenario.topics.len()).map(|number| self.topic(number)).collect();
+    }
+
     /// One try, which enters the record in the ledger if it is accepted.
     pub(crate) fn append(
         &self,
@@ -26,9 +38,22 @@ impl Handles<'_> {
         cx: &mut Context,
     ) -> Result<(), Refused> {
         let caller = Thread { now: cx.now, unix_millis: cx.wall_origin_ms + cx.elapsed_ms(), lane };
-        let topic = &self.topics[draft.topic];
-        let id = ledger.entries.len();
-        let receipt = draft.lend(id, |record| topic.append(self.intake, record, &caller, turn))?;
+        let (topic, id) = (self.topic(draft.topic), ledger.entries.len());
+        if std::mem::take(&mut draft.follows_withdrawal) {
+            let record = Record::in_place(cx.random.usize(..50), |_| false).token(u64::MAX);
+            let record = draft.partition.into_iter().fold(record, Record::partition);
+            let refused = topic.append(self.intake, &record, &caller, turn).unwrap_err();
+            cx.cover_if(refused.error(&topic).kind() == ErrorKind::Withdrawn, "record withdrawn");
+        }
+        let post = draft.has_callback.then(|| ledger.called_back.poster());
+        let receipt = draft.lend(id, |mut record| {
+            if let Some(post) = post {
+                record = record.on_delivery(move |outcome| {
+                    post((id, outcome.result().cloned().map_err(Error::clone)))
+                });
+            }
+            topic.append(self.intake, &record, &caller, turn)
+        })?;
         ledger.accept(draft.clone(), draft.timestamp.unwrap_or(caller.unix_millis), receipt, cx);
         Ok(())
     }
@@ -57,6 +82,7 @@ impl Caller for Thread {
 /// One call of `send`, or of `try_send` if it has no deadline.
 pub(crate) struct Writer<'a> {
     draft: Draft,
+    topic: Option<Handle>,
     lane: usize,
     deadline: Option<Time>,
     waker: Waker,
@@ -72,7 +98,7 @@ enum State<'a> {
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(draft: Draft, lane: usize, deadline: Option<Time>, waker: Waker) -> Self {
-        Self { draft, lane, deadline, waker, state: State::Trying }
+        Self { draft, topic: None, lane, deadline, waker, state: State::Trying }
     }
 
     /// When it wakes by itself, if its waker is not called before.
@@ -92,7 +118,8 @@ impl<'a> Writer<'a> {
         ledger: &mut Ledger<'_>,
         cx: &mut Context,
     ) -> Poll<Result<(), ErrorKind>> {
-        let (intake, topic) = (handles.intake, &handles.topics[self.draft.topic]);
+        let intake = handles.intake;
+        let topic = &*self.topic.get_or_insert_with(|| handles.topic(self.draft.topic));
         let kind = |error: Option<Error>| error.map_or(ErrorKind::Closed, |error| error.kind());
         let mut has_just_moved = false;
         loop {
