@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use kuring_testkit::Cluster;
 
 use crate::child::Child;
-use crate::workload::TOPIC;
+use crate::workload::Workload;
 
 pub(crate) struct Broker {
     child: Child,
@@ -14,8 +14,8 @@ pub(crate) struct Broker {
 }
 
 impl Broker {
-    pub(crate) fn start(partitions: i32) -> Result<Self> {
-        let mut child = Child::spawn("broker", [partitions.to_string()])?;
+    pub(crate) fn start(workload: &Workload) -> Result<Self> {
+        let mut child = Child::spawn("broker", [workload.name.to_owned()])?;
         Ok(Self { bootstrap: child.read_line()?, child })
     }
 
@@ -23,8 +23,12 @@ impl Broker {
         &self.bootstrap
     }
 
-    pub(crate) fn stop_and_confirm(self, sent: u64) -> Result<()> {
-        confirm(&self.child.finish()?, sent)
+    /// Returns the records in a batch, on average.
+    pub(crate) fn stop_and_confirm(self, sent: u64) -> Result<f64> {
+        let line = self.child.finish()?;
+        let (records, batches) = line.split_once(' ').unwrap_or_default();
+        confirm(records, sent)?;
+        Ok(sent as f64 / batches.parse::<f64>()?)
     }
 }
 
@@ -34,10 +38,12 @@ fn confirm(count: &str, sent: u64) -> Result<()> {
 }
 
 /// The child's side. It prints its address, serves until its standard input ends, and prints its
-/// count. So it also stops if the parent is killed.
-pub(crate) fn serve(partitions: i32) -> Result<()> {
+/// counts. So it also stops if the parent is killed.
+pub(crate) fn serve(workload: &Workload) -> Result<()> {
     let cluster = Cluster::builder().count_only(true).start()?;
-    cluster.create_topic(TOPIC, partitions)?;
+    for topic in workload.topic_names() {
+        cluster.create_topic(&topic, workload.partitions)?;
+    }
     println!("{}", cluster.bootstrap());
     io::copy(&mut io::stdin(), &mut io::sink())?;
 
@@ -48,7 +54,7 @@ pub(crate) fn serve(partitions: i32) -> Result<()> {
     if let Some(acks @ 0..) = stats.last_acks() {
         bail!("the client asked for acks={acks}; clients are compared at acks=all");
     }
-    println!("{}", stats.records());
+    println!("{} {}", stats.records(), stats.batches());
     Ok(())
 }
 

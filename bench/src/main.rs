@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand, value_parser};
 use broker::Broker;
 use client::{ClientKind, Job, Sample, Setting};
 use report::{Row, Series};
-use workload::{WORKLOADS, Workload};
+use workload::Workload;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -26,8 +26,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Debug, Parser)]
 #[command(disable_help_subcommand = true)]
 struct Options {
-    /// The workloads to run, separated by commas [default: all]
-    #[arg(long, value_delimiter = ',')]
+    /// The workloads to run, separated by commas
+    #[arg(long, value_delimiter = ',', default_value = "single,keyed,threads")]
     workload: Vec<&'static Workload>,
 
     /// The clients to run, separated by commas
@@ -58,7 +58,7 @@ struct Options {
 #[derive(Debug, Subcommand)]
 enum Role {
     #[command(hide = true)]
-    Broker { partitions: i32 },
+    Broker { workload: &'static Workload },
     #[command(hide = true)]
     Client(Job),
 }
@@ -67,7 +67,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let result = match &options.role {
         None => options.compare(),
-        Some(Role::Broker { partitions }) => broker::serve(*partitions),
+        Some(Role::Broker { workload }) => broker::serve(workload),
         Some(Role::Client(job)) => job.serve(),
     };
     result.map_or_else(
@@ -82,10 +82,7 @@ fn main() -> ExitCode {
 impl Options {
     fn compare(&self) -> Result<()> {
         self.client.iter().try_for_each(|client| client.runner().map(drop))?;
-        let is_chosen = |workload: &&Workload| {
-            self.workload.is_empty() || self.workload.iter().any(|w| w.name == workload.name)
-        };
-        let rows = WORKLOADS.iter().filter(is_chosen).map(|workload| self.measure(workload));
+        let rows = self.workload.iter().map(|workload| self.measure(workload));
         print!("{}", report::markdown(&rows.collect::<Result<Vec<_>>>()?, self.records));
         Ok(())
     }
@@ -113,11 +110,11 @@ impl Options {
             ClientKind::Kuring => self.kuring.clone(),
             ClientKind::Librdkafka => self.librdkafka.clone(),
         };
-        let broker = Broker::start(workload.partitions)?;
+        let broker = Broker::start(workload)?;
         let bootstrap = broker.bootstrap().to_owned();
         let job = Job { client, workload, bootstrap, records: self.records, settings };
         let sample = job.run_in_child()?;
-        broker.stop_and_confirm(job.warm_up_records() + job.records)?;
-        Ok(sample)
+        let records_a_batch = broker.stop_and_confirm(job.warm_up_records() + job.records)?;
+        Ok(Sample { records_a_batch, ..sample })
     }
 }

@@ -18,8 +18,8 @@ pub(crate) struct Series {
 /// There must be at least one row, and each must have the same clients.
 pub(crate) fn markdown(rows: &[Row], records: u64) -> String {
     let mut lines = vec![
-        "| Work | Client | Million records a second | CPU a record, ns | kuring's rate | kuring's CPU |".to_owned(),
-        "|---|---|--:|--:|--:|--:|".to_owned(),
+        "| Work | Client | Records a batch | Million records a second | CPU a record, ns | kuring's rate | kuring's CPU |".to_owned(),
+        "|---|---|--:|--:|--:|--:|--:|".to_owned(),
     ];
     lines.extend(rows.iter().flat_map(Row::lines));
     let Row { series, .. } = &rows[0];
@@ -47,7 +47,12 @@ impl Row {
                 format!("{rate_ratio:.2}x | {:.3}x", kuring.cpu().median / cpu.median)
             });
             let (rate, cpu, ratios) = (rate.show(2), cpu.show(0), ratios.as_deref().unwrap_or("|"));
-            format!("| {title}, {value_len} B | {client} | {rate} | {cpu} | {ratios} |")
+            let batch =
+                Spread::of(series.samples.iter().map(|sample| sample.records_a_batch).collect())
+                    .median;
+            format!(
+                "| {title}, {value_len} B | {client} | {batch:.0} | {rate} | {cpu} | {ratios} |"
+            )
         })
     }
 }
@@ -104,6 +109,7 @@ mod tests {
             let sample = |&(records_per_second, cpu_ns_per_record)| Sample {
                 records_per_second,
                 cpu_ns_per_record,
+                records_a_batch: 18.0,
                 setup: String::new(),
             };
             Series { client, samples: runs.iter().map(sample).collect() }
@@ -114,8 +120,8 @@ mod tests {
         ];
         let lines: Vec<_> = Row { workload: &WORKLOADS[0], series }.lines().collect();
         let work = "| 1 thread, 1 partition, 100 B |";
-        let kuring = "kuring | 12.00 (10.00 to 30.00) | 60 (50 to 90) | | |";
-        let peer = "librdkafka | 2.00 (1.00 to 3.00) | 600 (500 to 700) | 6.00x | 0.100x |";
+        let kuring = "kuring | 18 | 12.00 (10.00 to 30.00) | 60 (50 to 90) | | |";
+        let peer = "librdkafka | 18 | 2.00 (1.00 to 3.00) | 600 (500 to 700) | 6.00x | 0.100x |";
         assert_eq!(lines, [format!("{work} {kuring}"), format!("{work} {peer}")]);
     }
 }

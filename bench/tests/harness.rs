@@ -18,12 +18,21 @@ fn assert_refused(arguments: &str, reason: &str) {
 }
 
 #[test]
-fn every_workload_runs_for_every_round() {
+fn the_default_workloads_run_for_every_round() {
     let (succeeded, table, progress) = run("--client kuring --rounds 2 --records 1003");
     assert!(succeeded, "{progress}");
     assert_eq!(table.matches(" | kuring | ").count(), 3, "{table}");
     assert_eq!(progress.lines().count(), 6, "{progress}");
     assert!(table.contains("2 interleaved runs of 1003 records"), "{table}");
+}
+
+#[test]
+fn the_other_workloads_run() {
+    let others = "wide,large,lz4,zstd,partitions-100,partitions-10000";
+    let (succeeded, table, progress) =
+        run(&format!("--client kuring --rounds 1 --records 20000 --workload {others}"));
+    assert!(succeeded, "{progress}");
+    assert_eq!(table.matches(" | kuring | ").count(), 6, "{table}");
 }
 
 #[test]

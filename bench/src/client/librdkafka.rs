@@ -11,7 +11,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::{Client, PATIENCE, Setting};
-use crate::workload::TOPIC;
+use crate::workload::Destination;
 
 /// The guarantees, and keys placed as kuring places them. Its batches are 1 MB by default.
 const TUNING: &[(&str, &str)] =
@@ -26,27 +26,35 @@ thread_local! {
     static HAS_HEARD: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(super) struct Librdkafka(BaseProducer<FirstFailure>);
+pub(super) struct Librdkafka {
+    producer: BaseProducer<FirstFailure>,
+    topics: Vec<String>,
+}
 
 impl Client for Librdkafka {
-    fn connect(bootstrap: &str, settings: &[Setting]) -> Result<Self> {
+    fn connect(bootstrap: &str, topics: Vec<String>, settings: &[Setting]) -> Result<Self> {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", bootstrap);
         let given = settings.iter().map(|Setting { key, value }| (key.as_str(), value.as_str()));
         for (key, value) in TUNING.iter().copied().chain(given) {
             config.set(key, value);
         }
-        Ok(Self(config.create_with_context(FirstFailure::default())?))
+        Ok(Self { producer: config.create_with_context(FirstFailure::default())?, topics })
     }
 
     #[inline]
-    fn send(&self, number: u64, key: Option<&[u8]>, value: &[u8]) -> Result<()> {
+    fn send(&self, number: u64, to: Destination, key: Option<&[u8]>, value: &[u8]) -> Result<()> {
         if number.is_multiple_of(SENDS_BETWEEN_POLLS) {
             self.drain_reports();
         }
         let try_send = || {
-            let record = BaseRecord { key, payload: Some(value), ..BaseRecord::to(TOPIC) };
-            match self.0.send(record) {
+            let record = BaseRecord {
+                key,
+                payload: Some(value),
+                partition: to.partition,
+                ..BaseRecord::to(&self.topics[to.topic])
+            };
+            match self.producer.send(record) {
                 Ok(()) => Ok(true),
                 Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), _)) => Ok(false),
                 Err((error, _)) => Err(error.into()),
@@ -56,8 +64,8 @@ impl Client for Librdkafka {
     }
 
     fn flush(&self) -> Result<()> {
-        self.poll_until(|| Ok(self.0.flush(Duration::ZERO).is_ok()))?;
-        match self.0.context().0.get() {
+        self.poll_until(|| Ok(self.producer.flush(Duration::ZERO).is_ok()))?;
+        match self.producer.context().0.get() {
             Some(error) => bail!("a record was not written: {error}"),
             None => Ok(()),
         }
@@ -75,7 +83,7 @@ impl Librdkafka {
     /// there were any.
     fn drain_reports(&self) -> bool {
         let poll = || {
-            self.0.poll(Duration::ZERO);
+            self.producer.poll(Duration::ZERO);
             HAS_HEARD.take().then_some(())
         };
         std::iter::from_fn(poll).count() > 0

@@ -15,7 +15,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use crate::child::Child;
-use crate::workload::Workload;
+use crate::workload::{Destination, Placing, Workload};
 
 /// How long a client may wait for the broker before the run fails.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -23,10 +23,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// A producer under test, idempotent and with `acks=all`.
 trait Client: Sized + Sync {
     /// `settings` come after, and so override, the client's own tuning.
-    fn connect(bootstrap: &str, settings: &[Setting]) -> Result<Self>;
+    fn connect(bootstrap: &str, topics: Vec<String>, settings: &[Setting]) -> Result<Self>;
 
     /// Sends, waiting for room if need be. Each thread's `number` counts up by one.
-    fn send(&self, number: u64, key: Option<&[u8]>, value: &[u8]) -> Result<()>;
+    fn send(&self, number: u64, to: Destination, key: Option<&[u8]>, value: &[u8]) -> Result<()>;
 
     /// Waits for the outcome of every record, and fails if any was not written.
     fn flush(&self) -> Result<()>;
@@ -92,14 +92,21 @@ impl Job {
 
     /// The child's side of `run_in_child`.
     pub(crate) fn serve(&self) -> Result<()> {
-        let Sample { records_per_second, cpu_ns_per_record, setup } = self.client.runner()?(self)?;
+        let Sample { records_per_second, cpu_ns_per_record, setup, .. } =
+            self.client.runner()?(self)?;
         println!("{records_per_second} {cpu_ns_per_record} {setup}");
         Ok(())
     }
 
     fn measure<C: Client>(&self) -> Result<Sample> {
         let pool = Pool::new(self.workload.value_len);
-        let client = C::connect(&self.bootstrap, &self.settings)?;
+        let own = self
+            .workload
+            .settings
+            .iter()
+            .map(|&(key, value)| Setting { key: key.into(), value: value.into() });
+        let settings: Vec<Setting> = own.chain(self.settings.iter().cloned()).collect();
+        let client = C::connect(&self.bootstrap, self.workload.topic_names(), &settings)?;
         self.deliver(&client, &pool, self.warm_up_records())?;
 
         let (start, cpu_start_ns) = (Instant::now(), cpu_ns()?);
@@ -110,16 +117,22 @@ impl Job {
         Ok(Sample {
             records_per_second: self.records as f64 / elapsed.as_secs_f64(),
             cpu_ns_per_record: (cpu_end_ns - cpu_start_ns) as f64 / self.records as f64,
+            records_a_batch: 0.0,
             setup: client.describe() + &extras.collect::<String>(),
         })
     }
 
     /// Returns when the broker has acknowledged all of `records`.
     fn deliver(&self, client: &impl Client, pool: &Pool, records: u64) -> Result<()> {
-        let Workload { threads, keyed, .. } = *self.workload;
+        let (threads, keyed) = (self.workload.threads, self.workload.placing == Placing::Keyed);
         let send_share = |thread: u64| {
             (records * thread / threads..records * (thread + 1) / threads).try_for_each(|number| {
-                client.send(number, keyed.then(|| pool.key(number)), pool.value(number))
+                client.send(
+                    number,
+                    self.workload.destination(number),
+                    keyed.then(|| pool.key(number)),
+                    pool.value(number),
+                )
             })
         };
         thread::scope(|scope| {
@@ -142,6 +155,8 @@ fn cpu_ns() -> Result<i64> {
 pub(crate) struct Sample {
     pub(crate) records_per_second: f64,
     pub(crate) cpu_ns_per_record: f64,
+    /// The broker tells this, and the client the rest.
+    pub(crate) records_a_batch: f64,
     /// The client's version and settings.
     pub(crate) setup: String,
 }
@@ -152,6 +167,7 @@ impl Sample {
         Some(Self {
             records_per_second: fields.next()?.parse().ok()?,
             cpu_ns_per_record: fields.next()?.parse().ok()?,
+            records_a_batch: 0.0,
             setup: fields.next()?.to_owned(),
         })
     }
