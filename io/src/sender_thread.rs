@@ -32,6 +32,8 @@ pub(crate) struct Started {
 
 pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
     let (report, reports) = mpsc::sync_channel(1);
+    // It tells one producer's events from another's, and has the level that no filter drops.
+    let span = tracing::error_span!(parent: None, "producer", client_id = plan.config.client_id);
     let run = move || match Running::start(plan) {
         Ok((running, started)) => {
             if report.send(Ok(started)).is_ok() {
@@ -48,7 +50,7 @@ pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
     };
     let thread = thread::Builder::new()
         .name("kuring-sender".into())
-        .spawn(run)
+        .spawn(move || span.in_scope(run))
         .map_err(|e| no_thread(&e))?;
     match reports.recv().unwrap_or_else(|_| Err(no_thread(&"it panicked"))) {
         Ok(started) => Ok((started, thread)),

@@ -11,6 +11,7 @@ mod bootstrap;
 mod closing;
 mod flushing;
 mod listeners;
+mod logging;
 mod outages;
 mod ports;
 mod pressure;

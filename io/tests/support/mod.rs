@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each test program uses a part of this")]
 
 mod driver;
+mod logs;
 mod rig;
 
 use std::ops::Range;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub(crate) use driver::{Driver, over_both_drivers};
 pub(crate) use kuring::{Delivery, Error, ErrorKind, Fate, Record, Topic, Written};
 pub(crate) use kuring_testkit::{Record as Stored, TopicConfig};
+pub(crate) use logs::Logs;
 pub(crate) use macro_rules_attribute::apply;
 pub(crate) use rig::{Heard, Rig};
 
