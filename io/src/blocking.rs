@@ -51,9 +51,11 @@ pub(crate) fn sender_is_stuck() -> Cause {
 /// Runs a call that the sender is to answer by `deadline`.
 pub(crate) fn call<F: Future>(deadline: Time, future: F) -> Result<F::Output, Failure> {
     may_wait()?;
-    wait(deadline, GRACE, future).ok_or_else(|| {
-        Failure::new(ErrorKind::TimedOut, "the deadline passed").because(sender_is_stuck())
-    })
+    wait(deadline, GRACE, future).ok_or_else(unanswered)
+}
+
+pub(crate) fn unanswered() -> Failure {
+    Failure::new(ErrorKind::TimedOut, "the deadline passed").because(sender_is_stuck())
 }
 
 /// Polls when woken, at `deadline`, and for the last time `grace` after it.

@@ -38,6 +38,7 @@ mod resolver;
 mod sender_thread;
 mod settings;
 mod topic;
+mod yielding;
 
 pub use kuring_core::cluster::{BrokerInfo, ClusterInfo, PartitionInfo};
 pub use kuring_core::error::{Error, ErrorKind, Fate, Undelivered};

@@ -15,7 +15,7 @@ use crate::mark::Accounts;
 use crate::sender_thread::{self, Plan, Started};
 use crate::{
     Backend, Builder, ClusterInfo, Delivery, Error, Mark, Metrics, PartitionInfo, Record, Status,
-    Topic, ValueWriter, clock,
+    Topic, ValueWriter, clock, yielding,
 };
 
 /// After a close's deadline the sender still has to tell the listener of all that failed.
@@ -27,8 +27,8 @@ const CLOSE_GRACE: Duration = Duration::from_secs(1);
 /// the last clone is a [`close`](Self::close) that may take up to `request.timeout.ms`, and that
 /// logs what it could not deliver. In async code, call [`close_async`](Self::close_async) first.
 ///
-/// Every call that waits has an async twin, which runs on any executor: the sender thread wakes it,
-/// and keeps its deadline.
+/// Every call that waits has an async twin, which runs on any executor and keeps the same deadline
+/// without that executor's timer.
 pub struct Producer {
     shared: Arc<Shared>,
     accounts: Accounts,
@@ -101,15 +101,14 @@ impl Producer {
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if no broker has ever answered, after `max.block.ms`.
     pub fn cluster(&self) -> Result<ClusterInfo, Error> {
-        blocking::call(clock::now() + self.shared.block_max, self.cluster_async())?
+        let deadline = clock::now() + self.shared.block_max;
+        blocking::call(deadline, self.describe_by(deadline))?
     }
 
     /// The async twin of [`cluster`](Self::cluster).
     pub async fn cluster_async(&self) -> Result<ClusterInfo, Error> {
-        self.intake()
-            .describe_cluster(clock::now() + self.shared.block_max)
-            .await
-            .ok_or_else(Failure::closed)?
+        let deadline = clock::now() + self.shared.block_max;
+        yielding::call(deadline, self.describe_by(deadline)).await?
     }
 
     /// Sends without lingering every record accepted so far, and waits for their outcomes.
@@ -132,7 +131,9 @@ impl Producer {
 
     /// The async twin of [`flush`](Self::flush).
     pub async fn flush_async(&self, timeout: Duration) -> Result<(), Error> {
-        self.flush_by(clock::now() + timeout).await
+        let deadline = clock::now() + timeout;
+        let answer = yielding::wait(deadline, GRACE, self.flush_by(deadline)).await;
+        answer.unwrap_or_else(|| self.accounts.report(self.accounts.seen(), self.shared.stuck()))
     }
 
     /// Asks what [`flush`](Self::flush) does, without waiting and without hurrying any batch. For
@@ -151,12 +152,12 @@ impl Producer {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if the sender has not finished after `timeout`,
     /// for instance because of slow callbacks. The purge still takes place.
     pub fn purge(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(blocking::call(clock::now() + timeout, self.purge_async())?)
+        Ok(blocking::call(clock::now() + timeout, self.purge_unsent())?)
     }
 
-    /// The async twin of [`purge`](Self::purge). It waits only for the sender's next turn.
-    pub async fn purge_async(&self) -> u64 {
-        self.intake().purge().await.unwrap_or(0)
+    /// The async twin of [`purge`](Self::purge).
+    pub async fn purge_async(&self, timeout: Duration) -> Result<u64, Error> {
+        Ok(yielding::call(clock::now() + timeout, self.purge_unsent()).await?)
     }
 
     /// Refuses further records, flushes for up to `timeout`, fails what is left, and stops the
@@ -180,8 +181,13 @@ impl Producer {
     /// the future is dropped.
     pub async fn close_async(&self, timeout: Duration) -> Result<(), Error> {
         let seen = self.accounts.seen();
-        self.intake().close(clock::now() + timeout).await;
-        self.accounts.report(seen, self.intake().flushed(None))
+        let deadline = clock::now() + timeout;
+        let flushed =
+            match yielding::wait(deadline, CLOSE_GRACE, self.intake().close(deadline)).await {
+                Some(_) => self.intake().flushed(None),
+                None => self.shared.stuck(),
+            };
+        self.accounts.report(seen, flushed)
     }
 
     /// The producer's health, for a readiness probe. It never waits or takes a lock.
@@ -215,6 +221,14 @@ impl Producer {
 
     pub(crate) fn intake(&self) -> &Arc<Intake> {
         &self.shared.started.intake
+    }
+
+    async fn describe_by(&self, deadline: Time) -> Result<ClusterInfo, Error> {
+        self.intake().describe_cluster(deadline).await.ok_or_else(Failure::closed)?
+    }
+
+    async fn purge_unsent(&self) -> u64 {
+        self.intake().purge().await.unwrap_or(0)
     }
 
     fn flush_by(&self, deadline: Time) -> Mark {

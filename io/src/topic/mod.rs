@@ -14,7 +14,7 @@ use kuring_core::time::Time;
 pub use refusal::TrySendError;
 
 use crate::clock::{self, ThisThread};
-use crate::{Delivery, Error, PartitionInfo, Record, ValueWriter, blocking};
+use crate::{Delivery, Error, PartitionInfo, Record, ValueWriter, blocking, yielding};
 
 /// One topic of a [`Producer`](crate::Producer). Made by [`Producer::topic`](crate::Producer::topic).
 ///
@@ -54,7 +54,7 @@ impl Topic {
 
     /// The async twin of [`ready`](Self::ready).
     pub async fn ready_async(&self, timeout: Duration) -> Result<(), Error> {
-        self.hear(self.intake.await_ready(&self.shared, clock::now() + timeout)).await
+        self.ask_async(timeout, |deadline| self.intake.await_ready(&self.shared, deadline)).await
     }
 
     /// Accepts a record. If the topic's partitions are not known yet, or there is no room in
@@ -78,6 +78,9 @@ impl Topic {
     /// Like [`send`](Self::send), but it yields where `send` would block. It needs no particular
     /// runtime, and if it is cancelled it has sent nothing.
     ///
+    /// Sends that wait are served in turn, so keep polling this future or drop it: one that is set
+    /// aside holds up those behind it.
+    ///
     /// The first `.await` is for the record to be accepted, and a second for its outcome.
     ///
     /// ```
@@ -95,9 +98,7 @@ impl Topic {
             Ok(receipt) => return Ok(Delivery::new(receipt)),
             Err(refused) => refused,
         };
-        self.wait_and_append(&mut record, refused, clock::now() + self.block_max)
-            .await
-            .map(Delivery::new)
+        self.yield_and_append(&mut record, refused).await.map(Delivery::new)
     }
 
     /// Accepts a record or hands it back, at once.
@@ -125,7 +126,8 @@ impl Topic {
     }
 
     pub(crate) async fn partitions_async(&self) -> Result<Vec<PartitionInfo>, Error> {
-        self.hear(self.intake.list_partitions(&self.shared, clock::now() + self.block_max)).await
+        let list = |deadline| self.intake.list_partitions(&self.shared, deadline);
+        self.ask_async(self.block_max, list).await
     }
 
     #[inline(always)]
@@ -144,6 +146,16 @@ impl Topic {
     ) -> Result<T, Error> {
         let deadline = clock::now() + timeout;
         let answer = blocking::call(deadline, self.hear(ask(deadline)));
+        answer.map_err(|failure| failure.at(self.shared.name(), None))?
+    }
+
+    async fn ask_async<T>(
+        &self,
+        timeout: Duration,
+        ask: impl FnOnce(Time) -> Reply<Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let deadline = clock::now() + timeout;
+        let answer = yielding::call(deadline, self.hear(ask(deadline))).await;
         answer.map_err(|failure| failure.at(self.shared.name(), None))?
     }
 

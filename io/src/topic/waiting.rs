@@ -8,7 +8,7 @@ use kuring_core::intake::{Place, Receipt, Refused, Wait};
 use kuring_core::time::Time;
 
 use super::Topic;
-use crate::{Error, Record, ValueWriter, blocking, clock};
+use crate::{Error, Record, ValueWriter, blocking, clock, yielding};
 
 impl Topic {
     /// The error is boxed so that this result has a layout of its own. Otherwise the compiler
@@ -27,8 +27,18 @@ impl Topic {
         waited.unwrap_or_else(|failure| Err(self.shared.unsent(failure))).map_err(Box::new)
     }
 
+    pub(super) async fn yield_and_append(
+        &self,
+        record: &mut Record<'_, impl ValueWriter>,
+        refused: Refused,
+    ) -> Result<Receipt, Error> {
+        let deadline = clock::now() + self.block_max;
+        let waited = yielding::call(deadline, self.wait_and_append(record, refused, deadline));
+        waited.await.unwrap_or_else(|failure| Err(self.shared.unsent(failure)))
+    }
+
     /// The record is borrowed mutably because it is `Send` and not `Sync`.
-    pub(super) async fn wait_and_append(
+    async fn wait_and_append(
         &self,
         record: &mut Record<'_, impl ValueWriter>,
         mut refused: Refused,
