@@ -40,7 +40,7 @@ pub enum ErrorKind {
     InvalidRecord,
     /// The record is larger than the producer or the topic allows.
     RecordTooLarge,
-    /// The record's own writer withdrew it.
+    /// The record's own writer withdrew it. Interceptors also hear this of a cancelled send.
     Withdrawn,
     /// A serializer failed.
     Serialization,

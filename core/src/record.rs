@@ -86,12 +86,10 @@ impl<F: FnOnce(&mut [u8]) -> bool> Record<'_, InPlace<F>> {
 impl<'a, W> Record<'a, W> {
     #[inline(always)]
     fn with(value: Value<'a>, writer: W) -> Self {
-        let headers =
-            Headers { inline: [None; INLINE_HEADERS], inline_count: 0, rest: Rest::Borrowed(&[]) };
         Self {
             key: None,
             value,
-            headers,
+            headers: Headers::NONE,
             timestamp: None,
             partition: None,
             token: None,
@@ -121,10 +119,7 @@ impl<'a, W> Record<'a, W> {
     /// Adds any number of headers without allocating, if they are the last to be added.
     #[inline]
     pub fn headers(mut self, headers: &'a [Header<'a>]) -> Self {
-        match self.headers.rest {
-            Rest::Borrowed([]) => self.headers.rest = Rest::Borrowed(headers),
-            _ => self.headers.spill(headers),
-        }
+        self.headers.extend(headers);
         self
     }
 
@@ -235,36 +230,54 @@ impl<'a> Header<'a> {
     }
 }
 
-pub(crate) struct Headers<'a> {
+/// A record's headers, in order.
+#[derive(Debug)]
+pub struct Headers<'a> {
     inline: [Option<Header<'a>>; INLINE_HEADERS],
     inline_count: usize,
     rest: Rest<'a>,
 }
 
 /// Not a `Cow`, which would make `Record` invariant in its lifetime.
+#[derive(Debug)]
 enum Rest<'a> {
     Borrowed(&'a [Header<'a>]),
     Owned(Vec<Header<'a>>),
 }
 
 impl<'a> Headers<'a> {
+    /// No headers.
+    pub const NONE: Self =
+        Self { inline: [None; INLINE_HEADERS], inline_count: 0, rest: Rest::Borrowed(&[]) };
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.inline_count + self.rest().len()
     }
 
+    /// Each in turn.
     #[inline]
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Header<'a>> {
+    pub fn iter(&self) -> impl Iterator<Item = &Header<'a>> {
         self.inline.iter().map_while(Option::as_ref).chain(self.rest())
     }
 
+    /// Adds one.
     #[inline]
-    pub(crate) fn push(&mut self, header: Header<'a>) {
+    pub fn push(&mut self, header: Header<'a>) {
         if self.inline_count < INLINE_HEADERS && self.rest().is_empty() {
             self.inline[self.inline_count] = Some(header);
             self.inline_count += 1;
         } else {
             self.spill(&[header]);
+        }
+    }
+
+    /// Adds several, which are only borrowed if none follows them.
+    #[inline]
+    pub fn extend(&mut self, headers: &'a [Header<'a>]) {
+        match self.rest {
+            Rest::Borrowed([]) => self.rest = Rest::Borrowed(headers),
+            _ => self.spill(headers),
         }
     }
 

@@ -36,8 +36,10 @@ mod outcome_queue;
 mod producer;
 mod resolver;
 mod sender_thread;
+pub mod serializer;
 mod settings;
 mod topic;
+mod typed;
 mod yielding;
 
 pub use kuring_core::cluster::{BrokerInfo, ClusterInfo, PartitionInfo};
@@ -59,8 +61,13 @@ pub use outcome_queue::OutcomeQueue;
 pub use producer::Producer;
 pub use settings::{Acks, Compression};
 pub use topic::{Topic, TrySendError};
+pub use typed::{InterceptedRecord, Interceptor, TypedRecord, TypedTopic, TypedTrySendError};
 
 // Packaging moves the README into the crate, and Cargo says where it is.
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Readme;
+
+#[cfg(all(doctest, feature = "json"))]
+#[doc = include_str!("../../docs/serializers.md")]
+struct SerializersPage;

@@ -130,6 +130,10 @@ impl Topic {
         self.ask_async(self.block_max, list).await
     }
 
+    pub(crate) fn unsent(&self, failure: Failure) -> Error {
+        self.shared.unsent(failure)
+    }
+
     #[inline(always)]
     fn append(
         &self,

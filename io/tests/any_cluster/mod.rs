@@ -7,3 +7,4 @@ mod partitioning;
 mod records;
 mod sizes;
 mod tokens;
+mod typed;

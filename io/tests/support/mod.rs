@@ -1,7 +1,13 @@
 //! What the whole-product tests share. A test program gives `Kafka` and `cluster()` at its root.
-#![allow(dead_code, unused_imports, reason = "each test program uses a part of this")]
+#![allow(
+    dead_code,
+    unused_imports,
+    unused_macros,
+    reason = "each test program uses a part of this"
+)]
 
 mod driver;
+mod executor;
 mod logs;
 mod rig;
 
@@ -10,6 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 pub(crate) use driver::{Driver, over_both_drivers};
+pub(crate) use executor::{on_each_executor, on_one_thread, on_two_threads, start_waiting};
 pub(crate) use kuring::{Delivery, Error, ErrorKind, Fate, Record, Topic, Written};
 pub(crate) use kuring_testkit::{Record as Stored, TopicConfig};
 pub(crate) use logs::Logs;

@@ -1,0 +1,94 @@
+//! Turning the keys and values of a [`TypedTopic`](crate::TypedTopic) into bytes.
+//!
+//! The serializers here that have the name of one of Java's write the same bytes as it does.
+
+mod formats;
+mod list;
+
+use std::fmt;
+
+#[cfg(feature = "json")]
+pub use formats::JsonSerializer;
+#[cfg(feature = "uuid")]
+pub use formats::UuidSerializer;
+pub use formats::{
+    BooleanSerializer, BytesSerializer, DoubleSerializer, FloatSerializer, IntegerSerializer,
+    LongSerializer, ShortSerializer, StringSerializer, VoidSerializer,
+};
+pub use list::ListSerializer;
+
+use crate::Header;
+use crate::typed::HeaderBuffer;
+
+/// Why a serializer failed. `?` converts any error to it, and `into()` any text.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Writes a key or a value of type `T`. A function with the signature of
+/// [`serialize`](Self::serialize) is one too.
+///
+/// It runs on the thread that sends, before the record takes any room, so a slow one holds up no
+/// other thread. It may itself send records. It is not called for a null key or value.
+pub trait Serializer<T: ?Sized>: Send + Sync + 'static {
+    /// Appends the bytes of `data` to [`output.bytes()`](Output::bytes).
+    ///
+    /// # Errors
+    /// An error fails the send with [`Serialization`](crate::ErrorKind::Serialization) and this
+    /// error's text. A panic goes on to the caller of the send. Neither leaves anything written.
+    fn serialize(&self, data: &T, output: &mut Output<'_>) -> Result<(), BoxError>;
+}
+
+impl<T: ?Sized, F> Serializer<T> for F
+where
+    F: Fn(&T, &mut Output<'_>) -> Result<(), BoxError> + Send + Sync + 'static,
+{
+    fn serialize(&self, data: &T, output: &mut Output<'_>) -> Result<(), BoxError> {
+        self(data, output)
+    }
+}
+
+/// Where a [`Serializer`] writes.
+pub struct Output<'a> {
+    pub(crate) topic: &'a str,
+    pub(crate) is_key: bool,
+    pub(crate) bytes: &'a mut Vec<u8>,
+    pub(crate) headers: &'a mut HeaderBuffer,
+    pub(crate) is_null: bool,
+}
+
+impl<'a> Output<'a> {
+    /// The topic that the record is for.
+    pub fn topic(&self) -> &'a str {
+        self.topic
+    }
+
+    /// Whether this is the record's key, and not its value.
+    pub fn is_key(&self) -> bool {
+        self.is_key
+    }
+
+    /// The buffer to append to, which the thread reuses. Leave alone what it already holds: for an
+    /// item of a list, that is the list so far.
+    #[inline]
+    pub fn bytes(&mut self) -> &mut Vec<u8> {
+        self.bytes
+    }
+
+    /// Adds a copy of `header` to the record, after those that it has.
+    pub fn add_header(&mut self, header: Header<'_>) {
+        self.headers.push(header);
+    }
+
+    /// Makes the result null, whatever is written. Writing nothing makes it empty.
+    pub fn set_null(&mut self) {
+        self.is_null = true;
+    }
+}
+
+impl fmt::Debug for Output<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output")
+            .field("topic", &self.topic)
+            .field("is_key", &self.is_key)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,135 @@
+//! Running a topic's interceptors in order, so that one that panics harms no other.
+
+use std::any::type_name;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use kuring_core::error::{Failure, quoted};
+
+use super::{InterceptedRecord, Interceptor};
+use crate::{Error, ErrorKind, Outcome, Record, Topic, Written};
+
+pub(super) struct Chain<K: ?Sized, V: ?Sized>(Arc<[Arc<Link<K, V>>]>);
+
+struct Link<K: ?Sized, V: ?Sized> {
+    interceptor: Box<dyn Interceptor<K, V>>,
+    name: &'static str,
+    has_panicked: AtomicBool,
+}
+
+impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
+    pub(super) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub(super) fn followed_by<I: Interceptor<K, V>>(&self, interceptor: I) -> Self {
+        let link = Link {
+            interceptor: Box::new(interceptor),
+            name: type_name::<I>(),
+            has_panicked: AtomicBool::new(false),
+        };
+        Self(self.0.iter().cloned().chain([Arc::new(link)]).collect())
+    }
+
+    /// `None` if the record was discarded.
+    pub(super) fn on_send<'a>(
+        &'a self,
+        topic: &'a Topic,
+        record: &mut InterceptedRecord<'_, K, V>,
+    ) -> Option<Unaccepted<'a, K, V>> {
+        for link in self.0.iter() {
+            let (fields, headers) = (record.fields.clone(), record.headers.checkpoint());
+            if !link.contain("on_send", topic.name(), || link.interceptor.on_send(record)) {
+                record.fields = fields;
+                record.headers.roll_back(headers);
+            }
+            if record.fields.is_discarded {
+                return None;
+            }
+        }
+        Some(Unaccepted { chain: self, topic, is_settled: self.0.is_empty() })
+    }
+
+    /// Has the interceptors, and then `callback`, hear the outcome of `record` if it is accepted.
+    pub(super) fn attach<'a>(
+        &self,
+        record: Record<'a>,
+        callback: Option<impl FnOnce(&Outcome<'_>) + Send + 'static>,
+    ) -> Record<'a> {
+        if self.0.is_empty() {
+            return match callback {
+                Some(callback) => record.on_delivery(callback),
+                None => record,
+            };
+        }
+        let chain = self.clone();
+        record.on_delivery(move |outcome| {
+            chain.on_acknowledgement(outcome.topic(), outcome.result());
+            if let Some(callback) = callback {
+                callback(outcome);
+            }
+        })
+    }
+
+    fn on_acknowledgement(&self, topic: &str, result: Result<&Written, &Error>) {
+        for link in self.0.iter() {
+            link.contain("on_acknowledgement", topic, || {
+                link.interceptor.on_acknowledgement(result)
+            });
+        }
+    }
+}
+
+impl<K: ?Sized, V: ?Sized> Clone for Chain<K, V> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: ?Sized, V: ?Sized> Link<K, V> {
+    /// Says whether `call` returned.
+    fn contain(&self, method: &str, topic: &str, call: impl FnOnce()) -> bool {
+        let Err(panic) = catch_unwind(AssertUnwindSafe(call)) else { return true };
+        if !self.has_panicked.swap(true, Relaxed) {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or_else(|| panic.downcast_ref().copied()).unwrap_or_default();
+            tracing::error!(
+                "topic {topic}: the interceptor {} panicked in {method} with {}; each call of it \
+                 that panics is skipped, and only this one is logged",
+                self.name,
+                quoted(text)
+            );
+        }
+        false
+    }
+}
+
+/// A record that the interceptors have seen and that has no outcome coming yet. However its send
+/// ends, they hear of it.
+pub(super) struct Unaccepted<'a, K: ?Sized + 'static, V: ?Sized + 'static> {
+    chain: &'a Chain<K, V>,
+    topic: &'a Topic,
+    is_settled: bool,
+}
+
+impl<K: ?Sized, V: ?Sized> Unaccepted<'_, K, V> {
+    pub(super) fn settle<T>(mut self, sent: Result<T, Error>) -> Result<Option<T>, Error> {
+        self.is_settled = true;
+        if let Err(error) = &sent {
+            self.chain.on_acknowledgement(self.topic.name(), Err(error));
+        }
+        sent.map(Some)
+    }
+}
+
+impl<K: ?Sized, V: ?Sized> Drop for Unaccepted<'_, K, V> {
+    fn drop(&mut self) {
+        if !self.is_settled {
+            let what = "the send was cancelled, or panicked, before the record was accepted";
+            let error = self.topic.unsent(Failure::new(ErrorKind::Withdrawn, what));
+            self.chain.on_acknowledgement(self.topic.name(), Err(&error));
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! What an interceptor is, and what it may do to a record.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::rc::Rc;
+
+use super::HeaderBuffer;
+use crate::{Error, Header, TypedRecord, Written};
+
+/// Sees each record of a [`TypedTopic`](crate::TypedTopic) before it is serialized, and then its
+/// outcome. Added by [`TypedTopic::interceptor`](crate::TypedTopic::interceptor).
+///
+/// A call that panics is skipped: its changes to the record are undone, and the next interceptor
+/// runs. An interceptor's first panic is logged.
+pub trait Interceptor<K: ?Sized, V: ?Sized>: Send + Sync + 'static {
+    /// May change or discard the record. It runs on the thread that sends.
+    fn on_send(&self, record: &mut InterceptedRecord<'_, K, V>) {
+        let _ = record;
+    }
+
+    /// Hears, once, what became of each record that no interceptor discarded.
+    ///
+    /// For a record that was accepted, it runs on the sender thread before the record's own
+    /// callback, and under the same rules. For a send that fails or is cancelled, it runs at once
+    /// on the caller's thread.
+    fn on_acknowledgement(&self, result: Result<&Written, &Error>) {
+        let _ = result;
+    }
+}
+
+/// A record as earlier interceptors left it. Changes do not touch what the caller owns.
+pub struct InterceptedRecord<'a, K: ?Sized, V: ?Sized> {
+    topic: &'a str,
+    pub(super) fields: Fields<'a, K, V>,
+    pub(super) headers: &'a mut HeaderBuffer,
+}
+
+/// Cheap to copy, so that a panic can be undone.
+pub(super) struct Fields<'a, K: ?Sized, V: ?Sized> {
+    pub(super) key: Field<'a, K>,
+    pub(super) value: Field<'a, V>,
+    pub(super) timestamp: Option<i64>,
+    pub(super) partition: Option<i32>,
+    pub(super) is_discarded: bool,
+}
+
+pub(super) enum Field<'a, T: ?Sized> {
+    Given(Option<&'a T>),
+    Replaced(Rc<dyn Borrow<T>>),
+}
+
+impl<'a, K: ?Sized, V: ?Sized> InterceptedRecord<'a, K, V> {
+    pub(super) fn new(
+        topic: &'a str,
+        record: &TypedRecord<'a, K, V>,
+        headers: &'a mut HeaderBuffer,
+    ) -> Self {
+        record.headers.iter().for_each(|header| headers.push(*header));
+        let fields = Fields {
+            key: Field::Given(record.key),
+            value: Field::Given(record.value),
+            timestamp: record.timestamp,
+            partition: record.partition,
+            is_discarded: false,
+        };
+        Self { topic, fields, headers }
+    }
+
+    /// The topic that the record is for.
+    pub fn topic(&self) -> &'a str {
+        self.topic
+    }
+
+    /// The key, unless it is null.
+    pub fn key(&self) -> Option<&K> {
+        self.fields.key.get()
+    }
+
+    /// The value, unless it is null.
+    pub fn value(&self) -> Option<&V> {
+        self.fields.value.get()
+    }
+
+    /// The headers, in order.
+    pub fn headers(&self) -> impl Iterator<Item = Header<'_>> {
+        self.headers.iter()
+    }
+
+    /// The timestamp in milliseconds since the Unix epoch, or `None` for the time of the send.
+    pub fn timestamp(&self) -> Option<i64> {
+        self.fields.timestamp
+    }
+
+    /// The partition, or `None` if the partitioner is to choose.
+    pub fn partition(&self) -> Option<i32> {
+        self.fields.partition
+    }
+
+    /// Replaces the key, as with a `String` where `K` is `str`.
+    pub fn set_key(&mut self, key: impl Borrow<K> + 'static) {
+        self.fields.key = Field::Replaced(Rc::new(key));
+    }
+
+    /// Makes the key null.
+    pub fn clear_key(&mut self) {
+        self.fields.key = Field::Given(None);
+    }
+
+    /// Replaces the value.
+    pub fn set_value(&mut self, value: impl Borrow<V> + 'static) {
+        self.fields.value = Field::Replaced(Rc::new(value));
+    }
+
+    /// Makes the value null.
+    pub fn clear_value(&mut self) {
+        self.fields.value = Field::Given(None);
+    }
+
+    /// Adds a copy of `header` after the others.
+    pub fn add_header(&mut self, header: Header<'_>) {
+        self.headers.push(header);
+    }
+
+    /// Removes every header with this key.
+    pub fn remove_headers(&mut self, key: &str) {
+        self.headers.remove(key);
+    }
+
+    /// Replaces the [`timestamp`](Self::timestamp).
+    pub fn set_timestamp(&mut self, unix_millis: Option<i64>) {
+        self.fields.timestamp = unix_millis;
+    }
+
+    /// Replaces the [`partition`](Self::partition).
+    pub fn set_partition(&mut self, partition: Option<i32>) {
+        self.fields.partition = partition;
+    }
+
+    /// Filters the record out. The send returns `Ok(None)`, later interceptors do not see the
+    /// record, and it has no outcome for any interceptor, callback or token.
+    pub fn discard(&mut self) {
+        self.fields.is_discarded = true;
+    }
+}
+
+impl<K: ?Sized, V: ?Sized> fmt::Debug for InterceptedRecord<'_, K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InterceptedRecord").field("topic", &self.topic).finish_non_exhaustive()
+    }
+}
+
+impl<K: ?Sized, V: ?Sized> Clone for Fields<'_, K, V> {
+    fn clone(&self) -> Self {
+        Self { key: self.key.clone(), value: self.value.clone(), ..*self }
+    }
+}
+
+impl<T: ?Sized> Field<'_, T> {
+    pub(super) fn get(&self) -> Option<&T> {
+        match self {
+            Self::Given(given) => *given,
+            Self::Replaced(owner) => Some((**owner).borrow()),
+        }
+    }
+}
+
+impl<T: ?Sized> Clone for Field<'_, T> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Given(given) => Self::Given(*given),
+            Self::Replaced(owner) => Self::Replaced(owner.clone()),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! From a typed record to the bytes of a plain one.
+
+use std::sync::Arc;
+
+use kuring_core::error::{Cause, Failure, quoted};
+
+use super::chain::{Chain, Unaccepted};
+use super::scratch::{Buffers, HeaderSlice, Scratch};
+use super::{InterceptedRecord, TypedRecord};
+use crate::serializer::{BoxError, Output, Serializer};
+use crate::{Error, ErrorKind, Record, Topic};
+
+/// A chain of sources may be a loop.
+const SOURCES_MAX: usize = 8;
+
+/// All the user's code that a record passes on its way to a send.
+pub(super) struct Pipeline<K: ?Sized, V: ?Sized> {
+    pub(super) interceptors: Chain<K, V>,
+    pub(super) key: Arc<dyn Serializer<K>>,
+    pub(super) value: Arc<dyn Serializer<V>>,
+}
+
+/// A record's bytes, in the thread's buffers.
+pub(super) struct Serialized {
+    scratch: Scratch,
+    has_key: bool,
+    has_value: bool,
+    timestamp: Option<i64>,
+    partition: Option<i32>,
+    token: Option<u64>,
+}
+
+type Prepared<'a, K, V> = (Serialized, Unaccepted<'a, K, V>);
+
+impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
+    /// `None` if an interceptor discarded the record.
+    pub(super) fn run<'a>(
+        &'a self,
+        topic: &'a Topic,
+        given: &TypedRecord<'_, K, V>,
+    ) -> Result<Option<Prepared<'a, K, V>>, Error> {
+        let mut scratch = Scratch::take();
+        let Buffers { key, value, headers } = &mut scratch.0;
+        let mut record = InterceptedRecord::new(topic.name(), given, headers);
+        let Some(unaccepted) = self.interceptors.on_send(topic, &mut record) else {
+            return Ok(None);
+        };
+        let InterceptedRecord { fields, headers, .. } = record;
+        let mut output =
+            Output { topic: topic.name(), is_key: true, bytes: key, headers, is_null: false };
+        let present = write(&*self.key, fields.key.get(), &mut output).and_then(|has_key| {
+            let mut output = Output { is_key: false, bytes: value, is_null: false, ..output };
+            Ok((has_key, write(&*self.value, fields.value.get(), &mut output)?))
+        });
+        let (has_key, has_value) = match present {
+            Ok(present) => present,
+            Err(failure) => return unaccepted.settle(Err(topic.unsent(*failure))),
+        };
+        let (timestamp, partition, token) = (fields.timestamp, fields.partition, given.token);
+        drop(fields);
+        let serialized = Serialized { scratch, has_key, has_value, timestamp, partition, token };
+        Ok(Some((serialized, unaccepted)))
+    }
+}
+
+impl<K: ?Sized, V: ?Sized> Clone for Pipeline<K, V> {
+    fn clone(&self) -> Self {
+        let Self { interceptors, key, value } = self;
+        Self { interceptors: interceptors.clone(), key: key.clone(), value: value.clone() }
+    }
+}
+
+impl Serialized {
+    pub(super) fn headers(&self) -> HeaderSlice<'_> {
+        self.scratch.0.headers.to_slice()
+    }
+
+    pub(super) fn record<'a>(&'a self, headers: &'a HeaderSlice<'_>) -> Record<'a> {
+        let Buffers { key, value, .. } = &self.scratch.0;
+        let mut record = if self.has_value { Record::new(value) } else { Record::tombstone() };
+        if self.has_key {
+            record = record.key(key);
+        }
+        if let Some(timestamp) = self.timestamp {
+            record = record.timestamp(timestamp);
+        }
+        if let Some(partition) = self.partition {
+            record = record.partition(partition);
+        }
+        if let Some(token) = self.token {
+            record = record.token(token);
+        }
+        record.headers(&headers.0)
+    }
+}
+
+/// Says whether the result is anything but null.
+fn write<T: ?Sized + 'static>(
+    serializer: &dyn Serializer<T>,
+    data: Option<&T>,
+    output: &mut Output<'_>,
+) -> Result<bool, Box<Failure>> {
+    let Some(data) = data else { return Ok(false) };
+    serializer.serialize(data, output).map_err(|error| explain(&error, output.is_key))?;
+    Ok(!output.is_null)
+}
+
+#[cold]
+fn explain(error: &BoxError, is_key: bool) -> Box<Failure> {
+    let first: &dyn std::error::Error = &**error;
+    let causes = std::iter::successors(Some(first), |error| error.source()).take(SOURCES_MAX);
+    let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    let what = format!("the {} serializer failed", if is_key { "key" } else { "value" });
+    Box::new(Failure::new(ErrorKind::Serialization, what).because(Cause::new(quoted(&text))))
+}
