@@ -1,5 +1,6 @@
 //! Tests that hold on any cluster. They run on the embedded one and on real Kafka.
 
+mod awaiting;
 mod delivery;
 mod finishing;
 mod ordering;

@@ -6,6 +6,7 @@ mod any_cluster;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod asynchronous;
 mod batching;
 mod bootstrap;
 mod closing;
