@@ -145,8 +145,9 @@ impl Producer {
     /// Fails every record that cannot have reached a broker's log with
     /// [`Purged`](crate::ErrorKind::Purged), and returns how many there were.
     ///
-    /// Their outcomes are delivered before this returns, ahead of those of older records that are
-    /// still in flight or in doubt. Those go on as before.
+    /// In each partition it stops at the newest batch that is in flight or in doubt; that batch and
+    /// older ones go on as before. The outcomes of the purged records are delivered before this
+    /// returns, ahead of theirs.
     ///
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if the sender has not finished after `timeout`,

@@ -112,7 +112,10 @@ impl Partition {
         self.absorb(cx);
         let purged = self.queue.purge(Name(&self.topic, self.index));
         self.halt_if_due(cx);
-        let of_oldest_batch = std::mem::take(&mut self.resolution.verdicts);
+        let mut of_oldest_batch = Vec::new();
+        if !self.queue.pieces().is_empty() {
+            of_oldest_batch = std::mem::take(&mut self.resolution.verdicts);
+        }
         let mut records = 0;
         for piece in purged {
             records += u64::from(piece.cut.count());

@@ -127,11 +127,12 @@ impl Queue {
         &mut self,
         name: Name<'_>,
     ) -> impl Iterator<Item = Piece> + use<> {
-        let is_unsent = |piece: &&Piece| {
-            let is_unsplit = piece.cut.records.start == 0 && piece.cut.ends_batch();
-            is_unsplit && (piece.cut.count() == 0 || (piece.is_sendable() && !piece.in_doubt))
-        };
-        let first = self.pieces.len() - self.pieces.iter().rev().take_while(is_unsent).count();
+        let is_unsent =
+            |piece: &&Piece| piece.cut.count() == 0 || (piece.is_sendable() && !piece.in_doubt);
+        let unsent = self.pieces.iter().rev().take_while(is_unsent).count();
+        // A split batch has its outcomes all at once, so its pieces stay together.
+        let last_spared = self.pieces.iter().rev().nth(unsent).map(|piece| piece.number);
+        let first = self.pieces.partition_point(|piece| Some(piece.number) <= last_spared);
         // The log has none of their sequence numbers, so the next piece can have them.
         let reused = self.pieces.range(first..).find_map(|piece| piece.stamp);
         self.next_stamp = reused.or(self.next_stamp);
