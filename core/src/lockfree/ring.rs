@@ -134,6 +134,11 @@ impl Ring {
         }
     }
 
+    /// Whether a record of the newest batch is known to be withdrawn.
+    pub(crate) fn has_withdrawn(&self) -> bool {
+        self.head().batch().is_some_and(|id| self.slab.descriptors[id.page()].has_withdrawn())
+    }
+
     /// Refuses all further records.
     pub(crate) fn close(&self) {
         self.head.fetch_or(CLOSED, AcqRel);

@@ -9,7 +9,7 @@
 use std::sync::Arc;
 
 use super::note::{self, NOTE_LEN, Note};
-use super::slab::{Descriptor, HAS_CALLBACKS, HAS_WITHDRAWN, Slab};
+use super::slab::{Descriptor, HAS_CALLBACKS, Slab};
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::codec::batch::{Contents, HEADER_LEN};
 use crate::outcome::Facts;
@@ -102,7 +102,7 @@ impl Sealed {
     }
 
     pub(crate) fn has_withdrawn(&self) -> bool {
-        self.descriptor().marks.load(Relaxed) & HAS_WITHDRAWN != 0
+        self.descriptor().has_withdrawn()
     }
 
     /// The index, token and facts of each record that has a token, from record `first` on.

@@ -298,6 +298,10 @@ impl Descriptor {
         self.state.load(Relaxed) & SEALED != 0
     }
 
+    pub(super) fn has_withdrawn(&self) -> bool {
+        self.marks.load(Relaxed) & HAS_WITHDRAWN != 0
+    }
+
     /// Rule 5.
     pub(super) fn is_complete(&self) -> bool {
         self.committed.load(Acquire) == COMPLETE

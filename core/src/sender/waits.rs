@@ -149,7 +149,15 @@ impl Sender {
         let end_of = |slot: usize| (slot, self.partitions[slot].shared.ring.opened());
         let backlog: Backlog = self.busy_slots().into_iter().map(end_of).collect();
         if hurry {
-            backlog.iter().for_each(|&(slot, _)| self.hurry(slot));
+            for &(slot, _) in &backlog {
+                // Withdrawn records must not be waited for, and only a sealed batch shows which
+                // they are. In an outage nothing else would seal it.
+                let ring = &self.partitions[slot].shared.ring;
+                if ring.has_withdrawn() {
+                    ring.seal();
+                }
+                self.hurry(slot);
+            }
         }
         backlog
     }
