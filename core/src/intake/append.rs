@@ -127,7 +127,10 @@ impl Topic {
             _ if !intake.rule.is_default => return None,
             _ if view.table.len() == 1 => 0,
             (None, Some(key)) => view.partition_for_key(key),
-            (None, None) => return self.sticky_partition(view.table, caller.lane()),
+            (None, None) => {
+                let stuck = self.sticky_partition(view.table, caller.lane());
+                return stuck.filter(|partition| !intake.budget.is_down(partition.account()));
+            }
         };
         view.table.get(index as usize)
     }
@@ -164,7 +167,11 @@ impl Topic {
         let table =
             self.check(intake, record).map_err(|why| refused(why, record.record.partition, 0))?;
         let Some(index) = record.record.partition.or_else(|| self.ask_rule(table, attempt)) else {
-            let stuck = self.sticky_partition(table, caller.lane());
+            // The batch of a broker that is down stays open, so the lane has to leave it unsealed.
+            let is_down = |partition: &Arc<Partition>| intake.budget.is_down(partition.account());
+            let stuck = self
+                .sticky_partition(table, caller.lane())
+                .filter(|stuck| !is_down(stuck) || table.iter().take(PROBES_MAX).all(is_down));
             let joined = stuck.and_then(|partition| partition.join(intake, record).1);
             return joined.map_or_else(|| self.stick_anew(table, attempt), Ok);
         };
