@@ -23,17 +23,19 @@ use crate::pump::Pump;
 use crate::rig::{BROKERS, PARTITIONS, PATIENCE, TOPIC, on_each_backend, wait_for};
 
 static BYTES: [u8; 2 << 20] = [b'x'; 2 << 20];
+static PIECES: [&[u8]; 3] = [b"head", b"", b"body"];
 static HEADERS: [Header<'_>; 6] = [Header::null("flag"); 6];
 
 /// Every way to build and route a record, in turn.
 fn any_record(number: u64) -> Record<'static> {
     let (record, key) = (Record::new(&BYTES[..100]), &BYTES[..number as usize % 31]);
-    match number % 6 {
+    match number % 7 {
         0 => record,
         1 => record.key(key),
         2 => record.header("a", "1").header("b", "2").header("c", "3").header("d", "4"),
         3 => record.key(key).headers(&HEADERS),
-        4 => record.partition(number as i32 / 6 % PARTITIONS).timestamp(1_700_000_000_000),
+        4 => record.partition(number as i32 / 7 % PARTITIONS).timestamp(1_700_000_000_000),
+        5 => Record::from_pieces(&PIECES).key(key),
         _ => Record::tombstone().key(key),
     }
 }
@@ -88,6 +90,39 @@ fn a_record_larger_than_a_batch() {
         pump.offer(1);
         assert_eq!(pump.drain(), (1, 0));
         pump.assert_clean();
+    });
+}
+
+#[test]
+fn values_that_are_written_in_place_or_withdrawn() {
+    on_each_backend(|rig| {
+        let (_producer, topic, outcomes) = rig.start(rig.builder());
+        let record = |number| {
+            Record::in_place(100, move |value: &mut [u8]| {
+                value[0] = number as u8;
+                number % 3 != 0
+            })
+        };
+        let pump = Pump::start(&topic, outcomes, record, ErrorKind::Withdrawn);
+        for _ in 0..20 {
+            pump.offer(6);
+            pump.drain();
+        }
+        assert_eq!((pump.drain(), rig.cluster.stats().records()), ((80, 0), 80));
+        pump.assert_clean();
+    });
+}
+
+#[test]
+fn each_built_in_partitioner() {
+    on_each_backend(|rig| {
+        for name in ["round_robin", "random", "consistent_random", "murmur2", "fnv1a"] {
+            let (_producer, topic, outcomes) = rig.start(rig.builder().set("partitioner", name));
+            let pump = Pump::start(&topic, outcomes, any_record, ErrorKind::Full);
+            pump.offer(50);
+            assert_eq!(pump.drain().1, 0);
+            pump.assert_clean();
+        }
     });
 }
 

@@ -1,9 +1,10 @@
 //! A trading loop on a guarded thread, which the test steers and watches through atomics.
 
+use std::hint::black_box;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use kuring::{ErrorKind, OutcomeQueue, Record, Topic};
+use kuring::{ErrorKind, OutcomeQueue, Record, Topic, ValueWriter};
 
 use crate::guard::{Guarded, Verdict};
 use crate::rig::wait_for;
@@ -34,10 +35,10 @@ pub(crate) struct Pump {
 
 impl Pump {
     /// `record` makes the record with a given number, which becomes its token.
-    pub(crate) fn start(
+    pub(crate) fn start<W: ValueWriter + 'static>(
         topic: &Topic,
         mut outcomes: Option<OutcomeQueue>,
-        record: fn(u64) -> Record<'static>,
+        record: fn(u64) -> Record<'static, W>,
         refusal: ErrorKind,
     ) -> Self {
         let board: &Board = Box::leak(Box::default());
@@ -66,6 +67,8 @@ impl Pump {
                 {
                     outcomes.poll(POLL_LIMIT, |_, outcome| {
                         let is_written = outcome.result().is_ok();
+                        let failed = outcome.failed_record();
+                        black_box(failed.map(|record| (record.value(), record.headers().count())));
                         if is_written { &board.written } else { &board.failed }
                             .fetch_add(1, SeqCst);
                     });
