@@ -2,6 +2,7 @@
 
 mod any_cluster;
 mod support;
+mod with_kcat;
 
 use kuring_testkit::internal::RealKafka as Kafka;
 

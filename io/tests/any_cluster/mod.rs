@@ -1,11 +1,18 @@
 //! Tests that hold on any cluster. They run on the embedded one and on real Kafka.
 
 mod awaiting;
+pub(crate) mod codecs;
 mod delivery;
 mod finishing;
+mod gapless;
+mod marks;
 mod ordering;
+mod outcomes;
+mod partitioners;
 mod partitioning;
+mod rebuilding;
 mod records;
 mod sizes;
 mod tokens;
 mod typed;
+mod values;

@@ -9,16 +9,23 @@ mod support;
 mod asynchronous;
 mod batching;
 mod bootstrap;
+mod callbacks;
 mod closing;
+mod compression;
 mod flushing;
+mod halting;
 mod listeners;
 mod logging;
+mod marking;
 mod outages;
 mod ports;
 mod pressure;
+mod purging;
 mod retries;
 mod settings;
 mod staging;
+mod steering;
+mod thinning;
 mod topics;
 
 // These look at threads through /proc.

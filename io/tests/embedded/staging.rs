@@ -11,6 +11,7 @@ use crate::support::*;
 
 pub(crate) const NOT_LEADER_OR_FOLLOWER: i16 = 6;
 pub(crate) const REQUEST_TIMED_OUT: i16 = 7;
+pub(crate) const MESSAGE_TOO_LARGE: i16 = 10;
 pub(crate) const COORDINATOR_LOAD_IN_PROGRESS: i16 = 14;
 pub(crate) const NOT_ENOUGH_REPLICAS: i16 = 19;
 pub(crate) const TOPIC_AUTHORIZATION_FAILED: i16 = 29;

@@ -6,22 +6,28 @@
     reason = "each test program uses a part of this"
 )]
 
+mod black_hole;
 mod driver;
 mod executor;
+mod gapless;
 mod logs;
 mod rig;
+mod sample;
 
 use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+pub(crate) use black_hole::flood_around_a_frozen_broker;
 pub(crate) use driver::{Driver, over_both_drivers};
 pub(crate) use executor::{on_each_executor, on_one_thread, on_two_threads, start_waiting};
+pub(crate) use gapless::{GAPLESS, assert_halted};
 pub(crate) use kuring::{Delivery, Error, ErrorKind, Fate, Record, Topic, Written};
 pub(crate) use kuring_testkit::{Record as Stored, TopicConfig};
 pub(crate) use logs::Logs;
 pub(crate) use macro_rules_attribute::apply;
 pub(crate) use rig::{Heard, Rig};
+pub(crate) use sample::*;
 
 /// How long to wait for what must happen. Only a failing test waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,5 +1,6 @@
 //! What can be seen only through Linux's /proc, and the means of looking.
 
+mod compressing;
 mod fallback;
 mod idling;
 mod leaks;
