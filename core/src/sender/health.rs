@@ -67,15 +67,19 @@ impl Sender {
         }
     }
 
-    /// A broker that leads none of our partitions matters only if no other can be reached.
+    /// A node that leads none of our partitions matters only if every broker has failed. To have
+    /// no connection is not enough, since idle ones are closed.
     fn broker_trouble(&self) -> Option<Cause> {
-        let is_cut_off = self.network.trouble().is_some();
+        let mut brokers = self.network.nodes.iter().filter(|node| node.broker_id().is_some());
+        let is_cut_off =
+            self.network.trouble().is_some() && brokers.all(|node| node.trouble.is_some());
         let mut needed = self
             .network
             .nodes
             .iter()
             .filter(|node| node.leads > 0 || (is_cut_off && node.is_in_use()));
-        needed.find_map(|node| node.trouble.clone())
+        // Brokers come after the bootstrap list, and their trouble says more.
+        needed.rfind(|node| node.trouble.is_some())?.trouble.clone()
     }
 
     /// Connections log their own failures. This logs the trouble that has no other voice.
