@@ -8,11 +8,15 @@ use crate::error::Cause;
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::metrics::State;
 use crate::time::Time;
+use crate::wire::ErrorCode;
 
 /// The status looks at every partition, so it is worked out this often at most.
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A leader election, or the creation of a topic, is over by then and needs no warning.
 const WARN_AFTER: Duration = Duration::from_secs(1);
+/// A partition with no records left stays in trouble for this long. Not for ever, because a
+/// service that a probe has taken out of use sends nothing that could show it to be well.
+const TROUBLE_REMEMBERED: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(super) struct Health {
@@ -26,7 +30,7 @@ pub(super) struct Health {
 
 impl Sender {
     /// A turn that comes too soon leaves a timer, and the timer's turn leaves none. So an idle
-    /// producer does not wake for this.
+    /// producer does not wake for this, unless it is in trouble.
     pub(super) fn publish_health_if_due(&mut self) {
         let may_have_recovered =
             self.waits.news && self.cx.intake.board.status.state() == State::Connecting;
@@ -46,6 +50,9 @@ impl Sender {
         status.oldest_record.set(oldest_record);
         if before != State::Fatal {
             status.publish(state, cause);
+        }
+        if state == State::Degraded {
+            self.cx.wake_by(self.health.due);
         }
     }
 
@@ -95,7 +102,7 @@ impl Sender {
             }
             (None, troubled) => {
                 if let Some((_, true)) = troubled.take() {
-                    tracing::info!("every topic can be written to again");
+                    tracing::info!("no topic is in trouble any longer");
                 }
             }
         }
@@ -114,8 +121,15 @@ impl Sender {
                 let partition = &self.partitions[**slot];
                 let is_needed =
                     partition.busy || (is_held && (partition.index as usize) < topic.count);
+                let queue = &partition.queue;
+                // A record that is too large says nothing of its partition.
+                let has_failed = queue
+                    .trouble
+                    .as_ref()
+                    .is_some_and(|cause| !cause.code.is_some_and(ErrorCode::is_too_large));
+                let is_recent = self.cx.now < queue.troubled_at + TROUBLE_REMEMBERED;
                 (is_needed && partition.leader.is_none())
-                    || (partition.busy && partition.queue.trouble.is_some())
+                    || (has_failed && (partition.busy || is_recent))
             })?;
             let place = format!("topic {name}, partition {}", self.partitions[slot].index);
             Some(explain(&place, Some(self.diagnose(slot))))

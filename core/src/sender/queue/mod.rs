@@ -53,8 +53,9 @@ pub(super) struct Queue {
     renumber: bool,
     /// The last acknowledgement that could not be for a duplicate had a log append time.
     broker_sets_time: bool,
-    /// Why the last attempt failed, until one succeeds.
+    /// Why and when the last attempt failed, until one succeeds.
     pub(super) trouble: Option<Cause>,
+    pub(super) troubled_at: Time,
     gapless: bool,
     /// The first failure, if `gapless` (rule 6).
     cutoff: Option<(Position, Cause)>,

@@ -77,7 +77,7 @@ impl Queue {
             };
             self.fail(index, Failure::new(kind, what).because(cause.clone()), name);
         }
-        self.trouble = Some(cause);
+        (self.trouble, self.troubled_at) = (Some(cause), cx.now);
     }
 
     /// Applies rules 3 and 4, if they are due.
