@@ -90,7 +90,8 @@ impl Network {
 
     pub(super) fn mark_established(&mut self, slot: usize, cx: &Context) {
         let node = &mut self.nodes[slot];
-        if node.trouble.take().is_some() {
+        node.trouble = None;
+        if std::mem::take(&mut node.is_failure_logged) {
             tracing::info!("connected to {node} again");
         }
         node.failures = 0;
@@ -125,6 +126,7 @@ impl Network {
         let Some(cause) = cause else { return };
         node.counters.connection_failures.add(1);
         if node.failure_warnings.allows(cx.now) {
+            node.is_failure_logged = true;
             tracing::warn!("{cause}");
         }
         node.failures = node.failures.saturating_add(1);

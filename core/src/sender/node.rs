@@ -38,6 +38,8 @@ pub(super) struct Node {
     pub(super) failures: u32,
     pub(super) trouble: Option<Cause>,
     pub(super) failure_warnings: Hush,
+    /// Only then is its recovery logged.
+    pub(super) is_failure_logged: bool,
     throttle_warnings: Hush,
     /// Since when it has had batches ready and taken none.
     pub(super) stalled_since: Option<Time>,
@@ -91,6 +93,7 @@ impl Node {
             failures: 0,
             trouble: None,
             failure_warnings: Hush::default(),
+            is_failure_logged: false,
             throttle_warnings: Hush::default(),
             stalled_since: None,
             counters: Arc::default(),
