@@ -32,7 +32,7 @@ impl Sender {
             self.identity.discard();
             for (_, partition) in &mut self.partitions {
                 partition.leader_epoch = None;
-                partition.queue.start_afresh();
+                partition.queue.disown_numbers();
             }
             self.topics.mark_all_stale(&mut self.cx);
         }

@@ -49,6 +49,8 @@ pub(super) struct Queue {
     next_stamp: Option<Stamp>,
     /// A numbered piece has failed, so the next unnumbered one starts a new epoch.
     gap: bool,
+    /// `next_stamp` has another cluster's producer id, so no acknowledgement closes the gap.
+    is_disowned: bool,
     /// The broker has confirmed a gap (rule 3).
     renumber: bool,
     /// The last acknowledgement that could not be for a duplicate had a log append time.
@@ -142,7 +144,7 @@ impl Queue {
             };
             piece.restamp(Some(stamp));
             self.next_stamp = Some(stamp.after(piece.cut.count()));
-            self.gap = false;
+            (self.gap, self.is_disowned) = (false, false);
         }
         piece.attempt = Some(attempt);
         self.in_flight += 1;
@@ -172,9 +174,10 @@ impl Queue {
         }
         piece.verdict = Some(Ok(ack));
         if index == 0 && !self.renumber && leader == Some(self.in_flight_to) {
-            self.trusted_until = cx.now + LONG_IDLE;
+            if !self.is_disowned {
+                (self.trusted_until, self.gap) = (cx.now + LONG_IDLE, false);
+            }
             self.backoff_until = Time::ZERO;
-            self.gap = false;
             self.trouble = None;
         }
     }
@@ -202,6 +205,12 @@ impl Queue {
     pub(super) fn start_afresh(&mut self) {
         self.distrust();
         self.gap = true;
+    }
+
+    /// The pieces that have numbers keep them, and go one at a time. The next takes a new id.
+    pub(super) fn disown_numbers(&mut self) {
+        self.start_afresh();
+        self.is_disowned = true;
     }
 
     #[cfg(all(test, not(loom)))]
