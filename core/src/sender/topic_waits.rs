@@ -26,8 +26,9 @@ pub(super) struct TopicWait {
 
 impl Sender {
     pub(super) fn await_topic(&mut self, topic: Handle, goal: Goal, deadline: Time) {
-        let count = self.topics.all[topic.number()].count;
-        if count == 0 && !self.cx.config.auto_create_topics {
+        let known = &self.topics.all[topic.number()];
+        let count = known.count;
+        if known.is_unknown() && !self.cx.config.auto_create_topics {
             self.topics.ask_at_once(topic.number(), &mut self.cx);
         } else if matches!(goal, Goal::Partition(index, _) if count > 0 && index as usize >= count)
         {
@@ -101,7 +102,7 @@ impl Sender {
                 "it does not exist, and allow.auto.create.topics is off",
                 trouble,
             ),
-            _ if topic.count == 0 => (
+            _ if topic.is_unknown() => (
                 ErrorKind::TimedOut,
                 "its partitions were not known by the deadline",
                 Some(self.why_unanswered(trouble)),

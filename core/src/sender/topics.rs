@@ -12,7 +12,7 @@ use crate::intake;
 use crate::time::Time;
 use crate::wire::metadata::Layout;
 use crate::wire::produce::TopicRef;
-use crate::wire::{NO_TOPIC_ID, TopicId};
+use crate::wire::{ErrorCode, NO_TOPIC_ID, TopicId};
 
 /// With `metadata.max.age.ms` and `retry.backoff.ms` both 0, the sender must still get to sleep.
 const AGE_MIN: Duration = Duration::from_millis(10);
@@ -61,6 +61,14 @@ pub(super) struct Topic {
     pub(super) pace: Pace,
     /// When a sweep last found it in use, and how many batches it had had by then.
     pub(super) used: (Time, u64),
+}
+
+impl Topic {
+    /// Its partitions have never been heard of, or it has been deleted since.
+    pub(super) fn is_unknown(&self) -> bool {
+        let code = self.trouble.as_ref().and_then(|cause| cause.code);
+        self.count == 0 || code == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
 }
 
 /// Spaces out questions that keep getting the same answer.
