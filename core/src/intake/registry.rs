@@ -14,7 +14,8 @@ pub(crate) struct Registry(Mutex<HashMap<Arc<str>, Arc<Topic>>>);
 
 impl Registry {
     /// A handle on the topic. If it is new, `open` makes it and `announce` is told, before any
-    /// other thread can get a handle on it.
+    /// other thread can get a handle on it. It is told again if nobody held a topic that is
+    /// missing, for the sender has stopped asking about that.
     pub(super) fn handle(
         &self,
         name: &str,
@@ -23,7 +24,12 @@ impl Registry {
     ) -> Result<Handle, Error> {
         let mut topics = lock(&self.0);
         if let Some(topic) = topics.get(name) {
-            return Ok(Handle::new(topic));
+            let is_first = topic.handles.fetch_add(1, Relaxed) == 0;
+            let handle = Handle(topic.clone());
+            if is_first && (topic.table.get().is_none() || topic.last_answer.load(Relaxed) != 0) {
+                announce(handle.clone());
+            }
+            return Ok(handle);
         }
         let topic = Arc::new(open()?);
         topics.insert(topic.name().clone(), topic.clone());

@@ -82,14 +82,13 @@ impl Sender {
         self.topics.end_request(&mut self.cx);
         self.dismiss_brokers(&listed, moved);
         // Keyless records avoid a partition with no leader, so only asking again brings them back.
-        // One that the topic has lost matters only while it has records.
+        // One that is lost, alone or with its topic, matters only while it has records.
         for topic in &response.topics {
             let Some(number) = self.topics.number_of(TopicRef::Name(topic.name)) else { continue };
             let known = &self.topics.all[number];
             let mut partitions = known.slots.iter().map(|slot| &self.partitions[*slot]);
-            if partitions
-                .any(|p| p.leader.is_none() && (p.busy || (p.index as usize) < known.count))
-            {
+            let count = if known.is_unknown() { 0 } else { known.count };
+            if partitions.any(|p| p.leader.is_none() && (p.busy || (p.index as usize) < count)) {
                 self.topics.mark_stale(number, &mut self.cx);
             }
         }

@@ -99,7 +99,11 @@ impl Pace {
 }
 
 impl Topics {
-    pub(super) fn add(&mut self, shared: Arc<intake::Topic>, cx: &mut Context) {
+    /// Asks about the topic, and adds it first if it is new.
+    pub(super) fn open(&mut self, shared: Arc<intake::Topic>, cx: &mut Context) {
+        if let Some(&number) = self.by_name.get(shared.name()) {
+            return self.mark_stale(number, cx);
+        }
         let number = self.all.vacant_key();
         shared.adopt(number, cx.random.u32(..));
         self.by_name.insert(shared.name().clone(), number);
@@ -215,11 +219,12 @@ impl Topics {
         self.asked.insert(asked).iter().map(|number| &**self.all[*number].shared.name())
     }
 
-    /// Ends the request, and asks again for each topic whose partitions it did not bring.
+    /// Ends the request, and asks again for each held topic whose partitions it did not bring.
     pub(super) fn end_request(&mut self, cx: &mut Context) {
         for number in self.asked.take().unwrap_or_default() {
-            self.all[number].is_asked = false;
-            if self.all[number].counted_by != self.requests {
+            let topic = &mut self.all[number];
+            topic.is_asked = false;
+            if topic.counted_by != self.requests && topic.shared.has_handles() {
                 self.mark_stale(number, cx);
             }
         }

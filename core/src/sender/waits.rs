@@ -52,7 +52,7 @@ impl Waits {
 impl Sender {
     pub(super) fn obey(&mut self, command: Command) {
         match command {
-            Command::Open(topic) => self.topics.add(topic.0.clone(), &mut self.cx),
+            Command::Open(topic) => self.topics.open(topic.0.clone(), &mut self.cx),
             Command::Await { .. } | Command::Describe { .. } if self.waits.is_closing() => {}
             Command::Await { topic, goal, deadline } => self.await_topic(topic, goal, deadline),
             Command::Describe { deadline, replier } => {
