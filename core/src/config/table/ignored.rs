@@ -16,6 +16,10 @@ pub(in crate::config) const IGNORED: &[Ignored] = &[
         keys: &["config.providers", "config.providers.*", "security.providers"],
         why: "kuring loads no Java plug-ins, and takes `${...}` in a value as it is written",
     },
+    Ignored {
+        keys: &["buffer.memory.allocation.strategy"],
+        why: "a batch always takes only the memory that its partition's load calls for",
+    },
     Ignored { keys: &["transaction.timeout.ms"], why: "this version has no transactions" },
     Ignored { keys: &["client.rack"], why: "records are placed without regard to racks" },
     Ignored {
