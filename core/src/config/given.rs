@@ -137,7 +137,7 @@ fn nearest(key: &str) -> Option<&'static str> {
     let scored = known.map(|known| {
         let begins_it = typed.len() > 2 && known.starts_with(&typed);
         let score = strsim::normalized_damerau_levenshtein(&typed, known);
-        (if begins_it { score.max(SIMILAR_ENOUGH) } else { score }, known)
+        (if begins_it { score.midpoint(1.0).max(SIMILAR_ENOUGH) } else { score }, known)
     });
     let (score, nearest) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
     (score >= SIMILAR_ENOUGH).then_some(nearest)
