@@ -18,7 +18,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         key: "batch.size",
         default: Described("grows with the load"),
         apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.batch_size = Some(v)),
-        help: "The most bytes in a batch, up to 8 MiB; a larger record gets a batch of its own. \
+        help: "The most bytes in a batch before compression (Java estimates them after), up to \
+               8 MiB and `max.request.size`. A larger record gets a batch of its own. \
                If it is not given, a partition's batches grow from 16 KiB to 1 MiB while they \
                fill. A batch that a topic finds too large is split, and later ones stay smaller.",
     },
@@ -35,13 +36,14 @@ pub(super) const SETTINGS: &[Setting] = &[
         key: "max.block.ms",
         default: Value("60000"),
         apply: |c, v| millis(v, 0).map(|v| c.block_max = v),
-        help: "How long `send` waits for a topic's partitions or for room in the slab.",
+        help: "How long `send` waits for a topic's partitions or for room in the slab, and how \
+               long `partitions_for` and `cluster` wait.",
     },
     Setting {
         key: "max.request.size",
         default: Value("1048576"),
         apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.request_size_max = v),
-        help: "The most batch bytes in one request, and so the largest record. Values above \
-               1 GiB act as 1 GiB.",
+        help: "The most batch bytes in one request before compression, and so the largest \
+               record. Values above 1 GiB act as 1 GiB.",
     },
 ];

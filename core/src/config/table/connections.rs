@@ -34,8 +34,8 @@ pub(super) const SETTINGS: &[Setting] = &[
             .map(|v| c.canonical_bootstrap = v)
         },
         help: "Every address of a host is tried in turn. \
-               `resolve_canonical_bootstrap_servers_only` also expands each bootstrap host into \
-               one broker for each of its addresses.",
+               `resolve_canonical_bootstrap_servers_only` replaces each address of a bootstrap \
+               host with the addresses of its canonical name.",
     },
     Setting {
         key: "reconnect.backoff.ms",
@@ -67,8 +67,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         key: "connections.max.idle.ms",
         default: Value("540000"),
         apply: |c, v| idle_limit(v).map(|v| c.connection_idle_max = v),
-        help: "A connection that is unused for this long is closed. A negative value, or 0 as in \
-               librdkafka, keeps it open.",
+        help: "A connection that is unused for this long, and for at least 100 ms, is closed. A \
+               negative value, or 0 as in librdkafka, keeps it open.",
     },
     Setting {
         key: "send.buffer.bytes",

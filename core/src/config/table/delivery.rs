@@ -62,7 +62,7 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Value("100"),
         apply: |c, v| millis(v, 0).map(|v| c.retry_backoff.base = v),
         help: "The first pause before a batch or a metadata request is retried. It doubles with \
-               each failure, with 20% jitter.",
+               each failure, with 20% jitter. A batch whose partition has a new leader does not pause.",
     },
     Setting {
         key: "retry.backoff.max.ms",

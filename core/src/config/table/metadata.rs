@@ -9,20 +9,22 @@ pub(super) const SETTINGS: &[Setting] = &[
         key: "metadata.max.age.ms",
         default: Value("300000"),
         apply: |c, v| millis(v, 0).map(|v| c.metadata_age_max = v),
-        help: "How often brokers, leaders and partition counts are refreshed when nothing fails.",
+        help: "How often brokers, leaders and partition counts are refreshed when nothing fails, \
+               but no more often than `retry.backoff.ms`.",
     },
     Setting {
         key: "metadata.max.idle.ms",
         default: Value("300000"),
         apply: |c, v| millis(v, 5000).map(|v| c.topic_idle_max = v),
-        help: "A topic that has no live handle and no send for this long is forgotten. At least \
-               5000.",
+        help: "A topic that has no live handle and no send for this long is forgotten, or sooner \
+               if over 2,000 are idle. At least 5000.",
     },
     Setting {
         key: "metadata.recovery.rebootstrap.trigger.ms",
         default: Value("300000"),
         apply: |c, v| millis(v, 0).map(|v| c.rebootstrap_after = Some(v)),
-        help: "How long metadata may be sought in vain before `bootstrap.servers` is asked again.",
+        help: "How long metadata may be sought in vain before every connection is closed and \
+               `bootstrap.servers` is asked again. Values below 500 act as 500.",
     },
     Setting {
         key: "metadata.recovery.strategy",
@@ -31,14 +33,15 @@ pub(super) const SETTINGS: &[Setting] = &[
             choice(v, &[("rebootstrap", c.rebootstrap_after), ("none", None)])
                 .map(|v| c.rebootstrap_after = v)
         },
-        help: "`rebootstrap` goes back to `bootstrap.servers` after that time, or when no known \
-               broker can be reached. `none` keeps to the known brokers.",
+        help: "`rebootstrap` goes back to `bootstrap.servers` after that time, when no known \
+               broker can be reached, or when a broker asks for it. `none` keeps to the known brokers.",
     },
     Setting {
         key: "allow.auto.create.topics",
         default: Value("true"),
         apply: |c, v| boolean(v).map(|v| c.auto_create_topics = v),
         help: "Not in Java's producer. Let a broker create a missing topic, if its own settings \
-               allow it. With `false`, sending to a missing topic fails without waiting for it.",
+               allow it. With `false`, sending to a missing topic fails without waiting for it. \
+               Records for a topic that is deleted while in use wait for it to come back.",
     },
 ];
