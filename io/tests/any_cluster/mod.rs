@@ -6,6 +6,8 @@ mod delivery;
 mod finishing;
 mod gapless;
 mod marks;
+mod metadata;
+mod observing;
 mod ordering;
 mod outcomes;
 mod partitioners;

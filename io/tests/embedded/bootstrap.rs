@@ -71,3 +71,13 @@ fn a_cluster_that_starts_late_is_found(driver: Driver) {
     rig.cluster.start_broker(1).unwrap();
     rig.assert_log_is_as(&all_written([send_to(&topic, 0, 0)]));
 }
+
+#[test]
+fn a_host_is_reached_through_its_canonical_name() {
+    let logs = Logs::capture();
+    let rig = Rig::on_one_broker(Driver::POLL, 1);
+    let bootstrap = rig.cluster.bootstrap().replace("127.0.0.1", "localhost");
+    let canonical = ("client.dns.lookup", "resolve_canonical_bootstrap_servers_only");
+    rig.start(&[("bootstrap.servers", &bootstrap), canonical]);
+    logs.wait_for(&["the canonical names of", &bootstrap]);
+}

@@ -17,6 +17,8 @@ mod halting;
 mod listeners;
 mod logging;
 mod marking;
+mod metadata;
+mod metrics;
 mod outages;
 mod ports;
 mod pressure;
@@ -26,6 +28,7 @@ mod settings;
 mod staging;
 mod steering;
 mod thinning;
+mod status;
 mod topics;
 
 // These look at threads through /proc.
@@ -37,4 +40,8 @@ use kuring_testkit::Cluster as Kafka;
 /// Broker 1 leads a topic's partition 0, broker 2 its partition 1, and so on around.
 fn cluster() -> Kafka {
     Kafka::start(3).unwrap()
+}
+
+fn cluster_id(cluster: &Kafka) -> String {
+    cluster.cluster_id()
 }

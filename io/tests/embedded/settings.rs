@@ -118,3 +118,27 @@ fn the_extremes_of_the_ranges_work(driver: Driver) {
         rig.assert_log_is_as(&all_written(sent));
     }
 }
+
+#[test]
+fn brokers_see_the_client_id_or_a_number_of_each_producers_own() {
+    let seen = |settings: &[(&str, &str)]| {
+        let rig = Rig::on_one_broker(Driver::POLL, 1);
+        let (producer, _topic) = rig.start(settings);
+        let id = rig.cluster.stats().last_client_id().unwrap().to_owned();
+        assert_eq!(producer.metrics().client_id, id);
+        id
+    };
+    assert_eq!([seen(&[("client.id", "billing")]), seen(&[("client.id", "")])], ["billing", ""]);
+    let [first, second] = [seen(&[]), seen(&[])];
+    assert!(first.starts_with("producer-") && second.starts_with("producer-") && first != second);
+}
+
+#[test]
+fn a_short_message_timeout_fails_a_record_in_that_time() {
+    let rig = Rig::on_one_broker(Driver::POLL, 1);
+    let (_producer, topic) = rig.start(&[("message.timeout.ms", "1500")]);
+    rig.cluster.hold_answers(1).unwrap();
+    let error = outcome(send_to(&topic, 0, 0)).unwrap_err();
+    assert_error(&error, ErrorKind::TimedOut, &["(1.5s)"]);
+    wait_until("it was sent", || rig.cluster.stats().last_produce_timeout_ms() == Some(1495));
+}

@@ -5,6 +5,7 @@ mod fallback;
 mod idling;
 mod leaks;
 mod pinning;
+mod sockets;
 mod waiting;
 
 use std::path::PathBuf;

@@ -1,0 +1,7 @@
+//! When the sender does things, and how much it keeps, on a clock that no loaded machine can upset.
+
+mod connections;
+mod leaders;
+mod recovery;
+mod rig;
+mod topics;

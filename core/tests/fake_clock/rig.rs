@@ -1,0 +1,269 @@
+//! The sender and three model brokers, over a network whose round trip takes [`TRIP`].
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::ErrorKind::ConnectionRefused;
+use std::net::SocketAddr;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use kuring_core::config::Config;
+use kuring_core::error::Error;
+use kuring_core::intake::{Caller, Handle, Intake, Receipt, Reply, Sink};
+use kuring_core::metrics::State;
+use kuring_core::outcome::Written;
+use kuring_core::record::Record;
+use kuring_core::sender::{Action, ConnectionId, Sender};
+use kuring_core::time::Time;
+use kuring_testkit::internal::{self, Model, ModelConfig};
+
+pub(crate) const TRIP: Duration = ms(1);
+/// It has three partitions, and broker 1 leads the first.
+pub(crate) const TOPIC: &str = "t";
+/// Longer than any default timeout.
+const PATIENCE: Duration = ms(600_000);
+
+pub(crate) const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// A broker's address, or a free one above 3. These are only names: nothing connects to them.
+pub(crate) fn address(number: i32) -> SocketAddr {
+    SocketAddr::from(([127, 0, 0, 1], number as u16))
+}
+
+/// Something that the sender did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Deed {
+    LookUp { canonical: bool },
+    Connect(SocketAddr),
+    Close(SocketAddr),
+    Produce(i32),
+    AskMetadata,
+}
+
+enum Arrival {
+    Connected,
+    Bytes(Vec<u8>),
+    Refused,
+    Closed,
+}
+
+pub(crate) struct Rig {
+    pub(crate) sender: Sender,
+    pub(crate) model: Model,
+    pub(crate) now: Time,
+    pub(crate) deeds: Vec<(Time, Deed)>,
+    /// The broker behind each address. Any other address refuses connections.
+    pub(crate) routes: BTreeMap<SocketAddr, i32>,
+    /// Addresses from which nothing comes back.
+    pub(crate) black_holes: Vec<SocketAddr>,
+    /// What every host name resolves to.
+    pub(crate) resolved: Vec<SocketAddr>,
+    sockets: BTreeMap<ConnectionId, SocketAddr>,
+    arrivals: VecDeque<(Time, ConnectionId, Arrival)>,
+}
+
+impl Rig {
+    /// Unless `settings` say otherwise, it starts from broker 1 and does not linger.
+    pub(crate) fn new(settings: &[(&str, &str)]) -> Self {
+        Self::with_brokers(ModelConfig::default(), settings)
+    }
+
+    pub(crate) fn with_brokers(brokers: ModelConfig, settings: &[(&str, &str)]) -> Self {
+        let mut model = Model::new(&[1, 2, 3].map(address), brokers).unwrap();
+        model.create_topic(TOPIC, 3).unwrap();
+        let usual = [("bootstrap.servers", "127.0.0.1:1"), ("linger.ms", "0")];
+        let config = Config::parse(&[&usual, settings].concat()).unwrap();
+        Self {
+            sender: Sender::new(config, Sink::None, None, Box::new(|| ()), 1).unwrap(),
+            model,
+            now: Time::ZERO,
+            deeds: Vec::new(),
+            routes: (1..=3).map(|broker| (address(broker), broker)).collect(),
+            black_holes: Vec::new(),
+            resolved: Vec::new(),
+            sockets: BTreeMap::new(),
+            arrivals: VecDeque::new(),
+        }
+    }
+
+    pub(crate) fn intake(&self) -> &Intake {
+        self.sender.intake()
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.intake().status(self.now).state()
+    }
+
+    /// A handle on [`TOPIC`], with its leaders connected and the deeds so far forgotten.
+    pub(crate) fn warm_up(&mut self) -> Handle {
+        let topic = self.intake().topic(TOPIC).unwrap();
+        self.wait(|intake, deadline| intake.await_ready(&topic, deadline)).unwrap();
+        self.deeds.clear();
+        topic
+    }
+
+    /// As a blocking send does.
+    pub(crate) fn send(&mut self, topic: &Handle, partition: i32) -> Result<Receipt, Error> {
+        let record = Record::new("value").partition(partition);
+        topic.append(self.intake(), &record, self, None).or_else(|_| {
+            self.wait(|intake, by| intake.await_partitions(topic, Some(partition), by))?;
+            Ok(topic.append(self.intake(), &record, self, None).unwrap())
+        })
+    }
+
+    #[track_caller]
+    pub(crate) fn written(&mut self, receipt: &Receipt) -> Written {
+        self.run_until(self.now + PATIENCE, |_| receipt.result()).unwrap().unwrap()
+    }
+
+    /// Writes a record, and says how long that took.
+    #[track_caller]
+    pub(crate) fn write(&mut self, topic: &Handle, partition: i32) -> Duration {
+        let began = self.now;
+        let receipt = self.send(topic, partition).unwrap();
+        self.written(&receipt);
+        self.now.since(began)
+    }
+
+    pub(crate) fn wait<T>(&mut self, ask: impl FnOnce(&Intake, Time) -> Reply<T>) -> T {
+        let reply = ask(self.intake(), self.now + PATIENCE);
+        let answer = |_: &Self| match reply.answer(Waker::noop()) {
+            Poll::Ready(answer) => answer,
+            Poll::Pending => None,
+        };
+        self.run_until(self.now + PATIENCE, answer).unwrap()
+    }
+
+    pub(crate) fn run_for(&mut self, duration: Duration) {
+        self.run_until(self.now + duration, |_| None::<()>);
+    }
+
+    /// Stops a broker as a crash would.
+    pub(crate) fn kill(&mut self, broker: i32) {
+        self.model.stop_broker(broker).unwrap();
+        let cut = self.sockets.iter().filter(|(_, to)| self.routes.get(to) == Some(&broker));
+        self.arrivals.extend(cut.map(|(id, _)| (self.now + TRIP, *id, Arrival::Closed)));
+    }
+
+    pub(crate) fn times_of(&self, deed: Deed) -> Vec<Time> {
+        self.deeds.iter().filter(|(_, done)| *done == deed).map(|(time, _)| *time).collect()
+    }
+
+    /// The milliseconds from each time of a deed to the next.
+    pub(crate) fn gaps_of(&self, deed: Deed) -> Vec<u128> {
+        self.times_of(deed).windows(2).map(|pair| pair[1].since(pair[0]).as_millis()).collect()
+    }
+
+    /// The sender gets a turn only when a sleeping one would, so a timer that it forgets shows.
+    fn run_until<T>(&mut self, end: Time, result: impl Fn(&Self) -> Option<T>) -> Option<T> {
+        for _ in 0..1_000_000 {
+            self.sender.handle_turn(self.now);
+            let mut has_news = false;
+            while let Some(action) = self.sender.poll_action() {
+                has_news |= matches!(action, Action::Send(..) | Action::Resolve(..));
+                self.carry_out(action);
+            }
+            let result = result(self);
+            if result.is_some() || self.now >= end {
+                return result;
+            }
+            if !has_news && self.sender.try_sleep() {
+                let arrival = self.arrivals.front().map_or(end, |(at, ..)| end.min(*at));
+                self.now = self.now.max(self.sender.poll_timeout().min(arrival));
+            }
+            self.deliver_arrivals();
+        }
+        panic!("the sender never rests: {:#?}", self.sender);
+    }
+
+    fn deliver_arrivals(&mut self) {
+        let Self { sender, arrivals, now, .. } = self;
+        while arrivals.front().is_some_and(|(at, ..)| at <= now) {
+            match arrivals.pop_front().unwrap() {
+                (_, id, Arrival::Connected) => sender.handle_connected(*now, id),
+                (_, id, Arrival::Bytes(bytes)) => sender.handle_received(*now, id, &bytes),
+                (_, id, Arrival::Closed) => sender.handle_disconnected(*now, id, None),
+                (_, id, Arrival::Refused) => {
+                    sender.handle_disconnected(*now, id, Some(ConnectionRefused.into()));
+                }
+            }
+        }
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        match action {
+            Action::Resolve(id, lookup) => {
+                self.deeds.push((self.now, Deed::LookUp { canonical: lookup.canonical }));
+                self.sender.handle_resolved(self.now, id, Ok(self.resolved.clone()));
+            }
+            Action::Connect(id, to) => {
+                self.deeds.push((self.now, Deed::Connect(to)));
+                self.sockets.insert(id, to);
+                self.answer(
+                    id,
+                    self.broker_at(id).map_or(Arrival::Refused, |_| Arrival::Connected),
+                );
+            }
+            Action::Send(id, frame) => {
+                let bytes = frame.unsent().collect::<Vec<_>>().concat();
+                self.sender.handle_sent(self.now, id, frame);
+                let mut rest = &bytes[..];
+                while let Some(size) = rest.first_chunk().map(|size| u32::from_be_bytes(*size)) {
+                    self.serve(id, rest.split_off(..4 + size as usize).unwrap());
+                }
+            }
+            Action::Close(id) => {
+                self.deeds.push((self.now, Deed::Close(self.sockets.remove(&id).unwrap())));
+            }
+            Action::Pack(_) => unreachable!("the rig has no compression.threads"),
+        }
+    }
+
+    fn serve(&mut self, id: ConnectionId, request: &[u8]) {
+        let Some(broker) = self.broker_at(id) else { return };
+        match request[4..6] {
+            [0, 0] => self.deeds.push((self.now, Deed::Produce(broker))),
+            [0, 3] => self.deeds.push((self.now, Deed::AskMetadata)),
+            _ => {}
+        }
+        match self.model.handle(broker, request, 0) {
+            internal::Reply::Answer { frame, .. } => self.answer(id, Arrival::Bytes(frame)),
+            internal::Reply::Close => self.answer(id, Arrival::Closed),
+            internal::Reply::NoAnswer | internal::Reply::Hang => {}
+        }
+    }
+
+    fn broker_at(&self, id: ConnectionId) -> Option<i32> {
+        self.routes.get(self.sockets.get(&id)?).copied().filter(|broker| self.model.is_up(*broker))
+    }
+
+    fn answer(&mut self, id: ConnectionId, arrival: Arrival) {
+        if !self.black_holes.contains(&self.sockets[&id]) {
+            self.arrivals.push_back((self.now + TRIP, id, arrival));
+        }
+    }
+}
+
+impl Caller for Rig {
+    fn unix_millis(&self) -> i64 {
+        0
+    }
+
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    fn lane(&self) -> usize {
+        0
+    }
+}
+
+/// Asserts that `gaps` begin with `expected`, but for jitter and a round trip, and never pass `max`.
+#[track_caller]
+pub(crate) fn assert_backoff(gaps: &[u128], expected: &[u128], max: u128) {
+    assert!(gaps.len() >= expected.len(), "{gaps:?}");
+    for (gap, expected) in gaps.iter().zip(expected) {
+        assert!((expected * 4 / 5..=(expected * 6 / 5).min(max) + 1).contains(gap), "{gaps:?}");
+    }
+}

@@ -1,0 +1,145 @@
+//! `status()`, as a readiness probe sees it.
+
+use std::sync::mpsc;
+use std::time::Instant;
+
+use kuring::{Producer, State};
+use kuring_testkit::{Cluster, Fault, RequestKind};
+
+use crate::staging::*;
+use crate::support::*;
+
+#[track_caller]
+fn wait_for(producer: &Producer, state: State, phrases: &[&str]) {
+    let mut last = String::new();
+    wait_until(&format!("it is {state:?} with {phrases:?}"), || {
+        let status = producer.status();
+        let cause = status.cause().unwrap_or_default();
+        if last != cause {
+            println!("{status:?}");
+            cause.clone_into(&mut last);
+        }
+        status.state() == state
+            && phrases.is_empty() == cause.is_empty()
+            && phrases.iter().all(|phrase| cause.contains(phrase))
+    });
+}
+
+#[test]
+fn it_goes_from_connecting_to_ready_through_an_outage_to_closed() {
+    let rig = Rig::on_one_broker(Driver::POLL, 1);
+    let address = rig.cluster.bootstrap();
+    rig.cluster.stop_broker(1).unwrap();
+    let producer = rig.driver.build(rig.builder(&[]));
+    assert_eq!(producer.status().state(), State::Connecting);
+    wait_for(&producer, State::Connecting, &[&address, "refused"]);
+
+    let loading = Fault::error(COORDINATOR_LOAD_IN_PROGRESS).on(RequestKind::InitProducerId);
+    rig.inject(loading.times(usize::MAX));
+    rig.cluster.start_broker(1).unwrap();
+    wait_for(&producer, State::Connecting, &["producer id", "COORDINATOR_LOAD_IN_PROGRESS"]);
+    rig.cluster.clear_faults();
+    wait_for(&producer, State::Ready, &[]);
+
+    // It notices with no topic and no record, and again with both.
+    for has_topic in [false, true] {
+        let topic = has_topic.then(|| producer.topic(&rig.topic).unwrap());
+        topic.iter().for_each(|topic| topic.ready(PATIENCE).unwrap());
+        rig.cluster.drop_connections();
+        rig.cluster.stop_broker(1).unwrap();
+        topic.iter().for_each(|topic| drop(send_to(topic, 0, 0)));
+        wait_for(&producer, State::Degraded, &["broker 1", &address, "refused"]);
+        rig.cluster.start_broker(1).unwrap();
+        wait_for(&producer, State::Ready, &[]);
+    }
+    producer.close(PATIENCE).unwrap();
+    assert_eq!((producer.status().state(), producer.status().cause()), (State::Closed, None));
+}
+
+#[test]
+fn a_dead_broker_matters_only_while_it_leaves_a_partition_without_a_leader() {
+    let rig = Rig::new(Driver::POLL, 2);
+    let (producer, topic) = rig.start(&[]);
+    rig.cluster.stop_broker_leaderless(2).unwrap();
+    wait_for(&producer, State::Degraded, &[&rig.topic, "partition 1", "no leader"]);
+
+    let began = Instant::now();
+    let waiting = send_to(&topic, 1, 0);
+    wait_until("it has an age", || producer.status().oldest_record_age() > Some(2 * MOMENT));
+    outcome(send_to(&topic, 0, 1)).unwrap();
+    let age = producer.status().oldest_record_age().unwrap();
+    assert!(2 * MOMENT < age && age <= began.elapsed(), "{age:?}");
+
+    rig.cluster.move_leader(&rig.topic, 1, 3).unwrap();
+    outcome(waiting).unwrap();
+    wait_for(&producer, State::Ready, &[]);
+    assert_eq!(producer.status().oldest_record_age(), None);
+}
+
+#[test]
+fn a_missing_topic_matters_while_it_is_held() {
+    let cluster = Cluster::builder().auto_create(false).start().unwrap();
+    let producer = Driver::POLL.producer(&cluster.bootstrap(), &[]);
+    let phrases = ["topic missing", "UNKNOWN_TOPIC_OR_PARTITION"];
+    let missing = producer.topic("missing").unwrap();
+    wait_for(&producer, State::Degraded, &phrases);
+    drop(missing);
+    wait_for(&producer, State::Ready, &[]);
+
+    let _missing = producer.topic("missing").unwrap();
+    wait_for(&producer, State::Degraded, &phrases);
+    cluster.create_topic("missing", 1).unwrap();
+    wait_for(&producer, State::Ready, &[]);
+}
+
+#[test]
+fn too_few_replicas_are_named_and_records_wait_for_more() {
+    let rig = Rig::with_topic(Driver::POLL, TopicConfig::new(1).set("min.insync.replicas", 3));
+    rig.cluster.stop_broker(3).unwrap();
+    let (producer, topic) = rig.start(&[]);
+    let sent = send_around(&topic, 1, 0..100);
+    let phrases = [&rig.topic, "partition 0", "NOT_ENOUGH_REPLICAS", "min.insync.replicas"];
+    wait_for(&producer, State::Degraded, &phrases);
+    rig.cluster.start_broker(3).unwrap();
+    rig.assert_log_is_as(&all_written(sent));
+    wait_for(&producer, State::Ready, &[]);
+}
+
+/// Or else a probe would see "ready" between one failing record and the next.
+#[test]
+fn a_topic_whose_records_keep_failing_at_once_is_in_trouble() {
+    let rig = Rig::new(Driver::POLL, 1);
+    let (producer, topic) = rig.start(&[]);
+    rig.fail_records(&topic, 0..1);
+    wait_for(&producer, State::Degraded, &[&rig.topic, "TOPIC_AUTHORIZATION_FAILED"]);
+    outcome(send_to(&topic, 0, 1)).unwrap();
+    wait_for(&producer, State::Ready, &[]);
+}
+
+#[test]
+fn a_refused_producer_id_is_named() {
+    let rig = Rig::new(Driver::POLL, 1);
+    let refusal = Fault::error(CLUSTER_AUTHORIZATION_FAILED).on(RequestKind::InitProducerId);
+    rig.inject(refusal.times(usize::MAX));
+    let producer = rig.driver.build(rig.builder(&[]));
+    wait_for(&producer, State::Degraded, &["producer id", "CLUSTER_AUTHORIZATION_FAILED"]);
+    rig.cluster.clear_faults();
+    wait_for(&producer, State::Ready, &[]);
+}
+
+#[test]
+fn status_and_metrics_answer_while_a_listener_holds_the_sender() {
+    let rig = Rig::new(Driver::POLL, 1);
+    let ((enter, entered), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    let (producer, topic) = rig.start_from(rig.builder(&[]).listener(move |_, _| {
+        enter.send(()).unwrap();
+        let _ = released.recv_timeout(2 * PATIENCE);
+    }));
+    topic.send(Record::new("").token(0)).unwrap();
+    entered.recv_timeout(PATIENCE).unwrap();
+
+    wait_until("the age has grown", || producer.status().oldest_record_age() > Some(2 * MOMENT));
+    assert_eq!(producer.metrics().traffic.batches_sent, 1);
+    release.send(()).unwrap();
+    wait_until("nothing waits", || producer.status().oldest_record_age().is_none());
+}

@@ -1,0 +1,3 @@
+//! What only real Kafka shows.
+
+mod quotas;
