@@ -42,7 +42,6 @@ fn a_bad_value_is_shown_with_what_was_expected() {
         ("sender.idle", "sleep", "park or spin"),
         ("sender.cpu", "-1", "from 0"),
         ("compression.type", "brotli", "none"),
-        ("security.protocol", "TLS", "PLAINTEXT"),
     ] {
         assert_refused(&[(key, value)], &[key, &format!("{value:?}"), expected]);
     }
@@ -96,11 +95,19 @@ fn a_builder_never_shows_values() {
 #[apply(over_both_drivers)]
 fn the_extremes_of_the_ranges_work(driver: Driver) {
     let longest = i64::MAX.to_string();
-    let timeouts = ["max.block.ms", "delivery.timeout.ms", "metadata.max.age.ms"];
+    let timeouts = [
+        "max.block.ms",
+        "metadata.max.age.ms",
+        "metadata.max.idle.ms",
+        "connections.max.idle.ms",
+        "metadata.recovery.rebootstrap.trigger.ms",
+    ];
     let backoffs = ["retry.backoff.max.ms", "socket.connection.setup.timeout.ms"];
     let cases = [
         timeouts.iter().chain(&backoffs).map(|key| (*key, &*longest)).collect(),
-        vec![("request.timeout.ms", &*longest)],
+        vec![("request.timeout.ms", "2147483647"), ("delivery.timeout.ms", "2147483647")],
+        vec![("send.buffer.bytes", "1"), ("receive.buffer.bytes", "2147483647")],
+        vec![("connections.max.idle.ms", "1"), ("metadata.recovery.rebootstrap.trigger.ms", "0")],
         vec![("batch.size", "0"), ("buffer.memory", "16384"), ("client.id", "")],
         vec![("batch.size", "2147483647"), ("max.request.size", "2147483647")],
         vec![

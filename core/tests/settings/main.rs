@@ -1,5 +1,8 @@
 //! Settings as a user gives them: defaults, conflicts, spellings and mistakes.
 
+mod java;
+mod librdkafka;
+
 use std::time::Duration;
 
 use kuring_core::config::{BackendChoice, Config, reference_page};
@@ -7,14 +10,21 @@ use kuring_core::error::{Error, ErrorKind};
 use kuring_core::time::Backoff;
 
 /// `settings` is `key=value` pairs with `;` between, given after a good `bootstrap.servers`.
-fn parse(settings: &str) -> Result<Config, Error> {
+fn parse(settings: &str) -> Result<(Config, Vec<String>), Error> {
     let given = settings.split_terminator(';').map(|pair| pair.split_once('=').unwrap());
-    Config::parse(&[vec![("bootstrap.servers", "localhost:9092")], given.collect()].concat())
+    Config::parse_with_warnings(
+        &[vec![("bootstrap.servers", "localhost:9092")], given.collect()].concat(),
+    )
 }
 
 #[track_caller]
 fn accepted(settings: &str) -> Config {
-    parse(settings).unwrap()
+    parse(settings).unwrap().0
+}
+
+#[track_caller]
+fn warnings(settings: &str) -> Vec<String> {
+    parse(settings).unwrap().1
 }
 
 #[track_caller]
@@ -32,21 +42,6 @@ fn ms(millis: u64) -> Duration {
 
 fn backoff(base_ms: u64, max_ms: u64) -> Backoff {
     Backoff { base: ms(base_ms), max: ms(max_ms) }
-}
-
-/// The values are those of Kafka 4's `ProducerConfig`.
-#[test]
-fn defaults_are_the_java_clients() {
-    let config = accepted("");
-    assert_eq!((config.acks, config.idempotent), (-1, true));
-    assert_eq!((config.retries, config.in_flight_max), (2_147_483_647, 5));
-    assert_eq!((config.linger, config.block_max), (ms(5), ms(60_000)));
-    assert_eq!((config.buffer_memory, config.request_size_max), (32 << 20, 1 << 20));
-    assert_eq!((config.request_timeout, config.delivery_timeout), (ms(30_000), ms(120_000)));
-    assert_eq!(config.retry_backoff, backoff(100, 1000));
-    assert_eq!(config.reconnect_backoff, backoff(50, 1000));
-    assert_eq!(config.setup_timeout, backoff(10_000, 30_000));
-    assert_eq!(config.metadata_age_max, ms(300_000));
 }
 
 #[test]
@@ -184,7 +179,6 @@ fn a_bad_value_is_shown_with_its_key_and_what_was_expected() {
         ("linger.ms", "inf", "milliseconds"),
         ("io.backend", "epoll", "auto or io_uring or poll"),
         ("compression.type", "brotli", "none"),
-        ("security.protocol", "TLS", "PLAINTEXT"),
     ] {
         assert_refused(&format!("{key}={value}"), &[&format!("{key}={value:?}"), expected]);
     }

@@ -1,0 +1,91 @@
+//! Every key of the Java producer, outside `ssl.*` and `sasl.*`.
+
+use kuring_core::config::Config;
+
+use super::{accepted, assert_refused, warnings};
+
+/// Each key, with its default if it has one.
+fn keys() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
+    let lines = include_str!("../../../golden/java-settings.txt").lines();
+    lines.map(|line| line.split_once('=').map_or((line, None), |(key, value)| (key, Some(value))))
+}
+
+#[test]
+fn javas_defaults_are_ours_but_for_four() {
+    let ours = accepted("");
+    let differing: Vec<_> = keys()
+        .filter(|(key, default)| {
+            // Given alone, this one also sets its maximum, as it does in Java.
+            let max =
+                if *key == "reconnect.backoff.ms" { "reconnect.backoff.max.ms=1000" } else { "" };
+            default.is_some_and(|value| accepted(&format!("{key}={value};{max}")) != ours)
+        })
+        .map(|(key, _)| key)
+        .collect();
+    assert_eq!(differing, ["batch.size", "client.id", "receive.buffer.bytes", "send.buffer.bytes"]);
+}
+
+#[test]
+fn only_these_keys_are_ignored() {
+    let ignored: Vec<_> = keys()
+        .filter(|(key, default)| {
+            let settings = [("bootstrap.servers", "a:1"), (key, default.unwrap_or("a:1"))];
+            Config::parse_with_warnings(&settings).is_ok_and(|(_, warnings)| !warnings.is_empty())
+        })
+        .map(|(key, _)| key)
+        .filter(|key| !key.starts_with("metrics."))
+        .collect();
+    let expected = [
+        "buffer.memory.allocation.strategy",
+        "client.rack",
+        "config.providers",
+        "enable.metrics.push",
+        "key.serializer",
+        "metadata.cluster.check.enable",
+        "metric.reporters",
+        "security.providers",
+        "transaction.timeout.ms",
+        "value.serializer",
+    ];
+    assert_eq!(ignored, expected);
+    assert!(warnings("metrics.num.samples=3")[0].contains("\"metrics.num.samples\" is ignored"));
+}
+
+#[test]
+fn what_would_change_the_records_or_weaken_security_is_refused() {
+    assert_refused(
+        "interceptor.classes=com.example.Audit",
+        &["interceptor.classes", "Interceptor"],
+    );
+    assert_refused("partitioner.class=com.example.Mine", &["Builder::partitioner"]);
+    assert_refused("partitioner.rack.aware=true", &["partitioner.rack.aware", "false"]);
+    assert_refused("security.protocol=SASL_SSL", &["security.protocol", "PLAINTEXT"]);
+    assert_refused("ssl.truststore.location=/a", &["ssl.truststore.location"]);
+    assert_refused("transactional.id=a", &["transactional.id"]);
+}
+
+#[test]
+fn values_that_java_refuses_are_refused() {
+    for setting in [
+        "client.dns.lookup=default",
+        "compression.gzip.level=0",
+        "compression.lz4.level=18",
+        "compression.zstd.level=23",
+        "max.block.ms=-1",
+        "max.request.size=-1",
+        "metadata.max.age.ms=-1",
+        "metadata.max.idle.ms=4999",
+        "metadata.recovery.rebootstrap.trigger.ms=-1",
+        "metadata.recovery.strategy=retry",
+        "partitioner.availability.timeout.ms=-1",
+        "receive.buffer.bytes=-2",
+        "reconnect.backoff.ms=-1",
+        "request.timeout.ms=2147483648",
+        "retry.backoff.ms=-1",
+        "send.buffer.bytes=-2",
+    ] {
+        assert_refused(setting, &[setting.split_once('=').unwrap().0, "expected"]);
+    }
+    // Java judges this before `acks` turns idempotence off.
+    assert_refused("acks=1;max.in.flight.requests.per.connection=6", &["enable.idempotence=false"]);
+}

@@ -1,0 +1,89 @@
+//! Settings that were written for librdkafka.
+
+use std::time::Duration;
+
+use kuring_core::config::Config;
+
+use super::{accepted, assert_refused, ms, warnings};
+
+#[test]
+fn every_key_is_known() {
+    let keys = include_str!("../../../golden/librdkafka-settings.txt").lines();
+    let is_unknown = |key: &&str| {
+        Config::check(key, "1").is_err_and(|error| error.to_string().contains("unknown setting"))
+    };
+    assert_eq!(keys.chain(["colour"]).filter(is_unknown).collect::<Vec<_>>(), ["colour"]);
+}
+
+#[test]
+fn each_alias_does_what_javas_key_does() {
+    for (alias, java) in [
+        ("bootstrap.servers=;metadata.broker.list=b:2", "bootstrap.servers=b:2"),
+        ("request.required.acks=1", "acks=1"),
+        ("topic.request.required.acks=0", "acks=0"),
+        ("message.send.max.retries=3", "retries=3"),
+        ("max.in.flight=2", "max.in.flight.requests.per.connection=2"),
+        ("message.timeout.ms=300000", "delivery.timeout.ms=300000"),
+        ("message.timeout.ms=0", "delivery.timeout.ms=unlimited"),
+        ("queue.buffering.max.ms=0.5", "linger.ms=0.5"),
+        ("queue.buffering.max.kbytes=100", "buffer.memory=102400"),
+        ("message.max.bytes=2000", "max.request.size=2000"),
+        ("compression.codec=snappy", "compression.type=snappy"),
+        (
+            "compression.codec=zstd;compression.level=7",
+            "compression.type=zstd;compression.zstd.level=7",
+        ),
+        (
+            "compression.codec=gzip;compression.level=12",
+            "compression.type=gzip;compression.gzip.level=9",
+        ),
+        ("compression.codec=lz4;compression.level=0", "compression.type=lz4"),
+        ("socket.send.buffer.bytes=5000", "send.buffer.bytes=5000"),
+        ("socket.receive.buffer.bytes=5000", "receive.buffer.bytes=5000"),
+        ("topic.metadata.refresh.interval.ms=10", "metadata.max.age.ms=10"),
+    ] {
+        assert_eq!(
+            accepted(&format!("{alias};partitioner=murmur2_random")),
+            accepted(java),
+            "{alias}"
+        );
+        assert_eq!(warnings(alias), [""; 0]);
+    }
+}
+
+#[test]
+fn two_names_of_a_setting_must_agree() {
+    assert_eq!(accepted("acks=all;request.required.acks=-1").acks, -1);
+    assert_refused(
+        "linger.ms=1;queue.buffering.max.ms=2",
+        &["linger.ms", "queue.buffering.max.ms"],
+    );
+}
+
+#[test]
+fn a_short_message_timeout_lowers_what_is_not_given() {
+    let times = |settings| -> [Duration; 3] {
+        let config = accepted(settings);
+        [config.delivery_timeout, config.request_timeout, config.linger]
+    };
+    assert_eq!(times("message.timeout.ms=5000"), [5000, 4995, 5].map(ms));
+    assert_eq!(times("message.timeout.ms=5000;queue.buffering.max.ms=0"), [5000, 5000, 0].map(ms));
+    assert_eq!(times("message.timeout.ms=5000;request.timeout.ms=9000"), [5000, 9000, 5].map(ms));
+    assert_eq!(times("message.timeout.ms=4"), [4, 2, 2].map(ms));
+    assert_refused("message.timeout.ms=50;linger.ms=50", &["message.timeout.ms", "linger.ms"]);
+}
+
+#[test]
+fn its_large_limits_start_with_a_warning() {
+    assert_eq!(accepted("queue.buffering.max.kbytes=1048576").buffer_memory, 256 << 20);
+    assert!(!accepted("max.in.flight=1000000").idempotent);
+    for (setting, phrase) in [
+        ("queue.buffering.max.kbytes=1048576", "256 MiB"),
+        ("max.in.flight=1000000", "duplicate or reorder"),
+        ("queue.buffering.max.messages=1000000", "buffer.memory"),
+    ] {
+        let warnings = warnings(setting);
+        assert!(matches!(&warnings[..], [only] if only.contains(phrase)), "{warnings:?}");
+    }
+    assert_refused("max.in.flight=6;enable.idempotence=true", &["max.in.flight=6"]);
+}
