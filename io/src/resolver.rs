@@ -27,7 +27,9 @@ impl Resolver {
     /// Each lookup has its own thread, so that one which hangs does not hold up the others.
     pub(crate) fn start(&self, id: ConnectionId, lookup: Lookup) {
         let (report, alarm) = (self.report.clone(), self.alarm.clone());
+        let span = tracing::Span::current();
         let look_up = move || {
+            let _entered = span.enter();
             affinity::unpin();
             let found = resolve(&lookup);
             // Nobody listens if the producer has closed meanwhile.

@@ -5,16 +5,19 @@
 
 use std::cell::Cell;
 use std::fmt::Debug;
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, Once, OnceLock};
 
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_core::span::Current;
 
 use super::wait_until;
 
 /// The events of each capture, by its number.
 static CAPTURES: Mutex<Vec<Vec<(Level, String)>>> = Mutex::new(Vec::new());
+/// The library has one kind of span.
+static SPAN: OnceLock<&Metadata<'_>> = OnceLock::new();
 const UNCAPTURED: usize = u32::MAX as usize;
 
 thread_local! {
@@ -75,8 +78,13 @@ impl Subscriber for Collector {
         metadata.target().starts_with("kuring")
     }
 
-    fn new_span(&self, _: &Attributes<'_>) -> Id {
-        Id::from_u64(CAPTURE.get() as u64 + 1)
+    fn new_span(&self, span: &Attributes<'_>) -> Id {
+        SPAN.get_or_init(|| span.metadata());
+        this_threads_span()
+    }
+
+    fn current_span(&self) -> Current {
+        SPAN.get().map_or(Current::none(), |span| Current::new(this_threads_span(), span))
     }
 
     fn enter(&self, span: &Id) {
@@ -94,4 +102,8 @@ impl Subscriber for Collector {
     fn exit(&self, _: &Id) {}
     fn record(&self, _: &Id, _: &Record<'_>) {}
     fn record_follows_from(&self, _: &Id, _: &Id) {}
+}
+
+fn this_threads_span() -> Id {
+    Id::from_u64(CAPTURE.get() as u64 + 1)
 }
