@@ -4,8 +4,8 @@
 //! depend on its place in the batch, and then a *body* of key, value and headers, which does not.
 
 use super::batch::HEADER_LEN;
-use super::varint;
-use crate::record::{AnyRecord, Value};
+use super::varint::{self, NULL, doubled, zigzag};
+use crate::record::{AnyRecord, Headers, Value};
 
 /// Kafka leaves a record's attribute byte zero. Ours marks one that must never be sent.
 const WITHDRAWN: u8 = 0xff;
@@ -22,14 +22,8 @@ impl<'r> Measured<'r> {
     /// Measures `record`. The timestamp must not be negative.
     #[inline(always)]
     pub fn new(record: &'r AnyRecord<'r>, timestamp: i64) -> Self {
-        let count = record.headers.len();
-        let mut body_len =
-            field_len(record.key) + sized_field_len(record.value_len()) + varint::len(count as i64);
-        if count > 0 {
-            for header in record.headers.iter() {
-                body_len += field_len(Some(header.key.as_bytes())) + field_len(header.value);
-            }
-        }
+        let headers_len = if record.headers.len() == 0 { 1 } else { headers_len(&record.headers) };
+        let body_len = field_len(record.key) + sized_field_len(record.value_len()) + headers_len;
         Self { record, timestamp, body_len }
     }
 
@@ -50,71 +44,62 @@ impl<'r> Measured<'r> {
     #[inline(always)]
     pub fn write(&self, place: Place, out: &mut [u8]) -> bool {
         let record = self.record;
-        let mut at = place.write_prefix(out);
-        at = put_field(out, at, record.key);
-        let kept;
-        (at, kept) = match record.value {
-            Value::Bytes(bytes) => (put_field(out, at, Some(bytes)), true),
-            _ => self.put_other_value(place, out, at),
+        let rest = put_field(place.write_prefix(out), record.key);
+        let (rest, kept) = match record.value {
+            Value::Bytes(bytes) => (put_field(rest, Some(bytes)), true),
+            _ => self.put_other_value(rest),
         };
-        let count = record.headers.len();
-        at = varint::put(out, at, count as i64);
-        if count > 0 {
-            for header in record.headers.iter() {
-                at = put_field(out, at, Some(header.key.as_bytes()));
-                at = put_field(out, at, header.value);
-            }
+        match rest {
+            [no_headers] => *no_headers = 0,
+            _ => put_headers(rest, &record.headers),
         }
-        debug_assert_eq!(at, out.len());
+        if !kept {
+            out[varint::len(doubled(place.declared_len))] = WITHDRAWN;
+        }
         kept
     }
 
-    fn put_other_value(&self, place: Place, out: &mut [u8], at: usize) -> (usize, bool) {
-        let Some(len) = self.record.value_len() else { return (put_field(out, at, None), true) };
-        let at = varint::put(out, at, len as i64);
-        let mut value = &mut out[at..at + len];
-        if let Value::Pieces(pieces) = self.record.value {
-            for piece in pieces {
-                let target;
-                (target, value) = value.split_at_mut(piece.len());
-                target.copy_from_slice(piece);
-            }
-        } else if !self.record.writer.fill(value) {
-            out[varint::len(place.declared_len as i64)] = WITHDRAWN;
-            return (at + len, false);
-        }
-        (at + len, true)
+    #[inline(never)]
+    fn put_other_value<'o>(&self, out: &'o mut [u8]) -> (&'o mut [u8], bool) {
+        let Some(len) = self.record.value_len() else { return (put_field(out, None), true) };
+        let (value, rest) = varint::put(out, doubled(len)).split_at_mut(len);
+        let Value::Pieces(pieces) = self.record.value else {
+            return (rest, self.record.writer.fill(value));
+        };
+        pieces.iter().fold(value, |value, piece| put_bytes(value, piece));
+        (rest, true)
     }
 }
 
 /// The part of a record that depends on where in a batch it goes.
 #[derive(Clone, Copy, Debug)]
 pub struct Place {
-    index: u32,
-    timestamp_delta: i64,
+    /// These two are zigzagged.
+    index: u64,
+    timestamp_delta: u64,
     declared_len: usize,
 }
 
 impl Place {
     #[inline(always)]
     pub(crate) fn new(index: u32, timestamp_delta: i64, body_len: usize) -> Self {
-        let declared_len = 1 + varint::len(timestamp_delta) + varint::len(index.into()) + body_len;
+        let (index, timestamp_delta) = (doubled(index as usize), zigzag(timestamp_delta));
+        let declared_len = 1 + varint::len(timestamp_delta) + varint::len(index) + body_len;
         Self { index, timestamp_delta, declared_len }
     }
 
     /// The whole record's size in this place.
     #[inline(always)]
     pub fn size(self) -> usize {
-        varint::len(self.declared_len as i64) + self.declared_len
+        varint::len(doubled(self.declared_len)) + self.declared_len
     }
 
-    /// Writes all that precedes the body, and returns where the body starts.
+    /// Writes all that precedes the body, and returns the rest of `out`.
     #[inline(always)]
-    pub(crate) fn write_prefix(self, out: &mut [u8]) -> usize {
-        let at = varint::put(out, 0, self.declared_len as i64);
-        out[at] = 0;
-        let at = varint::put(out, at + 1, self.timestamp_delta);
-        varint::put(out, at, self.index.into())
+    pub(crate) fn write_prefix(self, out: &mut [u8]) -> &mut [u8] {
+        const ATTRIBUTES: u64 = 0;
+        let out = varint::put(varint::put(out, doubled(self.declared_len)), ATTRIBUTES);
+        varint::put(varint::put(out, self.timestamp_delta), self.index)
     }
 }
 
@@ -147,13 +132,37 @@ fn field_len(field: Option<&[u8]>) -> usize {
 
 #[inline(always)]
 fn sized_field_len(len: Option<usize>) -> usize {
-    len.map_or(1, |len| varint::len(len as i64) + len)
+    len.map_or(1, |len| varint::len(doubled(len)) + len)
+}
+
+#[inline(never)]
+fn headers_len(headers: &Headers<'_>) -> usize {
+    let lens = headers
+        .iter()
+        .map(|header| field_len(Some(header.key.as_bytes())) + field_len(header.value));
+    varint::len(doubled(headers.len())) + lens.sum::<usize>()
+}
+
+#[inline(never)]
+fn put_headers(out: &mut [u8], headers: &Headers<'_>) {
+    let out = varint::put(out, doubled(headers.len()));
+    let rest = headers.iter().fold(out, |out, header| {
+        put_field(put_field(out, Some(header.key.as_bytes())), header.value)
+    });
+    debug_assert!(rest.is_empty());
 }
 
 #[inline(always)]
-fn put_field(out: &mut [u8], at: usize, field: Option<&[u8]>) -> usize {
-    let Some(bytes) = field else { return varint::put(out, at, -1) };
-    let at = varint::put(out, at, bytes.len() as i64);
-    out[at..][..bytes.len()].copy_from_slice(bytes);
-    at + bytes.len()
+fn put_field<'o>(out: &'o mut [u8], field: Option<&[u8]>) -> &'o mut [u8] {
+    match field {
+        Some(bytes) => put_bytes(varint::put(out, doubled(bytes.len())), bytes),
+        None => varint::put(out, NULL),
+    }
+}
+
+#[inline(always)]
+fn put_bytes<'o>(out: &'o mut [u8], bytes: &[u8]) -> &'o mut [u8] {
+    let (own, rest) = out.split_at_mut(bytes.len());
+    own.copy_from_slice(bytes);
+    rest
 }

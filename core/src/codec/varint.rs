@@ -1,36 +1,52 @@
 //! Variable-length integers: seven bits a byte, low group first. Signed ones are zigzagged.
 
+/// A null key, value or header value.
+pub(crate) const NULL: u64 = zigzag(-1);
+
 #[inline(always)]
-fn zigzag(value: i64) -> u64 {
+pub(crate) const fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 
-/// How many bytes [`put`] writes.
+/// [`zigzag`] for a length or a count.
 #[inline(always)]
-pub(crate) fn len(value: i64) -> usize {
-    // Predictable branches are cheaper than a bit scan, which some processors run in microcode.
-    match zigzag(value) {
-        ..0x80 => 1,
-        0x80..0x4000 => 2,
-        large => large.ilog2() as usize / 7 + 1,
-    }
+pub(crate) fn doubled(value: usize) -> u64 {
+    (value as u64) << 1
 }
 
-/// Writes at `at`, and returns the position after it.
+/// How many bytes [`put`] writes. The long cases are out of line, or the compiler works them out
+/// for every value in order to save a branch.
 #[inline(always)]
-pub(crate) fn put(out: &mut [u8], at: usize, value: i64) -> usize {
-    put_unsigned(out, at, zigzag(value))
+pub(crate) fn len(value: u64) -> usize {
+    #[cold]
+    #[inline(never)]
+    fn long(value: u64) -> usize {
+        value.ilog2() as usize / 7 + 1
+    }
+    if value < 0x4000 { 1 + usize::from(value >= 0x80) } else { long(value) }
 }
 
+/// Writes at the start of `out`, and returns the rest of it.
 #[inline(always)]
-pub(crate) fn put_unsigned(out: &mut [u8], mut at: usize, mut value: u64) -> usize {
-    while value >= 0x80 {
-        out[at] = value as u8 | 0x80;
-        value >>= 7;
-        at += 1;
+pub(crate) fn put(out: &mut [u8], value: u64) -> &mut [u8] {
+    #[cold]
+    #[inline(never)]
+    fn long(out: &mut [u8], value: u64) -> &mut [u8] {
+        let (own, rest) = out.split_at_mut(len(value));
+        (0..).zip(&mut *own).for_each(|(group, byte)| *byte = (value >> (7 * group)) as u8 | 0x80);
+        own[own.len() - 1] &= 0x7f;
+        rest
     }
-    out[at] = value as u8;
-    at + 1
+    if value < 0x80 {
+        out[0] = value as u8;
+        &mut out[1..]
+    } else if value < 0x4000 {
+        let (own, rest) = out.split_at_mut(2);
+        own.copy_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]);
+        rest
+    } else {
+        long(out, value)
+    }
 }
 
 pub(crate) fn take(input: &mut &[u8]) -> Option<i64> {
@@ -59,8 +75,8 @@ mod tests {
             (0..63).flat_map(|bit| [(1 << bit) - 1, 1 << bit, -(1 << bit), -(1 << bit) - 1]);
         for value in edges.chain([i64::MIN, i64::MAX]) {
             let mut bytes = [0; 10];
-            let end = put(&mut bytes, 0, value);
-            assert_eq!(end, len(value), "{value}");
+            let end = 10 - put(&mut bytes, zigzag(value)).len();
+            assert_eq!(end, len(zigzag(value)), "{value}");
             assert_eq!(take(&mut &bytes[..end]), Some(value));
             assert_eq!(take(&mut &bytes[..end - 1]), None);
         }

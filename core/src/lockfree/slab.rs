@@ -229,8 +229,11 @@ impl Slab {
         let base = self.len_of(slot.page);
         // The commit waits for the record's cache lines, which the sender's core had last. Asking
         // for those of later records now hides that wait.
-        for ahead in (0..slot.bytes.len().min(PREFETCH_DISTANCE)).step_by(CACHE_LINE) {
-            self.memory.prefetch(base + slot.bytes.end + PREFETCH_DISTANCE - ahead);
+        let later = base + slot.bytes.end + PREFETCH_DISTANCE;
+        let mut behind = 0;
+        while behind < slot.bytes.len().min(PREFETCH_DISTANCE) {
+            self.memory.prefetch(later - behind);
+            behind += CACHE_LINE;
         }
         // SAFETY: the reservation gives us these bytes until we commit.
         let kept = record.write(place, unsafe {

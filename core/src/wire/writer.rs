@@ -93,7 +93,7 @@ impl<'a> Writer<'a> {
 pub(crate) fn put_len(out: &mut Vec<u8>, len: usize, flexible: bool) {
     if flexible {
         let mut bytes = [0; 10];
-        let end = varint::put_unsigned(&mut bytes, 0, len as u64 + 1);
+        let end = bytes.len() - varint::put(&mut bytes, len as u64 + 1).len();
         out.extend_from_slice(&bytes[..end]);
     } else {
         out.extend_from_slice(&(len as i32).to_be_bytes());
