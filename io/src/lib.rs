@@ -71,3 +71,7 @@ struct Readme;
 #[cfg(all(doctest, feature = "json"))]
 #[doc = include_str!("../../docs/serializers.md")]
 struct SerializersPage;
+
+#[cfg(all(doctest, feature = "zstd"))]
+#[doc = include_str!("../../docs/guide.md")]
+struct GuidePage;

@@ -6,7 +6,9 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::Once;
 use std::task::Poll;
+use std::thread;
 use std::time::Duration;
 
 use futures_timer::Delay;
@@ -14,7 +16,7 @@ use kuring_core::error::Failure;
 use kuring_core::time::Time;
 
 use crate::blocking::{GRACE, unanswered};
-use crate::clock;
+use crate::{affinity, clock};
 
 /// The twin of [`blocking::call`](crate::blocking::call).
 pub(crate) async fn call<F: Future>(deadline: Time, future: F) -> Result<F::Output, Failure> {
@@ -41,7 +43,21 @@ async fn within<F: Future>(span: Duration, mut future: Pin<&mut F>) -> Option<F:
         if let Poll::Ready(answer) = future.as_mut().poll(context) {
             return Poll::Ready(Some(answer));
         }
-        Pin::new(timer.get_or_insert_with(|| Delay::new(span))).poll(context).map(|()| None)
+        Pin::new(timer.get_or_insert_with(|| start_timer(span))).poll(context).map(|()| None)
     });
     race.await
+}
+
+/// The first timer starts the thread, which would inherit its caller's pin. So the first is made on
+/// a thread of ours that has shed it.
+fn start_timer(span: Duration) -> Delay {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        let start = || {
+            affinity::unpin();
+            drop(Delay::new(Duration::ZERO));
+        };
+        let _ = thread::Builder::new().spawn(start).map(thread::JoinHandle::join);
+    });
+    Delay::new(span)
 }

@@ -73,3 +73,22 @@ fn a_process_confined_to_one_cpu_keeps_the_sender_there(driver: Driver) {
         assert_eq!(Task::sender().cpus(), cpu.to_string());
     });
 }
+
+#[test]
+fn no_thread_inherits_the_pin_of_the_sender_or_of_an_async_caller() {
+    alone(|| {
+        let rig = Rig::on_one_broker(Driver::POLL, 1);
+        let (unpinned, cpu) = (Task::current().cpus(), allowed_cpus()[0]);
+        let settings = [("compression.type", "snappy"), ("compression.threads", "1")];
+        let (_producer, topic) = rig.start_from(rig.builder(&settings).set("sender.cpu", cpu));
+        outcome(send_to(&topic, 0, 0)).unwrap();
+        pin(None, cpu);
+        let unreachable = Driver::POLL.build(Driver::POLL.builder("127.0.0.1:1", &[]));
+        pollster::block_on(unreachable.topic("t").unwrap().ready_async(MOMENT)).unwrap_err();
+
+        for name in ["kuring-compress", "futures-timer"] {
+            let thread = Task::all().find(|task| task.status("Name") == name);
+            assert_eq!(thread.map(|task| task.cpus()), Some(unpinned.clone()), "{name}");
+        }
+    });
+}
