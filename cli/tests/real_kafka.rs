@@ -49,8 +49,10 @@ impl Topic {
     }
 }
 
+/// The command follows the tools of the script's default release, whichever one the brokers run.
 fn java_tool(class: &str) -> Command {
     let mut command = Command::new(SCRIPT);
+    command.env_remove("KAFKA_VERSION");
     command.arg("tool").arg(format!("org.apache.kafka.tools.{class}"));
     command
 }

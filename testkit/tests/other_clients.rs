@@ -60,6 +60,8 @@ fn kcat_writes_each_line_once() {
 fn the_java_console_producer_writes_each_line_once() {
     check([Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd], |bootstrap, codec| {
         let mut java = Command::new(SCRIPT);
+        // Before Kafka 4 the tool has another name.
+        java.env_remove("KAFKA_VERSION");
         java.args(["tool", "org.apache.kafka.tools.ConsoleProducer", "--topic", "lines"]);
         java.args(["--bootstrap-server", bootstrap, "--request-required-acks", "all"]);
         java.args(["--property", "parse.key=true", "--property", "key.separator=:"]);
