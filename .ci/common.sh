@@ -8,9 +8,10 @@ export KAFKA_PORT=${KAFKA_PORT:-19900}
 # Calls step_NAME for each of the caller's arguments, or else for each of `steps`.
 run_steps() {
     (($#)) || set -- "${steps[@]:?}"
+    local known="${steps[*]} ${extra_steps[*]:-}"
     for step; do
-        [[ " ${steps[*]} " == *" $step "* ]] && continue
-        echo "$0: there is no step '$step'; the steps are: ${steps[*]}" >&2
+        [[ " $known " == *" $step "* ]] && continue
+        echo "$0: there is no step '$step'; the steps are: $known" >&2
         exit 2
     done
     trap finish EXIT
