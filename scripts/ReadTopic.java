@@ -15,10 +15,10 @@ import org.apache.kafka.common.header.Header;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 
 /**
- * Dumps the committed records of topics through Kafka's own consumer, which checks every CRC.
+ * Dumps the records of topics through Kafka's own consumer, which checks every CRC.
  *
  * <pre>
- * usage:  ReadTopic BOOTSTRAP TOPIC[:PARTITION] ...
+ * usage:  ReadTopic ISOLATION_LEVEL BOOTSTRAP TOPIC[:PARTITION] ...
  *
  * output  = (record* i32:-1) for each argument in turn
  * record  = i32:partition i64:offset i64:timestamp bytes:key bytes:value i32:count header*
@@ -41,13 +41,13 @@ public final class ReadTopic {
     }
 
     public static void main(String[] arguments) throws IOException {
-        if (arguments.length < 2) {
-            fail("usage: ReadTopic BOOTSTRAP TOPIC[:PARTITION] ...");
+        if (arguments.length < 3) {
+            fail("usage: ReadTopic ISOLATION_LEVEL BOOTSTRAP TOPIC[:PARTITION] ...");
         }
         Map<String, Object> settings = Map.of(
-                "bootstrap.servers", arguments[0],
+                "bootstrap.servers", arguments[1],
                 "check.crcs", true,
-                "isolation.level", "read_committed",
+                "isolation.level", arguments[0],
                 "allow.auto.create.topics", false,
                 // A log that shrinks under the reader is an error, not a reason to start over.
                 "auto.offset.reset", "none",
@@ -60,7 +60,7 @@ public final class ReadTopic {
         try (var consumer = new KafkaConsumer<>(settings, bytes, bytes);
                 var stdout = new FileOutputStream(FileDescriptor.out)) {
             var reader = new ReadTopic(consumer, stdout.getChannel());
-            for (String argument : List.of(arguments).subList(1, arguments.length)) {
+            for (String argument : List.of(arguments).subList(2, arguments.length)) {
                 reader.dump(reader.partitions(argument));
             }
         }

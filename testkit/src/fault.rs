@@ -14,13 +14,32 @@ pub enum RequestKind {
     Metadata,
     /// Opens a connection by asking which versions the broker speaks.
     ApiVersions,
-    /// Asks for the id of an idempotent producer.
+    /// Asks for the id of an idempotent or transactional producer.
     InitProducerId,
+    /// Asks which broker coordinates a transactional id or a group.
+    FindCoordinator,
+    /// Names the partitions that a transaction will write to. Version 2 of the protocol has none.
+    AddPartitionsToTxn,
+    /// Names a group that a transaction will commit offsets for. Version 2 has none.
+    AddOffsetsToTxn,
+    /// Writes a group's offsets in a transaction.
+    TxnOffsetCommit,
+    /// Commits or aborts a transaction.
+    EndTxn,
 }
 
 impl RequestKind {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::Produce, Self::Metadata, Self::ApiVersions, Self::InitProducerId];
+    pub(crate) const ALL: [Self; 9] = [
+        Self::Produce,
+        Self::Metadata,
+        Self::ApiVersions,
+        Self::InitProducerId,
+        Self::FindCoordinator,
+        Self::AddPartitionsToTxn,
+        Self::AddOffsetsToTxn,
+        Self::TxnOffsetCommit,
+        Self::EndTxn,
+    ];
 
     pub(crate) fn api_key(self) -> ApiKey {
         match self {
@@ -28,11 +47,18 @@ impl RequestKind {
             Self::Metadata => ApiKey::Metadata,
             Self::ApiVersions => ApiKey::ApiVersions,
             Self::InitProducerId => ApiKey::InitProducerId,
+            Self::FindCoordinator => ApiKey::FindCoordinator,
+            Self::AddPartitionsToTxn => ApiKey::AddPartitionsToTxn,
+            Self::AddOffsetsToTxn => ApiKey::AddOffsetsToTxn,
+            Self::TxnOffsetCommit => ApiKey::TxnOffsetCommit,
+            Self::EndTxn => ApiKey::EndTxn,
         }
     }
 }
 
 /// Something that goes wrong with coming requests; by default, with the next Produce request.
+///
+/// To write, for the requests of a transaction, is to make the change that they ask for.
 ///
 /// A request meets at most one fault: the first injected of those that match it. Error codes are
 /// [Kafka's](https://kafka.apache.org/protocol#protocol_error_codes).
@@ -185,6 +211,10 @@ impl Fault {
             self.action,
             Action::WriteThenError(_) | Action::WriteThenDisconnect | Action::WriteThenNeverAnswer
         );
+        let only_asks = matches!(
+            self.kind,
+            RequestKind::Metadata | RequestKind::ApiVersions | RequestKind::FindCoordinator
+        );
         if self.times == 0 {
             Some("`times(0)` would never strike; ask for 1 or more")
         } else if self.error_code() == Some(0) {
@@ -193,8 +223,8 @@ impl Fault {
             Some("only a Metadata answer can ask for a rebootstrap; leave out `on`")
         } else if !self.fits_version(*release.served(self.kind).end()) {
             Some("only Kafka 4 can ask for a rebootstrap; build the cluster with that version")
-        } else if writes && !produce {
-            Some("only Produce requests write; use `error`, `disconnect` or `never_answer`")
+        } else if writes && only_asks {
+            Some("requests of this kind write nothing; use `error`, `disconnect` or `never_answer`")
         } else if self.partition.is_some() && !produce {
             Some("only Produce requests name a partition; leave out `partition`")
         } else if self.topic.is_some() && !produce && self.kind != RequestKind::Metadata {

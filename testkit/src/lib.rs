@@ -28,9 +28,9 @@
 //! # Ok::<(), kuring_testkit::Error>(())
 //! ```
 //!
-//! The brokers serve ApiVersions, Metadata, InitProducerId and Produce, over plain TCP. Consumers
-//! cannot read from them, and they refuse transactions. They also refuse
-//! a few sloppy batches that Kafka accepts; [`Stats::last_refusal`] says what was wrong.
+//! The brokers serve what a producer asks, transactions included, over plain TCP. Consumers cannot
+//! read from them. They refuse a few sloppy batches that Kafka accepts; [`Stats::last_refusal`]
+//! says what was wrong.
 
 #![forbid(unsafe_code)]
 
@@ -41,6 +41,7 @@ mod codec;
 mod cursor;
 mod error;
 mod fault;
+mod group;
 mod model;
 mod real;
 mod record;
@@ -52,6 +53,7 @@ pub use cluster::{Cluster, ClusterBuilder};
 pub use codec::Codec;
 pub use error::Error;
 pub use fault::{Fault, RequestKind};
+pub use group::{CommittedOffset, GroupMember};
 pub use record::{BatchInfo, Record};
 pub use stats::Stats;
 pub use topic::TopicConfig;

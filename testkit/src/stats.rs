@@ -12,6 +12,8 @@ pub struct Stats {
     pub(crate) duplicates: u64,
     pub(crate) refused_batches: u64,
     pub(crate) bad_requests: u64,
+    pub(crate) commits: u64,
+    pub(crate) aborts: u64,
     pub(crate) requests: BTreeMap<(i32, RequestKind), u64>,
     pub(crate) connections: u64,
     pub(crate) open_connections: usize,
@@ -52,6 +54,16 @@ impl Stats {
     /// Batches that broke a broker's rule or reached the wrong broker. Scripted faults do not count.
     pub fn refused_batches(&self) -> u64 {
         self.refused_batches
+    }
+
+    /// Transactions that were committed.
+    pub fn commits(&self) -> u64 {
+        self.commits
+    }
+
+    /// Transactions that were aborted, by their producer or by the coordinator.
+    pub fn aborts(&self) -> u64 {
+        self.aborts
     }
 
     /// Produce requests received, whatever became of them.

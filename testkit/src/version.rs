@@ -13,7 +13,7 @@ pub enum KafkaVersion {
     V2_8,
     /// Produce 11 with leader hints, Metadata 12.
     V3_9,
-    /// Produce 13 with topic ids, Metadata 13.
+    /// Produce 13 with topic ids, Metadata 13, version 2 of the transaction protocol.
     #[default]
     V4,
 }
@@ -27,11 +27,22 @@ impl KafkaVersion {
             Self::V3_9 => [11, 12, 4, 5],
             Self::V4 => [13, 13, 4, 5],
         };
+        let [find_coordinator, add_partitions, add_offsets, offset_commit, end] = match self {
+            Self::V2_1 => [2, 1, 1, 2, 1],
+            Self::V2_8 => [3, 3, 3, 3, 3],
+            Self::V3_9 => [6, 3, 4, 4, 4],
+            Self::V4 => [6, 3, 4, 5, 5],
+        };
         match kind {
             RequestKind::Produce => 3..=produce,
             RequestKind::Metadata => 0..=metadata,
             RequestKind::ApiVersions => 0..=api_versions,
             RequestKind::InitProducerId => 0..=init_producer_id,
+            RequestKind::FindCoordinator => 0..=find_coordinator,
+            RequestKind::AddPartitionsToTxn => 0..=add_partitions,
+            RequestKind::AddOffsetsToTxn => 0..=add_offsets,
+            RequestKind::TxnOffsetCommit => 0..=offset_commit,
+            RequestKind::EndTxn => 0..=end,
         }
     }
 }

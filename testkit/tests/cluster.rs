@@ -254,7 +254,7 @@ fn misuse_is_explained() {
     says(cluster.inject(Fault::disconnect().times(0)), "never strike");
     says(cluster.inject(Fault::disconnect().broker(9)), "no broker 9");
     says(cluster.inject(Fault::error(1).on(RequestKind::ApiVersions).topic("t")), "name a topic");
-    says(metadata(Fault::write_then_disconnect()), "only Produce requests write");
+    says(metadata(Fault::write_then_disconnect()), "write nothing");
     says(metadata(Fault::disconnect().partition(0)), "leave out `partition`");
     assert_eq!(cluster.pending_faults(), 0);
 }

@@ -4,8 +4,13 @@ mod support;
 
 use std::net::SocketAddr;
 
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
-use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, MetadataRequest};
+use kafka_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestTopic;
+use kafka_protocol::messages::{
+    AddPartitionsToTxnRequest, ApiVersionsRequest, ApiVersionsResponse, FindCoordinatorRequest,
+    MetadataRequest, TxnOffsetCommitRequest,
+};
 use kafka_protocol::protocol::Request;
 use kuring_testkit::internal::{Model, ModelConfig, Reply, decode_response, encode_request};
 use kuring_testkit::{KafkaVersion, TopicConfig};
@@ -232,6 +237,17 @@ fn garbled_requests_are_survived_and_answered_alike_on_every_run() {
         frames.push(encode_request(&produce, version, 1).unwrap());
         frames.push(encode_request(&metadata_request("new", true), version, 1).unwrap());
     }
+    let added = AddPartitionsToTxnRequest::default().with_v3_and_below_topics(vec![
+        AddPartitionsToTxnTopic::default().with_partitions(vec![0]),
+    ]);
+    let offsets = TxnOffsetCommitRequestTopic::default().with_partitions(vec![Default::default()]);
+    let offsets = TxnOffsetCommitRequest::default().with_topics(vec![offsets]);
+    for version in [1, 3] {
+        frames.push(encode_request(&added, version, 1).unwrap());
+        frames.push(encode_request(&offsets, version, 1).unwrap());
+    }
+    let keys = FindCoordinatorRequest::default().with_coordinator_keys(vec!["some key".into()]);
+    frames.push(encode_request(&keys, 4, 1).unwrap());
     let run = || {
         let (mut model, mut random) = (model(KafkaVersion::V4), fastrand::Rng::with_seed(1));
         let replies: Vec<_> = (0..30_000)

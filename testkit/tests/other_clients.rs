@@ -12,9 +12,11 @@ const LINES: usize = 2000;
 
 /// Pipes numbered `key:value` lines through a producer, against every release, each in another
 /// codec and with an answer lost on the way. Checks that each is written once and in order.
-fn check(codecs: [Codec; 4], producer: impl Fn(&str, &str) -> Command) {
+fn check(producer: impl Fn(&str, &str) -> Command) {
     let versions = [KafkaVersion::V2_1, KafkaVersion::V2_8, KafkaVersion::V3_9, KafkaVersion::V4];
-    for (version, codec) in versions.into_iter().zip(codecs) {
+    for (version, codec) in
+        versions.into_iter().zip([Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd])
+    {
         let builder = Cluster::builder().brokers(3).default_partitions(6).version(version);
         let cluster = builder.start().unwrap();
         cluster.inject(Fault::write_then_disconnect()).unwrap();
@@ -47,8 +49,7 @@ fn check(codecs: [Codec; 4], producer: impl Fn(&str, &str) -> Command) {
 
 #[test]
 fn kcat_writes_each_line_once() {
-    // librdkafka uses lz4 only with brokers that serve FindCoordinator.
-    check([Codec::Gzip, Codec::Snappy, Codec::None, Codec::Zstd], |bootstrap, codec| {
+    check(|bootstrap, codec| {
         let mut kcat = Command::new("kcat");
         kcat.args(["-P", "-E", "-b", bootstrap, "-t", "lines", "-K", ":", "-z", codec]);
         kcat.args(["-X", "enable.idempotence=true", "-X", "message.timeout.ms=30000"]);
@@ -58,7 +59,7 @@ fn kcat_writes_each_line_once() {
 
 #[test]
 fn the_java_console_producer_writes_each_line_once() {
-    check([Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd], |bootstrap, codec| {
+    check(|bootstrap, codec| {
         let mut java = Command::new(SCRIPT);
         // Before Kafka 4 the tool has another name.
         java.env_remove("KAFKA_VERSION");

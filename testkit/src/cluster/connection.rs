@@ -7,11 +7,11 @@ use std::io::{self, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::sync::MutexGuard;
 use std::thread;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
 
-use super::shared::{Answer, Shared, State};
+use super::shared::{Answer, Shared, State, now_ms};
 use crate::model::{MAX_REQUEST_SIZE, Reply, Request};
 
 pub(super) struct Server<'a> {
@@ -138,8 +138,4 @@ fn read_frame(input: &mut impl Read, buffer: &mut Bytes) -> io::Result<Result<By
     input.read_exact(&mut space[prefix.len()..end])?;
     *buffer = space.freeze();
     Ok(Ok(buffer.slice(..end)))
-}
-
-fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -4,6 +4,7 @@ mod builder;
 mod connection;
 mod listener;
 mod shared;
+mod transactions;
 
 use std::fmt;
 use std::net::IpAddr;
@@ -12,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use self::builder::ClusterBuilder;
 use self::listener::Listener;
 use self::shared::{Shared, State};
-use crate::model::{Model, ModelConfig};
+use crate::model::{Model, ModelConfig, committed};
 use crate::{BatchInfo, Error, Fault, Record, Stats, TopicConfig};
 
 /// Kafka brokers on loopback ports, inside this process.
@@ -107,20 +108,27 @@ impl Cluster {
 
 /// Reading back. A count-only cluster has only [`stats`](Self::stats); the others fail on it.
 impl Cluster {
-    /// All records of a partition, by offset.
+    /// The records of a partition, by offset, as a `read_committed` consumer sees them: without
+    /// those of aborted transactions, and up to the first of an open one.
     pub fn records(&self, topic: &str, partition: i32) -> Result<Vec<Record>, Error> {
         // Decoding outside the lock keeps the brokers serving meanwhile.
+        let batches = self.shared.lock_now().model.stored(topic, partition)?.to_vec();
+        Ok(committed(&batches).flat_map(|batch| batch.records()).collect())
+    }
+
+    /// All records of a partition, by offset, as a `read_uncommitted` consumer sees them.
+    pub fn uncommitted_records(&self, topic: &str, partition: i32) -> Result<Vec<Record>, Error> {
         let batches = self.shared.lock().model.stored(topic, partition)?.to_vec();
         Ok(batches.iter().flat_map(|batch| batch.records()).collect())
     }
 
-    /// Visits all records of a topic without holding them all at once. The records of each
-    /// partition come by offset.
+    /// Visits the [`records`](Self::records) of a topic without holding them all at once. Those of
+    /// each partition come by offset.
     pub fn for_each_record(&self, topic: &str, mut visit: impl FnMut(Record)) -> Result<(), Error> {
-        let partitions = self.shared.lock().model.partition_count(topic)?;
+        let partitions = self.shared.lock_now().model.partition_count(topic)?;
         for partition in 0..partitions {
             let batches = self.shared.lock().model.stored(topic, partition)?.to_vec();
-            batches.iter().flat_map(|batch| batch.records()).for_each(&mut visit);
+            committed(&batches).flat_map(|batch| batch.records()).for_each(&mut visit);
         }
         Ok(())
     }
@@ -132,7 +140,7 @@ impl Cluster {
 
     /// A snapshot of the cluster's counters.
     pub fn stats(&self) -> Stats {
-        let state = self.shared.lock();
+        let state = self.shared.lock_now();
         Stats { open_connections: state.connections.len(), ..state.model.stats().clone() }
     }
 }

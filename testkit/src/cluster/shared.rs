@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::{Shutdown, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::model::{Model, ModelConfig};
 
@@ -53,6 +53,13 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The state after the transactions whose time has run out have been aborted.
+    pub(super) fn lock_now(&self) -> MutexGuard<'_, State> {
+        let mut state = self.lock();
+        state.model.advance(now_ms());
+        state
+    }
+
     /// Makes a change that waiting threads must see.
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let result = change(&mut self.lock());
@@ -90,4 +97,8 @@ impl Drop for Connection {
         // This fails only if the client has already reset the connection.
         let _ = self.socket.shutdown(Shutdown::Both);
     }
+}
+
+pub(super) fn now_ms() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }

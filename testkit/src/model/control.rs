@@ -6,8 +6,7 @@ use uuid::Uuid;
 
 use super::Model;
 use super::layout::{Leadership, Topic, check_partition_count};
-use super::log::{PartitionLog, Settings, StoredBatch, TopicLog};
-use super::sequences::Sequences;
+use super::log::{PartitionLog, Settings, StoredBatch, TopicLog, committed};
 use crate::error::Result;
 use crate::topic::is_valid_name;
 use crate::{BatchInfo, Error, Fault, Record, Stats, TopicConfig};
@@ -69,10 +68,11 @@ impl Model {
         Ok(self.layout.topic(topic)?.partitions.len() as i32)
     }
 
-    /// Drops all that a partition knows of producers' sequences, as expiry or retention does.
+    /// Drops all that a partition knows of producers' sequences, as expiry or retention does. It
+    /// keeps those of open transactions.
     pub fn forget_producers(&mut self, topic: &str, partition: i32) -> Result<()> {
         self.layout.partition(topic, partition)?;
-        self.log_mut(topic)?.partitions[partition as usize].sequences = Sequences::default();
+        self.log_mut(topic)?.partitions[partition as usize].sequences.forget_idle();
         Ok(())
     }
 
@@ -124,11 +124,7 @@ impl Model {
 
     /// Raises the leader epoch. A broker that held no replica takes over the first one.
     pub fn move_leader(&mut self, topic: &str, partition: i32, broker: i32) -> Result<()> {
-        if !self.layout.broker(broker)?.up {
-            return Err(Error::new(format!(
-                "broker {broker} is stopped and cannot lead; call `start_broker` first"
-            )));
-        }
+        self.layout.running(broker)?;
         let partition = self.layout.partition_mut(topic, partition)?;
         if !partition.replicas.contains(&broker) {
             partition.replicas[0] = broker;
@@ -231,12 +227,17 @@ impl Model {
         &self.stats
     }
 
-    /// All records of a partition, by offset.
+    /// The records of a partition that a `read_committed` consumer sees, by offset.
     pub fn records(&self, topic: &str, partition: i32) -> Result<Vec<Record>> {
+        Ok(committed(self.stored(topic, partition)?).flat_map(StoredBatch::records).collect())
+    }
+
+    /// All records of a partition, by offset.
+    pub fn uncommitted_records(&self, topic: &str, partition: i32) -> Result<Vec<Record>> {
         Ok(self.stored(topic, partition)?.iter().flat_map(StoredBatch::records).collect())
     }
 
-    /// The partition's records in each topic that has had this name, oldest topic first.
+    /// All the partition's records in each topic that has had this name, oldest topic first.
     pub fn records_by_incarnation(&self, topic: &str, partition: i32) -> Result<Vec<Vec<Record>>> {
         self.check_stores()?;
         let incarnations = self.logs.values().filter(|log| log.name == topic).map(|log| {

@@ -1,10 +1,8 @@
-//! ApiVersions and InitProducerId: what a client asks before it can produce.
+//! ApiVersions: what a client asks first on every connection.
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
-use kafka_protocol::messages::{
-    ApiKey, ApiVersionsRequest, ApiVersionsResponse, InitProducerIdRequest, InitProducerIdResponse,
-};
+use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey};
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 
 use super::{Call, Model, Reply};
 use crate::{KafkaVersion, RequestKind};
@@ -23,6 +21,14 @@ impl Model {
             // Fetch is not served, but librdkafka writes magic 2 and zstd only to brokers that list
             // its v4 and v10.
             response.api_keys.insert(1, api_version(ApiKey::Fetch, 4, 10));
+            if self.config.version >= KafkaVersion::V4 && call.version >= 3 {
+                let feature = FinalizedFeatureKey::default()
+                    .with_name("transaction.version".into())
+                    .with_min_version_level(self.transaction_version)
+                    .with_max_version_level(self.transaction_version);
+                (response.finalized_features_epoch, response.finalized_features) =
+                    (1, vec![feature]);
+            }
         }
         call.answer(&response)
     }
@@ -34,29 +40,6 @@ impl Model {
         // Brokers say which version to retry with only since Kafka 2.4.
         if self.config.version > KafkaVersion::V2_1 {
             response.api_keys.push(self.advertised(RequestKind::ApiVersions));
-        }
-        call.answer(&response)
-    }
-
-    pub(super) fn init_producer_id(
-        &mut self,
-        call: &Call,
-        request: &InitProducerIdRequest,
-    ) -> Reply {
-        let mut response = InitProducerIdResponse::default()
-            .with_throttle_time_ms(call.throttle_time_ms())
-            .with_producer_id((-1).into())
-            .with_producer_epoch(-1);
-        if let Some(code) = call.scripted_error() {
-            response.error_code = code;
-        } else if request.transactional_id.is_some() {
-            response.error_code = ResponseError::TransactionalIdAuthorizationFailed.code();
-        } else if (request.producer_id.0 == -1) != (request.producer_epoch == -1) {
-            response.error_code = ResponseError::InvalidRequest.code();
-        } else {
-            response.producer_id = self.next_producer_id.into();
-            response.producer_epoch = 0;
-            self.next_producer_id += 1;
         }
         call.answer(&response)
     }

@@ -13,6 +13,8 @@ pub(super) struct Layout {
     pub(super) cluster_id: String,
     pub(super) brokers: BTreeMap<i32, Broker>,
     pub(super) topics: BTreeMap<String, Topic>,
+    pub(super) transaction_coordinator: i32,
+    pub(super) group_coordinator: i32,
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +51,13 @@ impl Layout {
     pub(super) fn new(addresses: &[SocketAddr]) -> Self {
         let brokers = addresses.iter().map(|&address| Broker { address, rack: None, up: true });
         let cluster_id = "kuringEmbeddedClusterA".to_owned();
-        Self { cluster_id, brokers: (1..).zip(brokers).collect(), topics: BTreeMap::new() }
+        Self {
+            cluster_id,
+            brokers: (1..).zip(brokers).collect(),
+            topics: BTreeMap::new(),
+            transaction_coordinator: 1,
+            group_coordinator: addresses.len() as i32,
+        }
     }
 
     pub(super) fn broker_count(&self) -> i32 {
@@ -65,6 +73,16 @@ impl Layout {
             let count = self.broker_count();
             Error::new(format!("there is no broker {broker}; the brokers are 1 to {count}"))
         })
+    }
+
+    /// The broker, if it can be given work.
+    pub(super) fn running(&self, broker: i32) -> Result<i32> {
+        if !self.broker(broker)?.up {
+            return Err(Error::new(format!(
+                "broker {broker} is stopped and cannot lead; call `start_broker` first"
+            )));
+        }
+        Ok(broker)
     }
 
     pub(super) fn broker_mut(&mut self, broker: i32) -> Result<&mut Broker> {
@@ -109,6 +127,7 @@ impl Layout {
 
     pub(super) fn stop(&mut self, broker: i32, fail_over: bool) {
         self.brokers.entry(broker).and_modify(|broker| broker.up = false);
+        self.elect_coordinators();
         for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
             if partition.leader() == Some(broker) {
                 let candidates = if fail_over { partition.replicas.as_slice() } else { &[] };
@@ -119,9 +138,19 @@ impl Layout {
 
     pub(super) fn start(&mut self, broker: i32) {
         self.brokers.entry(broker).and_modify(|broker| broker.up = true);
+        self.elect_coordinators();
         for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
             if partition.leadership == Leadership::Offline && partition.replicas.contains(&broker) {
                 partition.change_leadership(Leadership::Led(broker));
+            }
+        }
+    }
+
+    fn elect_coordinators(&mut self) {
+        let Some((&running, _)) = self.brokers.iter().find(|(_, broker)| broker.up) else { return };
+        for coordinator in [&mut self.transaction_coordinator, &mut self.group_coordinator] {
+            if !self.brokers[coordinator].up {
+                *coordinator = running;
             }
         }
     }

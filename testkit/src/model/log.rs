@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::sequences::Sequences;
+use super::transaction::Marker;
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::{BatchInfo, Error, KafkaVersion, Record};
@@ -21,11 +22,39 @@ pub(super) struct PartitionLog {
     pub(super) batches: Vec<StoredBatch>,
 }
 
+impl PartitionLog {
+    /// Ends the producer's transaction here. The marker takes an offset even if it wrote nothing.
+    pub(super) fn write_marker(&mut self, marker: Marker) {
+        self.end_offset += 1;
+        let Some(first_offset) = self.sequences.end_transaction(marker.producer) else { return };
+        let since =
+            self.batches.iter_mut().rev().take_while(|b| b.info.base_offset >= first_offset);
+        for batch in since.filter(|batch| batch.info.producer_id == marker.producer.0) {
+            batch.standing = if marker.committed { Standing::Committed } else { Standing::Aborted };
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// Its transaction committed, or it is in none.
+    Committed,
+    Undecided,
+    Aborted,
+}
+
+/// The batches that a `read_committed` consumer sees. It stops at the first open transaction.
+pub(crate) fn committed(batches: &[StoredBatch]) -> impl Iterator<Item = &StoredBatch> {
+    let stable = batches.iter().take_while(|batch| batch.standing != Standing::Undecided);
+    stable.filter(|batch| batch.standing == Standing::Committed)
+}
+
 /// Kept as it arrived, which takes a fraction of the memory of decoded records.
 #[derive(Clone, Debug)]
 pub(crate) struct StoredBatch {
     pub(super) info: BatchInfo,
     pub(super) log_append_time: Option<i64>,
+    pub(super) standing: Standing,
     pub(super) bytes: Arc<[u8]>,
 }
 

@@ -60,7 +60,7 @@ impl Model {
         call.answer(&response)
     }
 
-    fn layout_seen_by(&self, broker: i32) -> &Layout {
+    pub(super) fn layout_seen_by(&self, broker: i32) -> &Layout {
         self.stale_layouts.get(&broker).unwrap_or(&self.layout)
     }
 

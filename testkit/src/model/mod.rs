@@ -3,14 +3,19 @@
 //! Replication is instant and perfect, so each partition has one log and one set of producer
 //! states, whichever broker leads it.
 
+mod arrays;
 mod control;
+mod coordinator;
+mod groups;
 mod handshake;
 mod layout;
 mod log;
+mod markers;
 mod metadata;
 mod produce;
 mod request;
 mod sequences;
+mod transaction;
 mod validation;
 
 use std::collections::BTreeMap;
@@ -18,14 +23,18 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ResponseHeader;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use uuid::Uuid;
 
+use self::groups::Group;
 use self::layout::Layout;
 use self::log::TopicLog;
+pub(crate) use self::log::committed;
 use self::request::Body;
 pub(crate) use self::request::{MAX_REQUEST_SIZE, Request};
+use self::transaction::{ProducerIds, Transaction};
 use crate::error::Result;
 use crate::fault::Action;
 use crate::{Error, Fault, KafkaVersion, Stats};
@@ -40,7 +49,12 @@ pub struct Model {
     /// By topic id. Deleted topics stay, so that a checker can still read what they acknowledged.
     logs: BTreeMap<Uuid, TopicLog>,
     faults: Vec<Fault>,
-    next_producer_id: i64,
+    producer_ids: ProducerIds,
+    /// By transactional id.
+    transactions: BTreeMap<String, Transaction>,
+    transaction_version: i16,
+    holds_markers: bool,
+    groups: BTreeMap<String, Group>,
     pub(crate) stats: Stats,
 }
 
@@ -92,14 +106,18 @@ impl Model {
             stale_layouts: BTreeMap::new(),
             logs: BTreeMap::new(),
             faults: Vec::new(),
-            next_producer_id: 1000,
+            producer_ids: ProducerIds::new(),
+            transactions: BTreeMap::new(),
+            transaction_version: 2,
+            holds_markers: false,
+            groups: BTreeMap::new(),
             stats: Stats::default(),
         })
     }
 
     /// Serves one whole request frame, size prefix included, that reached `broker`.
     ///
-    /// `now_ms` is the broker's wall clock, for `LogAppendTime` and for judging timestamps.
+    /// `now_ms` is the broker's wall clock, for timestamps and the timeouts of transactions.
     pub fn handle(&mut self, broker: i32, frame: &[u8], now_ms: i64) -> Reply {
         let request = Request::parse(Bytes::copy_from_slice(frame), &self.config);
         self.handle_parsed(broker, request, now_ms)
@@ -124,6 +142,7 @@ impl Model {
             }
         };
         self.count(broker, &request);
+        self.advance(now_ms);
 
         let fault = self.take_fault(broker, &request);
         let action = fault.as_ref().map(|fault| fault.action);
@@ -140,7 +159,13 @@ impl Model {
             Body::InitProducerId(request) => self.init_producer_id(&call, &request),
             Body::Metadata(request) => self.metadata(&call, &request),
             Body::Produce(request) => self.produce(&call, &request),
+            Body::FindCoordinator(request) => self.find_coordinator(&call, &request),
+            Body::AddPartitionsToTxn(request) => self.add_partitions_to_txn(&call, &request),
+            Body::AddOffsetsToTxn(request) => self.add_offsets_to_txn(&call, &request),
+            Body::TxnOffsetCommit(request) => self.txn_offset_commit(&call, &request),
+            Body::EndTxn(request) => self.end_txn(&call, &request),
         };
+        self.write_markers();
         match action {
             Some(Action::WriteThenDisconnect) => Reply::Close,
             Some(Action::WriteThenNeverAnswer) => Reply::Hang,
@@ -205,6 +230,16 @@ struct Call {
 impl Call {
     fn scripted_error(&self) -> Option<i16> {
         self.fault.as_ref()?.error_code()
+    }
+
+    /// Does the work of a request that has one error code, as far as its fault allows.
+    fn serve<T>(&self, work: impl FnOnce() -> Result<T, ResponseError>) -> Result<T, i16> {
+        let action = self.fault.as_ref().map(|fault| fault.action);
+        if let Some(Action::Error(code)) = action {
+            return Err(code);
+        }
+        let done = work().map_err(|error| error.code())?;
+        self.scripted_error().map_or(Ok(done), Err)
     }
 
     fn throttle_time_ms(&self) -> i32 {

@@ -11,13 +11,17 @@ use kafka_protocol::messages::produce_response::{
 use uuid::Uuid;
 
 use super::layout::Broker;
-use super::log::StoredBatch;
+use super::log::{Standing, StoredBatch};
 use super::request::{CheckedBatch, PartitionData, Produce, TopicData};
-use super::sequences::Receipt;
+use super::sequences::{Receipt, Stamp};
+use super::transaction::Part;
 use super::validation::check_records;
 use super::{Call, Model, Reply};
 use crate::fault::Action;
-use crate::{BatchInfo, Codec};
+use crate::{BatchInfo, Codec, KafkaVersion};
+
+/// From this version on, a write adds its partition to its transaction.
+const TRANSACTIONS_V2_FROM: i16 = 12;
 
 /// Why a broker does not append a batch.
 pub(super) struct Refusal {
@@ -46,7 +50,7 @@ impl Model {
         for topic in &request.topics {
             let mut answers = Vec::with_capacity(topic.partitions.len());
             for partition in &topic.partitions {
-                let mut answer = self.answer_partition(call, request.acks, topic, partition);
+                let mut answer = self.answer_partition(call, request, topic, partition);
                 any_failed |= answer.error_code != 0;
                 if answer.error_code == ResponseError::NotLeaderOrFollower.code()
                     && call.version >= 10
@@ -88,7 +92,7 @@ impl Model {
     fn answer_partition(
         &mut self,
         call: &Call,
-        acks: i16,
+        request: &Produce,
         topic: &TopicData,
         data: &PartitionData,
     ) -> PartitionProduceResponse {
@@ -100,9 +104,10 @@ impl Model {
             return answer.with_error_code(code);
         }
 
-        let outcome = self
-            .admit(call, acks, topic, data)
-            .and_then(|(id, batch)| self.append(id, data, batch, call.now_ms));
+        let outcome = self.admit(call, request.acks, topic, data).and_then(|(id, batch)| {
+            self.join_transaction(call, request, (id, data.index), batch.stamp)?;
+            self.append(call, id, data, batch)
+        });
         match (outcome, action) {
             (Ok(_), Some(Action::WriteThenError(code))) => answer.with_error_code(code),
             (Ok(receipt), _) => answer
@@ -168,33 +173,67 @@ impl Model {
             return Err(Refusal::new(MessageTooLarge, reason));
         }
         let batch = data.checked.map_err(|error| Refusal::new(error.response_error(), error))?;
-        if batch.transactional {
-            let reason = "transactions are not supported";
-            return Err(Refusal::new(TransactionalIdAuthorizationFailed, reason));
-        }
         if let Some(summary) = &batch.summary {
             check_records(&data.bytes, summary, &settings, call.now_ms)?;
         }
         Ok((found.id, batch))
     }
 
+    /// A transaction's first batch in a partition needs the coordinator's consent.
+    fn join_transaction(
+        &mut self,
+        call: &Call,
+        request: &Produce,
+        (topic, index): (Uuid, i32),
+        stamp: Stamp,
+    ) -> Result<(), Refusal> {
+        use ResponseError::*;
+
+        if !stamp.transactional {
+            return Ok(());
+        }
+        let Some(id) = &request.transactional_id else {
+            let reason = "the batch is transactional, and the request has no transactional id";
+            return Err(Refusal::new(TransactionalIdAuthorizationFailed, reason));
+        };
+        if self.logs[&topic].partitions[index as usize].sequences.continues_transaction(stamp) {
+            return Ok(());
+        }
+        let writer = (id.as_str(), (stamp.producer_id, stamp.epoch));
+        let may_add = call.version >= TRANSACTIONS_V2_FROM;
+        self.enlist(writer, Part::Partition(topic, index), may_add, call.now_ms).map_err(|cause| {
+            let error = match cause {
+                ConcurrentTransactions if !may_add => NotEnoughReplicas,
+                TransactionAbortable if call.version < 11 => InvalidTxnState,
+                other => other,
+            };
+            Refusal::new(error, format!("the transaction coordinator answered {cause}"))
+        })
+    }
+
     /// Appends a batch unless it is a duplicate, and gives the offset and time to answer with.
     fn append(
         &mut self,
+        call: &Call,
         topic_id: Uuid,
         data: &PartitionData,
         batch: CheckedBatch,
-        now_ms: i64,
     ) -> Result<Receipt, Refusal> {
         let topic = self.logs.get_mut(&topic_id).expect("every topic has a log");
-        let log_append_time = topic.settings.log_append_time.then_some(now_ms);
+        let log_append_time = topic.settings.log_append_time.then_some(call.now_ms);
         let log = &mut topic.partitions[data.index as usize];
         let stamp = batch.stamp;
         if let Some(original) = log.sequences.duplicate(stamp) {
             self.stats.duplicates += 1;
             return Ok(original);
         }
-        log.sequences.check(stamp, self.config.version)?;
+        let if_unknown = if self.config.version == KafkaVersion::V2_1 {
+            Some(ResponseError::UnknownProducerId)
+        } else {
+            let is_v2 = stamp.transactional && call.version >= TRANSACTIONS_V2_FROM;
+            is_v2.then_some(ResponseError::OutOfOrderSequenceNumber)
+        };
+        log.sequences.check(stamp, if_unknown)?;
 
         let base_offset = log.end_offset;
         log.end_offset += i64::from(stamp.record_count);
@@ -212,7 +251,14 @@ impl Model {
                 producer_epoch: stamp.epoch,
                 base_sequence: stamp.first_sequence,
             };
-            log.batches.push(StoredBatch { info, log_append_time, bytes: data.bytes[..].into() });
+            let standing =
+                if stamp.transactional { Standing::Undecided } else { Standing::Committed };
+            log.batches.push(StoredBatch {
+                info,
+                log_append_time,
+                standing,
+                bytes: data.bytes[..].into(),
+            });
         }
 
         self.stats.records += stamp.record_count as u64;

@@ -3,14 +3,15 @@
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{
-    ApiVersionsRequest, InitProducerIdRequest, MetadataRequest, ProduceRequest, RequestHeader,
-    TopicName,
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, ApiVersionsRequest, EndTxnRequest,
+    FindCoordinatorRequest, InitProducerIdRequest, MetadataRequest, ProduceRequest, RequestHeader,
+    TopicName, TransactionalId, TxnOffsetCommitRequest,
 };
 use kafka_protocol::protocol::{Decodable, StrBytes};
 use uuid::Uuid;
 
-use super::ModelConfig;
 use super::sequences::Stamp;
+use super::{ModelConfig, arrays};
 use crate::batch::{Batch, BatchError, Summary};
 use crate::cursor::Cursor;
 use crate::{Codec, RequestKind};
@@ -32,9 +33,15 @@ pub(super) enum Body {
     InitProducerId(InitProducerIdRequest),
     Metadata(MetadataRequest),
     Produce(Produce),
+    FindCoordinator(FindCoordinatorRequest),
+    AddPartitionsToTxn(AddPartitionsToTxnRequest),
+    AddOffsetsToTxn(AddOffsetsToTxnRequest),
+    TxnOffsetCommit(TxnOffsetCommitRequest),
+    EndTxn(EndTxnRequest),
 }
 
 pub(super) struct Produce {
+    pub(super) transactional_id: Option<TransactionalId>,
     pub(super) acks: i16,
     pub(super) timeout_ms: i32,
     pub(super) topics: Vec<TopicData>,
@@ -58,7 +65,6 @@ pub(super) struct PartitionData {
 pub(super) struct CheckedBatch {
     pub(super) stamp: Stamp,
     pub(super) max_timestamp: i64,
-    pub(super) transactional: bool,
     pub(super) codec: Codec,
     /// `None` on a count-only cluster, which does not read records.
     pub(super) summary: Option<Summary>,
@@ -106,18 +112,29 @@ impl Body {
     ) -> Result<(Option<StrBytes>, Self), Box<dyn std::error::Error>> {
         let header_version = kind.api_key().request_header_version(version);
         let header = RequestHeader::decode(&mut bytes, header_version)?;
-        let mut arrays = ArrayCheck { cursor: Cursor(&bytes), flexible: header_version >= 2 };
+        if !arrays::are_whole(&bytes, kind, version, header_version >= 2) {
+            return Err("it is cut short".into());
+        }
         let body = match kind {
             RequestKind::ApiVersions => Self::ApiVersions(Decodable::decode(&mut bytes, version)?),
             RequestKind::InitProducerId => {
                 Self::InitProducerId(Decodable::decode(&mut bytes, version)?)
             }
-            RequestKind::Metadata => {
-                arrays.length().ok_or("it is cut short")?;
-                Self::Metadata(Decodable::decode(&mut bytes, version)?)
+            RequestKind::Metadata => Self::Metadata(Decodable::decode(&mut bytes, version)?),
+            RequestKind::FindCoordinator => {
+                Self::FindCoordinator(Decodable::decode(&mut bytes, version)?)
             }
+            RequestKind::AddPartitionsToTxn => {
+                Self::AddPartitionsToTxn(Decodable::decode(&mut bytes, version)?)
+            }
+            RequestKind::AddOffsetsToTxn => {
+                Self::AddOffsetsToTxn(Decodable::decode(&mut bytes, version)?)
+            }
+            RequestKind::TxnOffsetCommit => {
+                Self::TxnOffsetCommit(Decodable::decode(&mut bytes, version)?)
+            }
+            RequestKind::EndTxn => Self::EndTxn(Decodable::decode(&mut bytes, version)?),
             RequestKind::Produce => {
-                arrays.produce(version).ok_or("it is cut short")?;
                 Self::Produce(Produce::check(Decodable::decode(&mut bytes, version)?, config))
             }
         };
@@ -138,7 +155,12 @@ impl Produce {
             });
             TopicData { name: topic.name, id: topic.topic_id, partitions: partitions.collect() }
         });
-        Self { acks: request.acks, timeout_ms: request.timeout_ms, topics: topics.collect() }
+        Self {
+            transactional_id: request.transactional_id,
+            acks: request.acks,
+            timeout_ms: request.timeout_ms,
+            topics: topics.collect(),
+        }
     }
 }
 
@@ -151,64 +173,11 @@ impl CheckedBatch {
                 epoch: batch.producer_epoch,
                 first_sequence: batch.base_sequence,
                 record_count: batch.record_count,
+                transactional: batch.is_transactional(),
             },
             max_timestamp: batch.max_timestamp,
-            transactional: batch.is_transactional(),
             codec: Codec::from_id(batch.codec())?,
             summary: (!config.count_only).then(|| batch.summary()).transpose()?,
         })
-    }
-}
-
-/// Makes sure that a request has the bytes for the arrays it claims.
-///
-/// `kafka-protocol` allocates an array by its claimed length, so without this one garbled request
-/// would abort the process that the cluster is embedded in.
-struct ArrayCheck<'a> {
-    cursor: Cursor<'a>,
-    flexible: bool,
-}
-
-impl ArrayCheck<'_> {
-    fn produce(&mut self, version: i16) -> Option<()> {
-        let _transactional_id = self.string()?;
-        let _acks_and_timeout = self.cursor.take(6)?;
-        for _ in 0..self.length()? {
-            let _topic = if version >= 13 { self.cursor.take(16)? } else { self.string()? };
-            for _ in 0..self.length()? {
-                let _index = self.cursor.i32()?;
-                let records = self.length()?;
-                self.cursor.take(records)?;
-                self.tagged_fields()?;
-            }
-            self.tagged_fields()?;
-        }
-        Some(())
-    }
-
-    /// The length of an array or of bytes; null counts as empty.
-    fn length(&mut self) -> Option<usize> {
-        let length = if self.flexible {
-            self.cursor.unsigned_varint()?.saturating_sub(1) as usize
-        } else {
-            self.cursor.i32()?.max(0) as usize
-        };
-        (length <= self.cursor.remaining()).then_some(length)
-    }
-
-    fn string(&mut self) -> Option<&[u8]> {
-        let length =
-            if self.flexible { self.length()? } else { self.cursor.i16()?.max(0) as usize };
-        self.cursor.take(length)
-    }
-
-    fn tagged_fields(&mut self) -> Option<()> {
-        let count = if self.flexible { self.cursor.unsigned_varint()? } else { 0 };
-        for _ in 0..count {
-            let _tag = self.cursor.unsigned_varint()?;
-            let size = self.cursor.unsigned_varint()?;
-            self.cursor.take(size as usize)?;
-        }
-        Some(())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use kafka_protocol::ResponseError;
 
 use super::produce::Refusal;
-use crate::KafkaVersion;
+use super::transaction::Producer;
 
 /// The fields of a batch that identify it to a broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,7 @@ pub(super) struct Stamp {
     pub(super) epoch: i16,
     pub(super) first_sequence: i32,
     pub(super) record_count: i32,
+    pub(super) transactional: bool,
 }
 
 /// Where and when a batch was appended.
@@ -23,39 +24,65 @@ pub(super) struct Receipt {
     pub(super) timestamp: i64,
 }
 
-/// Each producer's latest batches, oldest first and all of one epoch.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sequences(BTreeMap<i64, VecDeque<(Stamp, Receipt)>>);
+pub(super) struct Sequences(BTreeMap<i64, ProducerState>);
+
+#[derive(Clone, Debug, Default)]
+struct ProducerState {
+    epoch: i16,
+    /// Its latest batches of that epoch, oldest first.
+    recent: VecDeque<(Stamp, Receipt)>,
+    /// The first offset of its open transaction.
+    open_from: Option<i64>,
+}
 
 impl Sequences {
     /// The receipt of the original, if this batch is a resend of a remembered one.
     pub(super) fn duplicate(&self, stamp: Stamp) -> Option<Receipt> {
-        let recent = self.0.get(&stamp.producer_id)?;
+        let recent = &self.0.get(&stamp.producer_id)?.recent;
         recent.iter().find(|(known, _)| *known == stamp).map(|&(_, receipt)| receipt)
     }
 
-    pub(super) fn check(&self, stamp: Stamp, version: KafkaVersion) -> Result<(), Refusal> {
+    /// Whether the batch belongs to a transaction that has already written here.
+    pub(super) fn continues_transaction(&self, stamp: Stamp) -> bool {
+        let state = self.0.get(&stamp.producer_id);
+        state.is_some_and(|state| state.open_from.is_some() && state.epoch == stamp.epoch)
+    }
+
+    /// `if_unknown` is the error for a producer with no state here that does not start at 0.
+    pub(super) fn check(
+        &self,
+        stamp: Stamp,
+        if_unknown: Option<ResponseError>,
+    ) -> Result<(), Refusal> {
         let Stamp { producer_id, epoch, first_sequence, .. } = stamp;
         if producer_id < 0 {
             return Ok(());
         }
-        let last = self.0.get(&producer_id).and_then(VecDeque::back).map(|(last, _)| last);
-        let (expected, error) = match last {
-            None if version == KafkaVersion::V2_1 => (0, ResponseError::UnknownProducerId),
-            None => return Ok(()),
-            Some(last) if epoch < last.epoch => {
+        let state = self.0.get(&producer_id);
+        let (expected, error) = match (state, if_unknown) {
+            (None, Some(error)) => (0, error),
+            (None, None) => return Ok(()),
+            (Some(state), _) if epoch < state.epoch => {
                 let reason =
-                    format!("producer {producer_id} sent epoch {epoch} after {}", last.epoch);
+                    format!("producer {producer_id} sent epoch {epoch} after {}", state.epoch);
                 return Err(Refusal::new(ResponseError::InvalidProducerEpoch, reason));
             }
-            Some(last) if epoch > last.epoch => (0, ResponseError::OutOfOrderSequenceNumber),
-            Some(last) => (last.next_sequence(), ResponseError::OutOfOrderSequenceNumber),
+            (Some(state), _) => {
+                let last = state.recent.back().filter(|_| epoch == state.epoch);
+                let next = last.map_or(0, |(last, _)| last.next_sequence());
+                (next, ResponseError::OutOfOrderSequenceNumber)
+            }
         };
         if first_sequence != expected {
             let reason = format!(
                 "producer {producer_id} at epoch {epoch} sent sequence {first_sequence}, not {expected}"
             );
             return Err(Refusal::new(error, reason));
+        }
+        if !stamp.transactional && state.is_some_and(|state| state.open_from.is_some()) {
+            let reason = format!("producer {producer_id} wrote outside its open transaction");
+            return Err(Refusal::new(ResponseError::InvalidTxnState, reason));
         }
         Ok(())
     }
@@ -64,12 +91,31 @@ impl Sequences {
         if stamp.producer_id < 0 {
             return;
         }
-        let recent = self.0.entry(stamp.producer_id).or_default();
-        recent.retain(|(known, _)| known.epoch == stamp.epoch);
-        if recent.len() == REMEMBERED_BATCHES {
-            recent.pop_front();
+        let state = self.at_epoch((stamp.producer_id, stamp.epoch));
+        if state.recent.len() == REMEMBERED_BATCHES {
+            state.recent.pop_front();
         }
-        recent.push_back((stamp, receipt));
+        state.recent.push_back((stamp, receipt));
+        if stamp.transactional {
+            state.open_from.get_or_insert(receipt.base_offset);
+        }
+    }
+
+    /// Takes a marker's epoch, and gives the first offset of the transaction that it ends.
+    pub(super) fn end_transaction(&mut self, producer: Producer) -> Option<i64> {
+        self.at_epoch(producer).open_from.take()
+    }
+
+    pub(super) fn forget_idle(&mut self) {
+        self.0.retain(|_, state| state.open_from.is_some());
+    }
+
+    fn at_epoch(&mut self, (id, epoch): Producer) -> &mut ProducerState {
+        let state = self.0.entry(id).or_default();
+        if std::mem::replace(&mut state.epoch, epoch) != epoch {
+            state.recent.clear();
+        }
+        state
     }
 }
 

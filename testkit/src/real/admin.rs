@@ -84,7 +84,7 @@ impl RealKafka {
         })
     }
 
-    fn first_responsive(&self) -> Result<SocketAddr> {
+    pub(super) fn first_responsive(&self) -> Result<SocketAddr> {
         let address = self.addresses.iter().copied().find(|&address| responds(address));
         address.ok_or_else(no_broker_answers)
     }

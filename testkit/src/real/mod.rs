@@ -4,6 +4,7 @@ mod admin;
 mod changes;
 mod kcat;
 mod reader;
+mod transactions;
 mod wire;
 
 use std::net::SocketAddr;

@@ -17,6 +17,14 @@ impl RealKafka {
         Ok(records)
     }
 
+    /// All records of a partition, by offset, as a `read_uncommitted` consumer sees them.
+    pub fn uncommitted_records(&self, topic: &str, partition: i32) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        let partition = format!("{topic}:{partition}");
+        self.read("read-uncommitted", &[&partition], |_, record| records.push(record))?;
+        Ok(records)
+    }
+
     /// Visits the committed records of a topic. Partitions interleave; each comes by offset.
     pub fn for_each_record(&self, topic: &str, mut visit: impl FnMut(Record)) -> Result<()> {
         self.for_each_record_of(&[topic], |_, record| visit(record))
@@ -26,10 +34,14 @@ impl RealKafka {
     pub fn for_each_record_of(
         &self,
         topics: &[&str],
-        mut visit: impl FnMut(&str, Record),
+        visit: impl FnMut(&str, Record),
     ) -> Result<()> {
+        self.read("read", topics, visit)
+    }
+
+    fn read(&self, verb: &str, topics: &[&str], mut visit: impl FnMut(&str, Record)) -> Result<()> {
         // A paused broker in the bootstrap list would hold the consumer up for a request timeout.
-        let mut command = self.command(&["read", &join(&self.responsive_brokers()?)]);
+        let mut command = self.command(&[verb, &join(&self.responsive_brokers()?)]);
         command.args(topics).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|cause| self.cannot_run(&cause))?;
         let (stdout, stderr) =

@@ -38,15 +38,17 @@ pub(super) fn check(action: &str, code: i16, message: Option<StrBytes>) -> Resul
 }
 
 /// Tries until `attempt` succeeds, and otherwise reports `failure` with the last obstacle.
-pub(super) fn wait_until(failure: &str, mut attempt: impl FnMut() -> Result<()>) -> Result<()> {
+pub(super) fn wait_until<T>(failure: &str, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let start = Instant::now();
-    while let Err(obstacle) = attempt() {
-        if start.elapsed() > PATIENCE {
-            return Err(Error::new(format!("{failure} after {PATIENCE:?}: {obstacle}")));
+    loop {
+        match attempt() {
+            Err(_) if start.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(20)),
+            last => {
+                return last
+                    .map_err(|why| Error::new(format!("{failure} after {PATIENCE:?}: {why}")));
+            }
         }
-        thread::sleep(Duration::from_millis(20));
     }
-    Ok(())
 }
 
 /// What a broker says of a topic, be it an error.

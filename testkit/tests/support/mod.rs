@@ -5,6 +5,8 @@
 pub mod batch;
 pub mod record_rules;
 pub mod rules;
+pub mod transaction_rules;
+pub mod transactor;
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
