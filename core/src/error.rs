@@ -20,6 +20,7 @@ pub struct Error {
     reason: Reason,
     /// The failed record's timestamp and body.
     record: Option<Arc<(i64, Box<[u8]>)>>,
+    recovery: Option<Recovery>,
 }
 
 #[derive(Clone)]
@@ -64,6 +65,14 @@ pub enum ErrorKind {
     Halted,
     /// A flush or close found that records had failed; see [`Error::undelivered`].
     Undelivered,
+    /// The transaction has failed or was aborted, and nothing in it will be committed.
+    Aborted,
+    /// A commit has begun, and whether it succeeds is not known.
+    InDoubt,
+    /// A newer producer has the same `transactional.id`, or the coordinator has timed this one out.
+    Fenced,
+    /// A transaction's call is out of turn, or its arguments are invalid.
+    Misuse,
     /// The producer is closed.
     Closed,
     /// A call that would have to wait was made from a listener.
@@ -79,6 +88,17 @@ pub enum Fate {
     NotWritten,
     /// It reached the network and no answer settled it. It may be in the log.
     Unknown,
+}
+
+/// What to do about an error of a transactional producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Recovery {
+    /// Make the same call again.
+    Retry,
+    /// Abort the transaction, and do its work again in a new one.
+    Abort,
+    /// Close the producer. A new one with the same `transactional.id` settles what it left open.
+    Fatal,
 }
 
 /// How many records a flush or close could not vouch for.
@@ -106,6 +126,23 @@ impl Error {
     /// has always left the record [`Fate::NotWritten`].
     pub fn fate(&self) -> Option<Fate> {
         self.failure().map_or(Some(Fate::NotWritten), |failure| failure.fate)
+    }
+
+    /// For the error of a transaction's call or of one of its records, what to do next. It is
+    /// `None` for all other errors, and for a call that is out of turn.
+    pub fn recovery(&self) -> Option<Recovery> {
+        self.recovery
+    }
+
+    pub(crate) fn with_fate(mut self, fate: Fate) -> Self {
+        if let Reason::Failure(failure) = &mut self.reason {
+            Arc::make_mut(failure).fate = Some(fate);
+        }
+        self
+    }
+
+    pub(crate) fn advise(&mut self, recovery: Recovery) {
+        self.recovery = Some(recovery);
     }
 
     /// The topic concerned.
@@ -156,6 +193,7 @@ impl Error {
             partition,
             reason: Reason::Refusal(refusal),
             record: None,
+            recovery: None,
         }
     }
 
@@ -262,7 +300,7 @@ Self::TokenUnheard => f.write_str(
 }
 
 /// An error under construction.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     kind: ErrorKind,
     what: String,
@@ -296,6 +334,11 @@ impl Failure {
         Self { undelivered: Some(undelivered), ..self }
     }
 
+    /// Makes it an error of a transaction.
+    pub fn advising(self, recovery: Recovery) -> Error {
+        Error { recovery: Some(recovery), ..self.into() }
+    }
+
     /// Makes it an error about a topic, or one of its partitions.
     pub fn at(self, topic: &Arc<str>, partition: Option<i32>) -> Error {
         Error { topic: Some(topic.clone()), partition, ..self.into() }
@@ -309,6 +352,7 @@ impl From<Failure> for Error {
             partition: None,
             reason: Reason::Failure(Arc::new(failure)),
             record: None,
+            recovery: None,
         }
     }
 }

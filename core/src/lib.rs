@@ -14,6 +14,7 @@ pub mod in_place;
 pub mod intake;
 mod lockfree;
 pub mod metrics;
+pub mod offsets;
 pub mod outcome;
 pub mod partitioner;
 pub mod record;

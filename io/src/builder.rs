@@ -8,7 +8,9 @@ use kuring_core::error::Failure;
 use kuring_core::intake::Sink;
 
 use crate::sender_thread::Plan;
-use crate::{Error, ErrorKind, Outcome, OutcomeQueue, Partitioner, Producer};
+use crate::{
+    Error, ErrorKind, Outcome, OutcomeQueue, Partitioner, Producer, TransactionalProducer,
+};
 
 static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 
@@ -94,11 +96,29 @@ impl Builder {
     /// the process may not run on. [`System`](ErrorKind::System) if memory, the thread or
     /// the chosen `io.backend` is refused.
     pub fn build(self) -> Result<Producer, Error> {
-        let mut config = Config::parse(&self.settings)?;
-        config.client_id.get_or_insert_with(|| {
-            format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1)
-        });
-        Producer::start(Plan { config, sink: self.sink, partitioner: self.partitioner })
+        let config = Config::parse(&self.settings)?;
+        if config.transactional_id.is_some() {
+            let what = "transactional.id is set, and this producer has no transactions; remove \
+                        the key, or use build_transactional()";
+            return Err(Failure::new(ErrorKind::Config, what).into());
+        }
+        self.start(config)
+    }
+
+    /// Like [`build`](Self::build), for a producer that sends in transactions. It begins at once to
+    /// fence every earlier producer with its [`transactional_id`](Self::transactional_id).
+    ///
+    /// # Errors
+    /// As for `build`, and if there is no `transactional.id`.
+    pub fn build_transactional(self) -> Result<TransactionalProducer, Error> {
+        let config = Config::parse(&self.settings)?;
+        if config.transactional_id.is_none() {
+            let what = "transactional.id is required: give a name that is this instance's alone, \
+                        and stays the same when it restarts";
+            return Err(Failure::new(ErrorKind::Config, what).into());
+        }
+        let block_max = config.block_max;
+        Ok(TransactionalProducer::new(self.start(config)?, block_max))
     }
 
     /// Like [`build`](Self::build), with a queue from which your own loop takes the outcomes of
@@ -114,6 +134,14 @@ impl Builder {
         let producer = self.build()?;
         let queue = OutcomeQueue::new(producer.intake().clone());
         Ok((producer, queue))
+    }
+
+    fn start(self, mut config: Config) -> Result<Producer, Error> {
+        config.client_id.get_or_insert_with(|| match &config.transactional_id {
+            Some(id) => format!("producer-{id}"),
+            None => format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1),
+        });
+        Producer::start(Plan { config, sink: self.sink, partitioner: self.partitioner })
     }
 }
 

@@ -41,14 +41,16 @@ mod settings;
 mod topic;
 mod typed;
 mod yielding;
+mod transaction;
 
 pub use kuring_core::cluster::{BrokerInfo, ClusterInfo, PartitionInfo};
-pub use kuring_core::error::{Error, ErrorKind, Fate, Undelivered};
+pub use kuring_core::error::{Error, ErrorKind, Fate, Recovery, Undelivered};
 pub use kuring_core::failed_record::FailedRecord;
 pub use kuring_core::in_place::{InPlace, ValueWriter};
 pub use kuring_core::metrics::{
     BrokerMetrics, Histogram, Metrics, State, Status, TopicMetrics, Traffic,
 };
+pub use kuring_core::offsets::{ConsumerOffset, GroupMetadata};
 pub use kuring_core::outcome::{Outcome, TimestampType, Written};
 pub use kuring_core::partitioner::{Partitioner, TopicView};
 pub use kuring_core::record::{Header, Record};
@@ -62,6 +64,7 @@ pub use producer::Producer;
 pub use settings::{Acks, Compression};
 pub use topic::{Topic, TrySendError};
 pub use typed::{InterceptedRecord, Interceptor, TypedRecord, TypedTopic, TypedTrySendError};
+pub use transaction::{Transaction, TransactionalProducer, TransactionalTopic};
 
 // Packaging moves the README into the crate, and Cargo says where it is.
 #[cfg(doctest)]

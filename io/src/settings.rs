@@ -105,6 +105,18 @@ impl Builder {
     pub fn request_timeout(self, timeout: Duration) -> Self {
         self.set("request.timeout.ms", whole_millis(timeout))
     }
+
+    /// `transactional.id`, which [`build_transactional`](Self::build_transactional) needs: a name
+    /// that no other running producer has, and that this one has again when it restarts.
+    pub fn transactional_id(self, id: impl AsRef<str>) -> Self {
+        self.set("transactional.id", id.as_ref())
+    }
+
+    /// `transaction.timeout.ms`: how long after a transaction's first write the coordinator aborts
+    /// it. 60 s by default.
+    pub fn transaction_timeout(self, timeout: Duration) -> Self {
+        self.set("transaction.timeout.ms", whole_millis(timeout))
+    }
 }
 
 /// Rounds up, so that a short wait does not become no wait.

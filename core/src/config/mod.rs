@@ -44,6 +44,8 @@ pub struct Config {
     pub sender_cpu: Option<usize>,
     pub sender_spins: bool,
     pub gapless: bool,
+    pub transactional_id: Option<String>,
+    pub transaction_timeout: Duration,
     pub compression: Compression,
     pub compression_threads: usize,
     pub partitioning: Partitioning,

@@ -21,6 +21,7 @@ impl Config {
             return Err(invalid("bootstrap.servers is required: give at least one host:port"));
         }
         self.reconcile_idempotence(given, warnings)?;
+        self.check_transactions()?;
         self.reconcile_partitioning(given)?;
         if given.has_key("message.timeout.ms") {
             self.fit_into_message_timeout(given)?;
@@ -78,6 +79,20 @@ impl Config {
             ));
         }
         Ok(())
+    }
+
+    fn check_transactions(&self) -> Result<(), Error> {
+        match self.transactional_id {
+            Some(_) if !self.idempotent => Err(invalid(
+                "transactional.id needs idempotence: enable.idempotence=true, acks=all, retries \
+                 above 0 and at most 5 requests in flight",
+            )),
+            Some(_) if self.gapless => Err(invalid(
+                "enable.gapless.guarantee=true would halt a partition at the first abort, and a \
+                 transaction has no gaps anyway; remove it or transactional.id",
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn reconcile_partitioning(&mut self, given: &Given<'_>) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::{Flushed, Handle, wake};
+use super::{Call, Flushed, Handle, wake};
 use crate::cluster::{ClusterInfo, PartitionInfo};
 use crate::error::Error;
 use crate::lockfree::sync::atomic::AtomicBool;
@@ -20,6 +20,7 @@ pub(crate) enum Command {
     ExplainFull { topic: Handle, partition: i32, replier: Replier<Error> },
     Flush { deadline: Time, hurry: bool, replier: Replier<Flushed> },
     Purge(Replier<u64>),
+    Transact { call: Call, deadline: Time },
     Close { deadline: Time, replier: Replier<()> },
 }
 

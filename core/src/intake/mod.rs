@@ -6,12 +6,14 @@
 mod append;
 mod budget;
 mod command;
+mod gate;
 mod line;
 mod partition;
 mod registry;
 mod reports;
 mod tally;
 mod topic;
+mod transaction;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -25,6 +27,7 @@ pub use append::{Caller, Refused, Wait};
 pub(crate) use budget::{Budget, LEADERLESS};
 pub use command::Reply;
 pub(crate) use command::{Command, Goal, Replier};
+pub(crate) use gate::Gate;
 pub use line::Place;
 pub(crate) use partition::Partition;
 pub use registry::Handle;
@@ -32,6 +35,8 @@ pub use reports::{Listener, Poller, Sink};
 pub(crate) use reports::{Reporter, Reports};
 pub use tally::{Flushed, Pending, Seen};
 pub use topic::Topic;
+pub(crate) use transaction::{Call, Offsets};
+pub use transaction::{Pass, Transaction, unsent};
 
 use crate::cluster::{ClusterInfo, PartitionInfo};
 use crate::config::Config;

@@ -7,7 +7,7 @@ use super::Sender;
 use super::node::{Node, Role};
 use crate::cluster::{BrokerInfo, ClusterInfo};
 use crate::config::Address;
-use crate::error::{Cause, quoted};
+use crate::error::{Cause, ErrorKind, quoted};
 use crate::lockfree::sync::lock;
 use crate::wire::metadata::{Broker, Response};
 
@@ -30,6 +30,9 @@ impl Sender {
                 );
             }
             self.identity.discard();
+            if self.transactor.has_epoch() {
+                self.halt_transactions(ErrorKind::Broker, "the cluster's id has changed", None);
+            }
             for (_, partition) in &mut self.partitions {
                 partition.leader_epoch = None;
                 partition.queue.disown_numbers();

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::transaction::Question;
 use super::{Context, Frame};
 use crate::time::Time;
 use crate::wire::Api;
@@ -48,6 +49,7 @@ pub(super) enum Purpose {
     Metadata,
     InitProducerId,
     Produce(Shipment),
+    Transaction(Question),
 }
 
 /// The batches of one Produce request.
@@ -78,6 +80,7 @@ impl Purpose {
             Self::Metadata => Api::Metadata,
             Self::InitProducerId => Api::InitProducerId,
             Self::Produce(_) => Api::Produce,
+            Self::Transaction(question) => question.api(),
         }
     }
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::Config;
-use crate::error::{Cause, Error, Fate};
-use crate::intake::{Intake, Reporter, Topic};
+use crate::error::{Cause, Error, ErrorKind, Fate, Recovery};
+use crate::intake::{Gate, Intake, Reporter, Topic};
 use crate::lockfree::ticket::TicketPool;
 use crate::metrics::State;
 use crate::metrics::counters::TrafficCounters;
+use crate::outcome::Verdict;
 use crate::time::Time;
 
 /// Trouble that goes on is logged this often at most.
@@ -24,6 +25,8 @@ pub(super) struct Context {
     pub(super) now: Time,
     pub(super) wake_at: Time,
     pub(super) failure_warnings: Hush,
+    /// The open transaction, which every record with no outcome is in.
+    pub(super) transaction: Option<Arc<Gate>>,
 }
 
 impl Context {
@@ -47,13 +50,28 @@ impl Context {
 
     /// Nobody may be waiting for these records, so their failure is logged as well.
     pub(super) fn count_failure(&mut self, topic: &Topic, records: u64, error: &Error) {
-        self.intake.tally.add(records, error);
+        match &self.transaction {
+            Some(gate) => gate.fail(error),
+            None => self.intake.tally.add(records, error),
+        }
         self.count(topic, |traffic| match error.fate() {
             Some(Fate::NotWritten) => traffic.records_not_written.add(records),
             _ => traffic.records_unknown.add(records),
         });
-        if self.failure_warnings.allows(self.now) {
+        if error.kind() != ErrorKind::Aborted && self.failure_warnings.allows(self.now) {
             tracing::warn!("records are failing: {error}");
+        }
+    }
+
+    /// In a transaction, has each failure say what to do next.
+    pub(super) fn advise(&self, verdicts: &mut [(u32, Verdict)]) {
+        if self.transaction.is_some() {
+            let is_over =
+                self.intake.is_closing() || self.intake.board.status.state() == State::Fatal;
+            let errors = verdicts.iter_mut().filter_map(|(_, verdict)| verdict.as_mut().err());
+            errors.for_each(|error| {
+                error.advise(if is_over { Recovery::Fatal } else { Recovery::Abort })
+            });
         }
     }
 

@@ -171,6 +171,7 @@ impl Sender {
             Purpose::Metadata => self.hear_metadata(slot, body, version),
             Purpose::InitProducerId => self.hear_identity(slot, body, version),
             Purpose::Produce(shipment) => self.hear_produce(slot, shipment, body, version),
+            Purpose::Transaction(question) => self.hear_coordinator(slot, question, body, version),
         };
         match (handled, purpose) {
             (Ok(()), Purpose::Produce(shipment)) if shipment.parcels.iter().all(|p| p.answered) => {
@@ -238,6 +239,7 @@ impl Sender {
             Purpose::Metadata => self.topics.request_failed(cause, &mut self.cx),
             Purpose::InitProducerId => self.identity.request_failed(cause.clone(), &mut self.cx),
             Purpose::Produce(shipment) => self.finish_shipment(shipment, Err(cause)),
+            Purpose::Transaction(question) => self.lose_question(&question, cause),
         }
     }
 }

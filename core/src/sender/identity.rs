@@ -12,6 +12,8 @@ use crate::wire::{Api, Malformed, init_producer_id};
 pub(super) struct Identity {
     /// The id and the newest epoch that any partition has used.
     current: Option<(i64, i16)>,
+    /// The coordinator gave them, and only it can give another epoch.
+    is_transactional: bool,
     asking: bool,
     retry_at: Time,
     failures: u32,
@@ -26,6 +28,18 @@ impl Identity {
         cx.config.idempotent && self.current.is_none()
     }
 
+    pub(super) fn adopt(&mut self, producer: (i64, i16)) {
+        *self = Self { current: Some(producer), is_transactional: true, ..Self::default() };
+    }
+
+    /// The stamp for a partition's next piece, where `next` would follow on from its last.
+    pub(super) fn stamp(&mut self, next: Option<Stamp>, after_gap: bool) -> Option<Stamp> {
+        let is_current = |stamp: &Stamp| Some((stamp.producer_id, stamp.epoch)) == self.current;
+        let continued =
+            next.filter(|next| if self.is_transactional { is_current(next) } else { !after_gap });
+        continued.or_else(|| self.fresh_stamp(next))
+    }
+
     /// Sequence 0 of an epoch that a partition whose last stamp was `used` has never had.
     ///
     /// Brokers keep an epoch for each partition, so the others go on under the one they have. When
@@ -36,13 +50,15 @@ impl Identity {
             self.leave_epoch();
             epoch = self.current?.1;
         }
-        Some(Stamp { producer_id, epoch, sequence: 0, transactional: false })
+        Some(Stamp { producer_id, epoch, sequence: 0, transactional: self.is_transactional })
     }
 
     /// For when partitions are forgotten. Should one be used again, its sequence starts at 0, and
     /// under an epoch that it has had a broker would take new batches for duplicates of old ones.
     pub(super) fn leave_epoch(&mut self) {
-        self.current = self.current.and_then(|(id, epoch)| Some((id, epoch.checked_add(1)?)));
+        if !self.is_transactional {
+            self.current = self.current.and_then(|(id, epoch)| Some((id, epoch.checked_add(1)?)));
+        }
     }
 
     /// For when the cluster turns out to be another, which may have given our id to someone else.
@@ -61,7 +77,8 @@ impl Identity {
 impl Sender {
     pub(super) fn ask_identity(&mut self, repeat: Repeat) {
         let Self { identity, network, cx, .. } = self;
-        if !identity.is_missing(cx) || identity.asking || !cx.is_due(identity.retry_at) {
+        let is_wanted = identity.is_missing(cx) && cx.config.transactional_id.is_none();
+        if !is_wanted || identity.asking || !cx.is_due(identity.retry_at) {
             return;
         }
         let Some(slot) = network.choose(Api::InitProducerId, repeat, cx) else { return };

@@ -33,6 +33,7 @@ mod sweep;
 mod tests;
 mod topic_waits;
 mod topics;
+mod transaction;
 mod waits;
 
 use std::collections::BTreeSet;
@@ -101,6 +102,7 @@ pub struct Sender {
     network: network::Network,
     topics: topics::Topics,
     identity: identity::Identity,
+    transactor: transaction::Transactor,
     /// `None` until a broker has answered.
     cluster: Option<ClusterInfo>,
     /// Every partition of every topic. A partition's index here is its *slot*.
@@ -148,9 +150,11 @@ impl Sender {
                 now: Time::ZERO,
                 wake_at: Time::ZERO,
                 failure_warnings: Hush::default(),
+                transaction: None,
             },
             topics: topics::Topics::default(),
             identity: identity::Identity::default(),
+            transactor: transaction::Transactor::default(),
             cluster: None,
             partitions: Slab::new(),
             busy_partitions: 0,
@@ -188,6 +192,7 @@ impl Sender {
         self.rebootstrap_if_due();
         self.fire_timers();
         self.relieve_pressure();
+        self.advance_transaction();
         self.finished = self.finish_close();
         if !self.finished {
             self.sweep_if_due();
@@ -244,6 +249,7 @@ impl Sender {
     fn write_requests(&mut self) {
         self.ask_metadata(Repeat::Later);
         self.ask_identity(Repeat::Later);
+        self.ask_coordinator();
         for node in 0..self.network.nodes.len() {
             self.end_lingering_if_due(node);
             self.ship(node);
@@ -268,6 +274,7 @@ impl Sender {
 /// If the sender is dropped before it has finished, every waiter still gets an error.
 impl Drop for Sender {
     fn drop(&mut self) {
+        self.halt_transactions(ErrorKind::Closed, "the producer is closed", None);
         for (_, partition) in &self.partitions {
             let ring = &partition.shared.ring;
             ring.close();

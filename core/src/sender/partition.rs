@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Context;
 use super::piece::Piece;
 use super::queue::{Name, Queue};
+use super::transaction::Admission;
 use crate::codec::cut::Cut;
 use crate::error::Failure;
 use crate::failed_record::FailedBatch;
@@ -29,6 +30,7 @@ pub(super) struct Partition {
     pub(super) listed_lingering: bool,
     pub(super) timer: Option<Time>,
     pub(super) busy: bool,
+    pub(super) admission: Admission,
     /// The verdicts of the oldest batch's pieces so far.
     resolution: Resolution,
     /// The pages of the batches in `queue`, which are charged to the leader's account.
@@ -66,6 +68,10 @@ impl Partition {
             listed_lingering: false,
             timer: None,
             busy: false,
+            admission: match cx.config.transactional_id {
+                Some(_) => Admission::Outside,
+                None => Admission::Granted,
+            },
             pages: 0,
         }
     }
@@ -156,6 +162,7 @@ impl Partition {
         if !piece.cut.ends_batch() {
             return;
         }
+        cx.advise(&mut self.resolution.verdicts);
         let Piece { cut: Cut { batch, .. }, promise, callbacks, opened_at, .. } = piece;
         cx.count(&self.topic, |traffic| traffic.delivery_latency.add(cx.now.since(opened_at)));
         self.pages -= batch.pages();
@@ -171,7 +178,8 @@ impl Partition {
     }
 
     pub(super) fn offer(&self, cx: &Context) -> Offer {
-        let Some(index) = self.leader.and_then(|leader| self.queue.next(leader, cx)) else {
+        let leader = self.leader.filter(|_| self.admission == Admission::Granted);
+        let Some(index) = leader.and_then(|leader| self.queue.next(leader, cx)) else {
             return Offer::Nothing;
         };
         if index < self.queue.pieces().len() {

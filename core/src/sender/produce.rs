@@ -117,6 +117,7 @@ impl Sender {
         let by_topic = parcels.chunk_by(|a, b| a.topic == b.topic);
         let all_have_ids = by_topic.clone().all(|group| *topics.id(group[0].topic) != NO_TOPIC_ID);
         let version_max = if all_have_ids { Api::Produce.newest() } else { TOPIC_IDS_FROM - 1 };
+        let version_max = version_max.min(self.transactor.version_max(Api::Produce));
 
         let mut list = spare_lists.pop().unwrap_or_default();
         list.clone_from(parcels);
@@ -133,6 +134,7 @@ impl Sender {
         };
         let mut request = Request::new(
             writer,
+            cx.config.transactional_id.as_deref(),
             cx.config.acks,
             cx.config.request_timeout,
             by_topic.clone().count(),

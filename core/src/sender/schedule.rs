@@ -3,6 +3,7 @@
 use super::Sender;
 use super::network::Network;
 use super::partition::Offer;
+use super::transaction::Admission;
 use crate::error::{Cause, ErrorKind, Failure};
 use crate::time::Time;
 
@@ -46,6 +47,9 @@ impl Sender {
         let Some(leader) = partition.leader else {
             return self.topics.mark_stale(partition.topic.number(), cx);
         };
+        if partition.admission == Admission::Outside {
+            partition.admission = self.transactor.admit(slot, cx.now);
+        }
         let outbox = &mut self.network.nodes[leader].outbox;
         match partition.offer(cx) {
             Offer::Nothing => {}
@@ -142,7 +146,9 @@ impl Sender {
                 why.or_else(|| partition.queue.trouble.clone()),
             );
         };
-        if let Some(trouble) =
+        if partition.admission == Admission::Awaited {
+            explain("the partition is not in the transaction yet", Some(self.coordinator_trouble()))
+        } else if let Some(trouble) =
             Network::trouble_of(leader).or_else(|| partition.queue.trouble.clone())
         {
             trouble

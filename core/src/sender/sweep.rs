@@ -31,7 +31,9 @@ impl Sender {
         let surplus = idle.len().saturating_sub(IDLE_TOPICS_MAX);
         let expired = idle.partition_point(|(used_at, _)| *used_at + idle_max <= now);
         let chosen = idle[..surplus.max(expired)].iter().map(|(_, number)| *number);
-        let forgotten: Vec<usize> = chosen.filter(|number| self.unregister(*number)).collect();
+        let forgotten: Vec<usize> = chosen
+            .filter(|number| self.transactions_release(*number) && self.unregister(*number))
+            .collect();
         if !forgotten.is_empty() {
             self.forget(&forgotten);
         }

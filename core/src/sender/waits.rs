@@ -83,6 +83,7 @@ impl Sender {
                 self.room.made = true;
                 replier.answer(records);
             }
+            Command::Transact { call, deadline } => self.take_call(call, deadline),
             Command::Close { deadline, replier } => {
                 self.waits.closers.push(replier);
                 self.begin_close(deadline, None);
@@ -96,6 +97,7 @@ impl Sender {
         self.partitions.iter().for_each(|(_, partition)| partition.shared.ring.close());
         self.waits.closing = Some(Closing { backlog: self.backlog(true), deadline, breakdown });
         self.waits.inquiries.clear();
+        self.abort_for_close();
         self.publish_health();
         self.cx.intake.line.wake_all();
     }
@@ -140,7 +142,7 @@ impl Sender {
             && connections
                 .any(|connection| connection.versions.is_some() && !connection.requests.is_empty());
         let finished = self.first_unsettled(&mut closing.backlog).is_none()
-            && (overdue || !may_lose_unacknowledged);
+            && (overdue || !(may_lose_unacknowledged || self.transactor.is_open()));
         self.waits.closing = Some(closing);
         finished
     }

@@ -25,6 +25,7 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (8, "BROKER_NOT_AVAILABLE", 0, ""),
     (9, "REPLICA_NOT_AVAILABLE", RETRY | STALE, ""),
     (10, "MESSAGE_TOO_LARGE", UNWRITTEN, "raise the topic's max.message.bytes or send less"),
+    (12, "OFFSET_METADATA_TOO_LARGE", 0, "shorten it, or raise the broker's offset.metadata.max.bytes"),
     (13, "NETWORK_EXCEPTION", RETRY | STALE, ""),
     (14, "COORDINATOR_LOAD_IN_PROGRESS", RETRY, ""),
     (15, "COORDINATOR_NOT_AVAILABLE", RETRY, ""),
@@ -34,7 +35,12 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (19, "NOT_ENOUGH_REPLICAS", RETRY | UNWRITTEN, "fewer replicas are in sync than min.insync.replicas"),
     (20, "NOT_ENOUGH_REPLICAS_AFTER_APPEND", RETRY, "fewer replicas are in sync than min.insync.replicas"),
     (21, "INVALID_REQUIRED_ACKS", UNWRITTEN, "check acks"),
+    (22, "ILLEGAL_GENERATION", 0, "the group has rebalanced; rejoin it and read from its offsets"),
+    (24, "INVALID_GROUP_ID", 0, ""),
+    (25, "UNKNOWN_MEMBER_ID", 0, "the consumer has lost its place in the group; rejoin it and read from its offsets"),
+    (28, "INVALID_COMMIT_OFFSET_SIZE", 0, "commit fewer offsets at a time"),
     (29, "TOPIC_AUTHORIZATION_FAILED", UNWRITTEN, "grant this client Write on the topic"),
+    (30, "GROUP_AUTHORIZATION_FAILED", 0, "grant this client Read on the group"),
     (31, "CLUSTER_AUTHORIZATION_FAILED", UNWRITTEN, "grant this client IdempotentWrite, or set enable.idempotence=false"),
     (32, "INVALID_TIMESTAMP", UNWRITTEN, "check the timestamp and the topic's message.timestamp.* settings"),
     (35, "UNSUPPORTED_VERSION", UNWRITTEN, ""),
@@ -47,11 +53,14 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (46, "DUPLICATE_SEQUENCE_NUMBER", 0, ""),
     (47, "INVALID_PRODUCER_EPOCH", UNWRITTEN, ""),
     (48, "INVALID_TXN_STATE", UNWRITTEN, ""),
-    (49, "INVALID_PRODUCER_ID_MAPPING", UNWRITTEN, ""),
+    (49, "INVALID_PRODUCER_ID_MAPPING", UNWRITTEN, "the transactional id has expired, or has passed to another producer"),
+    (50, "INVALID_TRANSACTION_TIMEOUT", 0, "lower transaction.timeout.ms, or raise the broker's transaction.max.timeout.ms"),
     (51, "CONCURRENT_TRANSACTIONS", RETRY | UNWRITTEN, ""),
-    (53, "TRANSACTIONAL_ID_AUTHORIZATION_FAILED", UNWRITTEN, ""),
+    (53, "TRANSACTIONAL_ID_AUTHORIZATION_FAILED", UNWRITTEN, "grant this client Write on the transactional id"),
+    (55, "OPERATION_NOT_ATTEMPTED", 0, ""),
     (56, "KAFKA_STORAGE_ERROR", RETRY | STALE, "the broker's disk failed"),
     (59, "UNKNOWN_PRODUCER_ID", UNWRITTEN, ""),
+    (69, "GROUP_ID_NOT_FOUND", 0, ""),
     (70, "FETCH_SESSION_ID_NOT_FOUND", RETRY, ""),
     (71, "INVALID_FETCH_SESSION_EPOCH", RETRY, ""),
     (72, "LISTENER_NOT_FOUND", RETRY | STALE, "the leader lacks the listener that bootstrap.servers uses"),
@@ -60,6 +69,7 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (76, "UNSUPPORTED_COMPRESSION_TYPE", UNWRITTEN, ""),
     (78, "OFFSET_NOT_AVAILABLE", RETRY, ""),
     (80, "PREFERRED_LEADER_NOT_AVAILABLE", RETRY | STALE, ""),
+    (82, "FENCED_INSTANCE_ID", 0, "another consumer has the same group.instance.id"),
     (83, "ELIGIBLE_LEADERS_NOT_AVAILABLE", RETRY | STALE, ""),
     (84, "ELECTION_NOT_NEEDED", RETRY | STALE, ""),
     (87, "INVALID_RECORD", UNWRITTEN, ""),
@@ -69,6 +79,7 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (100, "UNKNOWN_TOPIC_ID", RETRY | STALE | UNWRITTEN, "the topic was deleted or re-created"),
     (103, "INCONSISTENT_TOPIC_ID", RETRY | STALE | UNWRITTEN, "the topic was re-created"),
     (106, "FETCH_SESSION_TOPIC_ID_ERROR", RETRY, ""),
+    (113, "STALE_MEMBER_EPOCH", 0, "the group has rebalanced; rejoin it and read from its offsets"),
     (120, "TRANSACTION_ABORTABLE", UNWRITTEN, ""),
     (122, "SHARE_SESSION_NOT_FOUND", RETRY, ""),
     (123, "INVALID_SHARE_SESSION_EPOCH", RETRY, ""),
@@ -80,6 +91,8 @@ impl ErrorCode {
     pub(crate) const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
     pub(crate) const LEADER_NOT_AVAILABLE: Self = Self(5);
     pub(crate) const MESSAGE_TOO_LARGE: Self = Self(10);
+    pub(crate) const COORDINATOR_NOT_AVAILABLE: Self = Self(15);
+    pub(crate) const NOT_COORDINATOR: Self = Self(16);
     pub(crate) const INVALID_TOPIC: Self = Self(17);
     pub(crate) const RECORD_LIST_TOO_LARGE: Self = Self(18);
     pub(crate) const TOPIC_AUTHORIZATION_FAILED: Self = Self(29);
@@ -87,7 +100,15 @@ impl ErrorCode {
     pub(crate) const OUT_OF_ORDER_SEQUENCE_NUMBER: Self = Self(45);
     pub(crate) const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
     pub(crate) const INVALID_PRODUCER_EPOCH: Self = Self(47);
+    pub(crate) const INVALID_TXN_STATE: Self = Self(48);
+    pub(crate) const INVALID_PRODUCER_ID_MAPPING: Self = Self(49);
+    pub(crate) const INVALID_TRANSACTION_TIMEOUT: Self = Self(50);
+    pub(crate) const CONCURRENT_TRANSACTIONS: Self = Self(51);
+    pub(crate) const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: Self = Self(53);
+    pub(crate) const OPERATION_NOT_ATTEMPTED: Self = Self(55);
     pub(crate) const UNKNOWN_PRODUCER_ID: Self = Self(59);
+    pub(crate) const PRODUCER_FENCED: Self = Self(90);
+    pub(crate) const TRANSACTION_ABORTABLE: Self = Self(120);
     pub(crate) const REBOOTSTRAP_REQUIRED: Self = Self(129);
 
     pub(crate) fn is_retriable(self) -> bool {

@@ -1,16 +1,32 @@
 //! InitProducerId: the identity under which an idempotent producer numbers its batches.
 
+use std::time::Duration;
+
 use super::reader::Reader;
 use super::writer::Writer;
 use super::{Api, ErrorCode, Malformed};
 
+/// From this version on, a producer can ask for its next epoch without fencing a successor.
+pub(crate) const NEXT_EPOCH_FROM: i16 = 3;
+
 /// Asks for a new id outside any transaction.
-pub(crate) fn write_request(mut writer: Writer<'_>) {
-    writer.null_string(); // transactional id
-    writer.i32(i32::MAX); // transaction timeout
-    if writer.version >= 3 {
-        writer.i64(-1); // current id
-        writer.i16(-1); // current epoch
+pub(crate) fn write_request(writer: Writer<'_>) {
+    write(writer, None, Duration::MAX, None);
+}
+
+/// Asks for the epoch after `current`, or without that for one which fences every other producer.
+pub(crate) fn write(
+    mut writer: Writer<'_>,
+    transactional_id: Option<&str>,
+    timeout: Duration,
+    current: Option<(i64, i16)>,
+) {
+    writer.nullable_string(transactional_id);
+    writer.i32(i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX));
+    if writer.version >= NEXT_EPOCH_FROM {
+        let (id, epoch) = current.unwrap_or((-1, -1));
+        writer.i64(id);
+        writer.i16(epoch);
     }
     writer.no_tags();
 }

@@ -5,10 +5,12 @@
 
 pub mod api_versions;
 mod error_code;
+pub mod find_coordinator;
 pub mod init_producer_id;
 pub mod metadata;
 pub mod produce;
 mod reader;
+pub mod transaction;
 pub(crate) mod writer;
 
 pub use error_code::ErrorCode;
@@ -27,6 +29,11 @@ pub(crate) enum Api {
     Metadata,
     ApiVersions,
     InitProducerId,
+    FindCoordinator,
+    AddPartitionsToTxn,
+    AddOffsetsToTxn,
+    TxnOffsetCommit,
+    EndTxn,
 }
 
 struct Spec {
@@ -37,7 +44,17 @@ struct Spec {
 }
 
 impl Api {
-    const ALL: [Self; 4] = [Self::Produce, Self::Metadata, Self::ApiVersions, Self::InitProducerId];
+    const ALL: [Self; 9] = [
+        Self::Produce,
+        Self::Metadata,
+        Self::ApiVersions,
+        Self::InitProducerId,
+        Self::FindCoordinator,
+        Self::AddPartitionsToTxn,
+        Self::AddOffsetsToTxn,
+        Self::TxnOffsetCommit,
+        Self::EndTxn,
+    ];
 
     fn spec(self) -> Spec {
         let (key, oldest, newest, flexible_from) = match self {
@@ -46,6 +63,12 @@ impl Api {
             Self::Metadata => (3, 4, 13, 9),
             Self::ApiVersions => (18, 0, 3, 3),
             Self::InitProducerId => (22, 0, 4, 2),
+            // Kafka 2.5 has these, and is the first that can give a producer a new epoch.
+            Self::FindCoordinator => (10, 3, 3, 3),
+            Self::AddPartitionsToTxn => (24, 1, 3, 3),
+            Self::AddOffsetsToTxn => (25, 1, 3, 3),
+            Self::TxnOffsetCommit => (28, 3, 5, 3),
+            Self::EndTxn => (26, 1, 5, 3),
         };
         Spec { key, oldest, newest, flexible_from }
     }

@@ -69,8 +69,14 @@ pub(crate) struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(crate) fn new(mut writer: Writer<'a>, acks: i16, timeout: Duration, topics: usize) -> Self {
-        writer.null_string(); // transactional id
+    pub(crate) fn new(
+        mut writer: Writer<'a>,
+        transactional_id: Option<&str>,
+        acks: i16,
+        timeout: Duration,
+        topics: usize,
+    ) -> Self {
+        writer.nullable_string(transactional_id);
         writer.i16(acks);
         writer.i32(i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX));
         writer.len(topics);

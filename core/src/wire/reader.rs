@@ -101,15 +101,20 @@ impl<'a> Reader<'a> {
 
     /// Reads the tags that end a structure, and returns the one numbered 0 if it is there.
     pub(super) fn tags(&mut self) -> Result<Option<Self>, Malformed> {
-        let mut first = None;
+        self.tag(0)
+    }
+
+    /// Like [`tags`](Self::tags), for the one numbered `wanted`.
+    pub(super) fn tag(&mut self, wanted: usize) -> Result<Option<Self>, Malformed> {
+        let mut found = None;
         if self.flexible {
             for _ in 0..self.varint()? {
                 let (tag, len) = (self.varint()?, self.varint()?);
                 let field = Self { bytes: self.take(len)?, flexible: true };
-                first = if tag == 0 { Some(field) } else { first };
+                found = if tag == wanted { Some(field) } else { found };
             }
         }
-        Ok(first)
+        Ok(found)
     }
 
     fn varint(&mut self) -> Result<usize, Malformed> {

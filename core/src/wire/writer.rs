@@ -64,6 +64,13 @@ impl<'a> Writer<'a> {
         if self.flexible { self.raw(&[0]) } else { self.i16(-1) }
     }
 
+    pub(super) fn nullable_string(&mut self, value: Option<&str>) {
+        match value {
+            Some(value) => self.string(value),
+            None => self.null_string(),
+        }
+    }
+
     /// The length of an array or of a field of bytes.
     pub(super) fn len(&mut self, len: usize) {
         put_len(&mut self.frame.text, len, self.flexible);

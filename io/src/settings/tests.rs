@@ -123,7 +123,7 @@ fn a_mistake_is_named_with_its_file_and_line() {
         (&b"lingr.ms=1"[..], "did you mean linger.ms?"),
         (b"linger.ms=soon", "linger.ms=\"soon\": expected milliseconds"),
         (b"acks=1 # fast", "acks=\"1 # fast\""),
-        (b"transactional.id=a", "no transactions"),
+        (b"transaction.two.phase.commit.enable=true", "two-phase"),
         (b"client.id=C:\\users", "\\u escape"),
         (b"client.id=caf\xe9", "not UTF-8"),
     ] {

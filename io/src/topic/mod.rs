@@ -121,6 +121,10 @@ impl Topic {
         }
     }
 
+    pub(crate) fn intake(&self) -> &Arc<Intake> {
+        &self.intake
+    }
+
     pub(crate) fn partitions(&self) -> Result<Vec<PartitionInfo>, Error> {
         self.ask(self.block_max, |deadline| self.intake.list_partitions(&self.shared, deadline))
     }

@@ -8,8 +8,8 @@ use crate::{Error, ErrorKind, Record};
 ///
 /// It borrows what the record does, so `?` converts it to an [`Error`] or to a boxed error.
 pub struct TrySendError<'a, W = ()> {
-    pub(super) error: Error,
-    pub(super) record: Record<'a, W>,
+    pub(crate) error: Error,
+    pub(crate) record: Record<'a, W>,
 }
 
 impl<'a, W> TrySendError<'a, W> {

@@ -10,6 +10,7 @@ mod metadata;
 mod partitioning;
 mod refused;
 mod sender;
+mod transactions;
 
 pub(super) use aliases::{ALIASES, TOPIC_LEVEL};
 pub(super) use ignored::{IGNORED, IGNORED_OF_LIBRDKAFKA};
@@ -22,6 +23,7 @@ use super::Config;
 pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
     ("Connections", connections::SETTINGS),
     ("Delivery", delivery::SETTINGS),
+    ("Transactions", transactions::SETTINGS),
     ("Batches and memory", batching::SETTINGS),
     ("Compression", compression::SETTINGS),
     ("Partitioning", partitioning::SETTINGS),

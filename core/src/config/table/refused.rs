@@ -24,14 +24,9 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
         why: "this version has no TLS or SASL; remove the key and connect to a PLAINTEXT listener",
     },
     Refused {
-        keys: &["transactional.id"],
-        unless: None,
-        why: "this version has no transactions; remove the key if idempotent writes are enough",
-    },
-    Refused {
         keys: &["transaction.two.phase.commit.enable"],
         unless: Some("false"),
-        why: "this version has no transactions; remove the key",
+        why: "kuring takes no part in two-phase commits; remove the key",
     },
     Refused {
         keys: &["interceptor.classes", "plugin.library.paths"],

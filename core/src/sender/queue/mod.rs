@@ -13,6 +13,7 @@
 //! 5. Verdicts leave in order, but for those of a purge.
 //! 6. Under the gapless guarantee nothing that is behind a failure is sent. One piece at a time is
 //!    in flight, because a broker that has lost our state would take a later one over a gap.
+//! 7. In a transaction nothing gets new numbers. What would need them fails.
 
 mod setback;
 
@@ -99,6 +100,10 @@ impl Queue {
         self.in_flight > 0
     }
 
+    pub(super) fn has_used(&self, producer: (i64, i16)) -> bool {
+        self.next_stamp.is_some_and(|stamp| (stamp.producer_id, stamp.epoch) == producer)
+    }
+
     /// The index of the piece that may be sent to `leader` now, which is the length of the queue
     /// if that would be a new one.
     pub(super) fn next(&self, leader: usize, cx: &Context) -> Option<usize> {
@@ -138,8 +143,7 @@ impl Queue {
         if let Some(identity) = identity
             && piece.stamp.is_none()
         {
-            let continued = self.next_stamp.filter(|_| !self.gap);
-            let Some(stamp) = continued.or_else(|| identity.fresh_stamp(self.next_stamp)) else {
+            let Some(stamp) = identity.stamp(self.next_stamp, self.gap) else {
                 return false;
             };
             piece.restamp(Some(stamp));

@@ -44,7 +44,12 @@ impl Queue {
             return;
         }
         if can_thin {
-            return self.thin(index, &culprits, name);
+            self.thin(index, &culprits, name);
+            if cx.transaction.is_some() && self.pieces[index].verdict.is_none() {
+                let failure = Failure::new(ErrorKind::Aborted, "a record in its batch was refused");
+                self.fail(index, failure.because(cause), name);
+            }
+            return;
         }
         if too_large && piece.cut.count() > 1 {
             name.0.refused_batch_of(piece.cut.len());
@@ -53,7 +58,7 @@ impl Queue {
             }
         }
         let can_retry = if refuses_sequence {
-            !piece.in_doubt
+            !piece.in_doubt && cx.transaction.is_none()
         } else {
             code.is_none_or(ErrorCode::is_retriable)
         };
@@ -69,7 +74,9 @@ impl Queue {
             let (kind, what) = match code {
                 None => (ErrorKind::Network, "the connection failed and no retries are left"),
                 Some(_) if can_retry => (ErrorKind::Broker, "no retries are left"),
-                Some(_) if refuses_sequence => (ErrorKind::Broker, BEHIND_A_GAP),
+                Some(_) if refuses_sequence && cx.transaction.is_none() => {
+                    (ErrorKind::Broker, BEHIND_A_GAP)
+                }
                 Some(_) if too_large => {
                     (ErrorKind::RecordTooLarge, "it is too large for the topic")
                 }

@@ -1,0 +1,178 @@
+//! Transactions: records and consumer offsets that take effect together or not at all.
+
+mod producer;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kuring_core::error::Failure;
+use kuring_core::intake::{self, Pass};
+use kuring_core::time::Time;
+
+pub use producer::{TransactionalProducer, TransactionalTopic};
+
+use crate::blocking::{self, GRACE};
+use crate::{
+    ConsumerOffset, Delivery, Error, ErrorKind, GroupMetadata, Record, Recovery, TrySendError,
+    ValueWriter, clock,
+};
+
+/// An open transaction. Made by [`TransactionalProducer::begin`].
+///
+/// Clones are handles on the same transaction, and any number of threads or tasks may send through
+/// them. A record is in the transaction if its send began before [`commit`](Self::commit) did.
+/// Dropping the last handle aborts it, unless a commit has begun, and never blocks.
+///
+/// A record that fails, at its send or later, fails the transaction. So there is no need to wait
+/// for a [`Delivery`], and an acknowledged record is not yet a committed one.
+///
+/// Every call that waits does so for at most `max.block.ms`, and [`Error::recovery`] says what to
+/// do about an error.
+#[derive(Clone)]
+#[must_use = "a transaction is aborted when it is dropped"]
+pub struct Transaction {
+    shared: Arc<intake::Transaction>,
+    block_max: Duration,
+}
+
+impl Transaction {
+    /// As [`Topic::send`](crate::Topic::send).
+    ///
+    /// # Errors
+    /// As there, and the transaction fails. Or the transaction had already failed or begun to end.
+    #[inline]
+    pub fn send<W: ValueWriter>(
+        &self,
+        topic: &TransactionalTopic,
+        record: Record<'_, W>,
+    ) -> Result<Delivery, Error> {
+        let pass = self.enter(topic)?;
+        topic.inner.send(record).map_err(|error| pass.fail(error))
+    }
+
+    /// The async twin of [`send`](Self::send). If it is cancelled it has sent nothing, and the
+    /// transaction goes on. Until it is ready or dropped, the transaction cannot end.
+    pub async fn send_async<W: ValueWriter>(
+        &self,
+        topic: &TransactionalTopic,
+        record: Record<'_, W>,
+    ) -> Result<Delivery, Error> {
+        let pass = self.enter(topic)?;
+        topic.inner.send_async(record).await.map_err(|error| pass.fail(error))
+    }
+
+    /// As [`Topic::try_send`](crate::Topic::try_send).
+    ///
+    /// # Errors
+    /// [`Full`](ErrorKind::Full) and [`NotReady`](ErrorKind::NotReady) leave the transaction as it
+    /// was. The rest are as for [`send`](Self::send), and may allocate.
+    #[inline]
+    #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
+    pub fn try_send<'a, W: ValueWriter>(
+        &self,
+        topic: &TransactionalTopic,
+        record: Record<'a, W>,
+    ) -> Result<Delivery, TrySendError<'a, W>> {
+        match self.enter(topic) {
+            Ok(pass) => topic.inner.try_send(record).map_err(|refused| TrySendError {
+                error: pass.refuse(refused.error),
+                record: refused.record,
+            }),
+            Err(error) => Err(TrySendError { error, record }),
+        }
+    }
+
+    /// Makes `offsets` the group's committed offsets if, and when, the transaction commits.
+    ///
+    /// # Errors
+    /// The transaction has failed, for instance because the consumer has lost its place in the
+    /// group or `max.block.ms` has passed.
+    pub fn send_offsets_to_transaction(
+        &self,
+        offsets: &[ConsumerOffset],
+        group: &GroupMetadata,
+    ) -> Result<(), Error> {
+        let deadline = self.deadline();
+        block_on(deadline, ErrorKind::TimedOut, self.shared.send_offsets(offsets, group, deadline))
+    }
+
+    /// The async twin of [`send_offsets_to_transaction`](Self::send_offsets_to_transaction). Once
+    /// it has been polled, the offsets are sent even if the future is dropped.
+    pub async fn send_offsets_to_transaction_async(
+        &self,
+        offsets: &[ConsumerOffset],
+        group: &GroupMetadata,
+    ) -> Result<(), Error> {
+        self.shared.send_offsets(offsets, group, self.deadline()).await
+    }
+
+    /// Refuses further records, waits for the sends that have begun and for every record to be
+    /// written, and commits. It may be called again, and from several threads at once.
+    ///
+    /// # Errors
+    /// [`InDoubt`](ErrorKind::InDoubt) with [`Recovery::Retry`] after `max.block.ms`: the commit
+    /// goes on, and only another commit may follow. `InDoubt` with [`Recovery::Fatal`] if this
+    /// producer can never learn the result. After any other error nothing is committed by this
+    /// call.
+    pub fn commit(&self) -> Result<(), Error> {
+        let deadline = self.deadline();
+        block_on(deadline, ErrorKind::InDoubt, self.shared.commit(deadline))
+    }
+
+    /// The async twin of [`commit`](Self::commit). Once it has been polled, dropping the future
+    /// leaves the commit in doubt, as a timeout does.
+    pub async fn commit_async(&self) -> Result<(), Error> {
+        self.shared.commit(self.deadline()).await
+    }
+
+    /// Refuses further records, fails those with no outcome yet as
+    /// [`Aborted`](ErrorKind::Aborted), and aborts. It may be called again.
+    ///
+    /// # Errors
+    /// [`TimedOut`](ErrorKind::TimedOut) after `max.block.ms`; the abort goes on.
+    /// [`Misuse`](ErrorKind::Misuse) if a commit has begun and has not failed.
+    pub fn abort(&self) -> Result<(), Error> {
+        let deadline = self.deadline();
+        block_on(deadline, ErrorKind::TimedOut, self.shared.abort(deadline))
+    }
+
+    /// The async twin of [`abort`](Self::abort). Once it has been polled, the abort goes on even if
+    /// the future is dropped.
+    pub async fn abort_async(&self) -> Result<(), Error> {
+        self.shared.abort(self.deadline()).await
+    }
+
+    #[inline]
+    fn enter(&self, topic: &TransactionalTopic) -> Result<Pass<'_>, Error> {
+        let pass = self.shared.enter().map_err(intake::unsent)?;
+        if !self.shared.is_of(topic.inner.intake()) {
+            let what = "the topic's handle is another producer's; get one from this producer";
+            return Err(intake::unsent(pass.fail(Failure::new(ErrorKind::Misuse, what).into())));
+        }
+        Ok(pass)
+    }
+
+    fn deadline(&self) -> Time {
+        clock::now() + self.block_max
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").finish_non_exhaustive()
+    }
+}
+
+/// Runs a call that may be repeated. `if_unanswered` is for when the sender itself is held up.
+fn block_on<T>(
+    deadline: Time,
+    if_unanswered: ErrorKind,
+    call: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    blocking::may_wait()?;
+    blocking::wait(deadline, GRACE, call).unwrap_or_else(|| {
+        let failure = Failure::new(if_unanswered, "the deadline passed");
+        Err(failure.because(blocking::sender_is_stuck()).advising(Recovery::Retry))
+    })
+}

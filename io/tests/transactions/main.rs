@@ -1,0 +1,39 @@
+//! Transactions on the embedded cluster, under both versions of the protocol.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod any_cluster;
+mod calls;
+mod case;
+mod faults;
+mod settings;
+
+use kuring_testkit::{Cluster as Kafka, GroupMember, KafkaVersion};
+
+/// Broker 1 coordinates transactions and leads partition 0, and broker 3 coordinates groups.
+fn cluster() -> Kafka {
+    Kafka::start(3).unwrap()
+}
+
+/// Each cluster, and whether it has version 2 of the protocol.
+fn clusters() -> Vec<(Kafka, bool)> {
+    let old = |version| Kafka::builder().brokers(3).version(version).start().unwrap();
+    let not_upgraded = cluster();
+    not_upgraded.set_transaction_version(1).unwrap();
+    let v1 = [old(KafkaVersion::V2_8), old(KafkaVersion::V3_9), not_upgraded];
+    v1.into_iter().map(|kafka| (kafka, false)).chain([(cluster(), true)]).collect()
+}
+
+fn has_open_transaction(kafka: &Kafka, id: &str) -> bool {
+    kafka.has_open_transaction(id)
+}
+
+fn join_group(kafka: &Kafka, group: &str, instance_id: Option<&str>) -> GroupMember {
+    kafka.join_group(group, instance_id)
+}
+
+#[test]
+fn transactions_go_on_when_the_epochs_run_out() {
+    case::each(any_cluster::outlast_the_epochs);
+}
