@@ -5,11 +5,15 @@ use std::hint::black_box;
 
 use arbitrary::{Result, Unstructured};
 use kuring_core::intake::Sink;
+use kuring_core::offsets::{ConsumerOffset, GroupMetadata};
 use kuring_core::record::Record;
-use kuring_core::wire::{api_versions, init_producer_id, metadata, produce};
+use kuring_core::wire::{
+    api_versions, find_coordinator, init_producer_id, metadata, produce, transaction,
+};
+use kuring_testkit::KafkaVersion;
 use kuring_testkit::internal::ModelConfig;
 
-use crate::rig::Rig;
+use crate::rig::{Rig, TOPIC};
 use crate::{any_kafka_version, any_one_of};
 
 /// The newest version of any response that kuring reads.
@@ -31,6 +35,11 @@ pub fn check_parsers(bytes: &[u8], meter: HeapMeter) {
         for version in 0..=VERSION_MAX {
             let _ = black_box(api_versions::parse(bytes, version));
             let _ = black_box(init_producer_id::parse(bytes, version));
+            let _ = black_box(find_coordinator::parse(bytes, version));
+            let _ = black_box(transaction::parse_add_partitions(bytes, version));
+            let _ = black_box(transaction::parse_add_offsets(bytes, version));
+            let _ = black_box(transaction::parse_offset_commit(bytes, version));
+            let _ = black_box(transaction::parse_end(bytes, version));
             let _ = black_box(metadata::parse(bytes, version));
             let _ = black_box(produce::parse(bytes, version, |answer| _ = black_box(answer)));
         }
@@ -49,14 +58,25 @@ pub fn check_sender(bytes: &[u8], meter: HeapMeter) -> usize {
     failed
 }
 
+/// The same for a transactional producer. Returns how many of its transactions did not commit.
+pub fn check_transactions(bytes: &[u8], meter: HeapMeter) -> usize {
+    let mut failed = 0;
+    let held = meter(&mut || failed = run_transactions(&mut Unstructured::new(bytes)).unwrap_or(0));
+    assert_held(held, (1 << 20) + 512 * bytes.len());
+    failed
+}
+
 fn assert_held(held: u64, allowed: usize) {
     assert!(held <= allowed as u64, "{held} bytes of heap were held, and {allowed} are allowed");
 }
 
-fn run_sender(input: &mut Unstructured<'_>) -> Result<usize> {
-    let version = any_kafka_version(input)?;
+fn spoiled_rig(
+    version: KafkaVersion,
+    setting: (&str, &str),
+    input: &mut Unstructured<'_>,
+) -> Result<Rig> {
     let settings = [
-        ("acks", any_one_of(input, &["all", "all", "1", "0"])?),
+        setting,
         ("batch.size", "200"),
         ("buffer.memory", "131072"),
         ("request.timeout.ms", "1000"),
@@ -71,7 +91,13 @@ fn run_sender(input: &mut Unstructured<'_>) -> Result<usize> {
     }
     let mut harms = harms.into_iter();
     rig.tap(Box::new(move |_, answer| harms.next().unwrap_or(Harm::None).apply(answer)));
+    Ok(rig)
+}
 
+fn run_sender(input: &mut Unstructured<'_>) -> Result<usize> {
+    let (version, acks) =
+        (any_kafka_version(input)?, any_one_of(input, &["all", "all", "1", "0"])?);
+    let mut rig = spoiled_rig(version, ("acks", acks), input)?;
     // Any of these steps may fail. What counts is that each returns.
     let mut receipts = Vec::new();
     for _ in 0..3 {
@@ -83,6 +109,30 @@ fn run_sender(input: &mut Unstructured<'_>) -> Result<usize> {
     rig.close();
     let outcomes = receipts.iter().map(|receipt| receipt.result().expect("an outcome"));
     Ok(outcomes.filter(|outcome| outcome.is_err()).count())
+}
+
+fn run_transactions(input: &mut Unstructured<'_>) -> Result<usize> {
+    const COUNT: usize = 3;
+    let version = any_one_of(input, &[KafkaVersion::V2_8, KafkaVersion::V3_9, KafkaVersion::V4])?;
+    let mut rig = spoiled_rig(version, ("transactional.id", "rig"), input)?;
+    let (offsets, group) = ([ConsumerOffset::new(TOPIC, 0, 1)], GroupMetadata::new("rig"));
+    let (mut receipts, mut committed) = (Vec::new(), 0);
+    for _ in 0..COUNT {
+        let _ = rig.ready();
+        let Ok(open) = rig.call(async |intake, by| intake.begin(by).await) else { continue };
+        if let Ok(_pass) = open.enter() {
+            let append = |key| rig.append(&Record::new(&[key; 40]).key(&[key])).ok();
+            receipts.extend((0..8_u8).filter_map(append));
+        }
+        let _ = rig.call(async |_, by| open.send_offsets(&offsets, &group, by).await);
+        match rig.call(async |_, by| open.commit(by).await) {
+            Ok(()) => committed += 1,
+            Err(_) => drop(rig.call(async |_, by| open.abort(by).await)),
+        }
+    }
+    rig.close();
+    assert!(receipts.iter().all(|receipt| receipt.result().is_some()), "a record has no outcome");
+    Ok(COUNT - committed)
 }
 
 /// What happens to one answer. Most leave it framed and partly true, since pure noise would

@@ -6,7 +6,8 @@ use std::fmt;
 use std::io::ErrorKind::{ConnectionRefused, NotFound};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
-use std::task::{Poll, Waker};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use kuring_core::config::Config;
@@ -87,6 +88,18 @@ impl Rig {
         Seen::default().report(flushed.expect("the rig is not closed")).0
     }
 
+    /// Runs until a call that is given a deadline has returned.
+    pub fn call<T>(&mut self, call: impl AsyncFnOnce(&Intake, Time) -> T) -> T {
+        let (intake, deadline) = (self.sender.intake().clone(), self.now + TIMEOUT);
+        let mut call = pin!(call(&intake, deadline));
+        self.run_until(deadline, |_| {
+            match call.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(result) => Some(result),
+                Poll::Pending => None,
+            }
+        })
+    }
+
     /// Closes the producer, and runs until the sender has finished.
     pub fn close(mut self) {
         let deadline = self.now + TIMEOUT;
@@ -103,7 +116,7 @@ impl Rig {
         })
     }
 
-    fn run_until<T>(&mut self, deadline: Time, result: impl Fn(&Sender) -> Option<T>) -> T {
+    fn run_until<T>(&mut self, deadline: Time, mut result: impl FnMut(&Sender) -> Option<T>) -> T {
         loop {
             assert!(self.now.since(deadline) < 100 * TURN, "the sender missed a deadline");
             self.sender.handle_turn(self.now);

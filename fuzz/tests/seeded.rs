@@ -3,7 +3,7 @@
 use std::panic::{RefUnwindSafe, catch_unwind};
 
 use kuring_fuzz::record_encoding;
-use kuring_fuzz::responses::{HeapMeter, check_parsers, check_sender};
+use kuring_fuzz::responses::{HeapMeter, check_parsers, check_sender, check_transactions};
 
 const METER: HeapMeter = |work| allocation_counter::measure(work).bytes_max;
 
@@ -49,4 +49,11 @@ fn a_sender_gives_every_record_an_outcome_whatever_it_is_told() {
     assert_eq!(check_sender(&[], METER), 0, "records failed on a healthy broker");
     let failed = run(2000, 200, any_byte, |bytes| check_sender(bytes, METER));
     assert!(failed.iter().any(|count| *count > 0), "no spoiled answer reached a record");
+}
+
+#[test]
+fn a_transactions_calls_return_whatever_the_sender_is_told() {
+    assert_eq!(check_transactions(&[], METER), 0, "transactions failed on a healthy broker");
+    let failed = run(2000, 200, any_byte, |bytes| check_transactions(bytes, METER));
+    assert!(failed.iter().any(|count| *count > 0), "no spoiled answer reached a transaction");
 }

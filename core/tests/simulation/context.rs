@@ -8,7 +8,7 @@ use std::time::Duration;
 use kuring_core::time::Time;
 
 /// What a full set of seeds must have made happen, or the checks would pass for want of trying.
-const GOALS: &[&str] = &[
+pub(crate) const GOALS: &[&str] = &[
     "answer before its send's completion",
     "batch compressed",
     "batch packed on another thread",
@@ -105,7 +105,8 @@ impl Context {
 
     pub(crate) fn cover_if(&mut self, happened: bool, goal: &'static str) {
         if happened {
-            assert!(GOALS.contains(&goal), "{goal:?} is not among the goals");
+            let is_known = GOALS.contains(&goal) || crate::transactions::GOALS.contains(&goal);
+            assert!(is_known, "{goal:?} is not among the goals");
             self.coverage.0.insert(goal, 1);
         }
     }
@@ -128,8 +129,8 @@ impl Coverage {
         other.0.iter().for_each(|(goal, seeds)| *self.0.entry(goal).or_default() += seeds);
     }
 
-    pub(crate) fn missed(&self) -> Vec<&'static str> {
-        GOALS.iter().copied().filter(|goal| !self.0.contains_key(goal)).collect()
+    pub(crate) fn missed(&self, goals: &[&'static str]) -> Vec<&'static str> {
+        goals.iter().copied().filter(|goal| !self.0.contains_key(goal)).collect()
     }
 }
 

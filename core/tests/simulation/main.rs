@@ -20,6 +20,7 @@ mod ledger;
 mod network;
 mod recovery;
 mod scenario;
+mod transactions;
 mod world;
 mod writer;
 
@@ -32,14 +33,26 @@ const SEEDS: u64 = 5000;
 /// A few failures show better than one whether they share a cause.
 const FAILURES_MAX: usize = 8;
 
+/// Runs a seed, and prints its trace if asked to.
+type World = fn(u64, bool) -> Report;
+
 #[test]
 fn the_promises_hold_under_faults() {
+    run_seeds(world::run, context::GOALS);
+}
+
+#[test]
+fn the_promises_of_transactions_hold_under_faults() {
+    run_seeds(transactions::run, transactions::GOALS);
+}
+
+fn run_seeds(world: World, goals: &[&'static str]) {
     let (first, count) = (variable("KURING_SIM_SEED"), variable("KURING_SIM_SEEDS"));
     let is_replay = first.is_some() && count.is_none();
     let (first, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { SEEDS }));
     let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
     for seed in (0..count).map(|index| first.wrapping_add(index)) {
-        match run(seed, is_replay) {
+        match run(world, seed, is_replay) {
             Ok(report) => coverage.add(&report.coverage),
             Err(failure) => failures.push(failure),
         }
@@ -50,26 +63,30 @@ fn the_promises_hold_under_faults() {
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
     println!("{count} seeds from {first}:\n{coverage}");
     if count >= SEEDS {
-        assert_eq!(coverage.missed(), [""; 0], "the seeds no longer reach these");
+        assert_eq!(coverage.missed(goals), [""; 0], "the seeds no longer reach these");
     }
 }
 
 #[test]
 fn a_seed_gives_the_same_trace_twice() {
-    let traces = || (0..40).map(|seed| run(seed, false).unwrap().trace).collect::<Vec<_>>();
-    let first = traces();
-    assert_eq!(first, traces());
-    assert!(first.windows(2).all(|pair| pair[0] != pair[1]), "the trace ignores the seed");
+    for world in [world::run, transactions::run] {
+        let traces =
+            || (0..40).map(|seed| run(world, seed, false).unwrap().trace).collect::<Vec<_>>();
+        let first = traces();
+        assert_eq!(first, traces());
+        assert!(first.windows(2).all(|pair| pair[0] != pair[1]), "the trace ignores the seed");
+    }
 }
 
 /// An error says what went wrong and how to see it again.
-fn run(seed: u64, prints_trace: bool) -> Result<Report, String> {
-    catch_unwind(|| world::run(seed, prints_trace)).map_err(|panic| {
+fn run(world: World, seed: u64, prints_trace: bool) -> Result<Report, String> {
+    catch_unwind(|| world(seed, prints_trace)).map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let what = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked");
         format!(
             "seed {seed}: {what}\n    replay: KURING_SIM_SEED={seed} \
-             cargo test -p kuring-core --test simulation promises"
+             cargo test -p kuring-core --test simulation {}",
+            std::thread::current().name().unwrap_or("promises")
         )
     })
 }

@@ -122,6 +122,12 @@ impl<'a> Network<'a> {
         }
     }
 
+    /// After `close_all`: the next sender has the same connection ids, and hears nothing of these.
+    pub(crate) fn forget_sender(&mut self) {
+        self.sockets.iter_mut().for_each(|socket| socket.has_failed = true);
+        (self.news, self.packed, self.jobs) = (Vec::new(), Vec::new(), Agenda::new());
+    }
+
     pub(crate) fn has_news(&self) -> bool {
         !self.news.is_empty() || !self.packed.is_empty()
     }
@@ -190,6 +196,7 @@ impl<'a> Network<'a> {
         }
         let Some((at, event)) = self.agenda.pop() else { return };
         match event {
+            Event::Resolved(_) if self.sockets[at].has_failed => {}
             Event::Resolved(found) => self.news.push((self.sockets[at].id, News::Resolved(found))),
             Event::Connected => self.tell(at, News::Connected),
             Event::Write => self.write(at, cx),

@@ -22,9 +22,9 @@ use crate::scenario::Scenario;
 use crate::{audit, recovery};
 
 /// More turns than this with no time passing are a busy loop.
-const TURNS_AT_ONCE_MAX: u32 = 20;
+pub(crate) const TURNS_AT_ONCE_MAX: u32 = 20;
 /// More steps than this in a run are a loop that lets a little time pass.
-const STEPS_MAX: u32 = 3_000_000;
+pub(crate) const STEPS_MAX: u32 = 3_000_000;
 
 pub(crate) struct World<'a> {
     pub(crate) scenario: &'a Scenario,

@@ -59,10 +59,10 @@ impl Handles<'_> {
     }
 }
 
-struct Thread {
-    now: Time,
-    unix_millis: i64,
-    lane: usize,
+pub(crate) struct Thread {
+    pub(crate) now: Time,
+    pub(crate) unix_millis: i64,
+    pub(crate) lane: usize,
 }
 
 impl Caller for Thread {

@@ -1,0 +1,190 @@
+//! A run of transactions, by one producer after another with the same transactional id.
+//!
+//! It has the network and the faults of the other runs, and faults of its own. At the end every
+//! transaction must be in the logs whole or not at all, as its application was told.
+
+mod audit;
+mod tasks;
+mod troubles;
+mod worker;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{self, Waker};
+use std::time::Duration;
+
+use kuring_core::intake::Sink;
+use kuring_core::sender::Sender;
+use kuring_core::time::Time;
+use kuring_testkit::KafkaVersion;
+
+use self::troubles::Troubles;
+use self::worker::Worker;
+use crate::chaos::Chaos;
+use crate::context::{Context, Report, ms};
+use crate::network::Network;
+use crate::scenario::{Scenario, Weather};
+use crate::world::{STEPS_MAX, TURNS_AT_ONCE_MAX};
+
+const ID: &str = "simulated";
+
+/// What a full set of seeds must have made happen.
+pub(crate) const GOALS: &[&str] = &[
+    "commit failed",
+    "commit in doubt and absent",
+    "commit in doubt and present",
+    "commit repeated after a timeout",
+    "committed under version 1",
+    "committed under version 2",
+    "epochs ran out",
+    "offsets committed",
+    "predecessor's records aborted",
+    "producer fenced",
+    "recovered from a transaction's timeout",
+    "send shut out by a commit",
+];
+
+struct World<'a> {
+    scenario: &'a Scenario,
+    cx: Context,
+    worker: &'a Worker<'a>,
+    network: Network<'a>,
+    chaos: Chaos<'a>,
+    troubles: Troubles<'a>,
+    sender: Option<Sender>,
+    alarm: Arc<AtomicBool>,
+    /// When the sender has its next turn.
+    turn_at: Time,
+    turns_at_once: u32,
+    is_healed: bool,
+}
+
+pub(crate) fn run(seed: u64, prints_trace: bool) -> Report {
+    let mut cx = Context::new(seed, prints_trace);
+    let scenario = &draw_scenario(&mut cx);
+    cx.trace(format_args!("{scenario:?}"));
+    let mut network = Network::new(scenario, &mut cx);
+    let is_v2 = scenario.version == KafkaVersion::V4
+        && (cx.chance(0.85) || network.model.set_transaction_version(1).is_err());
+    if cx.chance(0.2) {
+        network.model.use_up_epochs(ID, cx.random.u8(..4)).unwrap();
+    }
+    let plans = worker::draw_plans(scenario, &mut cx);
+    let worker = &Worker::new(scenario, cx.random.fork());
+    let mut world = World {
+        scenario,
+        worker,
+        network,
+        chaos: Chaos::new(scenario, &mut cx),
+        troubles: Troubles::new(scenario, &mut cx),
+        cx,
+        sender: None,
+        alarm: Arc::default(),
+        turn_at: Time::NEVER,
+        turns_at_once: 0,
+        is_healed: false,
+    };
+
+    let mut work = pin!(worker.work(plans));
+    let mut steps = 0..STEPS_MAX;
+    while work.as_mut().poll(&mut task::Context::from_waker(Waker::noop())).is_pending() {
+        assert!(steps.next().is_some(), "the run does not end");
+        world.step();
+    }
+    // Requests that outlive the last producer can still break its promises.
+    while world.network.carries_requests() {
+        world.step();
+    }
+    audit::audit(worker, &world.network.model, is_v2, &mut world.cx);
+    world.cx.into_report()
+}
+
+fn draw_scenario(cx: &mut Context) -> Scenario {
+    let mut scenario = Scenario::draw(cx);
+    scenario.version =
+        cx.pick(&[KafkaVersion::V2_8, KafkaVersion::V3_9, KafkaVersion::V4, KafkaVersion::V4]);
+    let is_hasty = scenario.weather == Weather::Harsh && cx.chance(0.3);
+    let config = &mut scenario.config;
+    (config.idempotent, config.acks, config.gapless) = (true, -1, false);
+    (config.retries, config.in_flight_max) = (config.retries.max(1), config.in_flight_max.min(5));
+    config.transactional_id = Some(ID.to_owned());
+    config.transaction_timeout = ms(if is_hasty { 1000 } else { 900_000 });
+    scenario
+}
+
+impl World<'_> {
+    /// Does the next thing that is due, after which the application runs until it waits.
+    fn step(&mut self) {
+        let Self { cx, worker, network, chaos, troubles, .. } = self;
+        worker.notes.take().into_iter().for_each(|note| cx.trace(format_args!("{note}")));
+        if !self.is_healed && cx.now >= Time::ZERO + self.scenario.storm {
+            cx.trace(format_args!("the cluster is healed"));
+            troubles.heal(&mut network.model);
+            chaos.heal(network, cx);
+            network.reset_hung(cx);
+            self.is_healed = true;
+        }
+        if worker.wants_producer.take() {
+            return self.start_producer();
+        }
+        if self.sender.is_some() && (network.has_news() || self.alarm.swap(false, Relaxed)) {
+            self.turn_at = self.turn_at.min(cx.within(Duration::from_micros(300)));
+        }
+        let turn_at = self.turn_at.max(chaos.stalled_until);
+        let others =
+            [network.next_due(), chaos.next_due(), troubles.next_due(), worker.clock.take_alarm()];
+        let next = others.into_iter().fold(turn_at, Time::min);
+        assert!(next != Time::NEVER, "everybody is waiting for somebody else");
+        if next > cx.now {
+            (cx.now, self.turns_at_once) = (next, 0);
+        }
+        worker.clock.set(cx.now, chaos.stalled_until);
+
+        if turn_at <= cx.now {
+            self.turn();
+        } else if network.next_due() <= cx.now {
+            network.step(cx);
+        } else if chaos.next_due() <= cx.now {
+            chaos.step(network, cx);
+        } else if troubles.next_due() <= cx.now && troubles.step(&mut network.model, cx).is_break()
+        {
+            self.end_producer();
+        }
+    }
+
+    fn start_producer(&mut self) {
+        let bell = self.alarm.clone();
+        let (sink, ring) =
+            (Sink::Listener(Box::new(|_, _| {})), Box::new(move || bell.store(true, Relaxed)));
+        let sender =
+            Sender::new(self.scenario.config.clone(), sink, None, ring, self.cx.random.u64(..));
+        self.worker.producer.set(Some(self.sender.insert(sender.unwrap()).intake().clone()));
+        self.turn_at = self.cx.now;
+    }
+
+    fn end_producer(&mut self) {
+        self.cx.trace(format_args!("the producer is gone"));
+        self.network.close_all(&mut self.cx);
+        self.network.forget_sender();
+        (self.sender, self.turn_at) = (None, Time::NEVER);
+    }
+
+    fn turn(&mut self) {
+        let Self { cx, network, .. } = self;
+        let sender = self.sender.as_mut().expect("only a sender has turns");
+        self.turns_at_once += 1;
+        assert!(self.turns_at_once <= TURNS_AT_ONCE_MAX, "the sender is in a busy loop");
+        self.alarm.store(false, Relaxed);
+        network.report(sender, cx.now);
+        sender.handle_turn(cx.now);
+        if sender.is_finished() {
+            return self.end_producer();
+        }
+        while let Some(action) = sender.poll_action() {
+            network.perform(action, cx);
+        }
+        self.turn_at = if sender.try_sleep() { sender.poll_timeout() } else { cx.now };
+    }
+}
