@@ -2,6 +2,8 @@
 //! brokers, so it has a test program to itself.
 
 mod support;
+#[path = "transactions/failover.rs"]
+mod transactions;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -21,13 +23,14 @@ const KILL_AFTER: u64 = RECORDS / 4;
 /// No thread sends its last tenth until the leader is dead, however late that comes.
 const SENT_BEFORE_KILL_MAX: u64 = EACH / 10 * 9;
 
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
 fn cluster() -> Kafka {
     Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
 }
 
 #[apply(over_both_drivers)]
 fn every_record_is_read_once_in_order_at_its_reported_offset(driver: Driver) {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     assert_eq!(cluster().broker_count(), 3, "start the cluster with `scripts/kafka.sh up 3`");
     let config = TopicConfig::new(PARTITIONS).replicas(3).set("min.insync.replicas", 2);

@@ -102,13 +102,13 @@ fn a_full_slab_fails_nothing_and_a_commit_waits_for_the_send_that_waits_for_room
         let transaction = begin_with(&producer, &topic, 0);
         case.cluster.pause_broker(1).unwrap();
         let try_send = |number| {
-            let value = numbered(number, 4000);
+            let value = numbered(number, 40_000);
             transaction.try_send(&topic, Record::new(&value).partition(0)).map_err(Error::from)
         };
-        let count = (1..).find(|number| try_send(*number).is_err()).unwrap();
-        assert_fails(try_send(count), ErrorKind::Full, Recovery::Retry, "no room");
+        wait_until("one fits", || try_send(1).is_ok());
+        assert_fails(try_send(2), ErrorKind::Full, Recovery::Retry, "no room");
 
-        let value = numbered(count, 4000);
+        let value = numbered(2, 40_000);
         cancel(transaction.send_async(&topic, Record::new(&value).partition(0)));
         thread::scope(|scope| {
             let waiting =
@@ -119,7 +119,7 @@ fn a_full_slab_fails_nothing_and_a_commit_waits_for_the_send_that_waits_for_room
             waiting.join().unwrap().unwrap();
         });
         transaction.commit().unwrap();
-        assert!(case.committed().into_iter().eq(0..=count));
+        assert_eq!(case.committed(), [0, 1, 2]);
     });
 }
 

@@ -146,6 +146,10 @@ impl Queue {
             let Some(stamp) = identity.stamp(self.next_stamp, self.gap) else {
                 return false;
             };
+            // No broker has state for a new id (rule 2).
+            if self.next_stamp.is_some_and(|next| next.producer_id != stamp.producer_id) {
+                self.trusted_until = Time::ZERO;
+            }
             piece.restamp(Some(stamp));
             self.next_stamp = Some(stamp.after(piece.cut.count()));
             (self.gap, self.is_disowned) = (false, false);
