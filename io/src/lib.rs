@@ -39,9 +39,9 @@ mod sender_thread;
 pub mod serializer;
 mod settings;
 mod topic;
+mod transaction;
 mod typed;
 mod yielding;
-mod transaction;
 
 pub use kuring_core::cluster::{BrokerInfo, ClusterInfo, PartitionInfo};
 pub use kuring_core::error::{Error, ErrorKind, Fate, Recovery, Undelivered};
@@ -63,8 +63,10 @@ pub use outcome_queue::OutcomeQueue;
 pub use producer::Producer;
 pub use settings::{Acks, Compression};
 pub use topic::{Topic, TrySendError};
+pub use transaction::{
+    Transaction, TransactionalProducer, TransactionalTopic, TransactionalTypedTopic,
+};
 pub use typed::{InterceptedRecord, Interceptor, TypedRecord, TypedTopic, TypedTrySendError};
-pub use transaction::{Transaction, TransactionalProducer, TransactionalTopic};
 
 // Packaging moves the README into the crate, and Cargo says where it is.
 #[cfg(doctest)]
@@ -78,3 +80,7 @@ struct SerializersPage;
 #[cfg(all(doctest, feature = "zstd"))]
 #[doc = include_str!("../../docs/guide.md")]
 struct GuidePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/transactions.md")]
+struct TransactionsPage;

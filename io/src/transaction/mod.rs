@@ -1,6 +1,7 @@
 //! Transactions: records and consumer offsets that take effect together or not at all.
 
 mod producer;
+mod typed;
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,11 +12,12 @@ use kuring_core::intake::{self, Pass};
 use kuring_core::time::Time;
 
 pub use producer::{TransactionalProducer, TransactionalTopic};
+pub use typed::TransactionalTypedTopic;
 
 use crate::blocking::{self, GRACE};
 use crate::{
     ConsumerOffset, Delivery, Error, ErrorKind, GroupMetadata, Record, Recovery, TrySendError,
-    ValueWriter, clock,
+    ValueWriter, clock, yielding,
 };
 
 /// An open transaction. Made by [`TransactionalProducer::begin`].
@@ -104,7 +106,9 @@ impl Transaction {
         offsets: &[ConsumerOffset],
         group: &GroupMetadata,
     ) -> Result<(), Error> {
-        self.shared.send_offsets(offsets, group, self.deadline()).await
+        let deadline = self.deadline();
+        wait_for(deadline, ErrorKind::TimedOut, self.shared.send_offsets(offsets, group, deadline))
+            .await
     }
 
     /// Refuses further records, waits for the sends that have begun and for every record to be
@@ -123,7 +127,8 @@ impl Transaction {
     /// The async twin of [`commit`](Self::commit). Once it has been polled, dropping the future
     /// leaves the commit in doubt, as a timeout does.
     pub async fn commit_async(&self) -> Result<(), Error> {
-        self.shared.commit(self.deadline()).await
+        let deadline = self.deadline();
+        wait_for(deadline, ErrorKind::InDoubt, self.shared.commit(deadline)).await
     }
 
     /// Refuses further records, fails those with no outcome yet as
@@ -140,7 +145,8 @@ impl Transaction {
     /// The async twin of [`abort`](Self::abort). Once it has been polled, the abort goes on even if
     /// the future is dropped.
     pub async fn abort_async(&self) -> Result<(), Error> {
-        self.shared.abort(self.deadline()).await
+        let deadline = self.deadline();
+        wait_for(deadline, ErrorKind::TimedOut, self.shared.abort(deadline)).await
     }
 
     #[inline]
@@ -171,8 +177,19 @@ fn block_on<T>(
     call: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     blocking::may_wait()?;
-    blocking::wait(deadline, GRACE, call).unwrap_or_else(|| {
-        let failure = Failure::new(if_unanswered, "the deadline passed");
-        Err(failure.because(blocking::sender_is_stuck()).advising(Recovery::Retry))
-    })
+    blocking::wait(deadline, GRACE, call).unwrap_or_else(|| Err(unanswered(if_unanswered)))
+}
+
+/// The async twin of [`block_on`].
+async fn wait_for<T>(
+    deadline: Time,
+    if_unanswered: ErrorKind,
+    call: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    yielding::wait(deadline, GRACE, call).await.unwrap_or_else(|| Err(unanswered(if_unanswered)))
+}
+
+fn unanswered(kind: ErrorKind) -> Error {
+    let failure = Failure::new(kind, "the deadline passed").because(blocking::sender_is_stuck());
+    failure.advising(Recovery::Retry)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kuring_core::time::Time;
 
-use super::{Transaction, block_on};
+use super::{Transaction, block_on, wait_for};
 use crate::{
     Backend, ClusterInfo, Error, ErrorKind, Metrics, PartitionInfo, Producer, Status, Topic, clock,
 };
@@ -56,7 +56,9 @@ impl TransactionalProducer {
 
     /// The async twin of [`init`](Self::init).
     pub async fn init_async(&self) -> Result<(), Error> {
-        self.inner.intake().init_transactions(self.deadline()).await
+        let deadline = self.deadline();
+        wait_for(deadline, ErrorKind::TimedOut, self.inner.intake().init_transactions(deadline))
+            .await
     }
 
     /// Opens a transaction. It waits for [`init`](Self::init), and for the transaction before if
@@ -71,7 +73,8 @@ impl TransactionalProducer {
 
     /// The async twin of [`begin`](Self::begin). If it is cancelled, no transaction stays open.
     pub async fn begin_async(&self) -> Result<Transaction, Error> {
-        self.begin_by(self.deadline()).await
+        let deadline = self.deadline();
+        wait_for(deadline, ErrorKind::TimedOut, self.begin_by(deadline)).await
     }
 
     /// As [`Producer::topic`]. A handle serves all of the producer's transactions.

@@ -8,8 +8,8 @@ use crate::{Error, ErrorKind, TypedRecord};
 ///
 /// It borrows what the record does, so `?` converts it to an [`Error`] or to a boxed error.
 pub struct TypedTrySendError<'a, K: ?Sized, V: ?Sized> {
-    pub(super) error: Error,
-    pub(super) record: TypedRecord<'a, K, V>,
+    pub(crate) error: Error,
+    pub(crate) record: TypedRecord<'a, K, V>,
 }
 
 impl<'a, K: ?Sized, V: ?Sized> TypedTrySendError<'a, K, V> {

@@ -3,9 +3,7 @@
 
 use std::ops::Deref;
 use std::pin::pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::{Context, Waker};
 
 pub(crate) use kuring::{
     ConsumerOffset, GroupMetadata, Recovery, Transaction, TransactionalProducer, TransactionalTopic,
@@ -120,21 +118,9 @@ pub(crate) fn assert_fails<T: std::fmt::Debug>(
     error
 }
 
-/// The least of executors.
+/// Runs a future, which must be `Send`.
 pub(crate) fn run<T>(future: impl Future<Output = T> + Send) -> T {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let (waker, mut future) = (Waker::from(Arc::new(Unpark(thread::current()))), pin!(future));
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => thread::park(),
-        }
-    }
+    pollster::block_on(future)
 }
 
 /// Polls a future once, and drops it.

@@ -8,6 +8,7 @@ mod calls;
 mod case;
 mod faults;
 mod settings;
+mod typed;
 
 use kuring_testkit::{Cluster as Kafka, GroupMember, KafkaVersion};
 

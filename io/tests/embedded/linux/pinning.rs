@@ -4,6 +4,7 @@ use rustix::process::getpid;
 use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
 
 use super::{Task, alone};
+use crate::staging::DeadPort;
 use crate::support::*;
 
 fn allowed_cpus() -> Vec<usize> {
@@ -83,7 +84,8 @@ fn no_thread_inherits_the_pin_of_the_sender_or_of_an_async_caller() {
         let (_producer, topic) = rig.start_from(rig.builder(&settings).set("sender.cpu", cpu));
         outcome(send_to(&topic, 0, 0)).unwrap();
         pin(None, cpu);
-        let unreachable = Driver::POLL.build(Driver::POLL.builder("127.0.0.1:1", &[]));
+        let port = DeadPort::new();
+        let unreachable = Driver::POLL.producer(&port.address(), &[]);
         pollster::block_on(unreachable.topic("t").unwrap().ready_async(MOMENT)).unwrap_err();
 
         for name in ["kuring-compress", "futures-timer"] {
