@@ -118,7 +118,9 @@ impl Rule {
         let count = topic.table.len() as u64;
         let of = |number: u64| (number % count) as i32;
         let available = |draw: &dyn Fn() -> i32| {
-            (0..count).map(|_| draw()).find(|p| topic.is_available(*p)).unwrap_or_else(draw)
+            // Draws can miss the few that are left, so the search ends with a look at each.
+            let mut candidates = (0..count).map(|_| draw()).chain(0..count as i32);
+            candidates.find(|p| topic.is_available(*p)).unwrap_or_else(draw)
         };
         let crc32 = |key| of(crc_fast::crc32_iso_hdlc(key).into());
         let fnv1a = |key| of(fnv1a(key).cast_signed().unsigned_abs().into());

@@ -124,7 +124,6 @@ impl Network {
         }
         node.retry_at = cx.now + cx.config.reconnect_backoff.delay(node.failures, &mut cx.random);
         let Some(cause) = cause else { return };
-        node.counters.connection_failures.add(1);
         if node.failure_warnings.allows(cx.now) {
             node.is_failure_logged = true;
             tracing::warn!("{cause}");
@@ -132,6 +131,7 @@ impl Network {
         node.failures = node.failures.saturating_add(1);
         node.trouble = Some(cause.clone());
         self.set_down(slot, true, cx);
+        self.nodes[slot].counters.connection_failures.add(1);
     }
 
     /// The node to put a question to now, if there is one.
