@@ -11,7 +11,7 @@ use crate::time::Time;
 use crate::wire::ErrorCode;
 
 /// The status looks at every partition, so it is worked out this often at most.
-const INTERVAL: Duration = Duration::from_millis(250);
+pub(super) const INTERVAL: Duration = Duration::from_millis(250);
 /// A leader election, or the creation of a topic, is over by then and needs no warning.
 const WARN_AFTER: Duration = Duration::from_secs(1);
 /// A partition with no records left stays in trouble for this long. Not for ever, because a

@@ -235,7 +235,9 @@ impl Sender {
     /// Whether the driver may sleep until [`poll_timeout`](Self::poll_timeout). If so, the alarm
     /// will be rung for any work that cannot wait that long.
     pub fn try_sleep(&self) -> bool {
-        let is_short = self.poll_timeout() <= self.cx.now + self.cx.config.linger;
+        // A light sleeper does not hear of a new batch, whose age the status has to show.
+        let unheard_max = self.cx.config.linger.min(health::INTERVAL);
+        let is_short = self.poll_timeout() <= self.cx.now + unheard_max;
         self.cx.intake.signal.try_sleep(if is_short { Sleep::Light } else { Sleep::Deep })
     }
 

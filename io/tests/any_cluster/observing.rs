@@ -13,6 +13,8 @@ fn a_healthy_run_is_ready_counts_what_it_wrote_and_logs_no_warning(driver: Drive
     assert_eq!((status.state(), status.cause()), (State::Ready, None));
     assert_eq!(status.oldest_record_age(), None);
 
+    // The records find the sender asleep, with no timer of the status left.
+    std::thread::sleep(3 * MOMENT);
     send_around(&topic, 3, 0..30);
     wait_until("they have an age", || producer.status().oldest_record_age() >= Some(MOMENT));
     assert!(producer.metrics().buffer_used_bytes >= 30 * 100);
