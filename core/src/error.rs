@@ -73,7 +73,7 @@ pub enum ErrorKind {
     Fenced,
     /// A transaction's call is out of turn, or its arguments are invalid.
     Misuse,
-    /// The producer is closed.
+    /// The producer is closed, or this process is a forked child of the one that built it.
     Closed,
     /// A call that would have to wait was made from a listener.
     WouldDeadlock,
@@ -234,6 +234,7 @@ pub(crate) enum Refusal {
     Full,
     NotReady { last_answer: Option<ErrorCode> },
     Closed,
+    Forked,
     TooLarge { size: usize, limit: u32, by_memory: bool },
     NoSuchPartition { count: usize },
     NegativeTimestamp(i64),
@@ -247,7 +248,7 @@ impl Refusal {
         match self {
             Self::Full => ErrorKind::Full,
             Self::NotReady { .. } => ErrorKind::NotReady,
-            Self::Closed => ErrorKind::Closed,
+            Self::Closed | Self::Forked => ErrorKind::Closed,
             Self::Withdrawn => ErrorKind::Withdrawn,
             Self::Halted => ErrorKind::Halted,
             Self::TooLarge { .. } => ErrorKind::RecordTooLarge,
@@ -273,6 +274,10 @@ impl fmt::Display for Refusal {
             Self::Closed => {
                 f.write_str("the producer is closed, by close() or by dropping its last clone")
             }
+            Self::Forked => f.write_str(
+                "this process was forked from the one that built the producer, whose sender thread \
+                 it does not have; build a new producer after the fork",
+            ),
             Self::TooLarge { size, limit, by_memory } => write!(
                 f,
                 "the record takes {size} bytes with its batch header, and {} allows {limit}; \
@@ -291,7 +296,7 @@ impl fmt::Display for Refusal {
                 "an earlier record failed, and enable.gapless.guarantee lets none follow it; status() \
                  has the cause, and a new producer can resume from the last record written",
             ),
-Self::TokenUnheard => f.write_str(
+            Self::TokenUnheard => f.write_str(
                 "the record has a token but nothing would hear it; build the producer with \
                  listener() or build_polled()",
             ),
@@ -316,8 +321,12 @@ impl Failure {
     }
 
     /// The failure of a call on a producer that is closed.
-    pub fn closed() -> Self {
+    pub(crate) fn closed() -> Self {
         Self::new(ErrorKind::Closed, Refusal::Closed.to_string())
+    }
+
+    pub(crate) fn forked() -> Self {
+        Self::new(ErrorKind::Closed, Refusal::Forked.to_string())
     }
 
     /// Adds the last underlying cause.

@@ -10,6 +10,7 @@ pub mod codec;
 pub mod config;
 pub mod error;
 pub mod failed_record;
+pub mod fork;
 pub mod in_place;
 pub mod intake;
 mod lockfree;

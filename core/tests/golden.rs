@@ -10,7 +10,7 @@ use kuring_core::codec::murmur2;
 use kuring_core::codec::record::Measured;
 use kuring_core::intake::Sink;
 use kuring_core::record::Record;
-use kuring_fuzz::record_encoding::Content;
+use kuring_fuzz::content::Content;
 use kuring_fuzz::rig::Rig;
 use kuring_testkit::KafkaVersion;
 use kuring_testkit::internal::ModelConfig;

@@ -1,15 +1,16 @@
-//! Arbitrary records go through the slab and the sender, and the testkit's reader, which shares no
-//! code with them, must give the same records back.
+//! Arbitrary records go through the slab, the sender and a codec, and the testkit's reader, which
+//! shares no code with them, must give the same records back.
 
 use std::sync::mpsc;
 
 use arbitrary::{Result, Unstructured};
 use kuring_core::intake::{Receipt, Sink};
-use kuring_core::record::{Header, Record};
+
 use kuring_testkit::internal::{Model, ModelConfig};
 
-use crate::rig::{Rig, TOPIC, UNIX_MILLIS};
-use crate::{any_kafka_version, any_one_of};
+use crate::content::Content;
+use crate::rig::{Rig, TOPIC};
+use crate::{any_compression, any_kafka_version, any_one_of};
 
 /// The most records in a case. Offset deltas take a third byte from 8192 on.
 const RECORDS_MAX: usize = 10_000;
@@ -23,94 +24,11 @@ pub fn check(bytes: &[u8]) -> usize {
     Case::new(&mut Unstructured::new(bytes)).map_or(0, |case| case.check())
 }
 
-/// A record that owns its parts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Content {
-    /// Milliseconds since the Unix epoch.
-    pub timestamp: i64,
-    /// `None` is null.
-    pub key: Option<Vec<u8>>,
-    /// `None` is null.
-    pub value: Option<Vec<u8>>,
-    /// Keys and values, in order.
-    pub headers: Vec<(String, Option<Vec<u8>>)>,
-}
-
-impl Content {
-    /// Lends it as the record that an application would send.
-    pub fn lend<T>(&self, borrower: impl FnOnce(Record<'_>) -> T) -> T {
-        let headers = self.headers.iter().map(|(key, value)| {
-            value.as_ref().map_or(Header::null(key), |value| Header::new(key, value))
-        });
-        let headers: Vec<_> = headers.collect();
-        let mut record = self.value.as_ref().map_or(Record::tombstone(), Record::new);
-        if let Some(key) = &self.key {
-            record = record.key(key);
-        }
-        // A record keeps headers that are added one by one apart from those in a slice.
-        let mut added = 0;
-        while added < headers.len() / 2
-            && let (key, Some(value)) = &self.headers[added]
-        {
-            record = record.header(key, value);
-            added += 1;
-        }
-        borrower(record.headers(&headers[added..]).timestamp(self.timestamp))
-    }
-
-    fn arbitrary(input: &mut Unstructured<'_>) -> Result<Self> {
-        let timestamp = match input.int_in_range(0..=3)? {
-            0 => UNIX_MILLIS,
-            1 => UNIX_MILLIS + i64::from(input.arbitrary::<i8>()?),
-            2 => any_one_of(input, &[0, i64::MAX])?,
-            _ => input.int_in_range(0..=i64::MAX)? >> input.int_in_range(0..=62)?,
-        };
-        let (key, value) = (field(input, 200)?, field(input, 20_000)?);
-        let header_count = any_one_of(input, &[0, 0, 0, 0, 1, 2, 4, 5, 11, 63, 64])?;
-        let mut header = |_| {
-            let key = String::from_utf8_lossy(&field(input, 70)?.unwrap_or_default()).into_owned();
-            Ok((key, field(input, 200)?))
-        };
-        let headers = (0..header_count).map(&mut header).collect::<Result<_>>()?;
-        Ok(Self { timestamp, key, value, headers })
-    }
-
-    fn read_back(record: &kuring_testkit::Record) -> Self {
-        let own = |bytes: Option<&[u8]>| bytes.map(<[u8]>::to_vec);
-        Self {
-            timestamp: record.timestamp(),
-            key: own(record.key()),
-            value: own(record.value()),
-            headers: record.headers().map(|(key, value)| (key.to_owned(), own(value))).collect(),
-        }
-    }
-
-    fn len(&self) -> usize {
-        let len = |field: &Option<Vec<u8>>| field.as_ref().map_or(0, Vec::len);
-        let headers = self.headers.iter().map(|(key, value)| 2 + key.len() + len(value));
-        len(&self.key) + len(&self.value) + headers.sum::<usize>()
-    }
-}
-
-/// Null, empty, or noise, so that a short input can describe a long field.
-fn field(input: &mut Unstructured<'_>, len_max: usize) -> Result<Option<Vec<u8>>> {
-    let len = match input.int_in_range(0..=7)? {
-        0 => return Ok(None),
-        1 => 0,
-        2 => input.int_in_range(0..=len_max)?,
-        // Near where the field's length, or the record's, takes another byte.
-        3 => (any_one_of(input, &[64, 8192])? + 1 - input.int_in_range(0..=16)?).min(len_max),
-        _ => input.int_in_range(1..=16)?,
-    };
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(input.arbitrary::<u8>()?.into()).fill(&mut bytes);
-    Ok(Some(bytes))
-}
-
 struct Case {
     broker: ModelConfig,
     batch_size: Option<usize>,
     idempotent: bool,
+    compression: [(&'static str, &'static str); 2],
     sends: Vec<Send>,
 }
 
@@ -131,6 +49,7 @@ impl Case {
             size_max => Some(input.int_in_range(0..=size_max)?),
         };
         let (idempotent, uses_tokens) = input.arbitrary::<(bool, bool)>()?;
+        let compression = any_compression(input)?;
         let (mut sends, mut len) = (Vec::new(), 0);
         while !input.is_empty() && sends.len() < RECORDS_MAX && len < BYTES_MAX {
             let send = Send {
@@ -148,7 +67,7 @@ impl Case {
             sends.extend(std::iter::repeat_n(send.clone(), copies - 1));
             sends.push(Send { then_flush: input.arbitrary::<u8>()? >= 240, ..send });
         }
-        Ok(Self { broker, batch_size, idempotent, sends })
+        Ok(Self { broker, batch_size, idempotent, compression, sends })
     }
 
     fn check(&self) -> usize {
@@ -187,6 +106,7 @@ impl Case {
         let batch_size = self.batch_size.map(|size| size.to_string());
         let mut settings =
             vec![("buffer.memory", BUFFER_MEMORY), ("enable.idempotence", &idempotent)];
+        settings.extend(self.compression);
         settings.extend(batch_size.as_deref().map(|size| ("batch.size", size)));
         let mut rig = Rig::new(&settings, sink, self.broker);
         rig.ready().expect("the broker is healthy");

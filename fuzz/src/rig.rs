@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use kuring_core::config::Config;
 use kuring_core::error::Error;
+use kuring_core::in_place::ValueWriter;
 use kuring_core::intake::{Caller, Handle, Intake, Receipt, Refused, Reply, Seen, Sink};
 use kuring_core::record::Record;
 use kuring_core::sender::{Action, ConnectionId, Frame, Sender};
@@ -47,9 +48,18 @@ pub struct Rig {
 impl Rig {
     /// A producer with `settings`, and a broker that has [`TOPIC`].
     pub fn new(settings: &[(&str, &str)], sink: Sink, broker: ModelConfig) -> Self {
+        Self::with_topic(settings, sink, broker, TopicConfig::new(broker.default_partitions))
+    }
+
+    /// The same, where the topic has settings of its own.
+    pub fn with_topic(
+        settings: &[(&str, &str)],
+        sink: Sink,
+        broker: ModelConfig,
+        topic: TopicConfig,
+    ) -> Self {
         let mut model = Model::new(&[ADDRESS], broker).expect("a valid broker");
-        let any_time = TopicConfig::new(broker.default_partitions)
-            .set("message.timestamp.after.max.ms", i64::MAX);
+        let any_time = topic.set("message.timestamp.after.max.ms", i64::MAX);
         model.create_topic_with(TOPIC, &any_time).expect("a valid topic");
         let bootstrap = ADDRESS.to_string();
         let settings = [&[("bootstrap.servers", bootstrap.as_str())], settings].concat();
@@ -72,7 +82,7 @@ impl Rig {
 
     /// The real append.
     #[inline]
-    pub fn append(&self, record: &Record<'_>) -> Result<Receipt, Refused> {
+    pub fn append(&self, record: &Record<'_, impl ValueWriter>) -> Result<Receipt, Refused> {
         self.topic.append(self.sender.intake(), record, self, None)
     }
 

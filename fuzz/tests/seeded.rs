@@ -2,8 +2,11 @@
 
 use std::panic::{RefUnwindSafe, catch_unwind};
 
-use kuring_fuzz::record_encoding;
+use kuring_core::intake::Sink;
+use kuring_core::record::Record;
 use kuring_fuzz::responses::{HeapMeter, check_parsers, check_sender, check_transactions};
+use kuring_fuzz::rig::Rig;
+use kuring_fuzz::{rebuilding, record_encoding};
 
 const METER: HeapMeter = |work| allocation_counter::measure(work).bytes_max;
 
@@ -31,6 +34,29 @@ fn the_independent_reader_gives_back_what_was_sent() {
     let records = run(300, 4096, any_byte, record_encoding::check);
     assert!(records.iter().filter(|count| **count > 10).count() > 200, "the cases are too small");
     assert!(records.iter().any(|count| *count > 8192), "no case has a long run of records");
+}
+
+#[test]
+fn rebuilding_fails_only_the_records_that_are_at_fault() {
+    let cases = run(1000, 2048, any_byte, rebuilding::check);
+    let is_mixed = |case: &&rebuilding::Counts| case.written * case.too_large * case.invalid > 0;
+    assert!(cases.iter().filter(is_mixed).count() > 100, "the cases are too tame");
+}
+
+#[test]
+fn a_response_past_the_limit_is_refused_and_one_within_it_gets_no_memory_in_advance() {
+    const LIMIT: u32 = 64 << 20;
+    for (claimed, phrase) in [(LIMIT + 1, "67108865 bytes"), (LIMIT, "request.timeout.ms")] {
+        let settings =
+            [("buffer.memory", "65536"), ("request.timeout.ms", "1000"), ("retries", "0")];
+        let mut rig = Rig::new(&settings, Sink::None, Default::default());
+        rig.ready().unwrap();
+        rig.tap(Box::new(move |_, answer| Some([&claimed.to_be_bytes(), &answer[4..]].concat())));
+        let receipt = rig.append(&Record::new("value")).unwrap();
+        let held = METER(&mut || drop(rig.flush()));
+        let error = receipt.result().unwrap().unwrap_err();
+        assert!(held < 100_000 && error.to_string().contains(phrase), "{held} bytes; {error}");
+    }
 }
 
 #[test]

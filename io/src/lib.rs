@@ -31,6 +31,7 @@ mod clock;
 mod compressors;
 mod delivery;
 mod driver;
+mod fork;
 mod mark;
 mod outcome_queue;
 mod producer;

@@ -126,8 +126,9 @@ impl Future for Mark {
             && let Poll::Ready(flushed) = self.reply.answer(context.waker())
         {
             // A sender that has closed without answering has given every record its outcome.
-            let flushed = flushed.unwrap_or_else(|| self.intake.flushed(None));
-            self.answer = Some(self.accounts.report(self.since, flushed));
+            let flushed = || flushed.unwrap_or_else(|| self.intake.flushed(None));
+            let checked = self.intake.check_process().map_err(Error::from);
+            self.answer = Some(checked.and_then(|()| self.accounts.report(self.since, flushed())));
         }
         self.answer.clone().map_or(Poll::Pending, Poll::Ready)
     }

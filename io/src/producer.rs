@@ -29,6 +29,9 @@ const CLOSE_GRACE: Duration = Duration::from_secs(1);
 ///
 /// Every call that waits has an async twin, which runs on any executor and keeps the same deadline
 /// without that executor's timer.
+///
+/// A forked child does not have the sender thread. There every call on an inherited producer fails
+/// at once as [`Closed`](crate::ErrorKind::Closed), and the child may build a producer of its own.
 pub struct Producer {
     shared: Arc<Shared>,
     accounts: Accounts,
@@ -153,12 +156,12 @@ impl Producer {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if the sender has not finished after `timeout`,
     /// for instance because of slow callbacks. The purge still takes place.
     pub fn purge(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(blocking::call(clock::now() + timeout, self.purge_unsent())?)
+        Ok(blocking::call(clock::now() + timeout, self.purge_unsent())??)
     }
 
     /// The async twin of [`purge`](Self::purge).
     pub async fn purge_async(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(yielding::call(clock::now() + timeout, self.purge_unsent()).await?)
+        Ok(yielding::call(clock::now() + timeout, self.purge_unsent()).await??)
     }
 
     /// Refuses further records, flushes for up to `timeout`, fails what is left, and stops the
@@ -181,6 +184,7 @@ impl Producer {
     /// The async twin of [`close`](Self::close). Once it has been polled, the close goes on even if
     /// the future is dropped.
     pub async fn close_async(&self, timeout: Duration) -> Result<(), Error> {
+        self.intake().check_process()?;
         let seen = self.accounts.seen();
         let deadline = clock::now() + timeout;
         let flushed =
@@ -225,11 +229,12 @@ impl Producer {
     }
 
     async fn describe_by(&self, deadline: Time) -> Result<ClusterInfo, Error> {
-        self.intake().describe_cluster(deadline).await.ok_or_else(Failure::closed)?
+        self.intake().describe_cluster(deadline).await.ok_or_else(|| self.intake().why_gone())?
     }
 
-    async fn purge_unsent(&self) -> u64 {
-        self.intake().purge().await.unwrap_or(0)
+    async fn purge_unsent(&self) -> Result<u64, Failure> {
+        self.intake().check_process()?;
+        Ok(self.intake().purge().await.unwrap_or(0))
     }
 
     fn flush_by(&self, deadline: Time) -> Mark {
@@ -251,6 +256,7 @@ impl fmt::Debug for Producer {
 
 impl Shared {
     fn close(&self, timeout: Duration) -> Result<Flushed, Error> {
+        self.started.intake.check_process()?;
         let deadline = clock::now() + timeout;
         let reply = self.started.intake.close(deadline);
         blocking::may_wait()?;
@@ -269,7 +275,10 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Ok(flushed) = self.close(self.drop_timeout)
+        if self.started.intake.is_inherited() {
+            // Detaching it could hit a thread of this process that has since got the same id.
+            std::mem::forget(self.thread.get_mut().map(Option::take).ok());
+        } else if let Ok(flushed) = self.close(self.drop_timeout)
             && let (Err(error), _) = lock(&self.seen).report(flushed)
         {
             tracing::error!("a producer was dropped with records undelivered: {error}");

@@ -14,7 +14,7 @@ use kuring_core::sender::{Action, Sender};
 use crate::compressors::Compressors;
 use crate::driver::{self, Driver, Event};
 use crate::resolver::Resolver;
-use crate::{Backend, Error, ErrorKind, Partitioner, affinity, blocking, clock};
+use crate::{Backend, Error, ErrorKind, Partitioner, affinity, blocking, clock, fork};
 
 /// What the thread is started with.
 pub(crate) struct Plan {
@@ -48,6 +48,7 @@ pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
             format!("cannot start the sender thread: {why}"),
         ))
     };
+    fork::watch().map_err(|e| no_thread(&e))?;
     let thread = thread::Builder::new()
         .name("kuring-sender".into())
         .spawn(move || span.in_scope(run))

@@ -54,6 +54,9 @@ pub struct Config {
     pub availability_timeout: Option<Duration>,
     pub auto_create_topics: bool,
     pub topic_idle_max: Duration,
+    /// Where a partition's very first batch starts. No setting changes it from 0; tests do, to
+    /// reach the wrap at 2^31.
+    pub first_sequence: i32,
     /// `None` for `metadata.recovery.strategy=none`.
     pub rebootstrap_after: Option<Duration>,
     pub connection_idle_max: Option<Duration>,

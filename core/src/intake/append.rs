@@ -195,6 +195,9 @@ impl Topic {
 
     #[inline(always)]
     fn check(&self, intake: &Intake, record: &Measured<'_>) -> Result<&[Arc<Partition>], Refusal> {
+        if intake.is_inherited() {
+            return Err(Refusal::Forked);
+        }
         if intake.is_closing() {
             return Err(Refusal::Closed);
         }

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 use super::{Call, Flushed, Handle, wake};
 use crate::cluster::{ClusterInfo, PartitionInfo};
 use crate::error::Error;
+use crate::fork::Origin;
 use crate::lockfree::sync::atomic::AtomicBool;
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::lockfree::sync::{Mutex, lock};
@@ -80,7 +81,7 @@ struct Slot<T> {
 
 pub(super) fn channel<T>() -> (Replier<T>, Reply<T>) {
     let slot = Arc::new(Mutex::new(Slot { answer: None, finished: false, waker: None }));
-    (Replier(slot.clone()), Reply(slot))
+    (Replier(slot.clone()), Reply(slot, Origin::here()))
 }
 
 /// The sender's end. Dropping it without an answer says that the producer is closed.
@@ -116,12 +117,15 @@ impl<T> Drop for Replier<T> {
 /// The caller's end of a question to the sender.
 #[derive(Debug)]
 #[must_use]
-pub struct Reply<T>(Arc<Mutex<Slot<T>>>);
+pub struct Reply<T>(Arc<Mutex<Slot<T>>>, Origin);
 
 impl<T> Reply<T> {
-    /// The answer, which is `None` if the producer closed without one, or else a promise to wake
-    /// `waker`.
+    /// The answer, which is `None` if the sender is gone without giving one, or else a promise to
+    /// wake `waker`.
     pub fn answer(&self, waker: &Waker) -> Poll<Option<T>> {
+        if self.1.is_a_parent() {
+            return Poll::Ready(None);
+        }
         let mut slot = lock(&self.0);
         if slot.finished {
             return Poll::Ready(slot.answer.take());

@@ -47,7 +47,7 @@ impl Gate {
 
     /// Lets a call in, which must then [`leave`](Self::leave).
     #[inline]
-    pub(super) fn enter(&self) -> Result<(), Error> {
+    pub(crate) fn enter(&self) -> Result<(), Error> {
         let enter = |word| (!Reading(word).is_shut()).then_some(word + ONE_INSIDE);
         self.word.fetch_update(AcqRel, Acquire, enter).map(drop).map_err(|_| self.why_shut())
     }
@@ -58,7 +58,7 @@ impl Gate {
         Reading(self.word.fetch_sub(ONE_INSIDE, AcqRel) - ONE_INSIDE).is_drained()
     }
 
-    pub(super) fn ask_to_commit(&self) {
+    pub(crate) fn ask_to_commit(&self) {
         self.word.fetch_or(COMMIT, AcqRel);
     }
 

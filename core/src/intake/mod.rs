@@ -40,7 +40,8 @@ pub use transaction::{Pass, Transaction, unsent};
 
 use crate::cluster::{ClusterInfo, PartitionInfo};
 use crate::config::Config;
-use crate::error::{Error, ErrorKind, Failure};
+use crate::error::{Cause, Error, ErrorKind, Failure, Refusal};
+use crate::fork::Origin;
 use crate::lockfree::signal::{Signal, Work};
 use crate::lockfree::stack::Stack;
 use crate::lockfree::sync::atomic::AtomicBool;
@@ -71,6 +72,7 @@ pub struct Intake {
     /// Refuses sends from the moment that `close` is called. The rings have the last word.
     closing: AtomicBool,
     hears_tokens: bool,
+    origin: Origin,
     commands: command::Mailbox,
     rule: Rule,
     adaptive: bool,
@@ -113,6 +115,7 @@ impl Intake {
             reports: Reports::new(),
             recount_wanted: AtomicBool::new(false),
             closing: AtomicBool::new(false),
+            origin: Origin::here(),
             hears_tokens,
             commands: command::Mailbox::new(),
             warns_of_key_placement: config.warn_of_key_placement && partitioner.is_none(),
@@ -133,6 +136,7 @@ impl Intake {
 
     /// The topic of this name. The first call starts the search for its partitions.
     pub fn topic(&self, name: &str) -> Result<Handle, Error> {
+        self.check_process()?;
         let open = || Topic::new(name, self.budget.batch_len_max);
         self.topics.handle(name, open, |topic| self.post(Command::Open(topic)))
     }
@@ -194,7 +198,11 @@ impl Intake {
 
     /// The producer's health. It takes no lock.
     pub fn status(&self, now: Time) -> Status {
-        self.board.status.read(now)
+        if self.is_inherited() {
+            Status::fatal(Cause::new(Refusal::Forked))
+        } else {
+            self.board.status.read(now)
+        }
     }
 
     /// A snapshot of the counters.
@@ -204,7 +212,11 @@ impl Intake {
             name: topic.name().to_string(),
             traffic: topic.counters.snapshot(),
         };
-        let mut topics: Vec<_> = self.topics.all().into_iter().map(snapshot).collect();
+        let (mut topics, mut brokers) = (Vec::new(), Vec::new());
+        if !self.is_inherited() {
+            topics.extend(self.topics.all().into_iter().map(snapshot));
+            brokers.extend(lock(&board.brokers).iter().map(|(id, broker)| broker.snapshot(*id)));
+        }
         topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Metrics {
             client_id: self.client_id.clone(),
@@ -215,7 +227,7 @@ impl Intake {
             metadata_age: board.status.metadata_heard.age(now),
             traffic: board.traffic.snapshot(),
             topics,
-            brokers: lock(&board.brokers).iter().map(|(id, broker)| broker.snapshot(*id)).collect(),
+            brokers,
         }
     }
 
@@ -224,6 +236,22 @@ impl Intake {
     pub fn close(&self, deadline: Time) -> Reply<()> {
         self.closing.store(true, Relaxed);
         self.ask(|replier| Command::Close { deadline, replier })
+    }
+
+    /// Whether this process is a forked child of the one that has the sender.
+    #[inline(always)]
+    pub fn is_inherited(&self) -> bool {
+        self.origin.is_a_parent()
+    }
+
+    /// Refuses if the producer [is inherited](Self::is_inherited).
+    pub fn check_process(&self) -> Result<(), Failure> {
+        if self.is_inherited() { Err(Failure::forked()) } else { Ok(()) }
+    }
+
+    /// Why a [`Reply`] has no answer.
+    pub fn why_gone(&self) -> Failure {
+        self.check_process().err().unwrap_or_else(Failure::closed)
     }
 
     #[inline(always)]
@@ -279,8 +307,10 @@ impl Intake {
     }
 
     fn post(&self, command: Command) {
-        self.commands.post(command);
-        self.raise(Work::Urgent);
+        if !self.is_inherited() {
+            self.commands.post(command);
+            self.raise(Work::Urgent);
+        }
     }
 }
 

@@ -59,7 +59,7 @@ impl Intake {
         call: impl FnOnce(Replier<Result<T, Error>>) -> Call,
     ) -> Result<T, Error> {
         let reply = self.ask(|replier| Command::Transact { call: call(replier), deadline });
-        reply.await.unwrap_or_else(|| Err(Failure::closed().advising(Recovery::Fatal)))
+        reply.await.unwrap_or_else(|| Err(self.why_gone().advising(Recovery::Fatal)))
     }
 }
 
@@ -105,16 +105,22 @@ impl Transaction {
 
     /// Commits. That goes on after `deadline`, and if the future is dropped.
     pub async fn commit(&self, deadline: Time) -> Result<(), Error> {
+        self.check_process()?;
         self.gate.ask_to_commit();
         self.end(true, deadline).await
     }
 
     /// Aborts. That goes on after `deadline`, and if the future is dropped.
     pub async fn abort(&self, deadline: Time) -> Result<(), Error> {
+        self.check_process()?;
         if !self.gate.ask_to_abort() {
             return Err(self.gate.why_shut());
         }
         self.end(false, deadline).await
+    }
+
+    fn check_process(&self) -> Result<(), Error> {
+        self.intake.check_process().map_err(|failure| failure.advising(Recovery::Fatal))
     }
 
     async fn end(&self, commit: bool, deadline: Time) -> Result<(), Error> {

@@ -9,6 +9,9 @@ use memmap2::{MmapMut, MmapRaw};
 /// The kernel gives huge pages only to ranges aligned to their size.
 const HUGE_PAGE: usize = 2 << 20;
 const SMALL_PAGE: usize = 4096;
+/// Sanitizers see the slab as one valid mapping, so debug builds fill its free pages with this.
+const POISON: [u8; SMALL_PAGE] = [0xdb; SMALL_PAGE];
+const POISONS: bool = cfg!(all(debug_assertions, not(loom)));
 
 #[derive(Debug)]
 pub(super) struct Memory {
@@ -30,7 +33,8 @@ impl Memory {
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, start, len);
         for page in map[start..start + len].chunks_mut(SMALL_PAGE) {
-            page[0] = 1;
+            let touched = if POISONS { page.len() } else { 1 };
+            page[..touched].fill(POISON[0]);
         }
         Ok(Self {
             map: map.into(),
@@ -60,6 +64,29 @@ impl Memory {
         self.shadow[range.clone()].iter().for_each(|cell| cell.with_mut(|_| ()));
         // SAFETY: the range is inside the mapping, and the caller has it to itself.
         unsafe { std::slice::from_raw_parts_mut(self.pointer(&range), range.end - range.start) }
+    }
+
+    /// Marks `range` as free, in a debug build.
+    ///
+    /// # Safety
+    /// As for [`bytes_mut`](Self::bytes_mut).
+    pub(super) unsafe fn poison(&self, range: Range<usize>) {
+        if POISONS {
+            // SAFETY: the caller's promise.
+            unsafe { self.bytes_mut(range) }.fill(POISON[0]);
+        }
+    }
+
+    /// In a debug build, panics unless `range` is as [`poison`](Self::poison) left it.
+    ///
+    /// # Safety
+    /// As for [`bytes`](Self::bytes).
+    pub(super) unsafe fn check_poison(&self, range: Range<usize>) {
+        if POISONS {
+            // SAFETY: the caller's promise.
+            let mut pages = unsafe { self.bytes(range) }.chunks(SMALL_PAGE);
+            assert!(pages.all(|page| POISON.starts_with(page)), "a free page was written to");
+        }
     }
 
     /// Asks for the cache line at `offset` to be fetched for writing. It may be past the end.

@@ -52,6 +52,10 @@ impl PageMap {
         }
     }
 
+    pub(super) fn is_claimed(&self, page: usize) -> bool {
+        self.words[page / WORD_PAGES].load(Relaxed) & bits(page % WORD_PAGES, 1) != 0
+    }
+
     pub(super) fn release(&self, run: Range<usize>) {
         self.used.fetch_sub(run.len(), Relaxed);
         self.clear(run);

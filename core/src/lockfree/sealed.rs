@@ -43,7 +43,8 @@ impl Sealed {
             let run = unsafe { slab.memory.bytes_mut(start..start + slab.len_of(run_pages)) };
             run.copy_within(run.len() - notes_len.., slab.len_of(used_pages) - notes_len);
             batch.run_pages.store(used_pages as u32, Relaxed);
-            slab.pages.release(page + used_pages..page + run_pages);
+            // SAFETY: as above, and the batch now ends before these pages.
+            unsafe { slab.free(page + used_pages..page + run_pages) };
         }
         let mut callbacks = Vec::new();
         if batch.marks.load(Relaxed) & HAS_CALLBACKS != 0 {
@@ -116,6 +117,12 @@ impl Sealed {
         )
     }
 
+    /// Whether its pages have been freed under it, which would be a bug.
+    pub(crate) fn is_freed(&self) -> bool {
+        !self.slab.pages.is_claimed(self.page as usize)
+            || self.descriptor().reserved() != (self.count, self.len())
+    }
+
     fn descriptor(&self) -> &Descriptor {
         &self.slab.descriptors[self.page as usize]
     }
@@ -132,7 +139,8 @@ impl Drop for Sealed {
     fn drop(&mut self) {
         if self.descriptor().holders.fetch_sub(1, AcqRel) == 1 {
             let page = self.page as usize;
-            self.slab.pages.release(page..page + self.pages());
+            // SAFETY: this was the last handle, and the subtraction pairs with each other one's.
+            unsafe { self.slab.free(page..page + self.pages()) };
         }
     }
 }

@@ -157,6 +157,8 @@ impl Slab {
         assert!(first_len < COMPLETE as usize);
         assert!(first_len + usize::from(noted) * NOTE_LEN <= self.len_of(plan.pages_needed));
         let run = self.pages.claim(plan.pages_needed, plan.pages_wanted, plan.pages_end)?;
+        // SAFETY: the claim has made the run ours.
+        unsafe { self.memory.check_poison(self.len_of(run.start)..self.len_of(run.end)) };
 
         let len_max = plan.len_max.min(SHARED_BATCH_MAX);
         let born_full = first_len >= len_max;
@@ -177,6 +179,14 @@ impl Slab {
         batch.state.store(state, Release);
         let id = BatchId((state >> GENERATION_SHIFT) << PAGE_BITS | run.start as u64);
         Some(Draft { slab: self, id, run, record, place, noted })
+    }
+
+    /// # Safety
+    /// The caller owns `run`, and nothing reads or writes it any more.
+    pub(super) unsafe fn free(&self, run: Range<usize>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.memory.poison(self.len_of(run.start)..self.len_of(run.end)) };
+        self.pages.release(run);
     }
 
     /// Appends `record` to the batch, or seals the batch if it does not fit (rules 2 to 4).
@@ -361,6 +371,7 @@ impl Draft<'_> {
 
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
-        self.slab.pages.release(self.run.clone());
+        // SAFETY: no other thread has learned of the run (rule 1).
+        unsafe { self.slab.free(self.run.clone()) };
     }
 }

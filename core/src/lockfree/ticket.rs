@@ -23,6 +23,7 @@ use super::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use super::sync::{Mutex, UnsafeCell, lock};
 use crate::error::{Error, ErrorKind, Failure, Fate};
 use crate::failed_record::FailedBatch;
+use crate::fork::Origin;
 use crate::outcome::{Facts, Resolution, Written};
 
 /// Spare tickets beyond this many go back to the heap.
@@ -37,6 +38,7 @@ pub(super) struct Ticket {
     wakers: Mutex<Vec<Waker>>,
     link: Link<Self>,
     home: Arc<Stack<Self>>,
+    origin: Origin,
 }
 
 // SAFETY: `resolution` is the only field that is not `Sync`, and rule 4 orders its accesses.
@@ -75,6 +77,7 @@ impl TicketPool {
                 wakers: Mutex::default(),
                 link: Link::new(),
                 home: self.returned.clone(),
+                origin: Origin::here(),
             })
         });
         ticket.resolved.store(false, Relaxed);
@@ -235,7 +238,9 @@ impl Receipt {
     pub fn result(&self) -> Option<Result<Written, Error>> {
         let ticket = self.share.ticket();
         if !ticket.resolved.load(Acquire) {
-            return None;
+            // The parent goes on sending the record.
+            let forked = || Err(Failure::forked().fate(Fate::Unknown).into());
+            return ticket.origin.is_a_parent().then(forked);
         }
         // SAFETY: `resolved` is set, so the promise has finished writing (rule 4).
         Some(ticket.resolution.with(|cell| match unsafe { &*cell } {

@@ -1,6 +1,7 @@
 //! Loom runs each of these under every interleaving and every stale read that the memory model
 //! allows, up to a bound on preemptions. CONTRIBUTING.md has the command.
 
+mod gate;
 mod pages;
 mod partition_table;
 mod ring;

@@ -20,7 +20,8 @@ pub enum State {
     Ready,
     /// A broker, topic or partition that it needs is failing. It keeps trying.
     Degraded,
-    /// It will not recover: the sender has stopped, or a gapless partition has halted.
+    /// It will not recover: the sender has stopped or was left behind by a fork, a gapless partition
+    /// has halted, or transactions have met a fatal error.
     Fatal,
     /// It has been closed.
     Closed,
@@ -34,6 +35,11 @@ pub struct Status {
 }
 
 impl Status {
+    pub(crate) fn fatal(cause: Cause) -> Self {
+        let health = Arc::new(Health { state: State::Fatal, cause: Some(cause) });
+        Self { health, oldest_record_age: None }
+    }
+
     /// The state. It follows events within a quarter of a second.
     pub fn state(&self) -> State {
         self.health.state

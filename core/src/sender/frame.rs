@@ -69,6 +69,8 @@ impl Frame {
 
     /// Notes that the socket took `len` more bytes.
     pub fn advance(&mut self, len: usize) {
+        let is_freed = |batch: &_| matches!(batch, (_, Batch::InSlab(batch)) if batch.is_freed());
+        debug_assert!(!self.batches.iter().any(is_freed), "a send in flight held a freed page");
         self.sent += len;
         self.sent_of_segment += len;
         while let Some(len) = self.segment(self.segment).map(<[u8]>::len)

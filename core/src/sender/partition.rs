@@ -59,7 +59,7 @@ impl Partition {
             shared,
             topic,
             index,
-            queue: Queue::new(cx.config.gapless),
+            queue: Queue::new(&cx.config),
             leader: None,
             leader_epoch: None,
 

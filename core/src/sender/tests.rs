@@ -6,7 +6,7 @@ use kuring_testkit::Fault;
 use kuring_testkit::internal::{Model, ModelConfig, Reply};
 
 use super::{Action, Sender};
-use crate::codec::batch::Stamp;
+
 use crate::config::Config;
 use crate::error::Fate;
 use crate::intake::{Caller, Handle, Receipt, Sink};
@@ -21,10 +21,7 @@ const INVALID_RECORD: i16 = 87;
 
 #[test]
 fn a_retry_across_the_sequence_wrap_is_written_once() {
-    let mut rig = Rig::new();
-    let near_wrap =
-        Stamp { producer_id: PRODUCER_ID, epoch: 0, sequence: i32::MAX - 2, transactional: false };
-    rig.sender.partitions[0].queue.skip_to(near_wrap);
+    let mut rig = Rig::starting_at(i32::MAX - 2);
     let mut receipts = rig.batch(0, 1);
     rig.settle();
 
@@ -94,11 +91,15 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
+        Self::starting_at(0)
+    }
+
+    fn starting_at(first_sequence: i32) -> Self {
         let address = SocketAddr::from(([127, 0, 0, 1], 9092));
         let mut model = Model::new(&[address], ModelConfig::default()).unwrap();
         model.create_topic(TOPIC, 2).unwrap();
         let settings = [("bootstrap.servers", &*address.to_string()), ("buffer.memory", "65536")];
-        let config = Config::parse(&settings).unwrap();
+        let config = Config { first_sequence, ..Config::parse(&settings).unwrap() };
         let sender = Sender::new(config, Sink::None, None, Box::new(|| ()), 1).unwrap();
         let topic = sender.intake().topic(TOPIC).unwrap();
         let mut rig = Self { sender, topic, model, now: Time::ZERO };

@@ -44,7 +44,6 @@ fn only_these_keys_are_ignored() {
         "metadata.cluster.check.enable",
         "metric.reporters",
         "security.providers",
-        "transaction.timeout.ms",
         "value.serializer",
     ];
     assert_eq!(ignored, expected);
@@ -61,7 +60,6 @@ fn what_would_change_the_records_or_weaken_security_is_refused() {
     assert_refused("partitioner.rack.aware=true", &["partitioner.rack.aware", "false"]);
     assert_refused("security.protocol=SASL_SSL", &["security.protocol", "PLAINTEXT"]);
     assert_refused("ssl.truststore.location=/a", &["ssl.truststore.location"]);
-    assert_refused("transactional.id=a", &["transactional.id"]);
 }
 
 #[test]

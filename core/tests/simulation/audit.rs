@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kuring_core::error::Fate;
 use kuring_core::intake::Seen;
 use kuring_core::outcome::Written;
-use kuring_testkit::{Codec, Record as Logged};
+use kuring_testkit::{BatchInfo, Codec, Record as Logged};
 
 use crate::app::App;
 use crate::context::Context;
@@ -33,6 +33,10 @@ pub(crate) fn audit(world: &mut World<'_>) {
                 check_log(&log, topic, entries, scenario, &mut found);
             }
             let batches = model.batches(&plan.name, partition).unwrap_or_default();
+            let wraps = |batch: &BatchInfo| {
+                batch.base_sequence().checked_add(batch.record_count() as i32).is_none()
+            };
+            cx.cover_if(batches.iter().any(wraps), "sequence wrapped");
             cx.cover_if(batches.iter().any(|batch| batch.producer_epoch() > 0), "epoch bumped");
             cx.cover_if(
                 batches.iter().any(|batch| batch.codec() != Codec::None),
@@ -113,6 +117,11 @@ fn check_outcome(id: usize, entry: &Entry, found: Found, scenario: &Scenario, cx
     assert_eq!(outcome.is_some(), is_heard, "record {id} has no outcome");
     match (written(entry), entry.fate()) {
         (Some(written), _) if scenario.config.acks == 0 => assert_eq!(written.offset(), None),
+        // DUPLICATE_SEQUENCE_NUMBER says that a batch is in the log, and not where.
+        (Some(written), _) if written.offset().is_none() && scenario.weather == Weather::Harsh => {
+            assert!(is_logged, "record {id} is not in the log in spite of {outcome:?}");
+            cx.cover("record written with no offset");
+        }
         (Some(_), _) => {
             assert!(found.as_reported, "record {id} is not in the log as {outcome:?}");
             cx.cover("record written");

@@ -26,11 +26,17 @@ const TROUBLES: &[(Trouble, Weather)] = &[
     (Trouble::DeleteTopic, Weather::Harsh),
 ];
 
-/// What a broker can answer with nothing written. The first two prove that, and the first six
-/// are worth a retry.
-const CODES_BEFORE_WRITE: &[i16] = &[2, 19, 3, 6, 7, 56, -1, 10, 18, 29, 32, 87];
-/// What it can answer after the append. All but the last are worth a retry.
-const CODES_AFTER_WRITE: &[i16] = &[6, 7, 20, 56, -1];
+/// Every error code of a Produce answer, and one that no Kafka has, under the best weather that has
+/// it. These come with nothing written: calm ones prove that, and mild ones are worth a retry.
+const CODES_BEFORE_WRITE: Codes = [
+    &[2, 19],
+    &[3, 5, 6, 7, 9, 13, 14, 15, 16, 51, 56, 72, 74, 75, 89, 100, 103],
+    &[-1, 10, 17, 18, 21, 29, 31, 32, 35, 42, 43, 44, 45, 47, 48, 49, 53, 59, 76, 87, 90, 120, 999],
+];
+/// And these after the append.
+const CODES_AFTER_WRITE: Codes = [&[], &[5, 6, 7, 9, 13, 20, 56, 74], &[-1, 46, 999]];
+
+type Codes = [&'static [i16]; 3];
 
 #[derive(Clone, Copy, Debug)]
 enum Trouble {
@@ -145,7 +151,7 @@ impl<'a> Chaos<'a> {
         }
         // The next few requests are the ones whose order no broker checks.
         if cx.random.bool() {
-            model.inject(Fault::error(cx.pick(&CODES_BEFORE_WRITE[..2]))).unwrap();
+            model.inject(Fault::error(cx.pick(CODES_BEFORE_WRITE[0]))).unwrap();
         }
         for _ in 0..cx.random.u8(..3) {
             use Trouble::{BrokenRequest, ErrorAfterWrite, ErrorBeforeWrite};
@@ -224,14 +230,14 @@ impl<'a> Chaos<'a> {
     }
 
     fn request_fault(&self, trouble: Trouble, cx: &mut Context) -> Fault {
-        let (before, after) = match self.scenario.weather {
-            Weather::Calm => (&CODES_BEFORE_WRITE[..2], &[][..]),
-            Weather::Mild => (&CODES_BEFORE_WRITE[..6], &CODES_AFTER_WRITE[..4]),
-            Weather::Harsh => (CODES_BEFORE_WRITE, CODES_AFTER_WRITE),
+        let code = |codes: Codes, cx: &mut Context| {
+            let classes = codes[..=self.scenario.weather as usize].iter().filter(|c| !c.is_empty());
+            let class = cx.pick(&classes.collect::<Vec<_>>());
+            cx.pick(class)
         };
         let fault = match (trouble, cx.random.u8(..7)) {
-            (Trouble::ErrorBeforeWrite, _) => Fault::error(cx.pick(before)),
-            (Trouble::ErrorAfterWrite, _) => Fault::write_then_error(cx.pick(after)),
+            (Trouble::ErrorBeforeWrite, _) => Fault::error(code(CODES_BEFORE_WRITE, cx)),
+            (Trouble::ErrorAfterWrite, _) => Fault::write_then_error(code(CODES_AFTER_WRITE, cx)),
             (_, 0) => Fault::write_then_disconnect(),
             (_, 1) => Fault::write_then_never_answer(),
             (_, 2) => Fault::delay(cx.up_to(self.scenario.config.request_timeout * 3)),

@@ -30,14 +30,24 @@ pub(crate) const GOALS: &[&str] = &[
     "record unknown and present",
     "record withdrawn",
     "record written",
+    "record written with no offset",
     "request from a dead connection",
     "reset in mid-frame",
     "send waited for room",
+    "sequence wrapped",
     "slab full",
     "slab whole again",
     "topic forgotten",
     "topic re-created",
 ];
+
+/// What is done with a run's events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tracing {
+    Off,
+    Hashed,
+    Printed,
+}
 
 pub(crate) struct Context {
     pub(crate) now: Time,
@@ -45,7 +55,7 @@ pub(crate) struct Context {
     /// The application's wall clock when `now` is zero. It jumps both ways.
     pub(crate) wall_origin_ms: i64,
     trace: DefaultHasher,
-    prints_trace: bool,
+    tracing: Tracing,
     coverage: Coverage,
 }
 
@@ -57,13 +67,13 @@ pub(crate) struct Report {
 }
 
 impl Context {
-    pub(crate) fn new(seed: u64, prints_trace: bool) -> Self {
+    pub(crate) fn new(seed: u64, tracing: Tracing) -> Self {
         Self {
             now: Time::ZERO,
             random: fastrand::Rng::with_seed(seed).fork(),
             wall_origin_ms: 1_700_000_000_000,
             trace: DefaultHasher::new(),
-            prints_trace,
+            tracing,
             coverage: Coverage::default(),
         }
     }
@@ -91,16 +101,21 @@ impl Context {
     }
 
     pub(crate) fn trace(&mut self, event: fmt::Arguments<'_>) {
+        if self.tracing == Tracing::Off {
+            return;
+        }
         let line = event.to_string();
         (self.now.since(Time::ZERO), &line).hash(&mut self.trace);
-        if self.prints_trace {
+        if self.tracing == Tracing::Printed {
             println!("{:12.6} {line}", self.now.since(Time::ZERO).as_secs_f64());
         }
     }
 
     /// Makes bytes count towards the trace without showing them.
     pub(crate) fn trace_bytes(&mut self, bytes: &[u8]) {
-        self.trace.write(bytes);
+        if self.tracing != Tracing::Off {
+            self.trace.write(bytes);
+        }
     }
 
     pub(crate) fn cover_if(&mut self, happened: bool, goal: &'static str) {

@@ -26,15 +26,15 @@ mod writer;
 
 use std::panic::catch_unwind;
 
-use context::{Coverage, Report};
+use context::{Coverage, Report, Tracing};
 
 /// Enough seeds to reach every goal of the coverage many times over.
 const SEEDS: u64 = 5000;
 /// A few failures show better than one whether they share a cause.
 const FAILURES_MAX: usize = 8;
 
-/// Runs a seed, and prints its trace if asked to.
-type World = fn(u64, bool) -> Report;
+/// Runs a seed.
+type World = fn(u64, Tracing) -> Report;
 
 #[test]
 fn the_promises_hold_under_faults() {
@@ -52,7 +52,7 @@ fn run_seeds(world: World, goals: &[&'static str]) {
     let (first, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { SEEDS }));
     let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
     for seed in (0..count).map(|index| first.wrapping_add(index)) {
-        match run(world, seed, is_replay) {
+        match run(world, seed, if is_replay { Tracing::Printed } else { Tracing::Off }) {
             Ok(report) => coverage.add(&report.coverage),
             Err(failure) => failures.push(failure),
         }
@@ -70,8 +70,9 @@ fn run_seeds(world: World, goals: &[&'static str]) {
 #[test]
 fn a_seed_gives_the_same_trace_twice() {
     for world in [world::run, transactions::run] {
-        let traces =
-            || (0..40).map(|seed| run(world, seed, false).unwrap().trace).collect::<Vec<_>>();
+        let traces = || {
+            (0..40).map(|seed| run(world, seed, Tracing::Hashed).unwrap().trace).collect::<Vec<_>>()
+        };
         let first = traces();
         assert_eq!(first, traces());
         assert!(first.windows(2).all(|pair| pair[0] != pair[1]), "the trace ignores the seed");
@@ -79,8 +80,8 @@ fn a_seed_gives_the_same_trace_twice() {
 }
 
 /// An error says what went wrong and how to see it again.
-fn run(world: World, seed: u64, prints_trace: bool) -> Result<Report, String> {
-    catch_unwind(|| world(seed, prints_trace)).map_err(|panic| {
+fn run(world: World, seed: u64, tracing: Tracing) -> Result<Report, String> {
+    catch_unwind(|| world(seed, tracing)).map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let what = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked");
         format!(

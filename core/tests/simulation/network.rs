@@ -162,6 +162,11 @@ impl<'a> Network<'a> {
             || self.jobs.next_due() != Time::NEVER
     }
 
+    /// Whether that is not so, and the sender has been given back all its frames and jobs.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        !self.carries_requests() && !self.has_news()
+    }
+
     /// Ends a broker's connections. If it is `silent`, the client is left to find out by itself.
     pub(crate) fn cut_off(&mut self, broker: i32, silent: bool, cx: &mut Context) {
         for at in 0..self.sockets.len() {

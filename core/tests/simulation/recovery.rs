@@ -52,7 +52,7 @@ pub(crate) fn demand_progress(world: &mut World<'_>) {
 fn settle(world: &mut World<'_>) {
     world.run_until(|world| world.app.is_done());
     world.app.flush(world.scenario.config.delivery_timeout, &mut world.cx);
-    world.run_until(|world| world.app.is_done() && !world.network.carries_requests());
+    world.run_until(|world| world.app.is_done() && world.network.is_at_rest());
     assert!(world.app.is_settled(), "a flush as long as delivery.timeout.ms timed out");
 }
 

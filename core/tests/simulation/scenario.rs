@@ -64,6 +64,11 @@ impl Scenario {
         let version = cx.pick(&[V2_1, V2_8, V3_9, V4]);
         // Kafka 2.1 does not say which record it refuses.
         let may_compact = weather != Mild && version != V2_1;
+        let mut config = draw_config(weather, brokers, cx);
+        // Kafka 2.1 demands that a producer start at 0.
+        if version != V2_1 && cx.chance(0.3) {
+            config.first_sequence = i32::MAX - cx.random.i32(0..100);
+        }
         let topics = (0..cx.pick(&[1, 1, 2, 3])).map(|number| TopicPlan {
             name: format!("t{number}"),
             partitions: cx.pick(&[1, 1, 2, 3, 7]),
@@ -79,7 +84,7 @@ impl Scenario {
             brokers,
             topics: topics.collect(),
             version,
-            config: draw_config(weather, brokers, cx),
+            config,
             polls: cx.random.bool(),
             sends_by_name: cx.chance(0.3),
             storm: ms(cx.pick(&[100, 1000, 4000])),

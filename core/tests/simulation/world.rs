@@ -15,7 +15,7 @@ use kuring_core::time::Time;
 
 use crate::app::App;
 use crate::chaos::Chaos;
-use crate::context::{Context, Report, ms};
+use crate::context::{Context, Report, Tracing, ms};
 use crate::ledger::Mailbox;
 use crate::network::Network;
 use crate::scenario::Scenario;
@@ -42,8 +42,8 @@ pub(crate) struct World<'a> {
     steps: u32,
 }
 
-pub(crate) fn run(seed: u64, prints_trace: bool) -> Report {
-    let mut cx = Context::new(seed, prints_trace);
+pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
+    let mut cx = Context::new(seed, tracing);
     let scenario = &Scenario::draw(&mut cx);
     cx.trace(format_args!("{scenario:?}"));
 
@@ -147,7 +147,7 @@ impl World<'_> {
         }
         if self.chaos.wants_to_forget(&self.network.model)
             && self.app.is_settled()
-            && !self.network.carries_requests()
+            && self.network.is_at_rest()
         {
             self.chaos.forget(&mut self.network.model, &mut self.cx);
         }

@@ -222,6 +222,7 @@ impl UringDriver {
     ) -> io::Result<()> {
         let connection = &mut self.connections[key];
         let frame = connection.frame.take_if(|_| side == Side::Write);
+        debug_assert_eq!(frame.is_some(), side == Side::Write, "a send outlived its pages");
         connection.reading &= side != Side::Read;
         if connection.closed {
             self.remove_if_drained(key);

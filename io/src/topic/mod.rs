@@ -168,7 +168,7 @@ impl Topic {
     }
 
     async fn hear<T>(&self, reply: Reply<Result<T, Error>>) -> Result<T, Error> {
-        reply.await.ok_or_else(|| Failure::closed().at(self.shared.name(), None))?
+        reply.await.ok_or_else(|| self.intake.why_gone().at(self.shared.name(), None))?
     }
 }
 

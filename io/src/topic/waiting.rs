@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-use kuring_core::error::Failure;
 use kuring_core::intake::{Place, Receipt, Refused, Wait};
 use kuring_core::time::Time;
 
@@ -44,7 +43,7 @@ impl Topic {
         mut refused: Refused,
         deadline: Time,
     ) -> Result<Receipt, Error> {
-        let closed = || self.shared.unsent(Failure::closed());
+        let closed = || self.shared.unsent(self.intake.why_gone());
         let mut place: Option<Place<'_>> = None;
         let mut has_just_moved = false;
         while let Some(wait) = self.reason_to_wait(refused) {

@@ -26,7 +26,7 @@ use super::Context;
 use super::identity::Identity;
 use super::piece::{Piece, Position};
 use crate::codec::batch::Stamp;
-use crate::config::BROKER_MEMORY_BATCHES;
+use crate::config::{BROKER_MEMORY_BATCHES, Config};
 use crate::error::{Cause, Error, Failure, Fate};
 use crate::intake::Topic;
 use crate::outcome::Ack;
@@ -48,6 +48,7 @@ pub(super) struct Queue {
     pub(super) backoff_until: Time,
     /// The stamp for the next piece that has none.
     next_stamp: Option<Stamp>,
+    first_sequence: i32,
     /// A numbered piece has failed, so the next unnumbered one starts a new epoch.
     gap: bool,
     /// `next_stamp` has another cluster's producer id, so no acknowledgement closes the gap.
@@ -75,8 +76,8 @@ impl Name<'_> {
 }
 
 impl Queue {
-    pub(super) fn new(gapless: bool) -> Self {
-        Self { gapless, ..Self::default() }
+    pub(super) fn new(config: &Config) -> Self {
+        Self { gapless: config.gapless, first_sequence: config.first_sequence, ..Self::default() }
     }
 
     /// The failure that ends a gapless partition.
@@ -143,9 +144,12 @@ impl Queue {
         if let Some(identity) = identity
             && piece.stamp.is_none()
         {
-            let Some(stamp) = identity.stamp(self.next_stamp, self.gap) else {
+            let Some(mut stamp) = identity.stamp(self.next_stamp, self.gap) else {
                 return false;
             };
+            if self.next_stamp.is_none() && stamp.epoch == 0 {
+                stamp.sequence = self.first_sequence;
+            }
             // No broker has state for a new id (rule 2).
             if self.next_stamp.is_some_and(|next| next.producer_id != stamp.producer_id) {
                 self.trusted_until = Time::ZERO;
@@ -219,11 +223,6 @@ impl Queue {
     pub(super) fn disown_numbers(&mut self) {
         self.start_afresh();
         self.is_disowned = true;
-    }
-
-    #[cfg(all(test, not(loom)))]
-    pub(super) fn skip_to(&mut self, stamp: Stamp) {
-        self.next_stamp = Some(stamp);
     }
 
     fn is_cut_off(&self, piece: &Piece) -> bool {

@@ -91,8 +91,11 @@ fn read_topic(
 fn check_record(id: usize, sent: &Sent, found: Found, told: Told) {
     match sent.receipt.result().unwrap_or_else(|| panic!("record {id} has no outcome")) {
         Ok(written) => {
-            let place = written.offset().map(|offset| (written.partition(), offset));
-            assert!(found.may_be_gone || found.place == place, "record {id} is not at {place:?}");
+            // DUPLICATE_SEQUENCE_NUMBER says that a batch is in the log, and not where.
+            let is_there = found.place.is_some_and(|(partition, offset)| {
+                partition == written.partition() && written.offset().is_none_or(|at| at == offset)
+            });
+            assert!(found.may_be_gone || is_there, "record {id} is not in the log as {written:?}");
         }
         Err(error) => {
             assert_eq!(told, Told::NotCommitted, "record {id} failed: {error}");

@@ -23,7 +23,7 @@ use kuring_testkit::KafkaVersion;
 use self::troubles::Troubles;
 use self::worker::Worker;
 use crate::chaos::Chaos;
-use crate::context::{Context, Report, ms};
+use crate::context::{Context, Report, Tracing, ms};
 use crate::network::Network;
 use crate::scenario::{Scenario, Weather};
 use crate::world::{STEPS_MAX, TURNS_AT_ONCE_MAX};
@@ -61,8 +61,8 @@ struct World<'a> {
     is_healed: bool,
 }
 
-pub(crate) fn run(seed: u64, prints_trace: bool) -> Report {
-    let mut cx = Context::new(seed, prints_trace);
+pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
+    let mut cx = Context::new(seed, tracing);
     let scenario = &draw_scenario(&mut cx);
     cx.trace(format_args!("{scenario:?}"));
     let mut network = Network::new(scenario, &mut cx);
@@ -109,8 +109,12 @@ fn draw_scenario(cx: &mut Context) -> Scenario {
     let config = &mut scenario.config;
     (config.idempotent, config.acks, config.gapless) = (true, -1, false);
     (config.retries, config.in_flight_max) = (config.retries.max(1), config.in_flight_max.min(5));
+    // Version 2 demands that a producer start at 0.
+    config.first_sequence = 0;
     config.transactional_id = Some(ID.to_owned());
     config.transaction_timeout = ms(if is_hasty { 1000 } else { 900_000 });
+    // Under version 1 a record may wait out several round trips to the coordinators.
+    scenario.latency = scenario.latency.min(config.delivery_timeout / 40);
     scenario
 }
 
