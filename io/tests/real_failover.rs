@@ -37,11 +37,11 @@ fn every_record_is_read_once_in_order_at_its_reported_offset(driver: Driver) {
     let rig = Rig::with_topic(driver, config);
     let leader = |partition| rig.cluster.leader(&rig.topic, partition).unwrap().unwrap();
 
-    let ledger = Arc::new(Ledger::new());
-    let listening = ledger.clone();
+    let (ledger, in_first) = (Arc::new(Ledger::new(THREADS, EACH)), Arc::new(AtomicU64::new(0)));
+    let (listening, counting) = (ledger.clone(), in_first.clone());
     let (producer, topic) = rig.start_from(rig.builder(&[]).listener(move |number, outcome| {
-        // A failure is reported by `close`.
-        outcome.result().into_iter().for_each(|written| listening.enter(number, written));
+        listening.enter(number, outcome.result());
+        counting.fetch_add(outcome.result().is_ok_and(|at| at.partition() == 0).into(), Relaxed);
     }));
     let began = Instant::now();
     let is_killed = AtomicBool::new(false);
@@ -49,27 +49,23 @@ fn every_record_is_read_once_in_order_at_its_reported_offset(driver: Driver) {
         let (topic, is_killed) = (&topic, &is_killed);
         let spawn = |thread| scope.spawn(move || send_share(topic, thread, is_killed));
         let senders: Vec<_> = (0..THREADS).map(spawn).collect();
-        wait_until("a tenth is written", || ledger.count() >= RECORDS / 10);
+        wait_until("a tenth is written", || ledger.written() >= RECORDS / 10);
         let broker = leader(0);
         let led: Vec<i32> = (0..PARTITIONS).filter(|index| leader(*index) == broker).collect();
-        wait_until("it is time for the kill", || ledger.count() >= KILL_AFTER);
+        wait_until("it is time for the kill", || ledger.written() >= KILL_AFTER);
         let victim = Killed::new(&rig.cluster, broker);
         is_killed.store(true, Relaxed);
-        let written_at_kill = ledger.count();
+        let written_at_kill = ledger.written();
         let is_sending = || senders.iter().any(|sender| !sender.is_finished());
-        (victim, led, written_at_kill, longest_pause(&ledger.counts[0], is_sending))
+        (victim, led, written_at_kill, longest_pause(&in_first, is_sending))
     });
     producer.close(2 * PATIENCE).unwrap();
     let sending = began.elapsed();
 
-    assert_eq!(ledger.count(), RECORDS, "outcomes heard");
+    assert_eq!(ledger.written(), RECORDS, "outcomes heard");
     assert!(!led.is_empty() && led.iter().all(|index| leader(*index) != victim.broker));
     rig.cluster.wait_until_settled(&rig.topic).unwrap();
-    let last_numbers = read_back(&rig, &ledger);
-    for partition in &led {
-        let sent_after_kill = |number: &u64| number % EACH >= SENT_BEFORE_KILL_MAX;
-        assert!(last_numbers[*partition as usize].iter().flatten().any(sent_after_kill));
-    }
+    assert_eq!(ledger.audit(&rig, &[EACH; THREADS as usize]).written, RECORDS);
     println!(
         "{}: {RECORDS} records from {THREADS} threads written in {sending:.1?}; broker {}, leader \
          of {led:?}, was killed with {written_at_kill} written and {} to come; partition 0 paused \
@@ -112,51 +108,6 @@ fn longest_pause(count: &AtomicU64, goes_on: impl Fn() -> bool) -> Duration {
         }
     }
     longest
-}
-
-/// Checks the log against the ledger, and returns each thread's last number in each partition.
-fn read_back(rig: &Rig, ledger: &Ledger) -> Vec<[Option<u64>; THREADS as usize]> {
-    let mut last_numbers = vec![[None; THREADS as usize]; PARTITIONS as usize];
-    let mut read = 0;
-    let check = |stored: Stored| {
-        let number = number_in(&stored);
-        // A second copy would be at another place than the one reported.
-        assert_eq!((stored.partition(), stored.offset()), ledger.place_of(number), "of {number}");
-        let last = &mut last_numbers[stored.partition() as usize][(number / EACH) as usize];
-        assert!(last.replace(number) < Some(number), "{number} is out of order");
-        read += 1;
-    };
-    rig.cluster.for_each_record(&rig.topic, check).unwrap();
-    assert_eq!(read, RECORDS, "records read back");
-    last_numbers
-}
-
-/// Where each record was reported to be, by its number.
-struct Ledger {
-    places: Vec<AtomicU64>,
-    /// By partition.
-    counts: [AtomicU64; PARTITIONS as usize],
-}
-
-impl Ledger {
-    fn new() -> Self {
-        Self { places: (0..RECORDS).map(|_| u64::MAX.into()).collect(), counts: Default::default() }
-    }
-
-    fn enter(&self, number: u64, written: &Written) {
-        let place = (written.partition() as u64) << 32 | written.offset().unwrap() as u64;
-        self.places[number as usize].store(place, Relaxed);
-        self.counts[written.partition() as usize].fetch_add(1, Relaxed);
-    }
-
-    fn place_of(&self, number: u64) -> (i32, i64) {
-        let place = self.places[number as usize].load(Relaxed);
-        ((place >> 32) as i32, i64::from(place as u32))
-    }
-
-    fn count(&self) -> u64 {
-        self.counts.iter().map(|count| count.load(Relaxed)).sum()
-    }
 }
 
 /// A broker that got SIGKILL. It is started again however the test ends.

@@ -29,7 +29,7 @@ fn join_group(kafka: &Kafka, group: &str, instance_id: Option<&str>) -> GroupMem
 }
 
 #[test]
-#[ignore = "it takes 32,000 requests to get there"]
+#[ignore = "takes 32,000 requests; `.ci/full epochs` runs it"]
 fn transactions_go_on_when_the_epochs_run_out() {
     case::each(any_cluster::outlast_the_epochs);
 }

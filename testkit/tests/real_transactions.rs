@@ -16,7 +16,7 @@ fn answers_as_the_embedded_cluster_does() {
 }
 
 #[test]
-#[ignore = "it takes 32,000 requests for each version of the protocol"]
+#[ignore = "takes 32,000 requests for each protocol; `.ci/full epochs` runs it"]
 fn gives_a_new_id_when_the_epochs_run_out() {
     transaction_rules::check(&kafka(), &[("exhaustion", transaction_rules::exhaustion)]);
 }

@@ -95,7 +95,7 @@ fn of_a_record_that_gets_the_brokers_time() {
 fn of_a_record_that_failed() {
     let rig = Rig::with_topic(Driver::io_uring(), strict_topic(2));
     let leader = rig.cluster.leader(&rig.topic, 1).unwrap();
-    let flaw_of = |number: u64| (number % 3 == 0).then(|| FLAWS[number as usize % 4]);
+    let flaw_of = |number: u64| (number.is_multiple_of(3)).then(|| FLAWS[number as usize % 4]);
     let samples: Vec<_> = (0..60).map(|number| Sample::flawed(number, flaw_of(number))).collect();
     for (is_polled, codec) in [(false, "none"), (true, "none"), (false, "zstd"), (true, "gzip")] {
         for (number, ways) in (0..).zip(Ears::new(&rig, is_polled, codec).hear(&samples, 1)) {
@@ -155,7 +155,7 @@ fn callbacks_run_once_and_in_order_within_each_partition() {
     let rig = Rig::new(Driver::io_uring(), 3);
     let (producer, topic) = rig.start(&[("buffer.memory", "262144")]);
     let (tell, heard) = mpsc::channel();
-    let has_callback = |number: &u64| number % 1000 > 100 && number % 5 != 0;
+    let has_callback = |number: &u64| number % 1000 > 100 && !number.is_multiple_of(5);
     let send = |number| {
         let (value, tell) = (numbered(number, 50), tell.clone());
         let mut record = Record::new(&value).key(&value[7..8]);

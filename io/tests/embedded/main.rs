@@ -26,9 +26,9 @@ mod purging;
 mod retries;
 mod settings;
 mod staging;
+mod status;
 mod steering;
 mod thinning;
-mod status;
 mod topics;
 
 // These look at threads through /proc.

@@ -10,8 +10,11 @@ mod black_hole;
 mod driver;
 mod executor;
 mod gapless;
+mod ledger;
+mod load;
 mod logs;
 mod rig;
+mod rounds;
 mod sample;
 
 use std::ops::Range;
@@ -24,9 +27,12 @@ pub(crate) use executor::{on_each_executor, on_one_thread, on_two_threads, start
 pub(crate) use gapless::{GAPLESS, assert_halted};
 pub(crate) use kuring::{Delivery, Error, ErrorKind, Fate, Record, Topic, Written};
 pub(crate) use kuring_testkit::{Record as Stored, TopicConfig};
+pub(crate) use ledger::{Fates, Ledger};
+pub(crate) use load::{Load, RaiseOnDrop};
 pub(crate) use logs::Logs;
 pub(crate) use macro_rules_attribute::apply;
 pub(crate) use rig::{Heard, Rig};
+pub(crate) use rounds::Rounds;
 pub(crate) use sample::*;
 
 /// How long to wait for what must happen. Only a failing test waits this long.
@@ -95,4 +101,9 @@ pub(crate) fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
 
 pub(crate) fn unix_millis() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+}
+
+pub(crate) fn number_from_environment(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
 }

@@ -50,6 +50,11 @@ impl RealKafka {
         self.signal(broker, "KILL")
     }
 
+    /// Has a broker hand over its partitions and exit, and waits until it has.
+    pub fn shut_down_broker(&self, broker: i32) -> Result<()> {
+        self.signal(broker, "TERM")
+    }
+
     /// Starts a stopped broker, and waits until it serves. It may still be catching up.
     pub fn start_broker(&self, broker: i32) -> Result<()> {
         self.address(broker)?;

@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// Waits for a moment that `sender` spends wholly asleep, or wholly awake.
 #[track_caller]
-fn wait_for_unbroken(sender: &Task, asleep: bool) {
+pub(super) fn wait_for_unbroken(sender: &Task, asleep: bool) {
     wait_until(if asleep { "the sender parks" } else { "the sender spins" }, || {
         let before = (sender.is_asleep(), sender.sleeps());
         thread::sleep(MOMENT);

@@ -1,6 +1,7 @@
 //! A producer that has ended leaves no thread and no descriptor.
 
 use std::fs;
+use std::ops::Range;
 
 use super::{Task, alone};
 use crate::staging::*;
@@ -60,5 +61,27 @@ fn after_a_failed_build_or_a_drop_that_never_connected(driver: Driver) {
         producer.topic("orders").unwrap().ready(MOMENT).unwrap_err();
         drop(producer);
         wait_for_return_to(before);
+    });
+}
+
+#[apply(over_both_drivers)]
+fn after_a_thousand_producers_nor_any_mapping(driver: Driver) {
+    alone(|| {
+        let rig = Rig::on_one_broker(driver, 1);
+        let before = threads_and_descriptors();
+        let mapped_after = |numbers: Range<u64>| {
+            for number in numbers {
+                let (_producer, topic) = rig.start(&[("buffer.memory", "1048576")]);
+                send_to(&topic, 0, number);
+            }
+            wait_for_return_to(before);
+            let mappings = fs::read_to_string("/proc/self/maps").unwrap().lines().count();
+            (mappings, Task::current().kilobytes("VmSize") >> 10)
+        };
+        // The allocator keeps some arenas and stacks. A leak would be 1,000 mappings or, where
+        // neighbours merge, 1,000 MiB.
+        let (warm, last) = (mapped_after(0..100), mapped_after(100..1100));
+        assert!(last.0 < warm.0 + 100 && last.1 < warm.1 + 700, "{warm:?} became {last:?}");
+        rig.assert_log(0..1100);
     });
 }

@@ -2,14 +2,17 @@
 
 mod compressing;
 mod fallback;
+mod forking;
 mod idling;
 mod leaks;
+mod long_outage;
 mod pinning;
 mod sockets;
 mod waiting;
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs, thread};
 
 /// A thread of this process.
@@ -39,6 +42,16 @@ impl Task {
         value.unwrap_or_default().trim().to_owned()
     }
 
+    /// A field of its `status` file that is a size.
+    fn kilobytes(&self, field: &str) -> u64 {
+        self.status(field).trim_end_matches(" kB").parse().unwrap()
+    }
+
+    fn cpu_time(&self) -> Duration {
+        let figures = fs::read_to_string(self.0.join("schedstat")).unwrap();
+        Duration::from_nanos(figures.split(' ').next().unwrap().parse().unwrap())
+    }
+
     /// The CPUs that it may run on, as in `0-3,8`.
     fn cpus(&self) -> String {
         self.status("Cpus_allowed_list")
@@ -62,8 +75,15 @@ fn alone(body: impl FnOnce()) {
         return body();
     }
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap()]).env(MARK, "1");
+    command.args([
+        "--include-ignored",
+        "--nocapture",
+        "--exact",
+        thread::current().name().unwrap(),
+    ]);
+    command.env(MARK, "1");
     let output = command.output().unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && said.contains(" 1 passed;"), "{said}");
+    println!("{said}");
 }
