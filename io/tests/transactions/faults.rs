@@ -273,6 +273,23 @@ fn each_refusal_says_what_to_do_and_that_works() {
 }
 
 #[test]
+fn a_timeout_at_the_last_epoch_leaves_the_next_transaction_one_that_can_be_fenced() {
+    let rig = Rig::new(Driver::io_uring(), 1);
+    rig.cluster.use_up_epochs("last", 0).unwrap();
+    let builder = rig.builder(&[("transaction.timeout.ms", "700")]).transactional_id("last");
+    let producer = builder.build_transactional().unwrap();
+    let topic = producer.topic(&rig.topic).unwrap();
+    for _ in 0..2 {
+        let transaction = begin_with(&producer, &topic, 0);
+        wait_until("it has timed out", || !rig.cluster.has_open_transaction("last"));
+        outcome(put(&transaction, &topic, 0, 1).unwrap()).unwrap_err();
+        assert_eq!(transaction.commit().unwrap_err().recovery(), Some(Recovery::Abort));
+        transaction.abort().unwrap();
+    }
+    rig.assert_log([]);
+}
+
+#[test]
 fn an_expired_transactional_id_is_fatal() {
     each(|case| {
         let (producer, topic) = case.start(&[]);

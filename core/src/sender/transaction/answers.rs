@@ -100,7 +100,8 @@ impl Sender {
     }
 
     fn adopt(&mut self, producer: (i64, i16)) {
-        (self.transactor.producer, self.transactor.is_spent) = (Some(producer), false);
+        (self.transactor.producer, self.transactor.is_spent) =
+            (Some(producer), producer.1 == i16::MAX);
         self.identity.adopt(producer);
         self.waits.news = true;
     }

@@ -10,6 +10,8 @@
 //!    write to the next transaction or end it.
 //! 5. Version 2 gives a new epoch to a producer whose transaction the coordinator has aborted. We
 //!    take it only if the time had run out. Otherwise a successor caused the abort and is waiting.
+//! 6. No transaction begins under the last epoch, 32,767, which some brokers hand out after a
+//!    timeout (KAFKA-20090). They could not fence it, so its later records would commit alone.
 
 mod answers;
 mod calls;
@@ -33,7 +35,7 @@ use crate::wire::{Api, ErrorCode, transaction};
 pub(super) struct Transactor {
     producer: Option<(i64, i16)>,
     is_v2: bool,
-    /// The next transaction must not have this epoch (rule 4).
+    /// The next transaction must not have this epoch (rules 4 and 6).
     is_spent: bool,
     open: Option<Open>,
     fatal: Option<Error>,

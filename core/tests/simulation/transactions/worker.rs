@@ -233,8 +233,11 @@ impl<'a> Worker<'a> {
                     let is_excused = match self.scenario.weather {
                         _ if ending != Ending::Commit || self.tell(|story| story.may_fail) => true,
                         Weather::Calm => false,
-                        // By an InitProducerId of its own that arrived late.
-                        Weather::Mild => error.kind() == ErrorKind::Fenced,
+                        // By an InitProducerId of its own that arrived late, and took the next
+                        // epoch or, after the last, the next id.
+                        Weather::Mild => {
+                            error.kind() == ErrorKind::Fenced || error.broker_code() == Some(49)
+                        }
                         Weather::Harsh => true,
                     };
                     assert!(
