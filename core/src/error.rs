@@ -57,6 +57,8 @@ pub enum ErrorKind {
     TimedOut,
     /// A broker refused; see [`Error::broker_code`].
     Broker,
+    /// TLS or the SASL login fails with every broker that the call needs. The producer keeps trying.
+    Authentication,
     /// A connection failed and no retry was left.
     Network,
     /// The record was purged before it was sent.
@@ -383,13 +385,15 @@ impl fmt::Display for Failure {
 pub struct Cause {
     pub(crate) broker: Option<i32>,
     pub(crate) code: Option<ErrorCode>,
+    /// The broker and we do not accept each other, and waiting is not expected to help.
+    pub(crate) is_denial: bool,
     text: Arc<str>,
 }
 
 impl Cause {
     /// A cause that involves no one broker.
     pub fn new(text: impl fmt::Display) -> Self {
-        Self { broker: None, code: None, text: text.to_string().into() }
+        Self { broker: None, code: None, is_denial: false, text: text.to_string().into() }
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -411,6 +415,10 @@ impl Cause {
         Self { broker, ..self }
     }
 
+    pub(crate) fn denying(self) -> Self {
+        Self { is_denial: true, ..self }
+    }
+
     pub(crate) fn with_code(self, code: ErrorCode) -> Self {
         Self { code: Some(code), ..self }
     }
@@ -421,6 +429,24 @@ impl fmt::Display for Cause {
         f.write_str(&self.text)
     }
 }
+
+/// What a driver puts in an `io::Error` when TLS fails. The text follows a broker's name.
+#[derive(Debug)]
+pub enum TlsFailure {
+    /// One side has turned the other down.
+    Refused(String),
+    /// The peer left in the handshake, and gave no reason.
+    HungUp(String),
+}
+
+impl fmt::Display for TlsFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Refused(text) | Self::HungUp(text)) = self;
+        f.write_str(text)
+    }
+}
+
+impl std::error::Error for TlsFailure {}
 
 /// Text from a user or a broker, made safe for one line of a log: quoted, escaped and cut short.
 pub fn quoted(text: &str) -> String {

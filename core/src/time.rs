@@ -46,7 +46,7 @@ pub struct Backoff {
 
 impl Backoff {
     /// The delay after `earlier_failures` failures in a row before this one.
-    pub(crate) fn delay(self, earlier_failures: u32, random: &mut fastrand::Rng) -> Duration {
+    pub fn delay(self, earlier_failures: u32, random: &mut fastrand::Rng) -> Duration {
         if self.base >= self.max {
             return self.max;
         }

@@ -8,7 +8,7 @@ use kuring_core::intake::Sink;
 use kuring_core::offsets::{ConsumerOffset, GroupMetadata};
 use kuring_core::record::Record;
 use kuring_core::wire::{
-    api_versions, find_coordinator, init_producer_id, metadata, produce, transaction,
+    api_versions, find_coordinator, init_producer_id, metadata, produce, sasl, transaction,
 };
 use kuring_testkit::KafkaVersion;
 use kuring_testkit::internal::ModelConfig;
@@ -40,6 +40,8 @@ pub fn check_parsers(bytes: &[u8], meter: HeapMeter) {
             let _ = black_box(transaction::parse_add_offsets(bytes, version));
             let _ = black_box(transaction::parse_offset_commit(bytes, version));
             let _ = black_box(transaction::parse_end(bytes, version));
+            let _ = black_box(sasl::parse_handshake(bytes, version));
+            let _ = black_box(sasl::parse_reply(bytes, version));
             let _ = black_box(metadata::parse(bytes, version));
             let _ = black_box(produce::parse(bytes, version, |answer| _ = black_box(answer)));
         }

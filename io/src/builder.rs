@@ -9,7 +9,8 @@ use kuring_core::intake::Sink;
 
 use crate::sender_thread::Plan;
 use crate::{
-    Error, ErrorKind, Outcome, OutcomeQueue, Partitioner, Producer, TransactionalProducer,
+    Error, ErrorKind, Outcome, OutcomeQueue, Partitioner, Producer, TokenProvider,
+    TransactionalProducer,
 };
 
 static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
@@ -20,11 +21,12 @@ pub struct Builder {
     pub(crate) settings: Vec<(String, String)>,
     sink: Sink,
     partitioner: Option<Box<dyn Partitioner>>,
+    token_provider: Option<Box<dyn TokenProvider>>,
 }
 
 impl Builder {
     pub(crate) fn new(bootstrap_servers: &str) -> Self {
-        Self { settings: Vec::new(), sink: Sink::None, partitioner: None }
+        Self { settings: Vec::new(), sink: Sink::None, partitioner: None, token_provider: None }
             .set("bootstrap.servers", bootstrap_servers)
     }
 
@@ -88,13 +90,20 @@ impl Builder {
         self
     }
 
+    /// Gives the source of tokens for `sasl.mechanism=OAUTHBEARER`. `docs/security.md` has an
+    /// example.
+    pub fn token_provider(mut self, provider: impl TokenProvider) -> Self {
+        self.token_provider = Some(Box::new(provider));
+        self
+    }
+
     /// Maps the slab and starts the sender thread, which begins to connect. It does not wait for
     /// the cluster; [`Topic::ready`](crate::Topic::ready) does.
     ///
     /// # Errors
-    /// [`Config`](ErrorKind::Config) for a bad setting, which includes a `sender.cpu` that
-    /// the process may not run on. [`System`](ErrorKind::System) if memory, the thread or
-    /// the chosen `io.backend` is refused.
+    /// [`Config`](ErrorKind::Config) for a bad setting, which includes a certificate that cannot be
+    /// read and a `sender.cpu` that the process may not run on. [`System`](ErrorKind::System) if
+    /// memory, a thread or the chosen `io.backend` is refused.
     pub fn build(self) -> Result<Producer, Error> {
         let config = Config::parse(&self.settings)?;
         if config.transactional_id.is_some() {
@@ -141,7 +150,8 @@ impl Builder {
             Some(id) => format!("producer-{id}"),
             None => format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1),
         });
-        Producer::start(Plan { config, sink: self.sink, partitioner: self.partitioner })
+        let Self { sink, partitioner, token_provider, .. } = self;
+        Producer::start(Plan { config, sink, partitioner, token_provider })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The sender thread: it runs the core's state machine over a driver.
 
 use std::io;
+use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -13,14 +14,18 @@ use kuring_core::sender::{Action, Sender};
 
 use crate::compressors::Compressors;
 use crate::driver::{self, Driver, Event};
-use crate::resolver::Resolver;
-use crate::{Backend, Error, ErrorKind, Partitioner, affinity, blocking, clock, fork};
+use crate::errands::Errands;
+use crate::{
+    Backend, Error, ErrorKind, Partitioner, TokenProvider, affinity, blocking, clock, fork,
+    resolver, security,
+};
 
 /// What the thread is started with.
 pub(crate) struct Plan {
     pub(crate) config: Config,
     pub(crate) sink: Sink,
     pub(crate) partitioner: Option<Box<dyn Partitioner>>,
+    pub(crate) token_provider: Option<Box<dyn TokenProvider>>,
 }
 
 /// What the thread hands back once it runs.
@@ -64,7 +69,7 @@ pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
 
 struct Running {
     driver: Box<dyn Driver>,
-    resolver: Resolver,
+    lookups: Errands<Vec<SocketAddr>>,
     compressors: Compressors,
     sender: Sender,
     spins: bool,
@@ -73,7 +78,8 @@ struct Running {
 impl Running {
     /// This runs on the new thread: a ring belongs to the thread that made it, and the slab should
     /// be first touched from the CPU that the sender is pinned to.
-    fn start(Plan { config, sink, partitioner }: Plan) -> Result<(Self, Started), Error> {
+    fn start(plan: Plan) -> Result<(Self, Started), Error> {
+        let Plan { config, sink, partitioner, token_provider } = plan;
         blocking::become_sender();
         match config.sender_cpu {
             Some(cpu) => affinity::pin(cpu)?,
@@ -81,19 +87,24 @@ impl Running {
         }
         clock::now();
         let (driver, io_uring_refusal) = driver::open(&config)?;
+        let driver = security::secure(driver, &config.security)?;
         let (alarm, spins) = (driver.alarm(), config.sender_spins);
-        let resolver = Resolver::new(alarm.clone());
+        let authenticator = security::authenticator(&config.security, token_provider, &alarm)?;
+        let lookups = Errands::new("kuring-dns", alarm.clone());
         let compressors = Compressors::start(&config, &alarm).map_err(|error| {
             Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))
         })?;
-        let sender =
+        let mut sender =
             Sender::new(config, sink, partitioner, Box::new(move || alarm()), fastrand::u64(..))?;
+        if let Some(authenticator) = authenticator {
+            sender.authenticate_with(authenticator);
+        }
         let started = Started {
             intake: sender.intake().clone(),
             backend: driver.backend(),
             io_uring_refusal,
         };
-        Ok((Self { driver, resolver, compressors, sender, spins }, started))
+        Ok((Self { driver, lookups, compressors, sender, spins }, started))
     }
 
     fn run(mut self) {
@@ -116,7 +127,7 @@ impl Running {
     }
 
     fn serve(&mut self) -> io::Result<()> {
-        let Self { driver, resolver, compressors, sender, spins } = self;
+        let Self { driver, lookups, compressors, sender, spins } = self;
         loop {
             sender.handle_turn(clock::now());
             if sender.is_finished() {
@@ -124,9 +135,13 @@ impl Running {
             }
             while let Some(action) = sender.poll_action() {
                 match action {
-                    Action::Resolve(id, lookup) => resolver.start(id, lookup),
+                    Action::Resolve(id, lookup) => {
+                        lookups.start(id, move || resolver::resolve(&lookup))
+                    }
                     Action::Pack(job) => compressors.run(job),
-                    Action::Connect(id, address) => driver.connect(id, address)?,
+                    Action::Connect(id, address) => {
+                        driver.connect(id, address, sender.host_of(id))?
+                    }
                     Action::Send(id, frame) => driver.send(id, frame)?,
                     Action::Close(id) => driver.close(id)?,
                 }
@@ -140,7 +155,7 @@ impl Running {
                 Event::Received(bytes) => sender.handle_received(clock::now(), id, bytes),
                 Event::Disconnected(error) => sender.handle_disconnected(clock::now(), id, error),
             })?;
-            for (id, found) in resolver.finished() {
+            for (id, found) in lookups.finished() {
                 sender.handle_resolved(clock::now(), id, found);
             }
             for job in compressors.finished() {

@@ -39,6 +39,12 @@ impl<'a> Given<'a> {
             || ALIASES.iter().any(|alias| alias.of == setting && self.has_key(alias.key))
     }
 
+    /// The first key that begins so, and has a value.
+    pub(super) fn first_with_prefix(&self, prefix: &str) -> Option<&str> {
+        let mut keys = self.values.iter().filter(|(_, value)| !value.is_empty());
+        keys.find(|(key, _)| key.starts_with(prefix)).map(|(key, _)| *key)
+    }
+
     /// Whether any key is one that only librdkafka has.
     pub(super) fn is_for_librdkafka(&self) -> bool {
         self.values.keys().any(|key| {
@@ -62,7 +68,11 @@ impl<'a> Given<'a> {
     /// A setting's names agree if they have the same effect, however their values are spelled.
     fn apply(&self, setting: &Setting, before: Config) -> Result<Config, Error> {
         let applied = |key: &str, value: &str, apply: table::Apply| {
-            let (mut after, written) = (before.clone(), format!("{key}={}", quoted(value)));
+            let mut after = before.clone();
+            let written = match covers(table::SECRETS, setting.key) {
+                true => key.to_owned(),
+                false => format!("{key}={}", quoted(value)),
+            };
             match apply(&mut after, value) {
                 Ok(()) => Ok((after, written)),
                 Err(problem) => Err(invalid(format!("{written}: {problem}"))),
@@ -96,6 +106,9 @@ fn unprefixed(key: &str) -> &str {
 }
 
 fn admit(key: &str, value: &str) -> Result<(), Error> {
+    if table::effective_keys().any(|known| known == key) {
+        return Ok(());
+    }
     if let Some(refused) = REFUSED.iter().find(|refused| covers(refused.keys, key)) {
         let unless = match refused.unless {
             Some(harmless) if harmless.eq_ignore_ascii_case(value) => return Ok(()),
@@ -103,11 +116,12 @@ fn admit(key: &str, value: &str) -> Result<(), Error> {
             Some(harmless) => format!(" unless it is {harmless}"),
             None => String::new(),
         };
-        return Err(invalid(format!("{} is refused{unless}: {}", shown(key), refused.why)));
+        let guess = nearest(key).filter(|near| strsim::damerau_levenshtein(near, key) <= 2);
+        let guess = guess.filter(|near| *near != key).map(|near| format!("; did you mean {near}?"));
+        let (why, guess) = (refused.why, guess.unwrap_or_default());
+        return Err(invalid(format!("{} is refused{unless}: {why}{guess}", shown(key))));
     }
-    let is_known = table::effective_keys().any(|known| known == key)
-        || table::ignored().any(|ignored| covers(ignored.keys, key));
-    if is_known {
+    if table::ignored().any(|ignored| covers(ignored.keys, key)) {
         return Ok(());
     }
     Err(invalid(match nearest(key) {

@@ -2,15 +2,18 @@
 
 mod address;
 mod given;
+mod jaas;
 mod page;
 mod parse;
 mod reconcile;
+mod security;
 mod table;
 
 use std::time::Duration;
 
 pub use address::Address;
 pub use page::reference_page;
+pub use security::{Mechanism, Sasl, Secret, Security, Store, Tls, check_extension};
 
 use crate::error::{Error, ErrorKind, Failure};
 use crate::time::Backoff;
@@ -63,6 +66,7 @@ pub struct Config {
     pub canonical_bootstrap: bool,
     pub send_buffer: Option<usize>,
     pub receive_buffer: Option<usize>,
+    pub security: Security,
     /// The settings are in librdkafka's names and choose no partitioner, so their author may
     /// expect keys to land where librdkafka puts them.
     pub warn_of_key_placement: bool,

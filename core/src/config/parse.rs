@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::Secret;
+
 /// The largest value of a setting whose type in Java is `int`.
 pub(super) const INT_MAX: usize = i32::MAX as usize;
 
@@ -41,4 +43,13 @@ pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, St
 
 pub(super) fn boolean(text: &str) -> Result<bool, String> {
     choice(text, &[("true", true), ("false", false)])
+}
+
+/// Empty text stands for none.
+pub(super) fn if_given(text: &str) -> Result<Option<String>, String> {
+    Ok((!text.is_empty()).then(|| text.to_owned()))
+}
+
+pub(super) fn secret(text: &str) -> Result<Option<Secret>, String> {
+    Ok(if_given(text)?.map(Secret::new))
 }

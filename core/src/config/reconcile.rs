@@ -20,6 +20,7 @@ impl Config {
         if self.bootstrap.is_empty() {
             return Err(invalid("bootstrap.servers is required: give at least one host:port"));
         }
+        self.security.check(given, warnings)?;
         self.reconcile_idempotence(given, warnings)?;
         self.check_transactions()?;
         self.reconcile_partitioning(given)?;

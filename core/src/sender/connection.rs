@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::login::Login;
 use super::transaction::Question;
 use super::{Context, Frame};
 use crate::time::Time;
@@ -16,8 +17,9 @@ const FIRST_RESPONSE_LEN_MAX: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct Connection {
-    /// `None` until the broker has answered ApiVersions.
+    /// `None` until the broker has answered ApiVersions, and with SASL has accepted the login.
     pub(super) versions: Option<Versions>,
+    pub(super) login: Option<Login>,
     /// The version in which to ask for versions again, as soon as the frame is back.
     pub(super) version_to_try: Option<i16>,
     /// Oldest first, which is the order of the answers.
@@ -33,6 +35,18 @@ pub(super) struct Connection {
     /// When a request was last sent or answered.
     pub(super) used_at: Time,
     next_correlation_id: i32,
+    /// It has answered something after ApiVersions, or has been sent what needs no answer.
+    has_served: bool,
+    /// The newest request with `acks=0`, and the newest of them that was answered all the same, as
+    /// some services do.
+    unheeded: Option<i32>,
+    answered_anyway: Option<i32>,
+}
+
+/// How a peer's bytes break the protocol.
+pub(super) struct Breach {
+    pub(super) what: String,
+    pub(super) is_tls: bool,
 }
 
 #[derive(Debug)]
@@ -46,6 +60,8 @@ pub(super) struct Request {
 #[derive(Debug)]
 pub(super) enum Purpose {
     ApiVersions,
+    SaslHandshake,
+    SaslAuthenticate,
     Metadata,
     InitProducerId,
     Produce(Shipment),
@@ -77,6 +93,8 @@ impl Purpose {
     pub(super) fn api(&self) -> Api {
         match self {
             Self::ApiVersions => Api::ApiVersions,
+            Self::SaslHandshake => Api::SaslHandshake,
+            Self::SaslAuthenticate => Api::SaslAuthenticate,
             Self::Metadata => Api::Metadata,
             Self::InitProducerId => Api::InitProducerId,
             Self::Produce(_) => Api::Produce,
@@ -93,6 +111,7 @@ impl Connection {
     pub(super) fn new(now: Time) -> Self {
         Self {
             versions: None,
+            login: None,
             version_to_try: None,
             requests: VecDeque::new(),
             frame: Some(Frame::default()),
@@ -101,6 +120,9 @@ impl Connection {
             throttled_until: Time::ZERO,
             used_at: now,
             next_correlation_id: 0,
+            has_served: false,
+            unheeded: None,
+            answered_anyway: None,
         }
     }
 
@@ -109,6 +131,24 @@ impl Connection {
             && self.frame.as_ref().is_some_and(|frame| !frame.awaits_jobs())
             && self.requests.len() < cx.config.in_flight_max
             && self.throttled_until <= cx.now
+            && !self.login.as_ref().is_some_and(|login| login.is_due(cx.now))
+    }
+
+    /// Whether the broker has answered ApiVersions.
+    pub(super) fn is_greeted(&self) -> bool {
+        self.versions.is_some() || self.login.is_some()
+    }
+
+    /// A SASL listener tells anyone its versions, and hangs up at any other request.
+    pub(super) fn may_lack_login(&self) -> bool {
+        let knows_sasl = self.versions.is_some_and(|all| all.of(Api::SaslHandshake).is_some());
+        knows_sasl && self.login.is_none() && !self.has_served
+    }
+
+    /// Whether anything is still to be sent or answered.
+    pub(super) fn is_busy(&self) -> bool {
+        !self.requests.is_empty()
+            || self.answered_anyway.is_some_and(|id| Some(id) != self.unheeded)
     }
 
     /// Begins a request in the connection's frame, unless the driver has the frame.
@@ -122,51 +162,70 @@ impl Connection {
         let correlation_id = self.next_correlation_id;
         self.next_correlation_id = correlation_id.wrapping_add(1) & i32::MAX;
         self.last_api = purpose.api();
+        if !purpose.expects_answer() {
+            (self.unheeded, self.has_served) = (Some(correlation_id), true);
+        }
         let writer = Writer::new(frame, purpose.api(), version, correlation_id, &cx.client_id);
         self.requests.push_back(Request { correlation_id, version, begun_at: cx.now, purpose });
         Some(writer)
     }
 
     /// Cuts the next response from `bytes`, and pairs its body with the request that it answers.
-    /// An error says how the bytes break the protocol.
     pub(super) fn next_response<'a>(
         &mut self,
         bytes: &mut &'a [u8],
-    ) -> Result<Option<(Request, &'a [u8])>, String> {
-        let Some((size, rest)) = bytes.split_first_chunk() else { return Ok(None) };
-        let size = u32::from_be_bytes(*size) as usize;
-        let size_max =
-            if self.versions.is_some() { RESPONSE_LEN_MAX } else { FIRST_RESPONSE_LEN_MAX };
-        if !(4..=size_max).contains(&size) {
-            return Err(
-                self.breach(bytes, format!("a response of {size} bytes, outside 4 to {size_max}"))
-            );
+    ) -> Result<Option<(Request, &'a [u8])>, Breach> {
+        loop {
+            let Some((size, rest)) = bytes.split_first_chunk() else { return Ok(None) };
+            let size = u32::from_be_bytes(*size) as usize;
+            let size_max =
+                if self.versions.is_some() { RESPONSE_LEN_MAX } else { FIRST_RESPONSE_LEN_MAX };
+            if !(4..=size_max).contains(&size) {
+                let what = format!("a response of {size} bytes, outside 4 to {size_max}");
+                return Err(self.breach(bytes, what));
+            }
+            let Some((id, rest)) = rest.split_first_chunk() else { return Ok(None) };
+            let id = i32::from_be_bytes(*id);
+            let next = self.requests.iter().position(|request| request.purpose.expects_answer());
+            let at = next.filter(|at| self.requests[*at].correlation_id == id);
+            if at.is_none() && !self.may_answer_unheeded(id, next) {
+                let what = format!("a response to request {id}, which is not the next");
+                return Err(self.breach(bytes, what));
+            }
+            let Some((body, rest)) = rest.split_at_checked(size - 4) else { return Ok(None) };
+            *bytes = rest;
+            self.has_served |= self.versions.is_some();
+            match at {
+                Some(at) => return Ok(self.requests.remove(at).map(|request| (request, body))),
+                None => self.answered_anyway = Some(id),
+            }
         }
-        let Some((id, rest)) = rest.split_first_chunk() else { return Ok(None) };
-        let id = i32::from_be_bytes(*id);
-        let next = self.requests.iter().position(|request| request.purpose.expects_answer());
-        let Some(at) = next.filter(|at| self.requests[*at].correlation_id == id) else {
-            return Err(
-                self.breach(bytes, format!("a response to request {id}, which is not the next"))
-            );
-        };
-        let Some((body, rest)) = rest.split_at_checked(size - 4) else { return Ok(None) };
-        *bytes = rest;
-        Ok(self.requests.remove(at).map(|request| (request, body)))
     }
 
-    fn breach(&self, bytes: &[u8], what: String) -> String {
+    /// Whether `id` is no newer than the last request with `acks=0`, and older than the `next`
+    /// that awaits its answer. Ids wrap, so they are compared by age.
+    fn may_answer_unheeded(&self, id: i32, next: Option<usize>) -> bool {
+        let age = |id: i32| self.next_correlation_id.wrapping_sub(id) & i32::MAX;
+        self.unheeded.is_some_and(|newest| (age(newest)..i32::MAX / 2).contains(&age(id)))
+            && next.is_none_or(|at| age(self.requests[at].correlation_id) < age(id))
+    }
+
+    fn breach(&self, bytes: &[u8], what: String) -> Breach {
         const TLS_RECORD_TYPES: std::ops::RangeInclusive<u8> = 20..=23;
         const SHOWN_LEN: usize = 32;
-        match bytes {
-            _ if self.versions.is_some() => format!("sent {what}"),
+        let (what, is_tls) = match bytes {
+            _ if self.is_greeted() => (format!("sent {what}"), false),
             [kind, 3, ..] if TLS_RECORD_TYPES.contains(kind) => {
-                "answered in TLS; connect to a PLAINTEXT listener".to_owned()
+                ("answered in TLS; set security.protocol to SSL or SASL_SSL".to_owned(), true)
             }
             _ => {
                 let start = bytes[..bytes.len().min(SHOWN_LEN)].escape_ascii();
-                format!("is not a Kafka broker: its answer began \"{start}\"; check the port")
+                (
+                    format!("is not a Kafka broker: its answer began \"{start}\"; check the port"),
+                    false,
+                )
             }
-        }
+        };
+        Breach { what, is_tls }
     }
 }

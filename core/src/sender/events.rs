@@ -3,14 +3,13 @@
 use std::io;
 use std::net::SocketAddr;
 
-use super::connection::{Connection, Purpose, Request};
+use super::connection::{Breach, Connection, Purpose, Request};
 use super::network::Network;
 use super::node::Link;
 use super::{ConnectionId, Frame, Job, Sender};
 use crate::error::Cause;
 use crate::time::Time;
-use crate::wire::api_versions::{self, Response};
-use crate::wire::{Api, Malformed};
+use crate::wire::Malformed;
 
 /// A connection's buffer keeps this much memory after a large response.
 const INBOX_KEPT_LEN: usize = 64 << 10;
@@ -41,7 +40,7 @@ impl Sender {
     pub fn handle_connected(&mut self, now: Time, id: ConnectionId) {
         let Some(slot) = self.begin_event(now, id) else { return };
         self.network.nodes[slot].link = Link::Open(Connection::new(now));
-        self.ask_versions(slot, Api::ApiVersions.newest());
+        self.ask_versions(slot, self.network.nodes[slot].greeting.version());
     }
 
     /// The job of an [`Action::Pack`](super::Action::Pack) has been run.
@@ -100,7 +99,11 @@ impl Sender {
                     connection.inbox = inbox;
                     return;
                 }
-                Err(breach) => return self.fail(slot, breach),
+                Err(Breach { what, is_tls }) => {
+                    let cause = self.network.nodes[slot].cause(what);
+                    return self
+                        .disconnect(slot, Some(if is_tls { cause.denying() } else { cause }));
+                }
             }
         }
     }
@@ -109,25 +112,8 @@ impl Sender {
     /// `error`. The sender answers with an [`Action::Close`](super::Action::Close).
     pub fn handle_disconnected(&mut self, now: Time, id: ConnectionId, error: Option<io::Error>) {
         let Some(slot) = self.begin_event(now, id) else { return };
-        let node = &self.network.nodes[slot];
-        let how = error.map_or(String::new(), |error| format!(": {error}"));
-        match node.connection() {
-            None if node.broker_id().is_some() => {
-                self.fail(slot, format_args!("cannot be reached at that advertised address{how}"));
-            }
-            None => {
-                self.fail(slot, format_args!("cannot be reached{how}; check bootstrap.servers"))
-            }
-            Some(connection) if connection.versions.is_none() => self.fail(
-                slot,
-                format_args!(
-                    "closed the connection without answering{how}; it may not be a Kafka broker, \
-                     or may need TLS"
-                ),
-            ),
-            Some(connection) if connection.requests.is_empty() => self.disconnect(slot, None),
-            Some(_) => self.fail(slot, format_args!("closed the connection{how}")),
-        }
+        let cause = self.explain_end(slot, error);
+        self.disconnect(slot, cause);
     }
 
     /// Drops the connections that have taken too long, or been idle for too long.
@@ -154,20 +140,15 @@ impl Sender {
         self.network.current(id)
     }
 
-    fn ask_versions(&mut self, slot: usize, version: i16) {
-        let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
-        // A driver may report an answer before the send that it answers, and still have the frame.
-        connection.version_to_try = connection.frame.is_none().then_some(version);
-        let writer = connection.begin(Purpose::ApiVersions, version, &self.cx);
-        writer.into_iter().for_each(api_versions::write_request);
-        self.network.transmit(slot);
-    }
-
     fn dispatch(&mut self, slot: usize, request: Request, body: &[u8]) {
         let Request { version, mut purpose, begun_at, .. } = request;
-        self.network.nodes[slot].counters.request_latency.add(self.cx.now.since(begun_at));
+        let node = &mut self.network.nodes[slot];
+        node.counters.request_latency.add(self.cx.now.since(begun_at));
+        node.rebuffed_since.take_if(|_| !matches!(purpose, Purpose::ApiVersions));
         let handled = match &mut purpose {
             Purpose::ApiVersions => self.hear_versions(slot, body, version),
+            Purpose::SaslHandshake => self.hear_handshake(slot, body, version),
+            Purpose::SaslAuthenticate => self.hear_login(slot, body, version),
             Purpose::Metadata => self.hear_metadata(slot, body, version),
             Purpose::InitProducerId => self.hear_identity(slot, body, version),
             Purpose::Produce(shipment) => self.hear_produce(slot, shipment, body, version),
@@ -193,34 +174,11 @@ impl Sender {
         self.disconnect(slot, Some(cause));
     }
 
-    fn hear_versions(&mut self, slot: usize, body: &[u8], version: i16) -> Result<(), Malformed> {
-        match api_versions::parse(body, version)? {
-            Response::TryVersion(older) => self.ask_versions(slot, older),
-            Response::Refused(code) => {
-                self.disconnect(slot, Some(self.network.nodes[slot].answered(code, "")))
-            }
-            Response::Agreed(versions) => {
-                if let Some(api) = [Api::Produce, Api::Metadata]
-                    .into_iter()
-                    .find(|api| versions.of(*api).is_none())
-                {
-                    let advice = "it is older than Kafka 2.1, or this is a controller's listener";
-                    self.fail(slot, format_args!("offers no usable version of {api:?}; {advice}"));
-                } else if let Some(connection) = self.network.nodes[slot].connection_mut() {
-                    connection.versions = Some(versions);
-                    self.network.mark_established(slot, &self.cx);
-                    self.waits.news = true;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn fail(&mut self, slot: usize, predicate: impl std::fmt::Display) {
+    pub(super) fn fail(&mut self, slot: usize, predicate: impl std::fmt::Display) {
         self.disconnect(slot, Some(self.network.nodes[slot].cause(predicate)));
     }
 
-    fn disconnect(&mut self, slot: usize, cause: Option<Cause>) {
+    pub(super) fn disconnect(&mut self, slot: usize, cause: Option<Cause>) {
         let unanswered = self.network.hang_up(slot);
         self.network.recover(slot, cause.as_ref(), &mut self.cx);
         if let Some(cause) = &cause {
@@ -235,7 +193,7 @@ impl Sender {
     /// Deals with a request that will never be answered.
     pub(super) fn abandon(&mut self, purpose: Purpose, cause: &Cause) {
         match purpose {
-            Purpose::ApiVersions => {}
+            Purpose::ApiVersions | Purpose::SaslHandshake | Purpose::SaslAuthenticate => {}
             Purpose::Metadata => self.topics.request_failed(cause, &mut self.cx),
             Purpose::InitProducerId => self.identity.request_failed(cause.clone(), &mut self.cx),
             Purpose::Produce(shipment) => self.finish_shipment(shipment, Err(cause)),

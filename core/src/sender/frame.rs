@@ -60,6 +60,12 @@ impl Job {
 }
 
 impl Frame {
+    /// Empties it, and lends its buffer for bytes that are no request, such as TLS records.
+    pub fn refill(&mut self) -> &mut Vec<u8> {
+        self.clear();
+        &mut self.text
+    }
+
     /// The slices still to be sent, in order. None is empty.
     pub fn unsent(&self) -> impl Iterator<Item = &[u8]> {
         let first = self.segment(self.segment).map(|bytes| &bytes[self.sent_of_segment..]);

@@ -17,8 +17,10 @@ mod connection;
 mod context;
 mod events;
 mod frame;
+mod greeting;
 mod health;
 mod identity;
+mod login;
 mod metadata;
 mod network;
 mod node;
@@ -45,6 +47,7 @@ use slab::Slab;
 
 use context::{Context, Hush};
 pub use frame::{Frame, Job};
+pub use login::{Authenticator, Exchange};
 use network::Repeat;
 
 use crate::cluster::ClusterInfo;
@@ -100,6 +103,7 @@ pub enum Action {
 pub struct Sender {
     cx: Context,
     network: network::Network,
+    authenticator: Option<Box<dyn Authenticator>>,
     topics: topics::Topics,
     identity: identity::Identity,
     transactor: transaction::Transactor,
@@ -152,6 +156,7 @@ impl Sender {
                 failure_warnings: Hush::default(),
                 transaction: None,
             },
+            authenticator: None,
             topics: topics::Topics::default(),
             identity: identity::Identity::default(),
             transactor: transaction::Transactor::default(),
@@ -214,6 +219,11 @@ impl Sender {
         self.begin_close(Time::ZERO, Some(cause));
     }
 
+    /// The host that a connection is meant to reach, which its certificate must name.
+    pub fn host_of(&self, id: ConnectionId) -> &str {
+        self.network.nodes[id.slot()].address.host()
+    }
+
     /// The next thing for the driver to do.
     pub fn poll_action(&mut self) -> Option<Action> {
         self.network.actions.pop_front()
@@ -261,6 +271,7 @@ impl Sender {
     }
 
     fn serve_node(&mut self, slot: usize) {
+        self.advance_login(slot);
         self.network.transmit(slot);
         self.network.judge_availability(slot, &mut self.cx);
         let node = &self.network.nodes[slot];

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::connection::Request;
+use super::connection::{Connection, Request};
 use super::node::{Link, Node, Role};
 use super::{Action, ConnectionId, Context, Lookup};
 use crate::config::{Address, Config};
@@ -90,7 +90,7 @@ impl Network {
 
     pub(super) fn mark_established(&mut self, slot: usize, cx: &Context) {
         let node = &mut self.nodes[slot];
-        node.trouble = None;
+        (node.trouble, node.denial) = (None, None);
         if std::mem::take(&mut node.is_failure_logged) {
             tracing::info!("connected to {node} again");
         }
@@ -119,11 +119,13 @@ impl Network {
     /// There is no `cause` when a broker closed a connection that was idle.
     pub(super) fn recover(&mut self, slot: usize, cause: Option<&Cause>, cx: &mut Context) {
         let node = &mut self.nodes[slot];
+        let denial = node.denial.take().or_else(|| cause.filter(|cause| cause.is_denial).cloned());
         if !node.untried.is_empty() {
+            node.denial = denial;
             return self.connect(slot, cx);
         }
         node.retry_at = cx.now + cx.config.reconnect_backoff.delay(node.failures, &mut cx.random);
-        let Some(cause) = cause else { return };
+        let Some(cause) = denial.as_ref().or(cause) else { return };
         if node.failure_warnings.allows(cx.now) {
             node.is_failure_logged = true;
             tracing::warn!("{cause}");
@@ -234,6 +236,20 @@ impl Network {
         latest.and_then(Self::trouble_of)
     }
 
+    /// Why waiting for a broker is not expected to help, if all have failed and one has denied us.
+    pub(super) fn denial(&self) -> Option<Cause> {
+        let knows_brokers = self.nodes.iter().any(|node| node.broker_id().is_some());
+        let mut denial = None;
+        for node in &self.nodes {
+            if node.is_established() {
+                return None;
+            } else if node.broker_id().is_some() || (node.is_in_use() && !knows_brokers) {
+                denial = denial.or(Some(node.trouble.as_ref()?).filter(|cause| cause.is_denial));
+            }
+        }
+        denial.cloned()
+    }
+
     /// Why this node cannot be asked anything, if that is so.
     pub(super) fn trouble_of(node: &Node) -> Option<Cause> {
         node.trouble.clone().or_else(|| Some(node.cause(Self::awaited_step(node)?)))
@@ -245,6 +261,9 @@ impl Network {
             Link::Resolving => Some("has a host name that the resolver has not answered for"),
             Link::Connecting => {
                 Some("has not accepted the connection; check the address and firewalls")
+            }
+            Link::Open(Connection { versions: None, login: Some(login), .. }) => {
+                Some(login.awaited_step())
             }
             Link::Open(connection) if connection.versions.is_none() => Some(
                 "accepted the connection but has not answered as a Kafka broker does; check the port",

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::{Connection, Purpose};
+use super::greeting::Greeting;
 use super::{Context, Hush};
 use crate::config::Address;
 use crate::error::{Cause, quoted};
@@ -37,6 +38,11 @@ pub(super) struct Node {
     /// Failures since a connection last worked, and the last of them.
     pub(super) failures: u32,
     pub(super) trouble: Option<Cause>,
+    /// From one of the host's earlier addresses. It says more than that a later one is unreachable.
+    pub(super) denial: Option<Cause>,
+    /// Since when it has hung up in a way that suggests the wrong `security.protocol`.
+    pub(super) rebuffed_since: Option<Time>,
+    pub(super) greeting: Greeting,
     pub(super) failure_warnings: Hush,
     /// Only then is its recovery logged.
     pub(super) is_failure_logged: bool,
@@ -92,6 +98,9 @@ impl Node {
             retry_at: Time::ZERO,
             failures: 0,
             trouble: None,
+            denial: None,
+            rebuffed_since: None,
+            greeting: Greeting::default(),
             failure_warnings: Hush::default(),
             is_failure_logged: false,
             throttle_warnings: Hush::default(),

@@ -24,6 +24,8 @@ pub(super) struct TopicWait {
     deadline: Time,
 }
 
+pub(super) const DENIED: &str = "no connection to the cluster could be secured";
+
 impl Sender {
     pub(super) fn await_topic(&mut self, topic: Handle, goal: Goal, deadline: Time) {
         let known = &self.topics.all[topic.number()];
@@ -79,7 +81,11 @@ impl Sender {
         let late = || {
             Err(Failure::new(ErrorKind::TimedOut, what).because(self.why_unanswered(None)).into())
         };
-        self.describe_cluster().map(Ok).or_else(|| overdue.then(late))
+        let denied = || {
+            let failure = Failure::new(ErrorKind::Authentication, DENIED);
+            Some(Err(failure.because(self.network.denial()?).into()))
+        };
+        self.describe_cluster().map(Ok).or_else(denied).or_else(|| overdue.then(late))
     }
 
     /// The answer to a wait for a topic, if there is one yet.
@@ -88,6 +94,7 @@ impl Sender {
         let (name, trouble) = (wait.topic.name(), topic.trouble.clone());
         let is_final = !self.cx.config.auto_create_topics && topic.answered_by > wait.after_request;
         let refused = "the cluster refuses the topic";
+        let denial = topic.is_unknown().then(|| self.network.denial()).flatten();
         let (kind, what, cause) = match (&wait.goal, trouble.as_ref().and_then(|cause| cause.code))
         {
             (Goal::Partition(index, _), _) if (*index as usize) < topic.count => {
@@ -102,6 +109,7 @@ impl Sender {
                 "it does not exist, and allow.auto.create.topics is off",
                 trouble,
             ),
+            _ if denial.is_some() => (ErrorKind::Authentication, DENIED, denial),
             _ if topic.is_unknown() => (
                 ErrorKind::TimedOut,
                 "its partitions were not known by the deadline",
@@ -121,6 +129,7 @@ impl Sender {
             ),
             (Goal::Warm(_), _) => match self.warm_up(wait.topic.number()) {
                 Ok(()) => return Some(Ok(())),
+                Err(cause) if cause.is_denial => (ErrorKind::Authentication, DENIED, Some(cause)),
                 Err(cause) => {
                     (ErrorKind::TimedOut, "it was not ready by the deadline", Some(cause))
                 }

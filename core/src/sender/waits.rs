@@ -139,8 +139,7 @@ impl Sender {
         // Closing a socket with an answer unread resets it, which drops what it has not yet sent.
         let mut connections = self.network.nodes.iter().filter_map(|node| node.connection());
         let may_lose_unacknowledged = self.cx.config.acks == 0
-            && connections
-                .any(|connection| connection.versions.is_some() && !connection.requests.is_empty());
+            && connections.any(|connection| connection.versions.is_some() && connection.is_busy());
         let finished = self.first_unsettled(&mut closing.backlog).is_none()
             && (overdue || !(may_lose_unacknowledged || self.transactor.is_open()));
         self.waits.closing = Some(closing);

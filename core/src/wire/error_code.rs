@@ -43,6 +43,8 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (30, "GROUP_AUTHORIZATION_FAILED", 0, "grant this client Read on the group"),
     (31, "CLUSTER_AUTHORIZATION_FAILED", UNWRITTEN, "grant this client IdempotentWrite, or set enable.idempotence=false"),
     (32, "INVALID_TIMESTAMP", UNWRITTEN, "check the timestamp and the topic's message.timestamp.* settings"),
+    (33, "UNSUPPORTED_SASL_MECHANISM", 0, "check sasl.mechanism"),
+    (34, "ILLEGAL_SASL_STATE", 0, "the listener may have no SASL; check security.protocol"),
     (35, "UNSUPPORTED_VERSION", UNWRITTEN, ""),
     (38, "INVALID_REPLICATION_FACTOR", 0, "the topic cannot be created with the brokers that are up"),
     (41, "NOT_CONTROLLER", RETRY, ""),
@@ -59,6 +61,7 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (53, "TRANSACTIONAL_ID_AUTHORIZATION_FAILED", UNWRITTEN, "grant this client Write on the transactional id"),
     (55, "OPERATION_NOT_ATTEMPTED", 0, ""),
     (56, "KAFKA_STORAGE_ERROR", RETRY | STALE, "the broker's disk failed"),
+    (58, "SASL_AUTHENTICATION_FAILED", 0, ""),
     (59, "UNKNOWN_PRODUCER_ID", UNWRITTEN, ""),
     (69, "GROUP_ID_NOT_FOUND", 0, ""),
     (70, "FETCH_SESSION_ID_NOT_FOUND", RETRY, ""),
@@ -96,6 +99,7 @@ impl ErrorCode {
     pub(crate) const INVALID_TOPIC: Self = Self(17);
     pub(crate) const RECORD_LIST_TOO_LARGE: Self = Self(18);
     pub(crate) const TOPIC_AUTHORIZATION_FAILED: Self = Self(29);
+    pub(crate) const UNSUPPORTED_SASL_MECHANISM: Self = Self(33);
     pub(crate) const UNSUPPORTED_VERSION: Self = Self(35);
     pub(crate) const OUT_OF_ORDER_SEQUENCE_NUMBER: Self = Self(45);
     pub(crate) const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);

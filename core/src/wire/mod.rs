@@ -10,6 +10,7 @@ pub mod init_producer_id;
 pub mod metadata;
 pub mod produce;
 mod reader;
+pub mod sasl;
 pub mod transaction;
 pub(crate) mod writer;
 
@@ -34,6 +35,8 @@ pub(crate) enum Api {
     AddOffsetsToTxn,
     TxnOffsetCommit,
     EndTxn,
+    SaslHandshake,
+    SaslAuthenticate,
 }
 
 struct Spec {
@@ -44,7 +47,7 @@ struct Spec {
 }
 
 impl Api {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 11] = [
         Self::Produce,
         Self::Metadata,
         Self::ApiVersions,
@@ -54,6 +57,8 @@ impl Api {
         Self::AddOffsetsToTxn,
         Self::TxnOffsetCommit,
         Self::EndTxn,
+        Self::SaslHandshake,
+        Self::SaslAuthenticate,
     ];
 
     fn spec(self) -> Spec {
@@ -69,6 +74,9 @@ impl Api {
             Self::AddOffsetsToTxn => (25, 1, 3, 3),
             Self::TxnOffsetCommit => (28, 3, 5, 3),
             Self::EndTxn => (26, 1, 5, 3),
+            // After version 0 the messages would go bare, with no way to say why a login failed.
+            Self::SaslHandshake => (17, 1, 1, i16::MAX),
+            Self::SaslAuthenticate => (36, 0, 2, 2),
         };
         Spec { key, oldest, newest, flexible_from }
     }

@@ -71,16 +71,18 @@ impl<'a> Reader<'a> {
         str::from_utf8(self.take(len)?).map_err(|_| Malformed("a string is not UTF-8"))
     }
 
+    /// Null reads as empty.
+    pub(super) fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
+        let len = self.len()?;
+        self.take(len)
+    }
+
     /// Calls `element` for each element. A null array reads as an empty one.
     pub(super) fn array(
         &mut self,
         mut element: impl FnMut(&mut Self) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
-        let len = if self.flexible {
-            self.varint()?.saturating_sub(1)
-        } else {
-            self.i32()?.max(0) as usize
-        };
+        let len = self.len()?;
         if len > self.bytes.len() {
             return Err(Malformed("an array is longer than the response"));
         }
@@ -115,6 +117,15 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(found)
+    }
+
+    /// The length of an array or of a field of bytes.
+    fn len(&mut self) -> Result<usize, Malformed> {
+        Ok(if self.flexible {
+            self.varint()?.saturating_sub(1)
+        } else {
+            self.i32()?.max(0) as usize
+        })
     }
 
     fn varint(&mut self) -> Result<usize, Malformed> {

@@ -51,15 +51,13 @@ fn only_these_keys_are_ignored() {
 }
 
 #[test]
-fn what_would_change_the_records_or_weaken_security_is_refused() {
+fn what_would_change_the_records_is_refused() {
     assert_refused(
         "interceptor.classes=com.example.Audit",
         &["interceptor.classes", "Interceptor"],
     );
     assert_refused("partitioner.class=com.example.Mine", &["Builder::partitioner"]);
     assert_refused("partitioner.rack.aware=true", &["partitioner.rack.aware", "false"]);
-    assert_refused("security.protocol=SASL_SSL", &["security.protocol", "PLAINTEXT"]);
-    assert_refused("ssl.truststore.location=/a", &["ssl.truststore.location"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod java;
 mod librdkafka;
+mod security;
 
 use std::time::Duration;
 

@@ -4,10 +4,11 @@ mod poll;
 #[cfg(target_os = "linux")]
 mod uring;
 
+use std::fmt;
+use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use kuring_core::config::{BackendChoice, Config};
 use kuring_core::error::{Error, ErrorKind, Failure};
@@ -53,7 +54,8 @@ pub(crate) enum Event<'a> {
 pub(crate) trait Driver {
     fn backend(&self) -> Backend;
     fn alarm(&self) -> Alarm;
-    fn connect(&mut self, id: ConnectionId, address: SocketAddr) -> io::Result<()>;
+    /// `host` is the name that `address` was found under.
+    fn connect(&mut self, id: ConnectionId, address: SocketAddr, host: &str) -> io::Result<()>;
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;
     fn close(&mut self, id: ConnectionId) -> io::Result<()>;
     /// Reports what has happened, waiting up to `timeout` if nothing has.
@@ -62,6 +64,16 @@ pub(crate) trait Driver {
         timeout: Duration,
         report: &mut dyn FnMut(ConnectionId, Event<'_>),
     ) -> io::Result<()>;
+}
+
+/// Fills `slices` with the next of the frame's unsent bytes, and returns those that it filled.
+pub(crate) fn slices_of<'a, 'b>(
+    frame: &'a Frame,
+    slices: &'b mut [IoSlice<'a>],
+) -> &'b [IoSlice<'a>] {
+    let count =
+        slices.iter_mut().zip(frame.unsent()).map(|(to, from)| *to = IoSlice::new(from)).count();
+    &slices[..count]
 }
 
 /// Opens the chosen driver. If it fell back to poll, it also says why io_uring was refused.

@@ -12,7 +12,7 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
 
-use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets};
+use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, slices_of};
 
 const ALARM: Token = Token(usize::MAX);
 const EVENTS_MAX: usize = 256;
@@ -86,7 +86,7 @@ impl Driver for PollDriver {
         Arc::new(move || drop(waker.upgrade().map(|waker| waker.wake())))
     }
 
-    fn connect(&mut self, id: ConnectionId, address: SocketAddr) -> io::Result<()> {
+    fn connect(&mut self, id: ConnectionId, address: SocketAddr, _: &str) -> io::Result<()> {
         match self.dial(id, address) {
             Ok(socket) => {
                 let connection =
@@ -178,12 +178,8 @@ impl Connection {
         let frame = self.frame.as_mut()?;
         while !frame.is_sent() {
             let mut slices = [IoSlice::new(&[]); SLICES_MAX];
-            let count = slices
-                .iter_mut()
-                .zip(frame.unsent())
-                .map(|(to, from)| *to = IoSlice::new(from))
-                .count();
-            match self.socket.send_vectored_with_flags(&slices[..count], libc::MSG_NOSIGNAL) {
+            let slices = slices_of(frame, &mut slices);
+            match self.socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL) {
                 Ok(len) => frame.advance(len),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

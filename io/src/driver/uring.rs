@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{EnterFlags, IoUring, Probe, opcode, squeue};
+use io_uring::{Builder, EnterFlags, IoUring, Probe, opcode, squeue};
 use kuring_core::sender::{ConnectionId, Frame};
 use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
@@ -77,7 +77,10 @@ fn user_data(key: usize, side: Side) -> u64 {
 
 impl UringDriver {
     pub(super) fn new(sockets: Sockets) -> io::Result<Self> {
-        let ring = best_ring()?;
+        Self::on(best_ring(|flags| flags.build(QUEUE_ENTRIES))?, sockets)
+    }
+
+    fn on(ring: IoUring, sockets: Sockets) -> io::Result<Self> {
         let mut probe = Probe::new();
         ring.submitter().register_probe(&mut probe)?;
         let needed =
@@ -298,7 +301,7 @@ impl Driver for UringDriver {
         })
     }
 
-    fn connect(&mut self, id: ConnectionId, address: SocketAddr) -> io::Result<()> {
+    fn connect(&mut self, id: ConnectionId, address: SocketAddr, _: &str) -> io::Result<()> {
         let socket = match self.sockets.open(address) {
             Ok(socket) => socket,
             Err(error) => {
@@ -380,19 +383,18 @@ impl Drop for UringDriver {
 
 /// The ring with the best flags that this kernel knows. With the first, from Linux 6.1, the kernel
 /// never interrupts the sender: it raises a flag, and completions run at the next enter.
-fn best_ring() -> io::Result<IoUring> {
+fn best_ring(mut build: impl FnMut(&Builder) -> io::Result<IoUring>) -> io::Result<IoUring> {
     let unknown_flag = |error: &io::Error| error.raw_os_error() == Some(libc::EINVAL);
-    let builder = IoUring::builder;
-    let mut ring = builder()
-        .setup_single_issuer()
-        .setup_defer_taskrun()
-        .setup_taskrun_flag()
-        .build(QUEUE_ENTRIES);
+    let flags = IoUring::builder;
+    let mut ring = build(flags().setup_single_issuer().setup_defer_taskrun().setup_taskrun_flag());
     if ring.as_ref().is_err_and(unknown_flag) {
-        ring = builder().setup_coop_taskrun().setup_taskrun_flag().build(QUEUE_ENTRIES);
+        ring = build(flags().setup_coop_taskrun().setup_taskrun_flag());
     }
     if ring.as_ref().is_err_and(unknown_flag) {
-        ring = builder().build(QUEUE_ENTRIES);
+        ring = build(&flags());
     }
     ring
 }
+
+#[cfg(test)]
+mod tests;

@@ -24,6 +24,7 @@ mod ports;
 mod pressure;
 mod purging;
 mod retries;
+mod services;
 mod settings;
 mod staging;
 mod status;
@@ -35,11 +36,17 @@ mod topics;
 #[cfg(target_os = "linux")]
 mod linux;
 
-use kuring_testkit::Cluster as Kafka;
+use kuring_testkit::{Cluster as Kafka, KafkaVersion};
 
 /// Broker 1 leads a topic's partition 0, broker 2 its partition 1, and so on around.
 fn cluster() -> Kafka {
-    Kafka::start(3).unwrap()
+    let version = match std::env::var("KURING_TEST_IMITATE").as_deref() {
+        Ok("2.1") => KafkaVersion::V2_1,
+        Ok("2.8") => KafkaVersion::V2_8,
+        Ok(other) => panic!("KURING_TEST_IMITATE must be 2.1 or 2.8, not {other:?}"),
+        Err(_) => KafkaVersion::default(),
+    };
+    Kafka::builder().brokers(3).version(version).start().unwrap()
 }
 
 fn cluster_id(cluster: &Kafka) -> String {

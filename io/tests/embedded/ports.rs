@@ -32,13 +32,17 @@ fn with_server(manner: Manner, test: impl FnOnce(&str, &AtomicU32) + Send) {
 }
 
 fn assert_diagnosis(driver: Driver, manner: Manner, phrases: &[&str]) {
+    assert_diagnosed_as(ErrorKind::TimedOut, driver, manner, phrases);
+}
+
+fn assert_diagnosed_as(kind: ErrorKind, driver: Driver, manner: Manner, phrases: &[&str]) {
     with_server(manner, |address, _| {
         let producer = driver.producer(address, &[("max.block.ms", "150")]);
         let topic = producer.topic("orders").unwrap();
         let not_ready = || topic.ready(MOMENT).unwrap_err();
         wait_until(phrases[0], || not_ready().to_string().contains(phrases[0]));
         for error in [not_ready(), topic.send(Record::new("")).unwrap_err()] {
-            assert_error(&error, ErrorKind::TimedOut, &[phrases, &[address]].concat());
+            assert_error(&error, kind, &[phrases, &[address]].concat());
         }
         producer.close(PATIENCE).unwrap();
     });
@@ -60,7 +64,12 @@ fn a_web_server(driver: Driver) {
 #[apply(over_both_drivers)]
 fn a_tls_listener(driver: Driver) {
     let manner = |socket| answer(socket, &[21, 3, 3, 0, 2, 2, 80]);
-    assert_diagnosis(driver, manner, &["answered in TLS", "PLAINTEXT"]);
+    assert_diagnosed_as(
+        ErrorKind::Authentication,
+        driver,
+        manner,
+        &["answered in TLS", "security.protocol"],
+    );
 }
 
 #[apply(over_both_drivers)]
@@ -107,4 +116,24 @@ fn reconnects_back_off(driver: Driver) {
         wait_until("it has tried four times", || connections.load(Relaxed) >= 4);
         assert!(began.elapsed().as_millis() >= (50 + 100 + 200) * 4 / 5);
     });
+}
+
+#[apply(over_both_drivers)]
+fn what_a_tls_client_meets_there(driver: Driver) {
+    let manners: [(Manner, &str); 3] = [
+        (|socket| answer(socket, b"HTTP/1.1 400 Bad Request\r\n\r\n"), "did not answer in TLS"),
+        (|socket| answer(socket, b""), "has not answered"),
+        (|_| Ok(()), "in the TLS handshake"),
+    ];
+    let ca = rcgen::generate_simple_self_signed([]).unwrap().cert;
+    let ca = pem::encode(&pem::Pem::new("CERTIFICATE", &ca.der()[..]));
+    for (manner, phrase) in manners {
+        with_server(manner, |address, _| {
+            let producer =
+                driver.producer(address, &[("security.protocol", "SSL"), ("ssl.ca.pem", &ca)]);
+            let topic = producer.topic("orders").unwrap();
+            wait_until(phrase, || topic.ready(MOMENT).unwrap_err().to_string().contains(phrase));
+            producer.close(PATIENCE).unwrap();
+        });
+    }
 }

@@ -6,6 +6,7 @@
     reason = "each test program uses a part of this"
 )]
 
+mod alone;
 mod black_hole;
 mod driver;
 mod executor;
@@ -21,6 +22,7 @@ use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+pub(crate) use alone::{alone, alone_after};
 pub(crate) use black_hole::flood_around_a_frozen_broker;
 pub(crate) use driver::{Driver, over_both_drivers};
 pub(crate) use executor::{on_each_executor, on_one_thread, on_two_threads, start_waiting};

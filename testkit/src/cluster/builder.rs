@@ -2,7 +2,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::Cluster;
 use crate::model::ModelConfig;
-use crate::{Error, KafkaVersion};
+use crate::{Error, KafkaVersion, Quirk};
 
 /// The settings of a [`Cluster`] that is yet to start.
 ///
@@ -62,6 +62,18 @@ impl ClusterBuilder {
     /// read records. Their memory stays level, and only [`Cluster::stats`] tells what arrived.
     pub fn count_only(mut self, on: bool) -> Self {
         self.config.count_only = on;
+        self
+    }
+
+    /// Makes the brokers differ from Kafka in this way, as well as in any given before.
+    pub fn quirk(mut self, quirk: Quirk) -> Self {
+        let config = &mut self.config;
+        match quirk {
+            Quirk::ClosesAtNewApiVersions => config.closes_at_new_api_versions = true,
+            Quirk::NoTopicIds => config.hides_topic_ids = true,
+            Quirk::AnswersWithoutAcks => config.answers_without_acks = true,
+            Quirk::ForgetsIdleConnections(limit) => config.idle_limit = Some(limit),
+        }
         self
     }
 

@@ -44,9 +44,14 @@ impl Server<'_> {
         let mut socket = self.socket;
         let mut input = BufReader::new(socket);
         let mut buffer = Bytes::new();
+        let idle_limit = self.shared.config.idle_limit;
         loop {
+            let idle_until = idle_limit.and_then(|limit| Instant::now().checked_add(limit));
             let request = read_frame(&mut input, &mut buffer)?
                 .and_then(|frame| Request::parse(frame, &self.shared.config));
+            if idle_until.is_some_and(|until| until < Instant::now()) {
+                return io::copy(&mut input, &mut io::sink()).map(drop);
+            }
             let Some(mut state) = self.lock_when_resumed() else { return Ok(()) };
             let (frame, delay) = match state.model.handle_parsed(self.broker, request, now_ms()) {
                 Reply::Answer { frame, delay } => (frame, delay),

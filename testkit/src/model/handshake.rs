@@ -46,7 +46,7 @@ impl Model {
 
     fn advertised(&self, kind: RequestKind) -> ApiVersion {
         // Like Kafka 4, list Produce from 0 and serve it from 3: librdkafka depends on seeing 0.
-        api_version(kind.api_key(), 0, *self.config.version.served(kind).end())
+        api_version(kind.api_key(), 0, *self.config.served(kind).end())
     }
 }
 

@@ -23,7 +23,7 @@ impl Model {
         }
         // Version 0 has no null, and asks for every topic with an empty list.
         let asked = request.topics.as_ref().filter(|topics| call.version > 0 || !topics.is_empty());
-        let topics = match asked {
+        let mut topics: Vec<MetadataResponseTopic> = match asked {
             Some(asked) => {
                 let may_create = self.config.auto_create && request.allow_auto_topic_creation;
                 let mut seen = BTreeSet::new();
@@ -39,6 +39,9 @@ impl Model {
                 all.collect()
             }
         };
+        if self.config.hides_topic_ids {
+            topics.iter_mut().for_each(|topic| topic.topic_id = uuid::Uuid::nil());
+        }
 
         let layout = self.layout_seen_by(call.broker);
         let live = layout.brokers.iter().filter(|(_, broker)| broker.up);

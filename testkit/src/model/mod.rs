@@ -20,6 +20,7 @@ mod validation;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -37,7 +38,7 @@ pub(crate) use self::request::{MAX_REQUEST_SIZE, Request};
 use self::transaction::{ProducerIds, Transaction};
 use crate::error::Result;
 use crate::fault::Action;
-use crate::{Error, Fault, KafkaVersion, Stats};
+use crate::{Error, Fault, KafkaVersion, RequestKind, Stats};
 
 /// The cluster. Its brokers are numbered from 1.
 #[derive(Clone, Debug)]
@@ -66,12 +67,33 @@ pub struct ModelConfig {
     pub default_partitions: i32,
     pub auto_create: bool,
     pub count_only: bool,
+    pub closes_at_new_api_versions: bool,
+    pub hides_topic_ids: bool,
+    pub answers_without_acks: bool,
+    pub idle_limit: Option<Duration>,
 }
 
 impl Default for ModelConfig {
     fn default() -> Self {
-        let version = KafkaVersion::default();
-        Self { version, default_partitions: 1, auto_create: true, count_only: false }
+        Self {
+            version: KafkaVersion::default(),
+            default_partitions: 1,
+            auto_create: true,
+            count_only: false,
+            closes_at_new_api_versions: false,
+            hides_topic_ids: false,
+            answers_without_acks: false,
+            idle_limit: None,
+        }
+    }
+}
+
+impl ModelConfig {
+    fn served(&self, kind: RequestKind) -> RangeInclusive<i16> {
+        match kind {
+            RequestKind::ApiVersions if self.closes_at_new_api_versions => 0..=2,
+            _ => self.version.served(kind),
+        }
     }
 }
 

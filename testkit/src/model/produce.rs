@@ -69,7 +69,7 @@ impl Model {
             );
         }
 
-        if request.acks == 0 {
+        if request.acks == 0 && !self.config.answers_without_acks {
             // Closing is the only way to tell a client that expects no answer.
             return if any_failed { Reply::Close } else { Reply::NoAnswer };
         }

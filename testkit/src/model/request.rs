@@ -88,12 +88,12 @@ impl Request {
             return Err(format!("requests with API key {key} are not served"));
         };
 
-        let served = config.version.served(kind);
+        let served = config.served(kind);
         if served.contains(&version) {
             let (client_id, body) = Body::decode(frame, kind, version, config)
                 .map_err(|cause| format!("malformed {kind:?} v{version} request: {cause}"))?;
             Ok(Self { kind, version, correlation_id, client_id, body })
-        } else if kind == RequestKind::ApiVersions {
+        } else if kind == RequestKind::ApiVersions && !config.closes_at_new_api_versions {
             let body = Body::ApiVersionsTooNew;
             Ok(Self { kind, version: 0, correlation_id, client_id: None, body })
         } else {

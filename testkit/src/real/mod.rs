@@ -4,6 +4,7 @@ mod admin;
 mod changes;
 mod kcat;
 mod reader;
+mod security;
 mod transactions;
 mod wire;
 

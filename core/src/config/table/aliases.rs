@@ -81,6 +81,27 @@ pub(in crate::config) const ALIASES: &[Alias] = &[
         apply: Some(refresh_interval),
         help: "-1 or 0 refreshes only when something fails.",
     },
+    Alias { key: "ssl.ca.pem", of: "ssl.truststore.certificates", apply: None, help: "The same." },
+    Alias {
+        key: "ssl.certificate.pem",
+        of: "ssl.keystore.certificate.chain",
+        apply: None,
+        help: "The same.",
+    },
+    Alias { key: "ssl.key.pem", of: "ssl.keystore.key", apply: None, help: "The same." },
+    Alias { key: "sasl.mechanisms", of: "sasl.mechanism", apply: None, help: "The same." },
+    Alias {
+        key: "sasl.oauthbearer.client.id",
+        of: "sasl.oauthbearer.client.credentials.client.id",
+        apply: None,
+        help: "The same.",
+    },
+    Alias {
+        key: "sasl.oauthbearer.client.secret",
+        of: "sasl.oauthbearer.client.credentials.client.secret",
+        apply: None,
+        help: "The same.",
+    },
 ];
 
 /// The keys that librdkafka also takes with `topic.` in front.

@@ -9,7 +9,9 @@ mod ignored;
 mod metadata;
 mod partitioning;
 mod refused;
+mod sasl;
 mod sender;
+mod tls;
 mod transactions;
 
 pub(super) use aliases::{ALIASES, TOPIC_LEVEL};
@@ -22,6 +24,8 @@ use super::Config;
 /// earlier one set.
 pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
     ("Connections", connections::SETTINGS),
+    ("TLS", tls::SETTINGS),
+    ("SASL", sasl::SETTINGS),
     ("Delivery", delivery::SETTINGS),
     ("Transactions", transactions::SETTINGS),
     ("Batches and memory", batching::SETTINGS),
@@ -29,6 +33,22 @@ pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
     ("Partitioning", partitioning::SETTINGS),
     ("Metadata", metadata::SETTINGS),
     ("The sender thread (not in Java)", sender::SETTINGS),
+];
+
+/// The settings whose values no message may show, under any of their names.
+pub(super) const SECRETS: Patterns = &[
+    "ssl.truststore.password",
+    "ssl.truststore.certificates",
+    "ssl.keystore.password",
+    "ssl.keystore.certificate.chain",
+    "ssl.keystore.key",
+    "ssl.key.password",
+    "sasl.jaas.config",
+    "sasl.username",
+    "sasl.password",
+    "sasl.oauthbearer.client.credentials.*",
+    "sasl.oauthbearer.extensions",
+    "sasl.oauthbearer.token.endpoint.url",
 ];
 
 /// Parses a value into its field, or says what was expected.

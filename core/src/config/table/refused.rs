@@ -6,22 +6,26 @@ use super::Refused;
 
 pub(in crate::config) const REFUSED: &[Refused] = &[
     Refused {
-        keys: &["security.protocol"],
-        unless: Some("PLAINTEXT"),
-        why: "this version has no TLS or SASL; connect to a PLAINTEXT listener",
+        keys: &["enable.ssl.certificate.verification"],
+        unless: Some("true"),
+        why: "certificates are always checked; give the brokers' authority in `ssl.ca.location`, \
+              and if their names are wrong, `ssl.endpoint.identification.algorithm=none`",
     },
     Refused {
-        keys: &[
-            "ssl.*",
-            "sasl.*",
-            "https.*",
-            "enable.ssl.*",
-            "enable.sasl.*",
-            "ssl_*",
-            "oauthbearer_token_refresh_cb",
-        ],
+        keys: &["sasl.kerberos.*"],
         unless: None,
-        why: "this version has no TLS or SASL; remove the key and connect to a PLAINTEXT listener",
+        why: "kuring has no Kerberos (GSSAPI); use another `sasl.mechanism`",
+    },
+    Refused {
+        keys: &["enable.sasl.oauthbearer.unsecure.jwt"],
+        unless: Some("false"),
+        why: "kuring makes no unsigned tokens; use `Builder::token_provider`",
+    },
+    Refused {
+        keys: &["ssl.*", "sasl.*", "https.*", "ssl_*", "oauthbearer_token_refresh_cb"],
+        unless: None,
+        why: "of such keys, kuring can honour only those that docs/settings.md lists under TLS and \
+              SASL; remove it",
     },
     Refused {
         keys: &["transaction.two.phase.commit.enable"],

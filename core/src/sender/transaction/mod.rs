@@ -26,6 +26,7 @@ pub(super) use requests::Question;
 use super::Sender;
 use super::connection::Purpose;
 use super::schedule::explain;
+use super::topic_waits::DENIED;
 use crate::error::{Cause, Error, ErrorKind, Failure, Recovery};
 use crate::intake::{Call, Gate, Offsets};
 use crate::time::Time;
@@ -115,6 +116,12 @@ impl Transactor {
 impl Sender {
     pub(super) fn advance_transaction(&mut self) {
         if self.cx.config.transactional_id.is_some() {
+            if !self.transactor.has_epoch()
+                && !self.transactor.calls.is_empty()
+                && let denial @ Some(_) = self.network.denial()
+            {
+                self.halt_transactions(ErrorKind::Authentication, DENIED, denial);
+            }
             self.expire_offsets();
             self.advance_open();
             self.answer_calls();

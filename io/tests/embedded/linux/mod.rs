@@ -11,9 +11,11 @@ mod sockets;
 mod waiting;
 
 use std::path::PathBuf;
-use std::process::Command;
+
+use std::fs;
 use std::time::Duration;
-use std::{env, fs, thread};
+
+use crate::support::alone;
 
 /// A thread of this process.
 struct Task(PathBuf);
@@ -65,25 +67,4 @@ impl Task {
     fn sleeps(&self) -> u64 {
         self.status("voluntary_ctxt_switches").parse().unwrap()
     }
-}
-
-/// Runs the calling test again in a process that has no other, where `body` is run. That process
-/// starts with the CPUs of the calling thread.
-fn alone(body: impl FnOnce()) {
-    const MARK: &str = "KURING_TEST_IS_ALONE";
-    if env::var_os(MARK).is_some() {
-        return body();
-    }
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args([
-        "--include-ignored",
-        "--nocapture",
-        "--exact",
-        thread::current().name().unwrap(),
-    ]);
-    command.env(MARK, "1");
-    let output = command.output().unwrap();
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && said.contains(" 1 passed;"), "{said}");
-    println!("{said}");
 }

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Builds the C interface on Linux, and installs its header, libraries and pkg-config file under a
+# prefix. Further arguments go to Cargo, in place of --release.
+set -euo pipefail
+
+mkdir -p "${1:?usage: install.sh PREFIX [CARGO OPTION ...]}"/{include,lib/pkgconfig}
+prefix=$(realpath "$1")
+shift
+(($#)) || set -- --release
+cd "$(dirname "$0")"
+
+messages=$(cargo rustc --lib --crate-type staticlib,cdylib --message-format json-render-diagnostics "$@" \
+    -- -Clink-arg=-Wl,-soname,libkuring.so.0)
+archive=$(grep -o '"[^"]*/libkuring_capi\.a"' <<< "$messages" | tr -d '"')
+version=$(cargo pkgid | sed 's/.*[@#]//')
+
+install -m 644 include/kuring.h "$prefix/include"
+install -m 644 "$archive" "$prefix/lib/libkuring.a"
+install "${archive%.a}.so" "$prefix/lib/libkuring.so.0"
+ln -sf libkuring.so.0 "$prefix/lib/libkuring.so"
+cat > "$prefix/lib/pkgconfig/kuring.pc" <<PC
+prefix=\${pcfiledir}/../..
+includedir=\${prefix}/include
+libdir=\${prefix}/lib
+
+Name: kuring
+Description: A Kafka producer for programs that cannot afford a slow send
+Version: $version
+Cflags: -I\${includedir}
+Libs: -L\${libdir} -lkuring
+Libs.private: -lpthread -lm -ldl
+PC

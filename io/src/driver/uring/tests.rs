@@ -1,0 +1,75 @@
+//! The rings of older kernels, as far as a newer one can stand in for them.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
+use kuring_core::config::Config;
+use kuring_core::intake::Sink;
+use kuring_core::sender::{Action, Sender};
+use kuring_core::time::Time;
+
+use super::*;
+
+#[test]
+fn each_set_of_flags_is_tried_in_turn_and_moves_bytes_asleep_or_spinning() {
+    for (unknown, timeout) in
+        (0..3).flat_map(|n| [(n, Duration::ZERO), (n, Duration::from_secs(60))])
+    {
+        let mut attempts = 0;
+        let ring = best_ring(|flags| {
+            attempts += 1;
+            let too_new = || Err(io::Error::from_raw_os_error(libc::EINVAL));
+            if attempts <= unknown { too_new() } else { flags.build(QUEUE_ENTRIES) }
+        });
+        assert!(attempts > unknown);
+        match ring.and_then(|ring| {
+            UringDriver::on(ring, Sockets { send_buffer: None, receive_buffer: None })
+        }) {
+            Ok(driver) => assert_eq!(exchange(driver, timeout), b"pong"),
+            Err(refusal) => {
+                assert!(std::env::var_os("KURING_REQUIRE_IO_URING").is_none(), "{refusal}");
+                // Unlike `eprintln!`, this is not captured by the test harness.
+                writeln!(io::stderr(), "NOTE: no ring can be tried here: {refusal}").unwrap();
+            }
+        }
+    }
+}
+
+/// Sends to a server on loopback, and returns its answer.
+fn exchange(mut driver: UringDriver, timeout: Duration) -> Vec<u8> {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (id, address) = first_connection(listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut socket, _) = listener.accept()?;
+        socket.read_exact(&mut [0; 4])?;
+        socket.write_all(b"pong")
+    });
+    driver.connect(id, address, "").unwrap();
+    let (began, mut answer) = (Instant::now(), Vec::new());
+    while answer.len() < 4 && began.elapsed().as_secs() < 60 {
+        let mut has_connected = false;
+        let mut hear = |_, event: Event<'_>| match event {
+            Event::Connected => has_connected = true,
+            Event::Received(bytes) => answer.extend_from_slice(bytes),
+            Event::Sent(_) | Event::Disconnected(_) => {}
+        };
+        driver.poll(timeout, &mut hear).unwrap();
+        if has_connected {
+            let mut frame = Frame::default();
+            frame.refill().extend_from_slice(b"ping");
+            driver.send(id, frame).unwrap();
+        }
+    }
+    answer
+}
+
+/// Only a sender makes ids.
+fn first_connection(server: SocketAddr) -> (ConnectionId, SocketAddr) {
+    let config = Config::parse(&[("bootstrap.servers", server.to_string())]).unwrap();
+    let mut sender = Sender::new(config, Sink::None, None, Box::new(|| ()), 1).unwrap();
+    sender.handle_turn(Time::ZERO);
+    match sender.poll_action() {
+        Some(Action::Connect(id, address)) => (id, address),
+        other => panic!("{other:?}"),
+    }
+}

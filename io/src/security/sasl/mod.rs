@@ -1,0 +1,76 @@
+//! The SASL mechanisms. The core carries their messages.
+
+mod bearer;
+#[cfg(feature = "oidc")]
+mod endpoint;
+mod scram;
+
+use std::task::Poll;
+
+use kuring_core::config::{Mechanism, Sasl, Secret};
+use kuring_core::error::Failure;
+use kuring_core::sender::{Authenticator, Exchange};
+use sha2::{Sha256, Sha512};
+
+use super::{TokenProvider, invalid};
+use crate::driver::Alarm;
+use crate::{Error, ErrorKind};
+
+pub(super) fn authenticator(
+    mechanism: Mechanism,
+    settings: &Sasl,
+    provider: Option<Box<dyn TokenProvider>>,
+    alarm: &Alarm,
+) -> Result<Box<dyn Authenticator>, Error> {
+    let (user, password) = (revealed(&settings.username), revealed(&settings.password));
+    let is_token = settings.is_delegation_token;
+    Ok(match mechanism {
+        Mechanism::Plain => Box::new(Plain(Some(format!("\0{user}\0{password}")))),
+        Mechanism::ScramSha256 => Box::new(scram::Scram::<Sha256>::new(user, password, is_token)),
+        Mechanism::ScramSha512 => Box::new(scram::Scram::<Sha512>::new(user, password, is_token)),
+        Mechanism::OAuthBearer => {
+            let provider = choose_provider(settings, provider).map_err(invalid)?;
+            let started =
+                bearer::Bearer::start(provider, settings.extensions.clone(), alarm.clone());
+            Box::new(started.map_err(|error| {
+                Failure::new(ErrorKind::System, format!("cannot start the token thread: {error}"))
+            })?)
+        }
+    })
+}
+
+fn choose_provider(
+    settings: &Sasl,
+    given: Option<Box<dyn TokenProvider>>,
+) -> Result<Box<dyn TokenProvider>, String> {
+    match (given, &settings.token_url) {
+        (Some(provider), None) => Ok(provider),
+        #[cfg(feature = "oidc")]
+        (None, Some(url)) => Ok(Box::new(endpoint::Endpoint::new(url, settings)?)),
+        #[cfg(not(feature = "oidc"))]
+        (None, Some(_)) => Err(super::lacks("sasl.oauthbearer.token.endpoint.url", "oidc")),
+        _ => Err("sasl.mechanism=OAUTHBEARER needs either sasl.oauthbearer.token.endpoint.url or \
+                  Builder::token_provider, and not both"
+            .into()),
+    }
+}
+
+fn revealed(secret: &Option<Secret>) -> &str {
+    secret.as_ref().map_or("", Secret::reveal)
+}
+
+/// RFC 4616's one message, until it is sent.
+#[derive(Clone)]
+struct Plain(Option<String>);
+
+impl Authenticator for Plain {
+    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>> {
+        Poll::Ready(Ok(Box::new(self.clone())))
+    }
+}
+
+impl Exchange for Plain {
+    fn answer(&mut self, _: &[u8]) -> Result<Option<Vec<u8>>, String> {
+        Ok(self.0.take().map(String::into_bytes))
+    }
+}

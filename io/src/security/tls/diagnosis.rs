@@ -1,0 +1,82 @@
+//! What a TLS failure means, and which setting to look at.
+
+use std::io;
+
+use kuring_core::error::{TlsFailure, quoted};
+use rustls::{AlertDescription as Alert, CertificateError as Flaw, Error};
+
+pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
+    let (what, advice) = match &error {
+        Error::InvalidCertificate(flaw) => of_certificate(flaw),
+        Error::AlertReceived(
+            Alert::BadCertificate
+            | Alert::CertificateRequired
+            | Alert::CertificateUnknown
+            | Alert::CertificateExpired
+            | Alert::CertificateRevoked
+            | Alert::UnsupportedCertificate
+            | Alert::UnknownCA
+            | Alert::AccessDenied,
+        ) => (
+            "needs a client certificate that it trusts",
+            "check ssl.keystore.location, or ssl.certificate.location",
+        ),
+        _ if !is_handshaking => return io::Error::other(error),
+        Error::InvalidMessage(_) => {
+            ("did not answer in TLS", "check the port and security.protocol")
+        }
+        Error::PeerIncompatible(_)
+        | Error::AlertReceived(
+            Alert::HandshakeFailure | Alert::ProtocolVersion | Alert::InsufficientSecurity,
+        ) => (
+            "failed the TLS handshake",
+            "check ssl.enabled.protocols, ssl.cipher.suites and, if it needs a client certificate, \
+             ssl.keystore.location",
+        ),
+        _ => return io::Error::other(error),
+    };
+    io::Error::other(TlsFailure::Refused(format!(
+        "{what}: {}; {advice}",
+        quoted(&error.to_string())
+    )))
+}
+
+fn of_certificate(flaw: &Flaw) -> (&'static str, &'static str) {
+    match flaw {
+        Flaw::UnknownIssuer | Flaw::BadSignature => (
+            "has a certificate that is not trusted",
+            "give its authority in ssl.truststore.location or ssl.ca.location",
+        ),
+        Flaw::Expired
+        | Flaw::ExpiredContext { .. }
+        | Flaw::NotValidYet
+        | Flaw::NotValidYetContext { .. } => (
+            "has a certificate that has expired or is not valid yet",
+            "renew the one in the broker's ssl.keystore.location, or check this machine's clock",
+        ),
+        Flaw::NotValidForName | Flaw::NotValidForNameContext { .. } => (
+            "has a certificate whose subjectAltName lacks that host",
+            "check bootstrap.servers and the broker's advertised.listeners, or turn the check off \
+             with an empty ssl.endpoint.identification.algorithm",
+        ),
+        _ => (
+            "has a certificate that cannot be used",
+            "the one in the broker's ssl.keystore.location must be X.509 version 3, for a server, \
+             and not an authority's own",
+        ),
+    }
+}
+
+pub(super) fn of_hang_up(error: Option<io::Error>) -> io::Error {
+    let how = error.map(|error| format!(": {error}")).unwrap_or_default();
+    io::Error::other(TlsFailure::HungUp(format!(
+        "closed the connection in the TLS handshake{how}; the listener may have no TLS, so check \
+         the port and security.protocol"
+    )))
+}
+
+pub(super) fn of_bad_name() -> io::Error {
+    let what = "has a host name that no certificate can hold; check bootstrap.servers and the \
+                broker's advertised.listeners";
+    io::Error::other(TlsFailure::Refused(what.into()))
+}

@@ -1,0 +1,83 @@
+//! The files that the settings name, as they are at one moment.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use kuring_core::config::Tls;
+use kuring_core::error::quoted;
+
+/// A system's whole bundle of authorities is a few hundred KiB.
+const LEN_MAX: usize = 8 << 20;
+
+/// Certificates or a key, and where they came from.
+#[derive(PartialEq, Eq)]
+pub(super) struct Source {
+    /// The setting, with its value if that is a path.
+    pub(super) name: String,
+    pub(super) bytes: Vec<u8>,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) struct Files {
+    pub(super) truststore: Option<Source>,
+    pub(super) authorities: Option<Source>,
+    pub(super) keystore: Option<Source>,
+    pub(super) chain: Option<Source>,
+    pub(super) key: Option<Source>,
+}
+
+impl Files {
+    pub(super) fn read(tls: &Tls) -> Result<Self, String> {
+        let read =
+            |key, path: &Option<String>| path.as_ref().map(|p| Source::read(key, p)).transpose();
+        Ok(Self {
+            truststore: read("ssl.truststore.location", &tls.truststore.path)?,
+            authorities: read("ssl.ca.location", &tls.ca_path)?,
+            keystore: read("ssl.keystore.location", &tls.keystore.path)?,
+            chain: read("ssl.certificate.location", &tls.chain_path)?,
+            key: read("ssl.key.location", &tls.key_path)?,
+        })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        let Self { truststore, authorities, keystore, chain, key } = self;
+        [truststore, authorities, keystore, chain, key].into_iter().all(Option::is_none)
+    }
+}
+
+impl Source {
+    /// A folder reads as its files, one after another.
+    pub(super) fn read(key: &str, path: &str) -> Result<Self, String> {
+        if path.contains("-----BEGIN") {
+            return Err(format!("{key} takes a path, and was given PEM text"));
+        }
+        let mut source = Self { name: format!("{key}={}", quoted(path)), bytes: Vec::new() };
+        match source.append(Path::new(path)) {
+            Ok(()) => Ok(source),
+            Err(error) => Err(source.blame(format_args!("it cannot be read: {error}"))),
+        }
+    }
+
+    pub(super) fn blame(&self, problem: impl std::fmt::Display) -> String {
+        format!("{}: {problem}", self.name)
+    }
+
+    fn append(&mut self, path: &Path) -> io::Result<()> {
+        if path.is_dir() {
+            let mut paths: Vec<_> =
+                fs::read_dir(path)?.flatten().map(|entry| entry.path()).collect();
+            paths.sort();
+            return paths
+                .iter()
+                .filter(|path| path.is_file())
+                .try_for_each(|path| self.append(path));
+        }
+        let room = LEN_MAX + 1 - self.bytes.len();
+        File::open(path)?.take(room as u64).read_to_end(&mut self.bytes)?;
+        match self.bytes.len() {
+            ..=LEN_MAX => Ok(()),
+            _ => Err(io::Error::other("it is larger than 8 MiB; is it the right file?")),
+        }
+    }
+}

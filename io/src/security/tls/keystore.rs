@@ -1,0 +1,110 @@
+//! Java's JKS stores, and PKCS#12 ones.
+
+use jks::{KeyStoreError, KeyStoreOptions};
+use p12_keystore::{KeyStoreEntry, Pkcs12ImportPolicy};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use sha1::{Digest, Sha1};
+
+use super::material::Identity;
+
+const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
+
+pub(super) fn authorities(
+    bytes: &[u8],
+    password: Option<&str>,
+) -> Result<Vec<CertificateDer<'static>>, String> {
+    const PREFIX: &str = "ssl.truststore";
+    if bytes.starts_with(&JKS_MAGIC) {
+        let store = open_jks(bytes, password, PREFIX)?;
+        let certificate = |alias: String| match store.get_trusted_certificate_entry(&alias) {
+            Ok(entry) => Some(entry.certificate),
+            Err(_) => {
+                store.get_private_key_entry_certificate_chain(&alias).ok()?.into_iter().next()
+            }
+        };
+        return Ok(store
+            .aliases()
+            .into_iter()
+            .filter_map(certificate)
+            .map(|c| c.content.into())
+            .collect());
+    }
+    let store = open_pkcs12(bytes, password, PREFIX, Pkcs12ImportPolicy::Raw)?;
+    let certificate = |(_, entry): (_, &KeyStoreEntry)| match entry {
+        KeyStoreEntry::Certificate(certificate) => Some(certificate.as_der().to_vec().into()),
+        _ => None,
+    };
+    Ok(store.entries().filter_map(certificate).collect())
+}
+
+pub(super) fn identity(
+    bytes: &[u8],
+    password: Option<&str>,
+    key_password: Option<&str>,
+) -> Result<Identity, String> {
+    const PREFIX: &str = "ssl.keystore";
+    if bytes.starts_with(&JKS_MAGIC) {
+        let password = password.ok_or("give ssl.keystore.password")?;
+        let store = open_jks(bytes, Some(password), PREFIX)?;
+        let alias = only(store.aliases().into_iter().filter(|a| store.is_private_key_entry(a)))?;
+        let entry =
+            store.get_private_key_entry(&alias, key_password.unwrap_or(password).as_bytes());
+        let entry = entry.map_err(|_| "its key has another password; check ssl.key.password")?;
+        let chain = entry.certificate_chain.into_iter().map(|c| c.content.into()).collect();
+        return Ok((chain, PrivateKeyDer::Pkcs8(entry.private_key.into())));
+    }
+    let store = open_pkcs12(bytes, password, PREFIX, Pkcs12ImportPolicy::Strict)?;
+    let entry = only(store.entries().filter_map(|(_, entry)| match entry {
+        KeyStoreEntry::PrivateKeyChain(chain) => Some(chain),
+        _ => None,
+    }))?;
+    let chain = entry.certs().iter().map(|c| c.as_der().to_vec().into()).collect();
+    Ok((chain, PrivateKeyDer::Pkcs8(entry.key().as_der().to_vec().into())))
+}
+
+fn only<T>(mut keys: impl Iterator<Item = T>) -> Result<T, String> {
+    match (keys.next(), keys.count()) {
+        (Some(key), 0) => Ok(key),
+        (None, _) => Err("it has no key with a certificate; is it a truststore?".into()),
+        (_, others) => Err(format!("it has {} keys; keep only the client's", others + 1)),
+    }
+}
+
+/// The library checks a store only after it has allocated by the lengths in it, and only under an
+/// ASCII password. So the check is made here, first.
+fn open_jks(bytes: &[u8], password: Option<&str>, prefix: &str) -> Result<jks::KeyStore, String> {
+    let is_sealed_by = |password: &str| {
+        bytes.split_last_chunk::<20>().is_some_and(|(body, seal)| {
+            let hash =
+                Sha1::new_with_prefix(utf16(password.as_bytes())).chain_update("Mighty Aphrodite");
+            hash.chain_update(body).finalize()[..] == seal[..]
+        })
+    };
+    if !password.is_none_or(is_sealed_by) {
+        return Err(format!("{prefix}.password does not open it, or it is damaged"));
+    }
+    let options = KeyStoreOptions { password_bytes: utf16, ..KeyStoreOptions::default() };
+    let mut store = jks::KeyStore::with_options(options);
+    match store.load(bytes, b"") {
+        Ok(()) | Err(KeyStoreError::InvalidDigest) => Ok(store),
+        Err(error) => Err(format!("it is damaged: {error}")),
+    }
+}
+
+fn utf16(password: &[u8]) -> Vec<u8> {
+    String::from_utf8_lossy(password).encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
+fn open_pkcs12(
+    bytes: &[u8],
+    password: Option<&str>,
+    prefix: &str,
+    policy: Pkcs12ImportPolicy,
+) -> Result<p12_keystore::KeyStore, String> {
+    p12_keystore::KeyStore::from_pkcs12(bytes, password.unwrap_or(""), policy).map_err(|error| {
+        format!(
+            "it does not open as JKS or PKCS#12 ({error}); check {prefix}.password, or if it is \
+             PEM set {prefix}.type=PEM"
+        )
+    })
+}

@@ -1,0 +1,14 @@
+//! TLS by rustls, over either driver.
+
+mod context;
+mod diagnosis;
+mod driver;
+mod files;
+#[cfg(feature = "keystores")]
+mod keystore;
+mod material;
+mod pem;
+
+pub(super) use driver::TlsDriver;
+#[cfg(feature = "oidc")]
+pub(super) use material::roots_at;

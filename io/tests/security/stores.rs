@@ -1,0 +1,142 @@
+//! Certificates and keys, in every form that the settings take.
+
+use std::fs;
+
+use crate::case::Listener::*;
+use crate::case::*;
+
+const TRUST_PASSWORD: (&str, &str) = ("ssl.truststore.password", "store-secret");
+const STORE_PASSWORD: (&str, &str) = ("ssl.keystore.password", "store-secret");
+const KEY_PASSWORD: (&str, &str) = ("ssl.key.password", "key-secret");
+const CHAIN: (&str, &str) = ("ssl.certificate.location", "@client.crt");
+
+fn truststore(path: &str) -> (&str, &str) {
+    ("ssl.truststore.location", path)
+}
+
+fn keystore(path: &str) -> (&str, &str) {
+    ("ssl.keystore.location", path)
+}
+
+fn key(path: &str) -> (&str, &str) {
+    ("ssl.key.location", path)
+}
+
+#[test]
+fn authorities_come_from_each_kind_of_store() {
+    let (case, folder) = (Case::new(Driver::io_uring()), tempfile::tempdir().unwrap());
+    for name in ["other-ca.crt", "ca.crt", "ca.jks"] {
+        fs::copy(case.path(name), folder.path().join(name)).unwrap();
+    }
+    let text = case.text("other-ca.crt") + &case.text("ca.crt");
+    let forms: [&[(&str, &str)]; 8] = [
+        &[truststore("@ca.jks"), TRUST_PASSWORD],
+        &[truststore("@ca.jks")],
+        &[truststore("@ca.p12"), TRUST_PASSWORD],
+        &[truststore("@ca.p12"), TRUST_PASSWORD, ("ssl.truststore.type", "pkcs12")],
+        &[truststore("@ca.crt"), ("ssl.truststore.type", "PEM")],
+        &[("ssl.truststore.certificates", &text), ("ssl.truststore.type", "PEM")],
+        &[("ssl.ca.pem", &text)],
+        &[("ssl.ca.location", folder.path().to_str().unwrap())],
+    ];
+    case.assert_all_write(forms.map(|settings| case.bare(Tls, settings)));
+}
+
+#[test]
+fn the_client_is_known_from_each_kind_of_store() {
+    let case = Case::new(Driver::POLL);
+    for principal in ["User:CN=client", "User:CN=bare"] {
+        case.cluster.allow_only(principal, &case.topic).unwrap();
+    }
+    let (chain, encrypted) = (case.text("client.crt"), case.text("client-encrypted.key"));
+    let forms: [&[(&str, &str)]; 10] = [
+        &[keystore("@client.jks"), STORE_PASSWORD, KEY_PASSWORD],
+        &[keystore("@client.p12"), STORE_PASSWORD],
+        &[keystore("@client-legacy.p12"), STORE_PASSWORD, ("ssl.keystore.type", "PKCS12")],
+        &[keystore("@client.pem"), ("ssl.keystore.type", "PEM")],
+        &[CHAIN, key("@client.key"), ("ssl.protocol", "TLSv1.2")],
+        &[CHAIN, key("@client-pkcs1.key")],
+        &[CHAIN, key("@client-encrypted.key"), KEY_PASSWORD],
+        &[("ssl.certificate.location", "@bare.crt"), key("@bare-sec1.key")],
+        &[
+            ("ssl.keystore.certificate.chain", &chain),
+            ("ssl.keystore.key", &encrypted),
+            KEY_PASSWORD,
+        ],
+        &[("ssl.certificate.pem", &chain), ("ssl.key.pem", &case.text("client.key"))],
+    ];
+    case.assert_all_write(forms.map(|settings| case.to(MutualTls, settings)));
+}
+
+#[test]
+fn pem_works_as_people_save_and_paste_it() {
+    let (case, folder) = (Case::new(Driver::POLL), tempfile::tempdir().unwrap());
+    let clean = case.text("client.pem");
+    let saved = [
+        clean.replace('\n', "\r\n"),
+        format!("\u{feff}{clean}"),
+        clean.replace('\n', " \t\n\n  "),
+        format!("Bag Attributes\n    friendlyName: café\n{}", clean.trim_end()),
+    ];
+    let files = saved.iter().enumerate().map(|(number, text)| {
+        let path = folder.path().join(number.to_string());
+        fs::write(&path, text).unwrap();
+        case.to(MutualTls, &[keystore(path.to_str().unwrap()), ("ssl.keystore.type", "PEM")])
+    });
+    // The properties format joins these lines, and Java takes PEM that is all on one.
+    let joined = |name| case.text(name).trim_end().replace('\n', " \\\n    ");
+    let (chain, key) = (joined("client.crt"), joined("client.key"));
+    let pasted = format!("ssl.keystore.certificate.chain={chain}\nssl.keystore.key={key}\n");
+    case.assert_all_write(files.chain([case.to(MutualTls, &[]).properties(pasted).unwrap()]));
+}
+
+#[test]
+fn a_store_that_cannot_be_used_is_named_at_the_start() {
+    let (case, huge) = (Case::new(Driver::POLL), tempfile::NamedTempFile::new().unwrap());
+    huge.as_file().set_len(8 << 30).unwrap();
+    let (key_text, wrong) = (case.text("client.key"), "wrong-secret");
+    let mistakes: [(&[_], &[_]); 15] = [
+        (
+            &[truststore("@missing.jks")],
+            &["ssl.truststore.location", "missing.jks", "cannot be read"],
+        ),
+        (&[truststore(huge.path().to_str().unwrap())], &["8 MiB"]),
+        (&[truststore("@ca.jks"), (TRUST_PASSWORD.0, wrong)], &["ca.jks", TRUST_PASSWORD.0]),
+        (&[truststore("@ca.p12")], &["ca.p12", TRUST_PASSWORD.0]),
+        (&[truststore("@ca.crt")], &["ssl.truststore.type=PEM"]),
+        (&[("ssl.ca.location", "@ca.jks")], &["ssl.ca.location", "must be PEM"]),
+        (&[keystore("@client.jks"), (STORE_PASSWORD.0, wrong)], &[STORE_PASSWORD.0]),
+        (&[keystore("@client.p12"), (STORE_PASSWORD.0, wrong)], &[STORE_PASSWORD.0]),
+        (&[keystore("@client.jks"), STORE_PASSWORD], &[KEY_PASSWORD.0]),
+        (&[keystore("@ca.p12"), STORE_PASSWORD], &["is it a truststore?"]),
+        (&[CHAIN, key("@client-encrypted.key")], &["give ssl.key.password"]),
+        (&[CHAIN, key("@client-encrypted.key"), (KEY_PASSWORD.0, wrong)], &["does not open"]),
+        (&[CHAIN, key("@client-old-encryption.key"), KEY_PASSWORD], &["openssl pkcs8"]),
+        (&[CHAIN, key("@stranger.key")], &["not that of its first certificate"]),
+        (&[CHAIN, key(&key_text)], &["ssl.key.location takes a path"]),
+    ];
+    for (settings, phrases) in mistakes {
+        let has_roots = settings[0].0.contains("trust") || settings[0].0.contains(".ca.");
+        let builder = if has_roots { case.bare(Tls, settings) } else { case.to(Tls, settings) };
+        case.assert_refused_at_start(builder, phrases);
+    }
+}
+
+#[test]
+fn a_damaged_store_is_an_error_and_no_crash() {
+    let (case, file) = (Case::new(Driver::POLL), tempfile::NamedTempFile::new().unwrap());
+    let mut random = fastrand::Rng::with_seed(1);
+    for name in ["client.jks", "client.p12"] {
+        for round in 0..60 {
+            let mut bytes = fs::read(case.path(name)).unwrap();
+            let at = random.usize(..bytes.len() - 4);
+            match round % 2 {
+                0 => bytes.truncate(at),
+                _ => bytes[at..][..4].iter_mut().for_each(|byte| *byte ^= 0xff),
+            }
+            fs::write(&file, bytes).unwrap();
+            let settings = [keystore(file.path().to_str().unwrap()), STORE_PASSWORD, KEY_PASSWORD];
+            case.assert_refused_at_start(case.to(Tls, &settings), &["ssl.keystore.location"]);
+        }
+    }
+}

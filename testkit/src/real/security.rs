@@ -1,0 +1,54 @@
+//! What a cluster that was started with `KAFKA_SECURE=1` has besides.
+
+use std::path::PathBuf;
+
+use kafka_protocol::messages::create_acls_request::AclCreation;
+use kafka_protocol::messages::{CreateAclsRequest, DescribeAclsRequest};
+
+use super::RealKafka;
+use super::wire::{PATIENCE, call, check, wait_until};
+use crate::Error;
+use crate::error::Result;
+
+impl RealKafka {
+    /// The folder in which `scripts/certificates.sh` has run.
+    pub fn certificates(&self) -> Result<PathBuf> {
+        Ok(self.run(&["certificates"])?.trim_end().into())
+    }
+
+    /// The port of broker 1's plain listener, which the others follow.
+    pub fn first_port(&self) -> u16 {
+        self.addresses[0].port()
+    }
+
+    /// Lets this principal, such as `User:app`, write to the topic, and so nobody else.
+    pub fn allow_only(&self, principal: &str, topic: &str) -> Result<()> {
+        let (topic_resource, literally, write, allow, any) = (2, 3, 4, 3, 1);
+        let acl = AclCreation::default()
+            .with_resource_type(topic_resource)
+            .with_resource_name(topic.to_owned().into())
+            .with_resource_pattern_type(literally)
+            .with_principal(principal.to_owned().into())
+            .with_host("*".into())
+            .with_operation(write)
+            .with_permission_type(allow);
+        let request = CreateAclsRequest::default().with_creations(vec![acl]);
+        for result in call(self.addresses[0], &request, 2, PATIENCE)?.results {
+            check(&format!("restrict {topic:?}"), result.error_code, result.error_message)?;
+        }
+
+        let request = DescribeAclsRequest::default()
+            .with_resource_type_filter(topic_resource)
+            .with_resource_name_filter(Some(topic.to_owned().into()))
+            .with_principal_filter(Some(principal.to_owned().into()))
+            .with_host_filter(None)
+            .with_operation(any)
+            .with_permission_type(any);
+        self.addresses.iter().try_for_each(|&broker| {
+            wait_until(&format!("{topic:?} is not restricted"), || {
+                let found = call(broker, &request, 2, PATIENCE)?.resources;
+                found.first().map(drop).ok_or_else(|| Error::new("a broker lacks the ACL"))
+            })
+        })
+    }
+}
