@@ -57,6 +57,17 @@ each_package() {
     cargo metadata --no-deps --format-version 1 | jq -r ".packages[] | $1"
 }
 
+# The programs that stop brokers for long, or need a secured cluster.
+# shellcheck disable=SC2034 # The scripts read it.
+run_apart='real_failover|real_chaos|security'
+
+start_kafka() {
+    need kcat openssl
+    need_java
+    kafka_is_ours=1
+    scripts/kafka.sh up "$1"
+}
+
 # Runs the test programs that require the feature real-kafka, on a new cluster of $1 brokers: those
 # whose names match the pattern $2, and do not match $3. Further arguments go to the test harness.
 #
@@ -64,16 +75,13 @@ each_package() {
 real_kafka_tests() {
     local brokers=$1 included=$2 excluded=$3 chosen
     shift 3
-    need kcat
-    need_java
     chosen=$(each_package ".targets[] | select(.\"required-features\" | index(\"real-kafka\")).name
         | select(test(\"^($included)$\") and (test(\"^($excluded)$\") | not)) | \"--test=\" + .")
     mapfile -t chosen <<< "${chosen:?no test program matches $included}"
     # With --workspace, other people's crates get the features that they were already built with.
     local test=(cargo test --workspace --features real-kafka "${chosen[@]}")
     "${test[@]}" --no-run
-    kafka_is_ours=1
-    scripts/kafka.sh up "$brokers"
+    start_kafka "$brokers"
     "${test[@]}" --no-fail-fast -- "$@"
     scripts/kafka.sh down
 }

@@ -9,8 +9,9 @@ shift
 (($#)) || set -- --release
 cd "$(dirname "$0")"
 
+# nodelete: a lookup or the token thread may outlive its producer, and so a dlclose.
 messages=$(cargo rustc --lib --crate-type staticlib,cdylib --message-format json-render-diagnostics "$@" \
-    -- -Clink-arg=-Wl,-soname,libkuring.so.0)
+    -- -Clink-arg=-Wl,-soname,libkuring.so.0,-z,nodelete)
 archive=$(grep -o '"[^"]*/libkuring_capi\.a"' <<< "$messages" | tr -d '"')
 version=$(cargo pkgid | sed 's/.*[@#]//')
 

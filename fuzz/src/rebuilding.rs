@@ -5,12 +5,12 @@ use arbitrary::{Result, Unstructured};
 use kuring_core::error::{ErrorKind, Fate};
 use kuring_core::intake::Sink;
 use kuring_core::record::Record;
+use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::ModelConfig;
-use kuring_testkit::{KafkaVersion, TopicConfig};
 
 use crate::content::Content;
 use crate::rig::{Rig, TOPIC};
-use crate::{any_compression, any_one_of};
+use crate::{any_compression, any_kafka_version, any_one_of};
 
 const RECORDS_MAX: usize = 100;
 /// More than a batch's header, and the lengths and deltas of a record without headers.
@@ -33,8 +33,7 @@ pub fn check(bytes: &[u8]) -> Counts {
 }
 
 fn run(input: &mut Unstructured<'_>) -> Result<Counts> {
-    // Kafka 2.1 does not say which record it refuses.
-    let version = any_one_of(input, &[KafkaVersion::V4, KafkaVersion::V3_9, KafkaVersion::V2_8])?;
+    let version = any_kafka_version(input)?;
     let (limit, is_compacted) = (input.int_in_range(100..=10_000)?, input.arbitrary()?);
     let topic = TopicConfig::new(1)
         .set("max.message.bytes", limit)

@@ -88,3 +88,7 @@ struct GuidePage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/transactions.md")]
 struct TransactionsPage;
+
+#[cfg(all(doctest, feature = "sasl"))]
+#[doc = include_str!("../../docs/security.md")]
+struct SecurityPage;

@@ -7,7 +7,8 @@ use crate::RequestKind;
 #[non_exhaustive]
 pub enum KafkaVersion {
     /// Produce 7, Metadata 7, no flexible encodings. A producer that a partition has no state for
-    /// must start at sequence 0, or it gets `UNKNOWN_PRODUCER_ID`.
+    /// must start at sequence 0, or it gets `UNKNOWN_PRODUCER_ID`. `CORRUPT_MESSAGE` stands for
+    /// `INVALID_RECORD`, and no answer says which record is at fault.
     V2_1,
     /// Produce 9, Metadata 11.
     V2_8,

@@ -144,7 +144,7 @@ impl Sender {
         let Request { version, mut purpose, begun_at, .. } = request;
         let node = &mut self.network.nodes[slot];
         node.counters.request_latency.add(self.cx.now.since(begun_at));
-        node.rebuffed_since.take_if(|_| !matches!(purpose, Purpose::ApiVersions));
+        node.rebuffs.take_if(|_| !matches!(purpose, Purpose::ApiVersions));
         let handled = match &mut purpose {
             Purpose::ApiVersions => self.hear_versions(slot, body, version),
             Purpose::SaslHandshake => self.hear_handshake(slot, body, version),

@@ -139,7 +139,10 @@ impl Sender {
             ),
             _ => return Some(node.cause(format_args!("closed the connection{how}"))),
         };
-        let is_lasting = *node.rebuffed_since.get_or_insert(now) + REBUFFED_FOR_LONG <= now;
+        let pause_max = REBUFFED_FOR_LONG + self.cx.config.reconnect_backoff.max;
+        let run = node.rebuffs.filter(|(_, last)| now <= *last + pause_max);
+        let (first, _) = *node.rebuffs.insert((run.map_or(now, |(first, _)| first), now));
+        let is_lasting = first + REBUFFED_FOR_LONG <= now;
         Some(if is_lasting { node.cause(rebuff).denying() } else { node.cause(rebuff) })
     }
 }

@@ -40,8 +40,8 @@ pub(super) struct Node {
     pub(super) trouble: Option<Cause>,
     /// From one of the host's earlier addresses. It says more than that a later one is unreachable.
     pub(super) denial: Option<Cause>,
-    /// Since when it has hung up in a way that suggests the wrong `security.protocol`.
-    pub(super) rebuffed_since: Option<Time>,
+    /// When it first and last hung up in a way that suggests the wrong `security.protocol`.
+    pub(super) rebuffs: Option<(Time, Time)>,
     pub(super) greeting: Greeting,
     pub(super) failure_warnings: Hush,
     /// Only then is its recovery logged.
@@ -99,7 +99,7 @@ impl Node {
             failures: 0,
             trouble: None,
             denial: None,
-            rebuffed_since: None,
+            rebuffs: None,
             greeting: Greeting::default(),
             failure_warnings: Hush::default(),
             is_failure_logged: false,

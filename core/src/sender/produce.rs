@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::error::Cause;
 use crate::intake::Topic;
 use crate::outcome::Ack;
-use crate::wire::produce::{self, Answer, Payload, Request, TOPIC_IDS_FROM};
+use crate::wire::produce::{self, Answer, Payload, RECORD_ERRORS_FROM, Request, TOPIC_IDS_FROM};
 use crate::wire::{Api, ErrorCode, Malformed, NO_TOPIC_ID};
 
 /// Small requests share one send. Past this, checksumming another would only keep the first waiting.
@@ -179,7 +179,8 @@ impl Sender {
             if let Ok(at) = shipment.parcels.binary_search_by_key(&(topic, answer.partition), key)
                 && !std::mem::replace(&mut shipment.parcels[at].answered, true)
             {
-                let (slot, result) = (shipment.parcels[at].slot, self.judge(node, topic, answer));
+                let (slot, result) =
+                    (shipment.parcels[at].slot, self.judge(node, topic, answer, version));
                 hints.extend(
                     answer.leader_hint.filter(|_| result.is_err()).map(|hint| (slot, hint)),
                 );
@@ -200,13 +201,20 @@ impl Sender {
                 cause: cause.clone(),
                 may_be_written: true,
                 culprits: BTreeMap::new(),
+                hides_culprit: false,
             };
             self.land(parcel.slot, shipment.attempt, ending.map(|()| Ack::default()).map_err(lost));
         }
         self.shipping.spare_lists.push(shipment.parcels);
     }
 
-    fn judge(&mut self, node: usize, topic: usize, answer: Answer<'_>) -> Result<Ack, Setback> {
+    fn judge(
+        &mut self,
+        node: usize,
+        topic: usize,
+        answer: Answer<'_>,
+        version: i16,
+    ) -> Result<Ack, Setback> {
         let told = |value: i64| (value >= 0).then_some(value);
         let base_offset = told(answer.base_offset);
         let Some(code) = answer.error.filter(|code| *code != ErrorCode::DUPLICATE_SEQUENCE_NUMBER)
@@ -230,7 +238,9 @@ impl Sender {
                 culprits.entry(place.into()).or_insert_with(|| node.answered(code, message));
             }
         });
-        Err(Setback { cause, may_be_written: moved_away || !code.proves_unwritten(), culprits })
+        let may_be_written = moved_away || !code.proves_unwritten();
+        let hides_culprit = version < RECORD_ERRORS_FROM && code.may_blame_a_record();
+        Err(Setback { cause, may_be_written, culprits, hides_culprit })
     }
 
     fn land(&mut self, slot: usize, attempt: u64, result: Result<Ack, Setback>) {

@@ -17,7 +17,7 @@ const UNWRITTEN: u8 = 4;
 #[rustfmt::skip]
 const CODES: &[(i16, &str, u8, &str)] = &[
     (-1, "UNKNOWN_SERVER_ERROR", 0, "see the broker's log"),
-    (2, "CORRUPT_MESSAGE", RETRY | UNWRITTEN, ""),
+    (2, "CORRUPT_MESSAGE", RETRY | UNWRITTEN, "before Kafka 2.4, also said of a record without key on a compacted topic"),
     (3, "UNKNOWN_TOPIC_OR_PARTITION", RETRY | STALE | UNWRITTEN, "check the name, or create the topic"),
     (5, "LEADER_NOT_AVAILABLE", RETRY | STALE, ""),
     (6, "NOT_LEADER_OR_FOLLOWER", RETRY | STALE, ""),
@@ -42,7 +42,7 @@ const CODES: &[(i16, &str, u8, &str)] = &[
     (29, "TOPIC_AUTHORIZATION_FAILED", UNWRITTEN, "grant this client Write on the topic"),
     (30, "GROUP_AUTHORIZATION_FAILED", 0, "grant this client Read on the group"),
     (31, "CLUSTER_AUTHORIZATION_FAILED", UNWRITTEN, "grant this client IdempotentWrite, or set enable.idempotence=false"),
-    (32, "INVALID_TIMESTAMP", UNWRITTEN, "check the timestamp and the topic's message.timestamp.* settings"),
+    (32, "INVALID_TIMESTAMP", UNWRITTEN, "it is out of range; check it, and the topic's message.timestamp.* settings"),
     (33, "UNSUPPORTED_SASL_MECHANISM", 0, "check sasl.mechanism"),
     (34, "ILLEGAL_SASL_STATE", 0, "the listener may have no SASL; check security.protocol"),
     (35, "UNSUPPORTED_VERSION", UNWRITTEN, ""),
@@ -91,6 +91,7 @@ const CODES: &[(i16, &str, u8, &str)] = &[
 ];
 
 impl ErrorCode {
+    pub(crate) const CORRUPT_MESSAGE: Self = Self(2);
     pub(crate) const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
     pub(crate) const LEADER_NOT_AVAILABLE: Self = Self(5);
     pub(crate) const MESSAGE_TOO_LARGE: Self = Self(10);
@@ -99,6 +100,7 @@ impl ErrorCode {
     pub(crate) const INVALID_TOPIC: Self = Self(17);
     pub(crate) const RECORD_LIST_TOO_LARGE: Self = Self(18);
     pub(crate) const TOPIC_AUTHORIZATION_FAILED: Self = Self(29);
+    pub(crate) const INVALID_TIMESTAMP: Self = Self(32);
     pub(crate) const UNSUPPORTED_SASL_MECHANISM: Self = Self(33);
     pub(crate) const UNSUPPORTED_VERSION: Self = Self(35);
     pub(crate) const OUT_OF_ORDER_SEQUENCE_NUMBER: Self = Self(45);
@@ -129,6 +131,11 @@ impl ErrorCode {
 
     pub(crate) fn is_too_large(self) -> bool {
         matches!(self, Self::MESSAGE_TOO_LARGE | Self::RECORD_LIST_TOO_LARGE)
+    }
+
+    /// What a broker before Kafka 2.4 says of a batch with one invalid record.
+    pub(crate) fn may_blame_a_record(self) -> bool {
+        matches!(self, Self::CORRUPT_MESSAGE | Self::INVALID_TIMESTAMP)
     }
 
     /// The broker does not accept the batch's epoch and sequence as the next ones.

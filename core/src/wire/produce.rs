@@ -9,6 +9,8 @@ use super::{Api, ErrorCode, Malformed, TopicId};
 use crate::codec::pack::Order;
 use crate::lockfree::sealed::Sealed;
 
+/// From this version on, a refusal says which records are at fault.
+pub(crate) const RECORD_ERRORS_FROM: i16 = 8;
 /// From this version on, topics go by id and not by name.
 pub(crate) const TOPIC_IDS_FROM: i16 = 13;
 
@@ -147,7 +149,7 @@ fn answer<'a>(
     if version >= 5 {
         reader.skip(8)?; // log start offset
     }
-    let (mut message, list) = ("", (version >= 8).then_some(*reader));
+    let (mut message, list) = ("", (version >= RECORD_ERRORS_FROM).then_some(*reader));
     if list.is_some() {
         // What is said of a single record is more exact than what is said of the batch.
         let mut keep_first = |text| message = if message.is_empty() { text } else { message };

@@ -151,7 +151,7 @@ impl<'a> Chaos<'a> {
         }
         // The next few requests are the ones whose order no broker checks.
         if cx.random.bool() {
-            model.inject(Fault::error(cx.pick(CODES_BEFORE_WRITE[0]))).unwrap();
+            model.inject(self.refusal(cx.pick(CODES_BEFORE_WRITE[0]))).unwrap();
         }
         for _ in 0..cx.random.u8(..3) {
             use Trouble::{BrokenRequest, ErrorAfterWrite, ErrorBeforeWrite};
@@ -229,6 +229,12 @@ impl<'a> Chaos<'a> {
         }
     }
 
+    /// From Kafka 2.1 two codes blame a record, so there they are left to the topic's own rules.
+    fn refusal(&self, code: i16) -> Fault {
+        let would_blame = self.scenario.version == KafkaVersion::V2_1 && [2, 32].contains(&code);
+        Fault::error(if would_blame { 19 } else { code })
+    }
+
     fn request_fault(&self, trouble: Trouble, cx: &mut Context) -> Fault {
         let code = |codes: Codes, cx: &mut Context| {
             let classes = codes[..=self.scenario.weather as usize].iter().filter(|c| !c.is_empty());
@@ -236,7 +242,7 @@ impl<'a> Chaos<'a> {
             cx.pick(class)
         };
         let fault = match (trouble, cx.random.u8(..7)) {
-            (Trouble::ErrorBeforeWrite, _) => Fault::error(code(CODES_BEFORE_WRITE, cx)),
+            (Trouble::ErrorBeforeWrite, _) => self.refusal(code(CODES_BEFORE_WRITE, cx)),
             (Trouble::ErrorAfterWrite, _) => Fault::write_then_error(code(CODES_AFTER_WRITE, cx)),
             (_, 0) => Fault::write_then_disconnect(),
             (_, 1) => Fault::write_then_never_answer(),

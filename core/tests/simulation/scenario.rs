@@ -62,8 +62,7 @@ impl Scenario {
         let weather = cx.pick(&[Calm, Mild, Mild, Harsh, Harsh, Harsh, Harsh, Harsh]);
         let brokers = cx.random.i32(1..=4);
         let version = cx.pick(&[V2_1, V2_8, V3_9, V4]);
-        // Kafka 2.1 does not say which record it refuses.
-        let may_compact = weather != Mild && version != V2_1;
+        let may_compact = weather != Mild;
         let mut config = draw_config(weather, brokers, cx);
         // Kafka 2.1 demands that a producer start at 0.
         if version != V2_1 && cx.chance(0.3) {

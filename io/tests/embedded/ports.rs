@@ -118,6 +118,7 @@ fn reconnects_back_off(driver: Driver) {
     });
 }
 
+#[cfg(feature = "tls")]
 #[apply(over_both_drivers)]
 fn what_a_tls_client_meets_there(driver: Driver) {
     let manners: [(Manner, &str); 3] = [
@@ -125,12 +126,19 @@ fn what_a_tls_client_meets_there(driver: Driver) {
         (|socket| answer(socket, b""), "has not answered"),
         (|_| Ok(()), "in the TLS handshake"),
     ];
-    let ca = rcgen::generate_simple_self_signed([]).unwrap().cert;
-    let ca = pem::encode(&pem::Pem::new("CERTIFICATE", &ca.der()[..]));
+    // Any authority will do, since no server gets as far as a certificate.
+    let ca = "-----BEGIN CERTIFICATE-----
+MIIBCzCBvqADAgECAhQUNdYWOU80BriHiE1psSmQWOkW9jAFBgMrZXAwDDEKMAgG
+A1UEAwwBYTAeFw0yNjEyMjYwOTE0MTlaFw0yNjEyMjcwOTE0MTlaMAwxCjAIBgNV
+BAMMAWEwKjAFBgMrZXADIQATOwevPqv3076xcDyKqSb2dqM8TNuhRlK2Wwq0/Gub
+p6MyMDAwDwYDVR0TAQH/BAUwAwEB/zAdBgNVHQ4EFgQU19dhU3G8jrtJ4GL2Tsi1
+wM2RMzUwBQYDK2VwA0EANIKvZuys4IenKRtf6JQKe6MQ1T1InffGSvToq6tgCbra
+a7oNpVVhDAZDUUzI6g2AiIXHNfUCXLDMwSAwK4wfBQ==
+-----END CERTIFICATE-----";
     for (manner, phrase) in manners {
         with_server(manner, |address, _| {
             let producer =
-                driver.producer(address, &[("security.protocol", "SSL"), ("ssl.ca.pem", &ca)]);
+                driver.producer(address, &[("security.protocol", "SSL"), ("ssl.ca.pem", ca)]);
             let topic = producer.topic("orders").unwrap();
             wait_until(phrase, || topic.ready(MOMENT).unwrap_err().to_string().contains(phrase));
             producer.close(PATIENCE).unwrap();

@@ -8,9 +8,15 @@ use crate::staging::*;
 use crate::support::*;
 
 /// Puts five batches of three records in flight. Those in `flawed` have `flaw` in the middle.
-fn assert_fails_alone(flaw: Flaw, flawed: &[u64], settings: &[(&str, &str)]) {
+fn assert_fails_alone(
+    version: KafkaVersion,
+    flaw: Flaw,
+    flawed: &[u64],
+    settings: &[(&str, &str)],
+) {
     println!("{flaw:?} in batches {flawed:?} with {settings:?}");
-    let rig = Rig::on(Cluster::start(1).unwrap(), Driver::io_uring(), strict_topic(1));
+    let cluster = Cluster::builder().version(version).start().unwrap();
+    let rig = Rig::on(cluster, Driver::io_uring(), strict_topic(1));
     let (producer, topic) = rig.start(&[&[LINGER_FOR_EVER, QUICK_RETRIES], settings].concat());
     let flaw_of = |n: u64| (n % 3 == 1 && flawed.contains(&(n / 3))).then_some(flaw);
     let send = |number| {
@@ -46,7 +52,12 @@ fn a_flawed_record_fails_alone_in_any_of_five_batches_in_flight() {
     for flaw in [Flaw::Oversized, Flaw::TooLate] {
         for flawed in [&[0][..], &[2], &[4], &[1, 3], &[0, 1, 2, 3, 4]] {
             for settings in [&[][..], &on_threads] {
-                assert_fails_alone(flaw, flawed, &[settings, &[SMALL_SLAB]].concat());
+                assert_fails_alone(
+                    KafkaVersion::V4,
+                    flaw,
+                    flawed,
+                    &[settings, &[SMALL_SLAB]].concat(),
+                );
             }
         }
     }
@@ -72,19 +83,12 @@ fn a_lost_answer_to_a_rebuilt_batch_duplicates_nothing() {
 }
 
 #[test]
-fn a_broker_that_names_no_record_costs_the_whole_batch_and_no_other() {
-    let cluster = Cluster::builder().version(KafkaVersion::V2_1).start().unwrap();
-    let rig = Rig::on(cluster, Driver::io_uring(), strict_topic(1));
-    let (producer, topic) = rig.start(&[LINGER_FOR_EVER]);
-    let send = |number, flaw| Sample::flawed(number, flaw).send(&topic, 0).unwrap();
-    let sent = [send(0, None), send(1, Some(Flaw::TooLate))];
-    assert_eq!(undelivered(&producer.flush(PATIENCE).unwrap_err()), (2, 0, 0));
-    for delivery in sent {
-        assert_error(&outcome(delivery).unwrap_err(), ErrorKind::Broker, &["INVALID_TIMESTAMP"]);
+fn a_broker_that_names_no_record_is_asked_by_halves() {
+    for flaw in [Flaw::NullKey, Flaw::TooLate] {
+        for flawed in [&[0][..], &[1, 3], &[0, 1, 2, 3, 4]] {
+            assert_fails_alone(KafkaVersion::V2_1, flaw, flawed, &[SMALL_SLAB]);
+        }
     }
-    let next = send(2, None);
-    producer.flush(PATIENCE).unwrap();
-    assert_eq!(outcome(next).unwrap().offset(), Some(0));
 }
 
 #[test]

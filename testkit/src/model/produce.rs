@@ -123,8 +123,12 @@ impl Model {
                         .with_batch_index(index)
                         .with_batch_index_error_message(Some(reason.into()))
                 });
+                let is_too_new = error == ResponseError::InvalidRecord
+                    && self.config.version == KafkaVersion::V2_1;
                 answer
-                    .with_error_code(error.code())
+                    .with_error_code(
+                        if is_too_new { ResponseError::CorruptMessage } else { error }.code(),
+                    )
                     .with_error_message(Some(reason.into()))
                     .with_record_errors(culprits.collect())
             }

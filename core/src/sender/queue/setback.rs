@@ -20,6 +20,8 @@ pub(in crate::sender) struct Setback {
     pub(in crate::sender) may_be_written: bool,
     /// The records that the broker blames, by their places in what was sent.
     pub(in crate::sender) culprits: BTreeMap<u32, Cause>,
+    /// It blames a record, and is too old to say which.
+    pub(in crate::sender) hides_culprit: bool,
 }
 
 impl Queue {
@@ -32,13 +34,19 @@ impl Queue {
     ) {
         self.distrust();
         let Some(index) = self.land(attempt) else { return };
-        let Setback { cause, may_be_written, culprits } = setback;
+        let Setback { cause, may_be_written, mut culprits, hides_culprit } = setback;
         let piece = &mut self.pieces[index];
         piece.in_doubt |= may_be_written;
         let code = cause.code;
         let refuses_sequence =
             piece.stamp.is_some() && code.is_some_and(ErrorCode::refuses_sequence);
         let too_large = code.is_some_and(ErrorCode::is_too_large);
+        if hides_culprit && piece.is_splittable() {
+            let half = piece.split_front(piece.cut.len() / 2);
+            self.pieces.insert(index, half);
+            return cx.count(name.0, |traffic| traffic.batch_splits.add(1));
+        }
+        culprits.extend(hides_culprit.then(|| (0, cause.clone())));
         let can_thin = !culprits.is_empty() && !piece.in_doubt;
         if (refuses_sequence || can_thin) && piece.stamp.is_some() && index > 0 {
             return;
