@@ -1,28 +1,21 @@
 //! An LZ4 frame of independent blocks. Kafka refuses linked ones.
 
-use lzzzz::{lz4, lz4_hc};
+use lz4_flex::block::{CompressTable, compress_into_with_table, get_maximum_output_size};
 
+use super::lz4_search::Search;
 use super::{Codec, append_with};
 
-/// `lzzzz` keeps the working memory, once for each thread.
 pub(super) enum Lz4 {
-    Fast,
-    High(i32),
+    Fast(CompressTable),
+    High(Search),
 }
 
 impl Lz4 {
     /// The level is Java's, where the default of 9 stands for the fast compressor.
     pub(super) fn new(level: u32) -> Self {
         match level {
-            9 => Self::Fast,
-            _ => Self::High(level.clamp(1, lz4_hc::CLEVEL_MAX as u32) as i32),
-        }
-    }
-
-    fn compress(&self, block: &[u8], room: &mut [u8]) -> Option<usize> {
-        match *self {
-            Self::Fast => lz4::compress(block, room, lz4::ACC_LEVEL_DEFAULT).ok(),
-            Self::High(level) => lz4_hc::compress(block, room, level).ok(),
+            9 => Self::Fast(CompressTable::large()),
+            _ => Self::High(Search::new(level)),
         }
     }
 }
@@ -35,17 +28,24 @@ impl Codec for Lz4 {
     fn append(&mut self, records: &[u8], out: &mut Vec<u8>) -> Option<()> {
         out.extend_from_slice(&HEADER);
         for block in records.chunks(BLOCK_LEN) {
-            // With room for the worst case, the compressor leaves out its bounds checks.
-            append_with(out, 4 + lz4::max_compressed_size(block.len()), |room| {
-                let (prefix, room) = room.split_first_chunk_mut()?;
-                let (mut length, mut flag) = (self.compress(block, room)?, 0);
-                if length >= block.len() {
-                    (length, flag) = (block.len(), STORED);
-                    room[..length].copy_from_slice(block);
+            let prefix = out.len();
+            let start = prefix + 4;
+            out.resize(start, 0);
+            match self {
+                Self::Fast(table) => {
+                    append_with(out, get_maximum_output_size(block.len()), |room| {
+                        compress_into_with_table(block, room, table).ok()
+                    })?
                 }
-                *prefix = (length as u32 | flag).to_le_bytes();
-                Some(prefix.len() + length)
-            })?;
+                Self::High(search) => search.append(block, out),
+            }
+            let mut len = (out.len() - start) as u32;
+            if len as usize >= block.len() {
+                len = block.len() as u32 | STORED;
+                out.truncate(start);
+                out.extend_from_slice(block);
+            }
+            out[prefix..start].copy_from_slice(&len.to_le_bytes());
         }
         out.extend_from_slice(&END_MARK);
         Some(())

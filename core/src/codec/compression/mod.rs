@@ -4,6 +4,8 @@
 mod gzip;
 #[cfg(feature = "lz4")]
 mod lz4;
+#[cfg(feature = "lz4")]
+mod lz4_search;
 #[cfg(feature = "snappy")]
 mod snappy;
 #[cfg(feature = "zstd")]
