@@ -30,7 +30,7 @@ impl Search {
     /// As in liblz4, the levels above 12 do no more than that one.
     pub(super) fn new(level: u32) -> Self {
         let newest = vec![NOWHERE; 1 << HASH_BITS].into();
-        Self { depth: 1 << level.min(12), newest, earlier: Vec::new() }
+        Self { depth: 1 << level.clamp(1, 12), newest, earlier: Vec::new() }
     }
 
     /// Appends the compressed form of a block of at most 64 KiB.
