@@ -140,6 +140,7 @@ impl Config {
     }
 }
 
-fn invalid(problem: impl Into<String>) -> Error {
+/// The error for a bad setting.
+pub fn invalid(problem: impl Into<String>) -> Error {
     Failure::new(ErrorKind::Config, problem).into()
 }

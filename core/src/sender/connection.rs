@@ -35,7 +35,7 @@ pub(super) struct Connection {
     /// When a request was last sent or answered.
     pub(super) used_at: Time,
     next_correlation_id: i32,
-    /// It has answered something after ApiVersions, or has been sent what needs no answer.
+    /// It has answered something after ApiVersions.
     has_served: bool,
     /// The newest request with `acks=0`, and the newest of them that was answered all the same, as
     /// some services do.
@@ -128,10 +128,15 @@ impl Connection {
 
     pub(super) fn has_room(&self, cx: &Context) -> bool {
         self.versions.is_some()
-            && self.frame.as_ref().is_some_and(|frame| !frame.awaits_jobs())
+            && self.is_frame_free()
             && self.requests.len() < cx.config.in_flight_max
             && self.throttled_until <= cx.now
             && !self.login.as_ref().is_some_and(|login| login.is_due(cx.now))
+    }
+
+    /// Whether neither the driver nor a compression job holds up the frame.
+    pub(super) fn is_frame_free(&self) -> bool {
+        self.frame.as_ref().is_some_and(|frame| !frame.awaits_jobs())
     }
 
     /// Whether the broker has answered ApiVersions.
@@ -142,7 +147,7 @@ impl Connection {
     /// A SASL listener tells anyone its versions, and hangs up at any other request.
     pub(super) fn may_lack_login(&self) -> bool {
         let knows_sasl = self.versions.is_some_and(|all| all.of(Api::SaslHandshake).is_some());
-        knows_sasl && self.login.is_none() && !self.has_served
+        knows_sasl && self.login.is_none() && !self.has_served && self.unheeded.is_none()
     }
 
     /// Whether anything is still to be sent or answered.
@@ -163,7 +168,7 @@ impl Connection {
         self.next_correlation_id = correlation_id.wrapping_add(1) & i32::MAX;
         self.last_api = purpose.api();
         if !purpose.expects_answer() {
-            (self.unheeded, self.has_served) = (Some(correlation_id), true);
+            self.unheeded = Some(correlation_id);
         }
         let writer = Writer::new(frame, purpose.api(), version, correlation_id, &cx.client_id);
         self.requests.push_back(Request { correlation_id, version, begun_at: cx.now, purpose });

@@ -92,7 +92,7 @@ impl Sender {
     pub(super) fn advance_login(&mut self, slot: usize) {
         let Self { network, authenticator: Some(authenticator), cx, .. } = self else { return };
         let Some(connection) = network.nodes[slot].connection_mut() else { return };
-        let is_free = connection.frame.as_ref().is_some_and(|frame| !frame.awaits_jobs());
+        let is_free = connection.is_frame_free();
         let Some(login) = connection.login.as_mut().filter(|_| is_free) else { return };
         let version_of = |api| login.versions.of(api).unwrap_or(0);
         let (handshake, authenticate) =

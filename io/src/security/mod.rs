@@ -6,14 +6,13 @@ mod sasl;
 #[cfg(feature = "tls")]
 mod tls;
 
-use kuring_core::config::{Mechanism, Security};
-use kuring_core::error::Failure;
+use kuring_core::config::{Mechanism, Security, invalid};
 use kuring_core::sender::Authenticator;
 
 pub use bearer_token::{BearerToken, TokenProvider};
 
+use crate::Error;
 use crate::driver::{Alarm, Driver};
-use crate::{Error, ErrorKind};
 
 /// Puts TLS over the driver, if the settings ask for it.
 pub(crate) fn secure(
@@ -40,8 +39,7 @@ pub(crate) fn authenticator(
     if provider.is_some() && mechanism != Some(Mechanism::OAuthBearer) {
         return Err(invalid(
             "a token provider needs sasl.mechanism=OAUTHBEARER, and security.protocol=SASL_SSL or \
-             SASL_PLAINTEXT"
-                .into(),
+             SASL_PLAINTEXT",
         ));
     }
     let Some(mechanism) = mechanism else { return Ok(None) };
@@ -54,8 +52,4 @@ pub(crate) fn authenticator(
 #[cfg(not(all(feature = "keystores", feature = "oidc")))]
 fn lacks(what: &str, feature: &str) -> String {
     format!("{what} needs kuring's cargo feature `{feature}`, which this build lacks")
-}
-
-fn invalid(problem: String) -> Error {
-    Failure::new(ErrorKind::Config, problem).into()
 }

@@ -8,10 +8,10 @@ use std::path::Path;
 
 use encoding_rs::UTF_8;
 use java_properties::{LineContent, PropertiesIter};
-use kuring_core::config::Config;
-use kuring_core::error::{Failure, quoted};
+use kuring_core::config::{Config, invalid};
+use kuring_core::error::quoted;
 
-use crate::{Builder, Error, ErrorKind};
+use crate::{Builder, Error};
 
 const PROPERTIES_BYTES_MAX: usize = 1 << 20;
 
@@ -22,7 +22,7 @@ impl Builder {
     /// `Producer::builder("")`.
     ///
     /// # Errors
-    /// [`Config`](ErrorKind::Config) if the file cannot be read, is not UTF-8, or is larger than
+    /// [`Config`](crate::ErrorKind::Config) if the file cannot be read, is not UTF-8, or is larger than
     /// 1 MiB; or, naming the line, if a key is unknown or refused or has a bad value. Conflicts
     /// between settings are left to [`build`](Self::build).
     pub fn properties_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
@@ -104,8 +104,4 @@ fn read_entries(bytes: &[u8]) -> Result<Vec<Entry>, (usize, &'static str)> {
     entries.retain(|entry| later_keys.insert(entry.key.clone()));
     entries.reverse();
     Ok(entries)
-}
-
-fn invalid(problem: String) -> Error {
-    Failure::new(ErrorKind::Config, problem).into()
 }

@@ -135,6 +135,6 @@ impl RealKafka {
     }
 }
 
-fn require(condition: bool, obstacle: &str) -> Result<()> {
+pub(super) fn require(condition: bool, obstacle: &str) -> Result<()> {
     if condition { Ok(()) } else { Err(Error::new(obstacle)) }
 }

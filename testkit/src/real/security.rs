@@ -6,8 +6,9 @@ use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::{CreateAclsRequest, DescribeAclsRequest};
 
 use super::RealKafka;
+use super::changes::require;
 use super::wire::{PATIENCE, call, check, wait_until};
-use crate::Error;
+
 use crate::error::Result;
 
 impl RealKafka {
@@ -47,7 +48,7 @@ impl RealKafka {
         self.addresses.iter().try_for_each(|&broker| {
             wait_until(&format!("{topic:?} is not restricted"), || {
                 let found = call(broker, &request, 2, PATIENCE)?.resources;
-                found.first().map(drop).ok_or_else(|| Error::new("a broker lacks the ACL"))
+                require(!found.is_empty(), "a broker lacks the ACL")
             })
         })
     }

@@ -122,14 +122,19 @@ impl Queue {
 
     /// Cuts the piece at `index` down to what the topic accepts, and returns its length.
     pub(super) fn fit(&mut self, index: usize, name: Name<'_>, cx: &Context) -> Option<usize> {
-        let piece = self.pieces.get_mut(index).filter(|piece| piece.is_sendable())?;
+        let piece = self.pieces.get(index).filter(|piece| piece.is_sendable())?;
         let len_max = name.0.batch_len_max();
         if piece.cut.len() > len_max && piece.is_splittable() {
-            let front = piece.split_front(len_max);
-            self.pieces.insert(index, front);
-            cx.count(name.0, |traffic| traffic.batch_splits.add(1));
+            self.split(index, len_max, name, cx);
         }
         Some(self.pieces[index].cut.len())
+    }
+
+    /// Makes a piece of its own, at `index`, of as many of the first records as fit `len_max`.
+    fn split(&mut self, index: usize, len_max: usize, name: Name<'_>, cx: &Context) {
+        let front = self.pieces[index].split_front(len_max);
+        self.pieces.insert(index, front);
+        cx.count(name.0, |traffic| traffic.batch_splits.add(1));
     }
 
     /// Numbers the piece at `index` if need be, and marks it as in flight. It fails only for want

@@ -42,9 +42,8 @@ impl Queue {
             piece.stamp.is_some() && code.is_some_and(ErrorCode::refuses_sequence);
         let too_large = code.is_some_and(ErrorCode::is_too_large);
         if hides_culprit && piece.is_splittable() {
-            let half = piece.split_front(piece.cut.len() / 2);
-            self.pieces.insert(index, half);
-            return cx.count(name.0, |traffic| traffic.batch_splits.add(1));
+            let half = piece.cut.len() / 2;
+            return self.split(index, half, name, cx);
         }
         culprits.extend(hides_culprit.then(|| (0, cause.clone())));
         let can_thin = !culprits.is_empty() && !piece.in_doubt;

@@ -7,12 +7,12 @@ mod scram;
 
 use std::task::Poll;
 
-use kuring_core::config::{Mechanism, Sasl, Secret};
+use kuring_core::config::{Mechanism, Sasl, Secret, invalid};
 use kuring_core::error::Failure;
 use kuring_core::sender::{Authenticator, Exchange};
 use sha2::{Sha256, Sha512};
 
-use super::{TokenProvider, invalid};
+use super::TokenProvider;
 use crate::driver::Alarm;
 use crate::{Error, ErrorKind};
 
