@@ -38,10 +38,14 @@ fn every_record_is_read_once_in_order_at_its_reported_offset(driver: Driver) {
     let leader = |partition| rig.cluster.leader(&rig.topic, partition).unwrap().unwrap();
 
     let (ledger, in_first) = (Arc::new(Ledger::new(THREADS, EACH)), Arc::new(AtomicU64::new(0)));
-    let (listening, counting) = (ledger.clone(), in_first.clone());
+    let took_late = Arc::new([const { AtomicBool::new(false) }; PARTITIONS as usize]);
+    let (listening, counting, marking) = (ledger.clone(), in_first.clone(), took_late.clone());
     let (producer, topic) = rig.start_from(rig.builder(&[]).listener(move |number, outcome| {
         listening.enter(number, outcome.result());
         counting.fetch_add(outcome.result().is_ok_and(|at| at.partition() == 0).into(), Relaxed);
+        if let (Ok(at), true) = (outcome.result(), number % EACH >= SENT_BEFORE_KILL_MAX) {
+            marking[at.partition() as usize].store(true, Relaxed);
+        }
     }));
     let began = Instant::now();
     let is_killed = AtomicBool::new(false);
@@ -66,6 +70,9 @@ fn every_record_is_read_once_in_order_at_its_reported_offset(driver: Driver) {
     assert!(!led.is_empty() && led.iter().all(|index| leader(*index) != victim.broker));
     rig.cluster.wait_until_settled(&rig.topic).unwrap();
     assert_eq!(ledger.audit(&rig, &[EACH; THREADS as usize]).written, RECORDS);
+    for partition in &led {
+        assert!(took_late[*partition as usize].load(Relaxed), "{partition} idle after the kill");
+    }
     println!(
         "{}: {RECORDS} records from {THREADS} threads written in {sending:.1?}; broker {}, leader \
          of {led:?}, was killed with {written_at_kill} written and {} to come; partition 0 paused \

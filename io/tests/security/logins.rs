@@ -110,7 +110,7 @@ fn a_session_is_renewed_under_load(driver: Driver) {
 }
 
 #[test]
-#[ignore = "takes a minute; `.ci/full secure` runs it"]
+#[ignore = "takes a minute; `.ci/full renewals` runs it"]
 fn many_renewals_cost_no_connection() {
     for driver in [Driver::io_uring(), Driver::POLL] {
         assert_eq!(renew_under_load(driver, 6 * SESSION), 0);
