@@ -282,8 +282,8 @@ kuring_status kuring_init_transactions(const struct kuring_producer *producer);
 kuring_status kuring_begin(const struct kuring_producer *producer,
                            struct kuring_transaction **transaction);
 
-// As kuring_send, for a record with no token. Any error but KURING_MISUSE fails the transaction,
-// and so does a record that fails later.
+// As kuring_send, for a record with no token. A record that fails, now or later, fails the
+// transaction. KURING_MISUSE does only for a topic of another transactional producer.
 kuring_status kuring_transaction_send(const struct kuring_transaction *transaction,
                                       const struct kuring_topic *topic,
                                       const struct kuring_record *record);

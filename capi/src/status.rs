@@ -103,7 +103,7 @@ pub extern "C" fn kuring_last_recovery() -> kuring_recovery {
         None => kuring_recovery::KURING_RECOVERY_NONE,
         Some(Recovery::Retry) => kuring_recovery::KURING_RECOVERY_RETRY,
         Some(Recovery::Abort) => kuring_recovery::KURING_RECOVERY_ABORT,
-        Some(Recovery::Fatal) => kuring_recovery::KURING_RECOVERY_FATAL,
+        Some(_) => kuring_recovery::KURING_RECOVERY_FATAL,
     }
 }
 

@@ -68,8 +68,8 @@ pub unsafe extern "C" fn kuring_begin(
     }
 }
 
-/// As kuring_send, for a record with no token. Any error but KURING_MISUSE fails the transaction,
-/// and so does a record that fails later.
+/// As kuring_send, for a record with no token. A record that fails, now or later, fails the
+/// transaction. KURING_MISUSE does only for a topic of another transactional producer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kuring_transaction_send(
     transaction: *const kuring_transaction,

@@ -210,6 +210,24 @@ fn transactions_commit_abort_and_say_what_to_do() {
 }
 
 #[test]
+fn misuse_fails_a_transaction_only_if_the_recovery_says_so() {
+    let [rig, other] = [c"one", c"two"].map(|id| Rig::new(&[(c"transactional.id", id)]));
+    let mut open = null_mut();
+    unsafe {
+        ok(kuring_begin(rig.producer, &mut open));
+        fails(kuring_transaction_send(open, rig.topic, null()), KURING_MISUSE, "NULL");
+        assert_eq!(kuring_last_recovery(), KURING_RECOVERY_NONE);
+        ok(kuring_transaction_send(open, rig.topic, &record(b"a", None)));
+
+        let sent = kuring_transaction_send(open, other.topic, &record(b"b", None));
+        fails(sent, KURING_MISUSE, "another producer's");
+        assert_eq!(kuring_last_recovery(), KURING_RECOVERY_ABORT);
+        fails(kuring_commit(open), KURING_ABORTED, "another producer's");
+        kuring_transaction_free(open);
+    }
+}
+
+#[test]
 fn bad_arguments_are_named() {
     let (rig, good) = (Rig::new(&[]), record(b"v", None));
     for (record, status, phrase) in [

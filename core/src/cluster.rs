@@ -1,5 +1,10 @@
 //! The cluster and a topic's partitions, as the producer last heard of them.
 
+use std::collections::BTreeMap;
+
+/// Topics' partitions, by the topics' names.
+pub type TopicList = BTreeMap<String, Vec<PartitionInfo>>;
+
 /// The brokers of a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

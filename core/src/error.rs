@@ -13,6 +13,14 @@ use crate::wire::ErrorCode;
 ///
 /// The text names the cause and, where there is one, the fix. It is for people and may be
 /// reworded; programs should look at [`kind`](Self::kind) and [`fate`](Self::fate).
+///
+/// ```
+/// # use kuring_core::error::{Error, ErrorKind, Fate};
+/// fn is_worth_sending_again(error: &Error) -> bool {
+///     // After `Fate::Unknown` a second send could put the record in the log twice.
+///     error.fate() == Some(Fate::NotWritten) && error.kind() == ErrorKind::TimedOut
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Error {
     topic: Option<Arc<str>>,
@@ -77,7 +85,7 @@ pub enum ErrorKind {
     Misuse,
     /// The producer is closed, or this process is a forked child of the one that built it.
     Closed,
-    /// A call that would have to wait was made from a listener.
+    /// A call that would have to wait was made from a listener or a callback.
     WouldDeadlock,
     /// The operating system refused memory, a thread or an I/O facility.
     System,
@@ -94,6 +102,7 @@ pub enum Fate {
 
 /// What to do about an error of a transactional producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Recovery {
     /// Make the same call again.
     Retry,
@@ -356,6 +365,7 @@ impl Failure {
     }
 }
 
+#[doc(hidden)]
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         Self {

@@ -9,6 +9,13 @@ use crate::record::{Header, Record};
 /// A record that failed, whole, for a dead-letter topic or a log of your own.
 ///
 /// `Record::from` turns it into a record with the same key, value, headers and timestamp.
+///
+/// ```
+/// # use kuring_core::{error::Error, record::Record};
+/// fn dead_letter<'a>(error: &'a Error, why: &'a str) -> Option<Record<'a>> {
+///     Some(Record::from(error.failed_record()?).header("why", why))
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct FailedRecord<'a> {
     pub(crate) timestamp: i64,

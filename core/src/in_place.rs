@@ -47,6 +47,7 @@ impl<F> InPlace<F> {
     }
 }
 
+#[doc(hidden)]
 impl<F: FnOnce(&mut [u8]) -> bool> Fill for InPlace<F> {
     fn fill(&self, value: &mut [u8]) -> bool {
         // The slab still holds earlier records, which the closure must not see or send again.

@@ -52,6 +52,12 @@ impl GroupMetadata {
 }
 
 /// How far a consumer has got in one partition.
+///
+/// ```
+/// # use kuring_core::offsets::ConsumerOffset;
+/// let last_processed = 41;
+/// let offset = ConsumerOffset::new("orders", 0, last_processed + 1).leader_epoch(3);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct ConsumerOffset {

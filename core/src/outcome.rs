@@ -63,6 +63,14 @@ impl Written {
 }
 
 /// The outcome of one record, lent to a callback, a listener or the poller of the queue.
+///
+/// ```
+/// # use kuring_core::record::Record;
+/// let record = Record::new("paid").on_delivery(|outcome| match outcome.result() {
+///     Ok(written) => println!("at offset {:?}", written.offset()),
+///     Err(error) => eprintln!("{error}"),
+/// });
+/// ```
 #[derive(Debug)]
 pub struct Outcome<'a> {
     written: Written,
@@ -82,6 +90,7 @@ impl Outcome<'_> {
     }
 
     /// Where the record was written, or why it failed.
+    #[inline]
     pub fn result(&self) -> Result<&Written, &Error> {
         self.error.map_or(Ok(&self.written), Err)
     }
@@ -169,10 +178,12 @@ impl Resolution {
         Outcome { written, error: None, record: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fill<'a>(&'a self, outcome: &mut Outcome<'a>, index: u32, facts: Facts) {
-        let piece = self.verdicts.partition_point(|(first, _)| *first <= index) - 1;
-        let (first, verdict) = &self.verdicts[piece];
+        let (first, verdict) = match &self.verdicts[..] {
+            [only] => only,
+            all => &all[all.partition_point(|(first, _)| *first <= index) - 1],
+        };
         outcome.error = verdict.as_ref().err();
         if let Ok(ack) = verdict {
             let written = &mut outcome.written;

@@ -73,7 +73,7 @@ impl TopicView<'_> {
     }
 
     /// The partition that Java's client, and kuring by default, gives this key.
-    #[inline]
+    #[inline(always)]
     pub fn partition_for_key(&self, key: &[u8]) -> i32 {
         ((murmur2(key) & i32::MAX as u32) % self.table.len() as u32) as i32
     }

@@ -13,6 +13,16 @@ const INLINE_HEADERS: usize = 4;
 /// A record borrows its key, value and headers; a send copies them once, into the batch that goes
 /// on the wire. A null key or value is not the same as an empty one, and each arrives as it was
 /// sent.
+///
+/// ```
+/// # use kuring_core::record::{Header, Record};
+/// let order = Record::new("paid").key("order-7").header("origin", "checkout");
+/// let deletion = Record::tombstone().key("order-7");
+///
+/// let (head, body) = (&[1, 0][..], &b"payload"[..]);
+/// let (pieces, headers) = ([head, body], [Header::null("retry")]);
+/// let framed = Record::from_pieces(&pieces).headers(&headers).partition(3);
+/// ```
 #[must_use = "a record does nothing until it is sent"]
 pub struct Record<'a, W: ?Sized = ()> {
     pub(crate) key: Option<&'a [u8]>,
@@ -77,6 +87,15 @@ impl<F: FnOnce(&mut [u8]) -> bool> Record<'_, InPlace<F>> {
     /// short: no batch of that partition can leave while it runs. If it returns `false` the record
     /// is withdrawn, and the send fails with [`Withdrawn`](crate::error::ErrorKind::Withdrawn). If it
     /// panics the record is withdrawn and the panic goes on. Its neighbours are not affected.
+    ///
+    /// ```
+    /// # use kuring_core::record::Record;
+    /// let price = 10_150_u64;
+    /// let tick = Record::in_place(8, |value| {
+    ///     value.copy_from_slice(&price.to_be_bytes());
+    ///     true
+    /// });
+    /// ```
     #[inline]
     pub fn in_place(len: usize, write: F) -> Self {
         Self::with(Value::InPlace(len), InPlace::new(write))
@@ -89,7 +108,7 @@ impl<'a, W> Record<'a, W> {
         Self {
             key: None,
             value,
-            headers: Headers::NONE,
+            headers: Headers::default(),
             timestamp: None,
             partition: None,
             token: None,
@@ -233,7 +252,8 @@ impl<'a> Header<'a> {
 /// A record's headers, in order.
 #[derive(Debug)]
 pub struct Headers<'a> {
-    inline: [Option<Header<'a>>; INLINE_HEADERS],
+    /// `None` until there is one, so that making a record does not have to fill them all.
+    inline: Option<[Header<'a>; INLINE_HEADERS]>,
     inline_count: usize,
     rest: Rest<'a>,
 }
@@ -245,12 +265,20 @@ enum Rest<'a> {
     Owned(Vec<Header<'a>>),
 }
 
-impl<'a> Headers<'a> {
-    /// No headers.
-    pub const NONE: Self =
-        Self { inline: [None; INLINE_HEADERS], inline_count: 0, rest: Rest::Borrowed(&[]) };
+/// Not a constant, which would be copied whole.
+impl Default for Headers<'_> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { inline: None, inline_count: 0, rest: Rest::Borrowed(&[]) }
+    }
+}
 
-    #[inline]
+impl<'a> Headers<'a> {
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.inline_count == 0 && matches!(self.rest, Rest::Borrowed([]))
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.inline_count + self.rest().len()
     }
@@ -258,14 +286,18 @@ impl<'a> Headers<'a> {
     /// Each in turn.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &Header<'a>> {
-        self.inline.iter().map_while(Option::as_ref).chain(self.rest())
+        self.inline
+            .as_ref()
+            .map_or(&[][..], |inline| &inline[..self.inline_count])
+            .iter()
+            .chain(self.rest())
     }
 
     /// Adds one.
     #[inline]
     pub fn push(&mut self, header: Header<'a>) {
         if self.inline_count < INLINE_HEADERS && self.rest().is_empty() {
-            self.inline[self.inline_count] = Some(header);
+            self.inline.get_or_insert([header; INLINE_HEADERS])[self.inline_count] = header;
             self.inline_count += 1;
         } else {
             self.spill(&[header]);

@@ -107,7 +107,7 @@ fn send(golden: &Golden, version: KafkaVersion, with_tokens: bool) -> Vec<u8> {
     let idempotent = (stamp != Stamp::NONE).to_string();
     let settings = [("enable.idempotence", idempotent.as_str()), ("batch.size", "1000000")];
     let broker = ModelConfig { version, ..ModelConfig::default() };
-    let mut rig = Rig::new(&settings, Sink::Listener(Box::new(|_, _| {})), broker);
+    let mut rig = Rig::new(&settings, Sink::listener(|_, _| {}), broker);
 
     let (keep, batches) = mpsc::channel();
     rig.tap(Box::new(move |request, mut answer| {

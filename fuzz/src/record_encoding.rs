@@ -72,9 +72,9 @@ impl Case {
 
     fn check(&self) -> usize {
         let (tell, heard) = mpsc::channel();
-        let mut rig = self.rig(Sink::Listener(Box::new(move |token, outcome| {
+        let mut rig = self.rig(Sink::listener(move |token, outcome| {
             tell.send((token, outcome.result().ok().cloned())).expect("the check is listening");
-        })));
+        }));
         let receipts: Vec<_> =
             (0..).zip(&self.sends).map(|(token, send)| send.run(&mut rig, token)).collect();
         rig.flush().expect("every record is written");

@@ -1,6 +1,6 @@
 //! The real slab and sender joined to the testkit's model broker, with no socket, thread or clock.
 //!
-//! The golden tests and the append benchmark use it too.
+//! The golden tests and the benchmarks use it too.
 
 use std::fmt;
 use std::io::ErrorKind::{ConnectionRefused, NotFound};
@@ -51,7 +51,16 @@ impl Rig {
         Self::with_topic(settings, sink, broker, TopicConfig::new(broker.default_partitions))
     }
 
-    /// The same, where the topic has settings of its own.
+    /// A rig that is [ready](Self::ready), whose broker only checks and counts.
+    pub fn counting(settings: &[(&str, &str)], sink: Sink, partitions: i32) -> Self {
+        let broker =
+            ModelConfig { default_partitions: partitions, count_only: true, ..Default::default() };
+        let mut rig = Self::new(settings, sink, broker);
+        rig.ready().expect("the broker is healthy");
+        rig
+    }
+
+    /// Like [`new`](Self::new), where the topic has settings of its own.
     pub fn with_topic(
         settings: &[(&str, &str)],
         sink: Sink,
@@ -84,6 +93,16 @@ impl Rig {
     #[inline]
     pub fn append(&self, record: &Record<'_, impl ValueWriter>) -> Result<Receipt, Refused> {
         self.topic.append(self.sender.intake(), record, self, None)
+    }
+
+    /// What other threads need in order to append.
+    pub fn way_in(&self) -> (&Intake, &Handle) {
+        (self.sender.intake(), &self.topic)
+    }
+
+    /// One turn of the sender. Its requests are sent by the next call that waits.
+    pub fn turn(&mut self) {
+        self.sender.handle_turn(self.now);
     }
 
     /// Runs until the topic is ready for records.

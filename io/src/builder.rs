@@ -16,6 +16,21 @@ use crate::{
 static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 
 /// The settings of a [`Producer`] that is not built yet. Made by [`Producer::builder`].
+///
+/// ```
+/// # use std::time::Duration;
+/// # use kuring::{ErrorKind, Producer};
+/// # let cluster = kuring_testkit::Cluster::start(1)?;
+/// let producer = Producer::builder(cluster.bootstrap())
+///     .linger(Duration::from_micros(250))
+///     .set("max.request.size", 4 << 20)
+///     .build()?;
+///
+/// let misspelt = Producer::builder(cluster.bootstrap()).set("linger", 1).build().unwrap_err();
+/// assert_eq!(misspelt.kind(), ErrorKind::Config);
+/// assert!(misspelt.to_string().ends_with("did you mean linger.ms?"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "a builder does nothing until build() is called"]
 pub struct Builder {
     pub(crate) settings: Vec<(String, String)>,
@@ -67,7 +82,7 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn listener(mut self, listener: impl FnMut(u64, &Outcome<'_>) + Send + 'static) -> Self {
-        self.sink = Sink::Listener(Box::new(listener));
+        self.sink = Sink::listener(listener);
         self
     }
 
@@ -90,8 +105,8 @@ impl Builder {
         self
     }
 
-    /// Gives the source of tokens for `sasl.mechanism=OAUTHBEARER`. `docs/security.md` has an
-    /// example.
+    /// Gives the source of tokens for `sasl.mechanism=OAUTHBEARER`.
+    /// [`BearerToken`](crate::BearerToken) has an example.
     pub fn token_provider(mut self, provider: impl TokenProvider) -> Self {
         self.token_provider = Some(Box::new(provider));
         self

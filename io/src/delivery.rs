@@ -1,5 +1,6 @@
 //! The handle on one record's outcome.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -7,7 +8,12 @@ use std::time::Duration;
 use kuring_core::intake::Receipt;
 use kuring_core::time::Time;
 
+use crate::spinner::Spinner;
 use crate::{Error, Written, blocking, clock};
+
+thread_local! {
+    static SPINNER: Cell<Spinner> = const { Cell::new(Spinner::new(Duration::from_micros(100))) };
+}
 
 /// The outcome of an accepted record, to wait for or to `.await` on any executor.
 ///
@@ -33,7 +39,8 @@ impl Delivery {
         Self(receipt)
     }
 
-    /// Blocks until the record has its outcome, which takes at most `delivery.timeout.ms`.
+    /// Blocks until the record has its outcome, which takes at most `delivery.timeout.ms`. While
+    /// a thread's outcomes come within 100 µs, it waits for them without sleeping.
     ///
     /// # Errors
     /// The record failed, and [`Error::fate`] says whether it may be in the log. In a listener or
@@ -54,7 +61,15 @@ impl Delivery {
 
     fn wait_until(&mut self, deadline: Time) -> Option<Result<Written, Error>> {
         self.0.result().or_else(|| match blocking::may_wait() {
-            Ok(()) => blocking::wait(deadline, Duration::ZERO, self),
+            Ok(()) => {
+                let (mut spinner, mut result) = (SPINNER.get(), None);
+                spinner.wait(deadline, || {
+                    result = self.0.result();
+                    result.is_some()
+                });
+                SPINNER.set(spinner);
+                result.or_else(|| blocking::wait(deadline, Duration::ZERO, self))
+            }
             Err(failure) => Some(Err(failure.into())),
         })
     }

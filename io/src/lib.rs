@@ -23,6 +23,32 @@
 //! Every record that a send accepts gets exactly one outcome: [`Written`], or an [`Error`] whose
 //! [`Fate`] says whether it may be in the log. Hear it through the [`Delivery`], through a
 //! [token](Record::token), or for all records at once through [`Producer::flush`].
+//!
+//! | To | See |
+//! |---|---|
+//! | Give settings, by the Java client's names or librdkafka's | [`Builder`] |
+//! | Send from threads, tasks, or a loop that must not stall | [`Topic::send`], [`Topic::send_async`], [`Topic::try_send`] |
+//! | Hear outcomes without allocating | [`Builder::listener`], [`OutcomeQueue`] |
+//! | Keep checkpoints | [`Mark`] |
+//! | Send your own types | [`TypedTopic`], [`serializer`] |
+//! | Write to several topics at once, or not at all | [`TransactionalProducer`] |
+//! | Watch it | [`Producer::status`], [`Producer::metrics`] |
+//!
+//! The package's folder `docs/` has the manual, with every setting in `docs/settings.md`.
+//!
+//! # Cargo features
+//!
+//! | Feature | Gives | Default | Needs a C compiler |
+//! |---|---|---|---|
+//! | `gzip`, `snappy`, `lz4` | That value of `compression.type` | On | No |
+//! | `zstd` | Likewise | On | Yes |
+//! | `tls` | TLS, with certificates and keys in PEM | On | Yes |
+//! | `keystores` | `tls`, with JKS and PKCS#12 stores too | On | Yes |
+//! | `sasl` | PLAIN, SCRAM and OAUTHBEARER | On | No |
+//! | `oidc` | Tokens from `sasl.oauthbearer.token.endpoint.url` | Off | Yes |
+//! | `json`, `uuid` | `JsonSerializer`, `UuidSerializer` | Off | No |
+//!
+//! A setting that needs a feature which the build lacks fails [`Builder::build`].
 
 mod affinity;
 mod blocking;
@@ -34,6 +60,7 @@ mod driver;
 mod errands;
 mod fork;
 mod mark;
+mod mutex;
 mod outcome_queue;
 mod producer;
 mod resolver;
@@ -41,6 +68,7 @@ mod security;
 mod sender_thread;
 pub mod serializer;
 mod settings;
+mod spinner;
 mod topic;
 mod transaction;
 mod typed;
@@ -77,18 +105,19 @@ pub use typed::{InterceptedRecord, Interceptor, TypedRecord, TypedTopic, TypedTr
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Readme;
 
+// `docs` is a link in this crate's folder, so a package has the pages too.
 #[cfg(all(doctest, feature = "json"))]
-#[doc = include_str!("../../docs/serializers.md")]
+#[doc = include_str!("../docs/serializers.md")]
 struct SerializersPage;
 
 #[cfg(all(doctest, feature = "zstd"))]
-#[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../docs/guide.md")]
 struct GuidePage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/transactions.md")]
+#[doc = include_str!("../docs/transactions.md")]
 struct TransactionsPage;
 
 #[cfg(all(doctest, feature = "sasl"))]
-#[doc = include_str!("../../docs/security.md")]
+#[doc = include_str!("../docs/security.md")]
 struct SecurityPage;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use kuring_core::intake::{Flushed, Intake, Reply, Seen};
 use kuring_core::time::Time;
 
-use crate::producer::lock;
+use crate::mutex::lock;
 use crate::{Error, blocking, clock};
 
 /// The failures that have been reported to one handle, and to any handle of its producer.

@@ -1,17 +1,20 @@
 //! The handle that owns the sender thread.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use kuring_core::cluster::TopicList;
 use kuring_core::error::Failure;
 use kuring_core::intake::{Flushed, Intake, Pending, Seen};
 use kuring_core::time::Time;
 
 use crate::blocking::{self, GRACE};
 use crate::mark::Accounts;
+use crate::mutex::lock;
 use crate::sender_thread::{self, Plan, Started};
 use crate::{
     Backend, Builder, ClusterInfo, Delivery, Error, Mark, Metrics, PartitionInfo, Record, Status,
@@ -112,6 +115,32 @@ impl Producer {
     pub async fn cluster_async(&self) -> Result<ClusterInfo, Error> {
         let deadline = clock::now() + self.shared.block_max;
         yielding::call(deadline, self.describe_by(deadline)).await?
+    }
+
+    /// Asks a broker for every topic that this client may describe, and gives their partitions by
+    /// the topics' names. The producer keeps nothing of the topics that it does not use.
+    ///
+    /// ```
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// cluster.create_topic("orders", 6)?;
+    /// let producer = kuring::Producer::builder(cluster.bootstrap()).build()?;
+    /// assert_eq!(producer.list_topics()?["orders"].len(), 6);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) after `max.block.ms` if no broker answers, or the
+    /// answer passes 100,000 topics or 64 MiB. [`Authentication`](crate::ErrorKind::Authentication)
+    /// if TLS or the login fails.
+    pub fn list_topics(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
+        let deadline = clock::now() + self.shared.block_max;
+        blocking::call(deadline, self.list_by(deadline))?
+    }
+
+    /// The async twin of [`list_topics`](Self::list_topics).
+    pub async fn list_topics_async(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
+        let deadline = clock::now() + self.shared.block_max;
+        yielding::call(deadline, self.list_by(deadline)).await?
     }
 
     /// Sends without lingering every record accepted so far, and waits for their outcomes.
@@ -232,6 +261,10 @@ impl Producer {
         self.intake().describe_cluster(deadline).await.ok_or_else(|| self.intake().why_gone())?
     }
 
+    async fn list_by(&self, deadline: Time) -> Result<TopicList, Error> {
+        self.intake().list_topics(deadline).await.ok_or_else(|| self.intake().why_gone())?
+    }
+
     async fn purge_unsent(&self) -> Result<u64, Failure> {
         self.intake().check_process()?;
         Ok(self.intake().purge().await.unwrap_or(0))
@@ -284,8 +317,4 @@ impl Drop for Shared {
             tracing::error!("a producer was dropped with records undelivered: {error}");
         }
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,14 +11,19 @@ use kuring_core::config::Config;
 use kuring_core::error::{Cause, Failure};
 use kuring_core::intake::{Intake, Sink};
 use kuring_core::sender::{Action, Sender};
+use kuring_core::time::Time;
 
 use crate::compressors::Compressors;
 use crate::driver::{self, Driver, Event};
 use crate::errands::Errands;
+use crate::spinner::Spinner;
 use crate::{
     Backend, Error, ErrorKind, Partitioner, TokenProvider, affinity, blocking, clock, fork,
     resolver, security,
 };
+
+/// Long enough for a caller to hear its record's outcome and send the next.
+const NEXT_RECORD_WAIT: Duration = Duration::from_micros(30);
 
 /// What the thread is started with.
 pub(crate) struct Plan {
@@ -128,6 +133,7 @@ impl Running {
 
     fn serve(&mut self) -> io::Result<()> {
         let Self { driver, lookups, compressors, sender, spins } = self;
+        let mut spinner = Spinner::new(NEXT_RECORD_WAIT);
         loop {
             sender.handle_turn(clock::now());
             if sender.is_finished() {
@@ -146,12 +152,16 @@ impl Running {
                     Action::Close(id) => driver.close(id)?,
                 }
             }
+            if !*spins && sender.take_lull() {
+                spinner.wait(Time::NEVER, || sender.has_news());
+            }
             let may_sleep = !*spins && sender.try_sleep();
             let timeout =
                 if may_sleep { sender.poll_timeout().since(clock::now()) } else { Duration::ZERO };
             driver.poll(timeout, &mut |id, event| match event {
                 Event::Connected => sender.handle_connected(clock::now(), id),
                 Event::Sent(frame) => sender.handle_sent(clock::now(), id, frame),
+                Event::Released => sender.handle_released(),
                 Event::Received(bytes) => sender.handle_received(clock::now(), id, bytes),
                 Event::Disconnected(error) => sender.handle_disconnected(clock::now(), id, error),
             })?;

@@ -3,12 +3,8 @@
 
 mod support;
 
-use kuring_testkit::internal::RealKafka as Kafka;
+use support::real::{Kafka, cluster};
 use support::*;
-
-fn cluster() -> Kafka {
-    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
-}
 
 #[test]
 fn try_send_to_the_healthy_brokers_keeps_succeeding() {

@@ -12,8 +12,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use kuring_testkit::internal::RealKafka as Kafka;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+use support::real::{Kafka, cluster};
 use support::*;
 
 /// Short enough that requests to a frozen broker are sent again while it still has them.
@@ -28,10 +28,6 @@ enum Trouble {
     /// For less than the controller takes to notice.
     Stall,
     CutConnection,
-}
-
-fn cluster() -> Kafka {
-    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kuring_testkit::internal::RealKafka as Kafka;
+use support::real::{Kafka, cluster};
 use support::*;
 
 const THREADS: u64 = 4;
@@ -24,10 +24,6 @@ const KILL_AFTER: u64 = RECORDS / 4;
 const SENT_BEFORE_KILL_MAX: u64 = EACH / 10 * 9;
 
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-
-fn cluster() -> Kafka {
-    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
-}
 
 #[apply(over_both_drivers)]
 fn every_record_is_read_once_in_order_at_its_reported_offset(driver: Driver) {

@@ -5,11 +5,7 @@ mod real_only;
 mod support;
 mod with_kcat;
 
-use kuring_testkit::internal::RealKafka as Kafka;
-
-fn cluster() -> Kafka {
-    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
-}
+use support::real::{Kafka, cluster};
 
 fn cluster_id(cluster: &Kafka) -> String {
     cluster.cluster_id().unwrap()

@@ -4,12 +4,8 @@
 mod support;
 
 use kuring::State;
-use kuring_testkit::internal::RealKafka as Kafka;
+use support::real::{Kafka, cluster};
 use support::*;
-
-fn cluster() -> Kafka {
-    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
-}
 
 /// A broker that got SIGSTOP. It is thawed however the test ends.
 struct Frozen<'a>(&'a Kafka, i32);

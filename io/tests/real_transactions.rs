@@ -7,11 +7,7 @@ mod case;
 mod support;
 
 use kuring_testkit::GroupMember;
-use kuring_testkit::internal::RealKafka as Kafka;
-
-fn cluster() -> Kafka {
-    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
-}
+use support::real::{Kafka, cluster};
 
 /// Each cluster, and whether it has version 2 of the protocol.
 fn clusters() -> Vec<(Kafka, bool)> {

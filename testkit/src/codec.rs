@@ -9,12 +9,16 @@ use crate::cursor::Cursor;
 /// How a batch's records are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the variants are the values of compression.type")]
 pub enum Codec {
+    /// Not at all.
     None,
+    /// With gzip.
     Gzip,
+    /// With Snappy, in Xerial's framing or as one bare block.
     Snappy,
+    /// As an LZ4 frame.
     Lz4,
+    /// With Zstandard.
     Zstd,
 }
 

@@ -9,6 +9,7 @@ pub struct Stats {
     pub(crate) value_bytes: u64,
     pub(crate) batches: u64,
     pub(crate) batch_bytes: u64,
+    pub(crate) unsequenced_batches: u64,
     pub(crate) duplicates: u64,
     pub(crate) refused_batches: u64,
     pub(crate) bad_requests: u64,
@@ -44,6 +45,11 @@ impl Stats {
     /// Bytes in those batches, as they were on the wire.
     pub fn batch_bytes(&self) -> u64 {
         self.batch_bytes
+    }
+
+    /// Those of the batches that had no producer id, and so came without idempotence.
+    pub fn unsequenced_batches(&self) -> u64 {
+        self.unsequenced_batches
     }
 
     /// Resent batches that were recognized by their sequence, and acknowledged but not appended.

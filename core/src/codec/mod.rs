@@ -6,6 +6,7 @@ pub(crate) mod cut;
 mod murmur2;
 pub mod pack;
 pub mod record;
+pub(crate) mod short;
 pub(crate) mod varint;
 
 pub use murmur2::murmur2;

@@ -4,7 +4,7 @@ const SEED: u32 = 0x9747_b28c;
 const MULTIPLIER: u32 = 0x5bd1_e995;
 
 /// MurmurHash2 with Kafka's seed.
-#[inline]
+#[inline(always)]
 pub fn murmur2(key: &[u8]) -> u32 {
     let (words, tail) = key.as_chunks::<4>();
     let mut state = SEED ^ key.len() as u32;

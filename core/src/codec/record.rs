@@ -10,6 +10,27 @@ use crate::record::{AnyRecord, Headers, Value};
 /// Kafka leaves a record's attribute byte zero. Ours marks one that must never be sent.
 const WITHDRAWN: u8 = 0xff;
 
+/// A record that is ready to be written into a batch.
+pub(crate) trait Entry {
+    /// What depends on where in a batch it goes.
+    type Place: Copy;
+
+    /// Whether it finds a place in any batch, and tries again when it loses a race for one. An
+    /// append with no loop needs fewer registers.
+    const PERSISTS: bool;
+
+    fn record(&self) -> &AnyRecord<'_>;
+
+    fn timestamp(&self) -> i64;
+
+    /// Its place and size as record number `index` of a batch that began at `base_timestamp`, or
+    /// `None` if this encoder cannot write it there.
+    fn find_place(&self, index: u16, base_timestamp: i64) -> Option<(Self::Place, usize)>;
+
+    /// Fills `out`, which is of that size. Returns `false` if the record was withdrawn.
+    fn write_at(&self, place: Self::Place, out: &mut [u8]) -> bool;
+}
+
 /// A record with its timestamp settled and its body measured, ready to be placed in any batch.
 #[derive(Debug)]
 pub struct Measured<'r> {
@@ -22,7 +43,7 @@ impl<'r> Measured<'r> {
     /// Measures `record`. The timestamp must not be negative.
     #[inline(always)]
     pub fn new(record: &'r AnyRecord<'r>, timestamp: i64) -> Self {
-        let headers_len = if record.headers.len() == 0 { 1 } else { headers_len(&record.headers) };
+        let headers_len = if record.headers.is_empty() { 1 } else { headers_len(&record.headers) };
         let body_len = field_len(record.key) + sized_field_len(record.value_len()) + headers_len;
         Self { record, timestamp, body_len }
     }
@@ -68,6 +89,33 @@ impl<'r> Measured<'r> {
         };
         pieces.iter().fold(value, |value, piece| put_bytes(value, piece));
         (rest, true)
+    }
+}
+
+impl Entry for Measured<'_> {
+    type Place = Place;
+
+    const PERSISTS: bool = true;
+
+    #[inline(always)]
+    fn record(&self) -> &AnyRecord<'_> {
+        self.record
+    }
+
+    #[inline(always)]
+    fn timestamp(&self) -> i64 {
+        self.timestamp
+    }
+
+    #[inline(always)]
+    fn find_place(&self, index: u16, base_timestamp: i64) -> Option<(Place, usize)> {
+        let place = self.place(index.into(), base_timestamp);
+        Some((place, place.size()))
+    }
+
+    #[inline(always)]
+    fn write_at(&self, place: Place, out: &mut [u8]) -> bool {
+        self.write(place, out)
     }
 }
 

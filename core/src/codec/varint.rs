@@ -49,6 +49,19 @@ pub(crate) fn put(out: &mut [u8], value: u64) -> &mut [u8] {
     }
 }
 
+/// The bytes of a value below 2^21, in little-endian order, and how many they are.
+#[inline(always)]
+pub(crate) fn in_word(value: u64) -> (u64, usize) {
+    debug_assert!(value < 1 << 21);
+    // Adding a number's upper bits to it moves them up by one.
+    let two_groups = value + (value & !0x7f) + 0x80;
+    match value {
+        ..0x80 => (value, 1),
+        0x80..0x4000 => (two_groups, 2),
+        _ => (two_groups + (two_groups & !0x7fff) + 0x8000, 3),
+    }
+}
+
 pub(crate) fn take(input: &mut &[u8]) -> Option<i64> {
     take_unsigned(input).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::names::unprefixed;
 use super::table::{self, ALIASES, IGNORED_OF_LIBRDKAFKA, Preset, REFUSED, Setting, covers};
 use super::{Config, invalid};
 use crate::error::{Error, quoted};
@@ -99,10 +100,6 @@ impl<'a> Given<'a> {
         }
         Ok(after)
     }
-}
-
-fn unprefixed(key: &str) -> &str {
-    key.strip_prefix("topic.").filter(|rest| table::TOPIC_LEVEL.contains(rest)).unwrap_or(key)
 }
 
 fn admit(key: &str, value: &str) -> Result<(), Error> {

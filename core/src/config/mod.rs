@@ -3,6 +3,7 @@
 mod address;
 mod given;
 mod jaas;
+mod names;
 mod page;
 mod parse;
 mod reconcile;
@@ -12,6 +13,7 @@ mod table;
 use std::time::Duration;
 
 pub use address::Address;
+pub use names::{setting_of, shown_value};
 pub use page::reference_page;
 pub use security::{Mechanism, Sasl, Secret, Security, Store, Tls, check_extension};
 
@@ -21,6 +23,9 @@ use given::Given;
 
 /// How many of a producer's batches a broker remembers for each partition.
 pub(crate) const BROKER_MEMORY_BATCHES: usize = 5;
+
+/// The Java client uses the fast compressor at this level, and the HC one at every other.
+pub(crate) const LZ4_FAST: u32 = 9;
 
 /// A producer's settings. The tables in `table/` describe each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,6 +49,7 @@ pub struct Config {
     pub setup_timeout: Backoff,
     pub metadata_age_max: Duration,
     pub backend: BackendChoice,
+    pub zero_copy_from: Option<usize>,
     pub sender_cpu: Option<usize>,
     pub sender_spins: bool,
     pub gapless: bool,

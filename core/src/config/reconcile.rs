@@ -32,6 +32,18 @@ impl Config {
         if given.has("reconnect.backoff.ms") && !given.has("reconnect.backoff.max.ms") {
             self.reconnect_backoff.max = self.reconnect_backoff.base;
         }
+        if !given.has("socket.connection.setup.timeout.max.ms") {
+            self.setup_timeout.max = self.setup_timeout.max.max(self.setup_timeout.base);
+        }
+        // Closing a connection takes back what the kernel has borrowed, and only an answer shows
+        // that it was sent first.
+        if self.acks == 0 && self.zero_copy_from.take().is_some() {
+            warnings.push(
+                "io.zero.copy.bytes is ignored with acks=0, since a close could drop records that \
+                 count as written"
+                    .to_owned(),
+            );
+        }
         if self.buffer_memory > QUEUE_BYTES_MAX && !given.has_key("buffer.memory") {
             self.buffer_memory = QUEUE_BYTES_MAX;
             warnings.push(format!(

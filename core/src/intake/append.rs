@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::topic::LANES;
 use super::{Intake, Partition, Receipt, Topic};
 use crate::codec::record::Measured;
+use crate::codec::short::Short;
 use crate::error::{Error, Refusal};
 use crate::in_place::Fill;
 use crate::lockfree::signal::Work;
@@ -82,7 +83,11 @@ impl Topic {
             Some(timestamp) => timestamp,
             None => caller.unix_millis(),
         };
-        let claim = match self.join_open_batch(intake, record, timestamp, caller) {
+        let joined = match self.join_short(intake, record, timestamp, caller) {
+            None => self.append_any(intake, record, timestamp, caller, turn),
+            claim => claim,
+        };
+        let claim = match joined {
             Some(claim) => claim,
             None => self.open_or_refuse(intake, record, timestamp, caller, turn)?,
         };
@@ -99,18 +104,44 @@ impl Topic {
     /// What nearly every send does. The result fits in two registers, which measurably matters:
     /// a larger one is stored field by field, and the caller stalls when it copies it whole.
     #[inline(never)]
-    fn join_open_batch(
+    fn join_short(
         &self,
         intake: &Intake,
         record: &AnyRecord<'_>,
         timestamp: i64,
         caller: &impl Caller,
     ) -> Option<Claim> {
+        // One that is too large for a request fits in no open batch.
+        let short = Short::new(record, timestamp)?;
+        check(intake, record, timestamp).ok()?;
+        self.likely_partition(self.view(self.table.get()?, intake), record, intake, caller)?
+            .join(intake, &short)
+            .1
+    }
+
+    /// Takes a record of any kind, and opens a batch where the partition leaves no choice. At a low
+    /// rate the code that opens has left the cache, so each step that it skips shows in the tail.
+    #[inline(never)]
+    fn append_any(
+        &self,
+        intake: &Intake,
+        record: &AnyRecord<'_>,
+        timestamp: i64,
+        caller: &impl Caller,
+        turn: Option<u8>,
+    ) -> Option<Claim> {
         let measured = &Measured::new(record, timestamp);
         let table = self.check(intake, measured).ok()?;
-        self.likely_partition(self.view(table, intake), record, intake, caller)?
-            .join(intake, measured)
-            .1
+        let partition = self.likely_partition(self.view(table, intake), record, intake, caller)?;
+        if let (_, Some(claim)) = partition.join(intake, measured) {
+            return Some(claim);
+        }
+        let is_sticky = record.partition.is_none() && record.key.is_none() && table.len() > 1;
+        if is_sticky || intake.warns_of_key_placement {
+            return None;
+        }
+        let attempt = &Attempt { intake, topic: self, record: measured, caller, turn };
+        partition.append(attempt).ok().map(|(claim, _)| claim)
     }
 
     /// The partition, if it can be known without asking a partitioner or making a draw.
@@ -195,18 +226,7 @@ impl Topic {
 
     #[inline(always)]
     fn check(&self, intake: &Intake, record: &Measured<'_>) -> Result<&[Arc<Partition>], Refusal> {
-        if intake.is_inherited() {
-            return Err(Refusal::Forked);
-        }
-        if intake.is_closing() {
-            return Err(Refusal::Closed);
-        }
-        if record.timestamp < 0 {
-            return Err(Refusal::NegativeTimestamp(record.timestamp));
-        }
-        if record.record.token.is_some() && !intake.hears_tokens {
-            return Err(Refusal::TokenUnheard);
-        }
+        check(intake, record.record, record.timestamp)?;
         intake.budget.check_size(record)?;
         match self.table.get() {
             Some(table) => Ok(table),
@@ -272,6 +292,23 @@ impl Topic {
             account: 0,
         }
     }
+}
+
+#[inline(always)]
+fn check(intake: &Intake, record: &AnyRecord<'_>, timestamp: i64) -> Result<(), Refusal> {
+    if intake.is_inherited() {
+        return Err(Refusal::Forked);
+    }
+    if intake.is_closing() {
+        return Err(Refusal::Closed);
+    }
+    if timestamp < 0 {
+        return Err(Refusal::NegativeTimestamp(timestamp));
+    }
+    if record.token.is_some() && !intake.hears_tokens {
+        return Err(Refusal::TokenUnheard);
+    }
+    Ok(())
 }
 
 impl Refused {

@@ -15,6 +15,7 @@ use crate::codec::batch::HEADER_LEN;
 use crate::codec::record::Measured;
 use crate::config::Config;
 use crate::error::Refusal;
+use crate::lockfree::memory::prefetch;
 use crate::lockfree::note::NOTE_LEN;
 use crate::lockfree::slab::{Draft, PAGES_MAX, Plan, Slab};
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
@@ -47,14 +48,11 @@ pub(crate) struct Budget {
     first_run_len: usize,
     run_len_floor: AtomicUsize,
     run_len_ceiling: AtomicUsize,
-    accounts: Box<[Account]>,
-}
-
-#[derive(Debug, Default)]
-struct Account {
-    pages: AtomicUsize,
-    /// Its broker cannot be reached, so keyless records should go elsewhere.
-    down: AtomicBool,
+    /// The pages that each account holds.
+    held: Box<[AtomicUsize]>,
+    /// Whose broker cannot be reached, so that keyless records should go elsewhere. Each such record
+    /// reads this, so it is apart from the counts, which change with each batch.
+    down: Box<[AtomicBool]>,
 }
 
 /// What a partition would like for its next batch.
@@ -81,7 +79,8 @@ impl Budget {
             first_run_len: config.batch_size.unwrap_or(FIRST_RUN_LEN),
             run_len_floor: AtomicUsize::new(0),
             run_len_ceiling: AtomicUsize::new(0),
-            accounts: (0..ACCOUNTS).map(|_| Account::default()).collect(),
+            held: (0..ACCOUNTS).map(|_| AtomicUsize::new(0)).collect(),
+            down: (0..ACCOUNTS).map(|_| AtomicBool::new(false)).collect(),
             slab,
         };
         budget.set_down(LEADERLESS, true);
@@ -120,6 +119,11 @@ impl Budget {
         Err(Refusal::TooLarge { size: record.lone_batch_len(), limit: limit as u32, by_memory })
     }
 
+    pub(super) fn prefetch(&self, account: u8) {
+        self.slab.pages.prefetch();
+        prefetch(&self.held[usize::from(account)]);
+    }
+
     pub(super) fn admits(&self, account: u8) -> bool {
         self.pages_held(account) <= SHARE_FACTOR * self.free_pages()
     }
@@ -149,25 +153,26 @@ impl Budget {
     }
 
     pub(crate) fn charge(&self, account: u8, pages: usize) {
-        self.accounts[usize::from(account)].pages.fetch_add(pages, Relaxed);
+        self.held[usize::from(account)].fetch_add(pages, Relaxed);
     }
 
     pub(crate) fn refund(&self, account: u8, pages: usize) {
-        self.accounts[usize::from(account)].pages.fetch_sub(pages, Relaxed);
+        self.held[usize::from(account)].fetch_sub(pages, Relaxed);
     }
 
     pub(super) fn pages_held(&self, account: u8) -> usize {
-        self.accounts[usize::from(account)].pages.load(Relaxed)
+        self.held[usize::from(account)].load(Relaxed)
     }
 
     pub(crate) fn set_down(&self, account: u8, down: bool) {
         if self.is_down(account) != down {
-            self.accounts[usize::from(account)].down.store(down, Relaxed);
+            self.down[usize::from(account)].store(down, Relaxed);
         }
     }
 
+    #[inline(always)]
     pub(crate) fn is_down(&self, account: u8) -> bool {
-        self.accounts[usize::from(account)].down.load(Relaxed)
+        self.down[usize::from(account)].load(Relaxed)
     }
 
     fn free_pages(&self) -> usize {

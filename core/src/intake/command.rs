@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::{Call, Flushed, Handle, wake};
-use crate::cluster::{ClusterInfo, PartitionInfo};
+use crate::cluster::{ClusterInfo, PartitionInfo, TopicList};
 use crate::error::Error;
 use crate::fork::Origin;
 use crate::lockfree::sync::atomic::AtomicBool;
@@ -18,6 +18,7 @@ pub(crate) enum Command {
     Open(Handle),
     Await { topic: Handle, goal: Goal, deadline: Time },
     Describe { deadline: Time, replier: Replier<Result<ClusterInfo, Error>> },
+    List { deadline: Time, replier: Replier<Result<TopicList, Error>> },
     ExplainFull { topic: Handle, partition: i32, replier: Replier<Error> },
     Flush { deadline: Time, hurry: bool, replier: Replier<Flushed> },
     Purge(Replier<u64>),
@@ -39,19 +40,19 @@ pub(crate) enum Goal {
 #[derive(Debug)]
 pub(super) struct Mailbox {
     /// `None` once the sender is gone.
-    commands: Mutex<Option<Vec<Command>>>,
+    mail: Mutex<Option<Vec<Command>>>,
     /// Spares the sender the lock. The signal that follows each post orders it.
     has_mail: AtomicBool,
 }
 
 impl Mailbox {
     pub(super) fn new() -> Self {
-        Self { commands: Mutex::new(Some(Vec::new())), has_mail: AtomicBool::new(false) }
+        Self { mail: Mutex::new(Some(Vec::new())), has_mail: AtomicBool::new(false) }
     }
 
     pub(super) fn post(&self, command: Command) {
-        if let Some(commands) = &mut *lock(&self.commands) {
-            commands.push(command);
+        if let Some(mail) = &mut *lock(&self.mail) {
+            mail.push(command);
             self.has_mail.store(true, Relaxed);
         }
     }
@@ -60,14 +61,14 @@ impl Mailbox {
         if !self.has_mail.load(Relaxed) {
             return Vec::new();
         }
-        let mut commands = lock(&self.commands);
+        let mut mail = lock(&self.mail);
         self.has_mail.store(false, Relaxed);
-        commands.as_mut().map(std::mem::take).unwrap_or_default()
+        mail.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     pub(super) fn close(&self) {
         // Dropping a command wakes its caller, which must happen outside the lock.
-        let unread = lock(&self.commands).take();
+        let unread = lock(&self.mail).take();
         drop(unread);
     }
 }

@@ -38,7 +38,7 @@ pub use topic::Topic;
 pub(crate) use transaction::{Call, Offsets};
 pub use transaction::{Pass, Transaction, unsent};
 
-use crate::cluster::{ClusterInfo, PartitionInfo};
+use crate::cluster::{ClusterInfo, PartitionInfo, TopicList};
 use crate::config::Config;
 use crate::error::{Cause, Error, ErrorKind, Failure, Refusal};
 use crate::fork::Origin;
@@ -168,6 +168,11 @@ impl Intake {
     /// Answers with the brokers once they are known, or with why not by `deadline`.
     pub fn describe_cluster(&self, deadline: Time) -> Reply<Result<ClusterInfo, Error>> {
         self.ask(|replier| Command::Describe { deadline, replier })
+    }
+
+    /// Answers with all of the cluster's topics, or with why not by `deadline`.
+    pub fn list_topics(&self, deadline: Time) -> Reply<Result<TopicList, Error>> {
+        self.ask(|replier| Command::List { deadline, replier })
     }
 
     /// Answers with the error for a send that found no room for as long as it could wait.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::Intake;
 use super::append::Attempt;
 use super::budget::{LEADERLESS, Wish};
-use crate::codec::record::Measured;
+use crate::codec::record::Entry;
 use crate::error::Refusal;
+use crate::lockfree::memory::prefetch;
 use crate::lockfree::ring::{Head, Ring, Vacancy};
 use crate::lockfree::signal::Work;
 use crate::lockfree::slab::{Appended, Join};
@@ -56,6 +57,7 @@ impl Partition {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn account(&self) -> u8 {
         self.account.load(Relaxed)
     }
@@ -102,9 +104,9 @@ impl Partition {
     pub(super) fn join(
         self: &Arc<Self>,
         intake: &Intake,
-        record: &Measured<'_>,
+        entry: &impl Entry,
     ) -> (Head, Option<Claim>) {
-        let (head, join) = self.ring.join(record);
+        let (head, join) = self.ring.join(entry);
         let (claim, completed) = match join {
             Join::Appended(Appended { claim, completed }) => (Some(claim), completed),
             Join::Filled { run_len, completed } => {
@@ -143,6 +145,10 @@ impl Partition {
 
     fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Option<Claim> {
         let Intake { budget, line, .. } = attempt.intake;
+        // A caller who is refused in a loop must not pull lines away from other threads.
+        if !budget.pressure.load(Relaxed) {
+            self.prefetch_for_opening(vacancy, attempt.intake);
+        }
         let account = self.account();
         let has_turn = attempt.turn == Some(account) || line.is_empty_for(account);
         if !(has_turn && budget.admits(account) && self.ring.has_free_slot(vacancy)) {
@@ -162,5 +168,18 @@ impl Partition {
         };
         attempt.intake.announce(self, if completed { Work::Urgent } else { Work::Lingering });
         Some(claim)
+    }
+
+    /// Opening writes to a dozen lines that the sender had last. Asked for together, they arrive in
+    /// the time of one.
+    fn prefetch_for_opening(self: &Arc<Self>, vacancy: Vacancy, intake: &Intake) {
+        let reference_counts = Arc::as_ptr(self).wrapping_byte_sub(align_of::<Self>());
+        prefetch(reference_counts);
+        prefetch(&self.ring);
+        prefetch(&self.noted);
+        prefetch(&intake.ready);
+        prefetch(&intake.signal);
+        self.ring.prefetch_slot(vacancy);
+        intake.budget.prefetch(self.account());
     }
 }

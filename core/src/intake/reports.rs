@@ -16,11 +16,20 @@ use crate::lockfree::signal::Work;
 use crate::lockfree::stack::{Chain, Link, Linked, Stack};
 use crate::outcome::{Facts, Outcome, Resolution};
 
-/// Hears the token and the outcome of each record that has a token.
-pub type Listener = Box<dyn FnMut(u64, &Outcome<'_>) + Send>;
+/// The user's function, compiled into the loop over a batch's tokens. So the indirect call is made
+/// once for each batch.
+pub struct Listener(Box<BatchListener>);
+
+type BatchListener = dyn FnMut(&mut Cursor, &Sealed, &Resolution) + Send;
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener").finish_non_exhaustive()
+    }
+}
 
 /// Where the outcomes of records with tokens go.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub enum Sink {
     /// Nowhere: a record with a token is refused.
     #[default]
@@ -31,13 +40,12 @@ pub enum Sink {
     Queue,
 }
 
-impl fmt::Debug for Sink {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::None => "None",
-            Self::Listener(_) => "Listener",
-            Self::Queue => "Queue",
-        })
+impl Sink {
+    /// To a function that hears the token and the outcome of each record that has a token.
+    pub fn listener(mut listener: impl FnMut(u64, &Outcome<'_>) + Send + 'static) -> Self {
+        Self::Listener(Listener(Box::new(move |cursor, batch, resolution| {
+            cursor.visit(batch, resolution, usize::MAX, &mut listener);
+        })))
     }
 }
 
@@ -98,11 +106,9 @@ impl Reporter {
         }
         match &mut self.sink {
             Sink::None => {}
-            Sink::Listener(listener) => {
+            Sink::Listener(Listener(hear)) => {
                 let mut cursor = Cursor::default();
-                while !contain(&mut self.has_panicked, || {
-                    _ = cursor.visit(&batch, resolution, usize::MAX, &mut *listener)
-                }) {}
+                while !contain(&mut self.has_panicked, || hear(&mut cursor, &batch, resolution)) {}
             }
             Sink::Queue => {
                 let mut report = self.blank_report(intake);
@@ -226,7 +232,10 @@ impl Cursor {
     ) -> usize {
         let mut outcome = resolution.blank_outcome();
         let mut visited = 0;
-        for (index, token, facts) in batch.tokens(self.next).take(limit) {
+        let mut tokens = batch.tokens(self.next);
+        while visited < limit
+            && let Some((index, token, facts)) = tokens.next()
+        {
             self.next = index + 1;
             self.fill(&mut outcome, batch, resolution, index, facts);
             visitor(token, &outcome);
@@ -235,7 +244,7 @@ impl Cursor {
         visited
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill<'a>(
         &mut self,
         outcome: &mut Outcome<'a>,
@@ -248,6 +257,7 @@ impl Cursor {
         outcome.record = if outcome.result().is_err() { self.walk_to(batch, index) } else { None };
     }
 
+    #[cold]
     fn walk_to<'a>(&mut self, batch: &'a Sealed, index: u32) -> Option<FailedRecord<'a>> {
         let (from, mut offset) = self.walked;
         let mut records = record::stored(&batch.records()[offset..]);

@@ -60,6 +60,7 @@ impl Topic {
     }
 
     /// The topic's name.
+    #[inline]
     pub fn name(&self) -> &Arc<str> {
         &self.name
     }

@@ -92,19 +92,25 @@ impl Memory {
     /// Asks for the cache line at `offset` to be fetched for writing. It may be past the end.
     #[inline(always)]
     pub(super) fn prefetch(&self, offset: usize) {
-        let _line = self.map.as_ptr().wrapping_add(self.start + offset);
-        // SAFETY: a prefetch changes no memory and cannot fault. Processors that lack this one
-        // treat it as no operation.
-        #[cfg(all(target_arch = "x86_64", not(loom)))]
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
-        }
+        prefetch(self.map.as_ptr().wrapping_add(self.start).wrapping_add(offset));
     }
 
     #[inline(always)]
     fn pointer(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len);
         self.map.as_mut_ptr().wrapping_add(self.start + range.start)
+    }
+}
+
+/// Asks for the cache line at `address` to be fetched for writing. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    let _line = address.addr();
+    // SAFETY: a prefetch changes no memory and cannot fault. Processors that lack this one
+    // treat it as no operation.
+    #[cfg(all(target_arch = "x86_64", not(loom)))]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
     }
 }
 

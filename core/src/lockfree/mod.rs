@@ -1,7 +1,7 @@
 //! The lock-free parts. All of this crate's `unsafe` is in here, behind safe types, and each
 //! protocol has a model in `loom_models`.
 
-mod memory;
+pub(crate) mod memory;
 pub(crate) mod note;
 pub(crate) mod pages;
 pub(crate) mod published;

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use crossbeam_utils::CachePadded;
 
+use super::memory::prefetch;
 use super::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicU64, AtomicUsize};
 
@@ -17,13 +18,21 @@ const WORD_PAGES: usize = if cfg!(loom) { 2 } else { 64 };
 pub(crate) struct PageMap {
     words: Box<[AtomicU64]>,
     total: usize,
-    used: CachePadded<AtomicUsize>,
+    tally: CachePadded<Tally>,
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    used: AtomicUsize,
+    /// A page above a length: no free run of that length starts below that page. A race can leave
+    /// it too high, so it only says where to look first.
+    hint: AtomicU64,
 }
 
 impl PageMap {
     pub(crate) fn new(total: usize) -> Self {
         let words = (0..total.div_ceil(WORD_PAGES)).map(|_| AtomicU64::new(0)).collect();
-        Self { words, total, used: CachePadded::new(AtomicUsize::new(0)) }
+        Self { words, total, tally: CachePadded::default() }
     }
 
     pub(crate) fn total(&self) -> usize {
@@ -32,7 +41,7 @@ impl PageMap {
 
     /// How many pages are free, give or take the claims and releases under way.
     pub(crate) fn free(&self) -> usize {
-        self.total.saturating_sub(self.used.load(Relaxed))
+        self.total.saturating_sub(self.tally.used.load(Relaxed))
     }
 
     /// Claims the lowest run of `wanted` pages below page `end`, or else the longest run that has
@@ -40,13 +49,21 @@ impl PageMap {
     pub(crate) fn claim(&self, needed: usize, wanted: usize, end: usize) -> Option<Range<usize>> {
         debug_assert!(0 < needed && needed <= wanted && end <= self.total);
         loop {
-            let run = self.search(wanted, end);
+            let (hinted_page, hinted_len) = unpack(self.tally.hint.load(Relaxed));
+            let from = if wanted >= hinted_len { hinted_page } else { 0 };
+            let mut run = self.search(from, wanted, end);
+            if run.len() < wanted && from >= WORD_PAGES {
+                run = self.search(0, wanted, end);
+            }
             if run.len() < needed {
                 return None;
             }
             // Losing means that another thread's claim went through, so look again.
             if self.try_claim(run.clone()) {
-                self.used.fetch_add(run.len(), Relaxed);
+                self.tally.used.fetch_add(run.len(), Relaxed);
+                if run.len() == wanted {
+                    self.tally.hint.store(pack(run.end, wanted), Relaxed);
+                }
                 return Some(run);
             }
         }
@@ -57,8 +74,19 @@ impl PageMap {
     }
 
     pub(super) fn release(&self, run: Range<usize>) {
-        self.used.fetch_sub(run.len(), Relaxed);
-        self.clear(run);
+        self.tally.used.fetch_sub(run.len(), Relaxed);
+        self.clear(run.clone());
+        let (hinted_page, len) = unpack(self.tally.hint.load(Relaxed));
+        let lowest = run.start.saturating_sub(len);
+        if lowest < hinted_page {
+            self.tally.hint.store(pack(lowest, len), Relaxed);
+        }
+    }
+
+    /// For a claim that is about to be made, most likely among the lowest pages.
+    pub(crate) fn prefetch(&self) {
+        prefetch(&self.tally);
+        prefetch(self.words.as_ptr());
     }
 
     #[cfg(all(test, loom))]
@@ -67,13 +95,18 @@ impl PageMap {
     }
 
     /// Costs a few instructions for each word, however many holes there are in it.
-    fn search(&self, wanted: usize, end: usize) -> Range<usize> {
+    fn search(&self, from: usize, wanted: usize, end: usize) -> Range<usize> {
         let mut longest = 0..0;
         // The free pages that reach up to the current word.
         let mut carried = 0;
-        for (index, word) in self.words[..end.div_ceil(WORD_PAGES)].iter().enumerate() {
+        let words = self.words[..end.div_ceil(WORD_PAGES)].iter().enumerate();
+        for (index, word) in words.skip(from / WORD_PAGES) {
             let base = index * WORD_PAGES;
             let free = !word.load(Relaxed) & bits(0, WORD_PAGES.min(end - base));
+            if free == 0 {
+                carried = 0;
+                continue;
+            }
             let joined = base - carried..base + free.trailing_ones() as usize;
             carried = match (free << (64 - WORD_PAGES)).leading_ones() as usize {
                 WORD_PAGES => joined.len(),
@@ -112,6 +145,14 @@ impl PageMap {
             debug_assert_eq!(before & mask, mask, "a page was freed twice");
         }
     }
+}
+
+fn pack(page: usize, len: usize) -> u64 {
+    (page as u64) << 32 | len as u64
+}
+
+fn unpack(hint: u64) -> (usize, usize) {
+    ((hint >> 32) as usize, hint as u32 as usize)
 }
 
 /// Each word that `run` touches, with the run's bits in it.

@@ -17,12 +17,13 @@
 
 use std::sync::Arc;
 
+use super::memory::prefetch;
 use super::sealed::{Callbacks, Sealed};
 use super::slab::{Appended, BatchId, Descriptor, Draft, Join, Slab};
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicU32, AtomicU64};
 use super::ticket::{Promise, TicketPool};
-use crate::codec::record::Measured;
+use crate::codec::record::Entry;
 use crate::time::Time;
 
 const CLOSED: u64 = 1 << 63;
@@ -98,13 +99,17 @@ impl Ring {
     }
 
     /// Appends to the newest batch, and says which head it found. After any answer but
-    /// [`Join::Appended`], that head is a [`Vacancy`].
+    /// [`Join::Appended`] to an entry that [persists](Entry::PERSISTS), that head is a [`Vacancy`].
     #[inline(always)]
-    pub(crate) fn join(&self, record: &Measured<'_>) -> (Head, Join) {
+    pub(crate) fn join(&self, entry: &impl Entry) -> (Head, Join) {
         let head = self.head();
         let Some(id) = head.batch() else { return (head, Join::Gone) };
         // SAFETY: the id comes from `head`, where rule 1 published it.
-        (head, unsafe { self.slab.join(id, record) })
+        (head, unsafe { self.slab.join(id, entry) })
+    }
+
+    pub(crate) fn prefetch_slot(&self, vacancy: Vacancy) {
+        prefetch(self.slot(vacancy.0.position().into()));
     }
 
     pub(crate) fn has_free_slot(&self, vacancy: Vacancy) -> bool {

@@ -2,8 +2,8 @@
 //!
 //! The sender's queue, each frame that the kernel may still be reading, and the outcome queue hold
 //! a handle apiece. The pages are freed when the last one is dropped, and the header can be
-//! rewritten only through the only one. That is how pages come to belong to the kernel until their
-//! send completes.
+//! rewritten only through the only one. That is how pages come to belong to the kernel until it
+//! has finished with them.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -107,14 +107,13 @@ impl Sealed {
     }
 
     /// The index, token and facts of each record that has a token, from record `first` on.
-    pub(crate) fn tokens(&self, first: u32) -> impl Iterator<Item = (u32, u64, Facts)> {
+    #[inline]
+    pub(crate) fn tokens(&self, first: u32) -> Tokens<'_> {
         let end = self.slab.len_of(self.page as usize + self.pages());
         let count = if self.descriptor().noted.load(Relaxed) { self.count as usize } else { 0 };
         // SAFETY: nothing writes to the notes after `new`.
         let (notes, _) = unsafe { self.slab.memory.bytes(end - count * NOTE_LEN..end) }.as_chunks();
-        (first..).zip(notes.iter().rev().skip(first as usize)).filter_map(
-            |(index, note): (u32, &Note)| Some((index, note::token(note)?, note::facts(note))),
-        )
+        Tokens { notes: &notes[..count.saturating_sub(first as usize)], next: first }
     }
 
     /// Whether its pages have been freed under it, which would be a bug.
@@ -125,6 +124,29 @@ impl Sealed {
 
     fn descriptor(&self) -> &Descriptor {
         &self.slab.descriptors[self.page as usize]
+    }
+}
+
+/// Written out, because the compiler leaves calls in a chain of adapters, and this is run for
+/// every record.
+pub(crate) struct Tokens<'a> {
+    /// The last is that of record `next`.
+    notes: &'a [Note],
+    next: u32,
+}
+
+impl Iterator for Tokens<'_> {
+    type Item = (u32, u64, Facts);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let note = self.notes.split_off_last()?;
+            self.next += 1;
+            if let Some(token) = note::token(note) {
+                return Some((self.next - 1, token, note::facts(note)));
+            }
+        }
     }
 }
 

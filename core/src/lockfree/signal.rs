@@ -45,6 +45,10 @@ impl Signal {
         self.0.fetch_or((sleep as u32) << WAKE_FOR_SHIFT, Relaxed) & sleep as u32 == 0
     }
 
+    pub(crate) fn is_raised(&self) -> bool {
+        self.0.load(Relaxed) & WORK_BITS != 0
+    }
+
     /// Marks the sender awake, and says whether work was announced since the last call.
     pub(crate) fn take(&self) -> bool {
         // A spinning sender must not pull the cache line away from the threads that raise.

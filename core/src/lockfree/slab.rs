@@ -23,28 +23,30 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use super::memory::Memory;
+use super::memory::{Memory, prefetch};
 use super::note::{self, NOTE_LEN};
 use super::pages::PageMap;
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
 use super::ticket::{Claim, Installed, TicketPool};
 use crate::codec::batch::HEADER_LEN;
-use crate::codec::record::{Measured, Place};
+use crate::codec::record::{Entry, Measured, Place};
 use crate::time::Time;
 
 const LENGTH_BITS: u32 = 23;
-const COUNT_BITS: u32 = 16;
+const COUNT_BITS: u32 = u16::BITS;
 const GENERATION_SHIFT: u32 = LENGTH_BITS + COUNT_BITS + 1;
 const ONE_RECORD: u64 = 1 << LENGTH_BITS;
 const SEALED: u64 = 1 << (LENGTH_BITS + COUNT_BITS);
-const COUNT_MAX: u32 = (1 << COUNT_BITS) - 1;
 const COMPLETE: u32 = 1 << 31;
 const PAGE_BITS: u32 = 16;
 const CACHE_LINE: usize = 64;
-const PREFETCH_DISTANCE: usize = 512;
+/// A batch is prefetched one line ahead for each this many bytes that it may hold, within limits.
+/// Small batches mean many partitions, whose lines would push each other out of the cache.
+const BYTES_A_LINE_AHEAD: usize = 4096;
+const LINES_AHEAD: RangeInclusive<usize> = 2..=16;
 
 /// The most pages that a slab can have.
 pub(crate) const PAGES_MAX: usize = 1 << PAGE_BITS;
@@ -69,6 +71,7 @@ pub(super) struct Descriptor {
     committed: AtomicU32,
     /// The header and the first record, which may be too long for the field in `state`.
     first_len: AtomicU32,
+    /// No more than the run holds.
     len_max: AtomicU32,
     pub(super) run_pages: AtomicU32,
     pub(super) base_timestamp: AtomicI64,
@@ -80,6 +83,7 @@ pub(super) struct Descriptor {
     pub(super) noted: AtomicBool,
     pub(super) marks: AtomicU8,
     pub(super) account: AtomicU8,
+    lines_ahead: AtomicU8,
 }
 
 /// A batch's first page and generation, in 40 bits.
@@ -89,10 +93,12 @@ pub(super) struct BatchId(pub(super) u64);
 impl BatchId {
     pub(super) const BITS: u32 = 64 - GENERATION_SHIFT + PAGE_BITS;
 
+    #[inline(always)]
     pub(super) fn page(self) -> usize {
         self.0 as usize % PAGES_MAX
     }
 
+    #[inline(always)]
     fn is_open(self, state: u64) -> bool {
         state >> (GENERATION_SHIFT - 1) == (self.0 >> PAGE_BITS) << 1
     }
@@ -114,7 +120,7 @@ pub(crate) enum Join {
         run_len: usize,
         completed: bool,
     },
-    /// There is no open batch.
+    /// There is no open batch, or an entry that does not [persist](Entry::PERSISTS) has given up.
     Gone,
 }
 
@@ -162,10 +168,17 @@ impl Slab {
 
         let len_max = plan.len_max.min(SHARED_BATCH_MAX);
         let born_full = first_len >= len_max;
+        let len_max = len_max.min(self.len_of(run.len()));
+        let lines_ahead =
+            (len_max / BYTES_A_LINE_AHEAD).clamp(*LINES_AHEAD.start(), *LINES_AHEAD.end());
         let batch = &self.descriptors[run.start];
+        prefetch(batch);
+        self.prefetch(self.len_of(run.start), first_len + lines_ahead * CACHE_LINE);
+        batch.ticket.prefetch();
         batch.committed.store(if born_full { COMPLETE - first_len as u32 } else { 0 }, Relaxed);
         batch.first_len.store(first_len as u32, Relaxed);
         batch.len_max.store(len_max as u32, Relaxed);
+        batch.lines_ahead.store(lines_ahead as u8, Relaxed);
         batch.run_pages.store(run.len() as u32, Relaxed);
         batch.base_timestamp.store(record.timestamp, Relaxed);
         batch.max_timestamp.store(record.timestamp, Relaxed);
@@ -189,38 +202,54 @@ impl Slab {
         self.pages.release(run);
     }
 
-    /// Appends `record` to the batch, or seals the batch if it does not fit (rules 2 to 4).
+    /// Appends `entry` to the batch, or seals the batch if it does not fit (rules 2 to 4).
     ///
     /// # Safety
     /// `id` was read, with acquire, from where its draft was published.
     #[inline(always)]
-    pub(super) unsafe fn join(&self, id: BatchId, record: &Measured<'_>) -> Join {
+    pub(super) unsafe fn join<E: Entry>(&self, id: BatchId, entry: &E) -> Join {
         let batch = &self.descriptors[id.page()];
         let mut state = batch.state.load(Relaxed);
         while id.is_open(state) {
             let (index, start) = batch.extent(state);
-            let place = record.place(index, batch.base_timestamp.load(Relaxed));
-            let end = start + place.size();
-            let noted = batch.noted.load(Relaxed);
-            let notes_len = if noted { (index as usize + 1) * NOTE_LEN } else { 0 };
-            let run_len = self.len_of(batch.run_pages.load(Relaxed) as usize);
-            let fits = end <= batch.len_max.load(Relaxed) as usize
-                && end + notes_len <= run_len
-                && index < COUNT_MAX
-                && (noted || !record.record.needs_note());
-            let next = if fits { state + ONE_RECORD + place.size() as u64 } else { state | SEALED };
+            let Some((place, size)) = entry.find_place(index, batch.base_timestamp.load(Relaxed))
+            else {
+                break;
+            };
+            let end = start + size;
+            let (note, fits) = if batch.noted.load(Relaxed) {
+                let at = self.run_len(batch).saturating_sub((usize::from(index) + 1) * NOTE_LEN);
+                (Some(at), end <= at)
+            } else {
+                (None, !entry.record().needs_note())
+            };
+            if !fits || end > batch.len_max.load(Relaxed) as usize || index == u16::MAX {
+                return self.seal_full(batch, id);
+            }
+            let next = state + ONE_RECORD + size as u64;
             match batch.state.compare_exchange_weak(state, next, Relaxed, Relaxed) {
-                Ok(_) if fits => {
-                    let note = noted.then(|| run_len - notes_len);
+                Ok(_) => {
                     let slot = Reservation { page: id.page(), index, bytes: start..end, note };
                     // SAFETY: the swap reserved this slot (rule 2).
-                    return Join::Appended(unsafe { self.fill(slot, record, place, place.size()) });
+                    let appended = unsafe { self.fill(batch, slot, entry, place, size) };
+                    return Join::Appended(appended);
                 }
-                Ok(_) => return Join::Filled { run_len, completed: batch.finish_seal(state) },
+                Err(_) if !E::PERSISTS => break,
                 Err(actual) => state = actual,
             }
         }
         Join::Gone
+    }
+
+    #[inline(always)]
+    fn seal_full(&self, batch: &Descriptor, id: BatchId) -> Join {
+        let run_len = self.run_len(batch);
+        batch.seal(id).map_or(Join::Gone, |completed| Join::Filled { run_len, completed })
+    }
+
+    #[inline(always)]
+    fn run_len(&self, batch: &Descriptor) -> usize {
+        self.len_of(batch.run_pages.load(Relaxed) as usize)
     }
 
     /// Writes the record and commits `committing` bytes (rule 3).
@@ -228,25 +257,23 @@ impl Slab {
     /// # Safety
     /// The caller has reserved `slot` and not yet committed it.
     #[inline(always)]
-    unsafe fn fill(
+    unsafe fn fill<E: Entry>(
         &self,
+        batch: &Descriptor,
         slot: Reservation,
-        record: &Measured<'_>,
-        place: Place,
+        entry: &E,
+        place: E::Place,
         committing: usize,
     ) -> Appended {
-        let batch = &self.descriptors[slot.page];
         let base = self.len_of(slot.page);
         // The commit waits for the record's cache lines, which the sender's core had last. Asking
-        // for those of later records now hides that wait.
-        let later = base + slot.bytes.end + PREFETCH_DISTANCE;
-        let mut behind = 0;
-        while behind < slot.bytes.len().min(PREFETCH_DISTANCE) {
-            self.memory.prefetch(later - behind);
-            behind += CACHE_LINE;
-        }
+        // for those of later records now hides that wait. Counting from this record's end keeps the
+        // next one's last line within reach, whatever their length.
+        let ahead = base + batch.prefetch_distance();
+        self.prefetch(ahead + slot.bytes.end, slot.bytes.len());
+        batch.ticket.prefetch();
         // SAFETY: the reservation gives us these bytes until we commit.
-        let kept = record.write(place, unsafe {
+        let kept = entry.write_at(place, unsafe {
             self.memory.bytes_mut(base + slot.bytes.start..base + slot.bytes.end)
         });
         let mut marks = if kept { 0 } else { HAS_WITHDRAWN };
@@ -254,28 +281,40 @@ impl Slab {
             // SAFETY: the reservation includes this note.
             && let Some(note) = unsafe { self.memory.bytes_mut(base + at..base + at + NOTE_LEN) }.first_chunk_mut()
         {
+            self.memory.prefetch((base + at).wrapping_sub(2 * CACHE_LINE));
             if !kept {
                 note::silence(note);
-            } else if note::write(note, record.record, record.timestamp) {
+            } else if note::write(note, entry.record(), entry.timestamp()) {
                 marks |= HAS_CALLBACKS;
             }
         }
         if marks != 0 && batch.marks.load(Relaxed) & marks != marks {
             batch.marks.fetch_or(marks, Relaxed);
         }
-        if record.timestamp > batch.max_timestamp.load(Relaxed) {
-            batch.max_timestamp.fetch_max(record.timestamp, Relaxed);
+        if entry.timestamp() > batch.max_timestamp.load(Relaxed) {
+            batch.max_timestamp.fetch_max(entry.timestamp(), Relaxed);
         }
         // SAFETY: the record is reserved and not committed, and this is its one claim.
-        let claim = unsafe { batch.ticket.claim(slot.index) };
+        let claim = unsafe { batch.ticket.claim(slot.index.into()) };
         Appended { claim, completed: batch.commit(committing as u32) }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, start: usize, len: usize) {
+        self.memory.prefetch(start);
+        self.memory.prefetch(start + CACHE_LINE);
+        if len > 2 * CACHE_LINE {
+            let further =
+                (2 * CACHE_LINE..len.min(LINES_AHEAD.end() * CACHE_LINE)).step_by(CACHE_LINE);
+            further.for_each(|offset| self.memory.prefetch(start + offset));
+        }
     }
 }
 
 /// A record's share of a run, in bytes from the run's start.
 struct Reservation {
     page: usize,
-    index: u32,
+    index: u16,
     bytes: Range<usize>,
     note: Option<usize>,
 }
@@ -296,15 +335,16 @@ impl Descriptor {
             noted: AtomicBool::new(false),
             marks: AtomicU8::new(0),
             account: AtomicU8::new(0),
+            lines_ahead: AtomicU8::new(0),
         }
     }
 
-    /// Seals the batch if it is still open.
-    pub(super) fn seal(&self, id: BatchId) {
+    /// Seals the batch if it is still open (rule 4), and then says whether that completed it.
+    #[cold]
+    pub(super) fn seal(&self, id: BatchId) -> Option<bool> {
         let seal = |state| id.is_open(state).then_some(state | SEALED);
-        if let Ok(state) = self.state.fetch_update(Relaxed, Relaxed, seal) {
-            self.finish_seal(state);
-        }
+        let state = self.state.fetch_update(Relaxed, Relaxed, seal).ok()?;
+        Some(self.commit(COMPLETE - self.extent(state).1 as u32))
     }
 
     pub(super) fn is_sealed(&self) -> bool {
@@ -322,18 +362,19 @@ impl Descriptor {
 
     /// The records reserved so far, and the batch's length with them.
     pub(super) fn reserved(&self) -> (u32, usize) {
-        self.extent(self.state.load(Relaxed))
+        let (count, len) = self.extent(self.state.load(Relaxed));
+        (count.into(), len)
     }
 
     #[inline(always)]
-    fn extent(&self, state: u64) -> (u32, usize) {
-        let count = (state >> LENGTH_BITS) as u32 & COUNT_MAX;
-        (count, self.first_len.load(Relaxed) as usize + (state % ONE_RECORD) as usize)
+    fn prefetch_distance(&self) -> usize {
+        usize::from(self.lines_ahead.load(Relaxed)) * CACHE_LINE
     }
 
-    /// Rule 4.
-    fn finish_seal(&self, state: u64) -> bool {
-        self.commit(COMPLETE - self.extent(state).1 as u32)
+    #[inline(always)]
+    fn extent(&self, state: u64) -> (u16, usize) {
+        let count = (state >> LENGTH_BITS) as u16;
+        (count, self.first_len.load(Relaxed) as usize + (state % ONE_RECORD) as usize)
     }
 
     #[inline(always)]
@@ -364,8 +405,9 @@ impl Draft<'_> {
         let end = HEADER_LEN + draft.place.size();
         let note = draft.noted.then(|| draft.slab.len_of(draft.run.len()) - NOTE_LEN);
         let slot = Reservation { page: draft.run.start, index: 0, bytes: HEADER_LEN..end, note };
+        let batch = &draft.slab.descriptors[slot.page];
         // SAFETY: the draft was made with this slot reserved (rule 1), and is consumed here.
-        unsafe { draft.slab.fill(slot, draft.record, draft.place, end) }
+        unsafe { draft.slab.fill(batch, slot, draft.record, draft.place, end) }
     }
 }
 

@@ -13,10 +13,12 @@
 //!    never frees one, unless the producer is gone.
 #![allow(unsafe_code)]
 
+use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use super::memory::prefetch;
 use super::stack::{Link, Linked, Stack};
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
@@ -65,7 +67,16 @@ impl TicketPool {
     /// Takes back the tickets whose last holder is gone.
     pub(crate) fn reclaim(&mut self) {
         let room = SPARES_MAX - self.spares.len();
-        self.spares.extend(self.returned.take_all().take(room));
+        for ticket in self.returned.take_all().take(room) {
+            // Or a spare would keep its copy of a failed batch for as long as it is not used.
+            ticket.resolution.with_mut(|cell| {
+                // SAFETY: a ticket that has come home has no receipt and no promise (rule 5).
+                if let Some(resolution) = unsafe { &mut *cell } {
+                    resolution.failed = None;
+                }
+            });
+            self.spares.push(ticket);
+        }
     }
 
     fn take(&mut self) -> *mut Ticket {
@@ -99,6 +110,12 @@ pub(super) struct Installed(AtomicPtr<Ticket>);
 impl Installed {
     pub(super) fn new(pool: &mut TicketPool) -> Self {
         Self(AtomicPtr::new(pool.take()))
+    }
+
+    /// Most receipts are dropped at once, which writes to the ticket.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        prefetch(self.0.load(Relaxed).wrapping_byte_add(offset_of!(Ticket, holders)));
     }
 
     /// # Safety
@@ -270,5 +287,24 @@ impl Receipt {
             }
         }
         Poll::Pending
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spare_ticket_keeps_no_copy_of_a_failed_batch() {
+        let mut pool = TicketPool::new();
+        let installed = Installed::new(&mut pool);
+        // SAFETY: this is the one record of a batch, which is then complete.
+        let (claim, promise) = unsafe { (installed.claim(0), installed.detach(1, &mut pool)) };
+        promise.unwrap().keep(&Resolution::new("t".into(), 0), Some(FailedBatch::copy_of(&[], 0)));
+        drop(claim);
+        pool.reclaim();
+        // SAFETY: a spare has no holder.
+        let kept = pool.spares[0].resolution.with(|cell| unsafe { &*cell }.as_ref().unwrap());
+        assert!(kept.failed.is_none());
     }
 }

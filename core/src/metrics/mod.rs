@@ -11,6 +11,16 @@ pub use status::{State, Status};
 /// A producer's counters and gauges at one moment. Counters run from when it was built.
 ///
 /// The sender thread keeps them, once for each batch, so they cost a send nothing.
+///
+/// ```
+/// # use kuring_core::metrics::Metrics;
+/// fn report(metrics: &Metrics) {
+///     for topic in &metrics.topics {
+///         let slowest = topic.traffic.delivery_latency.quantile(0.99);
+///         println!("{}: {} written, p99 {slowest:?}", topic.name, topic.traffic.records_written);
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Metrics {

@@ -28,6 +28,15 @@ pub enum State {
 }
 
 /// A producer's health, for a readiness probe.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use kuring_core::metrics::{State, Status};
+/// fn is_ready(status: &Status) -> bool {
+///     // A broker that hangs shows in the age long before it shows in the state.
+///     status.state() == State::Ready && status.oldest_record_age() < Some(Duration::from_secs(5))
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Status {
     health: Arc<Health>,

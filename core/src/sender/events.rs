@@ -75,6 +75,11 @@ impl Sender {
         }
     }
 
+    /// The driver has dropped a frame that it had kept, and given another in its place.
+    pub fn handle_released(&mut self) {
+        self.room.made = true;
+    }
+
     /// Bytes have arrived.
     pub fn handle_received(&mut self, now: Time, id: ConnectionId, bytes: &[u8]) {
         let Some(slot) = self.begin_event(now, id) else { return };

@@ -92,7 +92,9 @@ impl Frame {
         self.sent >= self.len()
     }
 
-    pub(crate) fn len(&self) -> usize {
+    /// Its bytes, sent and unsent.
+    #[expect(clippy::len_without_is_empty, reason = "a driver is given no empty frame")]
+    pub fn len(&self) -> usize {
         self.text.len() + self.batches_len
     }
 

@@ -24,13 +24,21 @@ const RING_SLOTS_MAX: usize = 512;
 
 impl Sender {
     pub(super) fn ask_metadata(&mut self, repeat: Repeat) {
-        let Self { topics, network, cx, .. } = self;
+        let Self { topics, network, waits, cx, .. } = self;
         if topics.is_request_due(cx)
             && let Some(slot) = network.choose(Api::Metadata, repeat, cx)
             && let Some(writer) =
                 network.nodes[slot].begin(Purpose::Metadata, Api::Metadata.newest(), cx)
         {
-            metadata::write_request(writer, topics.begin_request(cx), cx.config.auto_create_topics);
+            // A request for all topics creates none, so it takes turns with those that name them.
+            let may_list = topics.all.is_empty() || topics.requests % 2 == 0;
+            let lists = may_list && waits.begin_listing(topics.requests + 1);
+            let names = topics.begin_request(cx);
+            if lists {
+                metadata::write_request_for_all(writer);
+            } else {
+                metadata::write_request(writer, names, cx.config.auto_create_topics);
+            }
         }
     }
 
@@ -70,6 +78,7 @@ impl Sender {
         self.topics.unanswered_since = None;
         self.cx.intake.board.status.metadata_heard.set(Some(self.cx.now));
         self.learn_cluster(&response);
+        self.answer_listings(&response);
         let listed =
             response.brokers.into_iter().map(|broker| (broker.id, broker.address)).collect();
         let slots = self.admit_brokers(&listed);

@@ -42,6 +42,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use slab::Slab;
 
@@ -112,6 +113,7 @@ pub struct Sender {
     /// Every partition of every topic. A partition's index here is its *slot*.
     partitions: Slab<partition::Partition>,
     busy_partitions: usize,
+    was_busy: bool,
     /// When to review a partition, and its slot.
     timers: BTreeSet<(Time, usize)>,
     shipping: produce::Shipping,
@@ -163,6 +165,7 @@ impl Sender {
             cluster: None,
             partitions: Slab::new(),
             busy_partitions: 0,
+            was_busy: false,
             timers: BTreeSet::new(),
             health: health::Health::default(),
             sweeper: sweep::Sweeper::default(),
@@ -245,15 +248,30 @@ impl Sender {
     /// Whether the driver may sleep until [`poll_timeout`](Self::poll_timeout). If so, the alarm
     /// will be rung for any work that cannot wait that long.
     pub fn try_sleep(&self) -> bool {
-        // A light sleeper does not hear of a new batch, whose age the status has to show.
-        let unheard_max = self.cx.config.linger.min(health::INTERVAL);
-        let is_short = self.poll_timeout() <= self.cx.now + unheard_max;
+        let is_short = self.poll_timeout() <= self.cx.now + self.light_sleep_max();
         self.cx.intake.signal.try_sleep(if is_short { Sleep::Light } else { Sleep::Deep })
+    }
+
+    /// Whether, since the last call, the last record of a producer with no linger has had its
+    /// outcome. Its caller may send the next in less time than a sleeper takes to wake.
+    pub fn take_lull(&mut self) -> bool {
+        let was_busy = std::mem::replace(&mut self.was_busy, self.busy_partitions > 0);
+        was_busy && self.busy_partitions == 0 && self.cx.config.linger.is_zero()
+    }
+
+    /// Whether another thread has brought work for the next turn.
+    pub fn has_news(&self) -> bool {
+        self.cx.intake.signal.is_raised()
     }
 
     /// Whether it has closed, and every record has its outcome. The driver then closes its sockets.
     pub fn is_finished(&self) -> bool {
         self.finished
+    }
+
+    /// A light sleeper does not hear of a new batch, whose age the status has to show.
+    fn light_sleep_max(&self) -> Duration {
+        self.cx.config.linger.min(health::INTERVAL)
     }
 
     /// Questions go before batches, but not twice in a row on one connection: one that is due again
@@ -266,6 +284,7 @@ impl Sender {
             self.end_lingering_if_due(node);
             self.ship(node);
         }
+        self.cx.is_due(self.shipping.watch_until);
         self.ask_metadata(Repeat::Now);
         self.ask_identity(Repeat::Now);
     }

@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::error::Cause;
 use crate::intake::Topic;
 use crate::outcome::Ack;
+use crate::time::Time;
 use crate::wire::produce::{self, Answer, Payload, RECORD_ERRORS_FROM, Request, TOPIC_IDS_FROM};
 use crate::wire::{Api, ErrorCode, Malformed, NO_TOPIC_ID};
 
@@ -21,6 +22,9 @@ const FRAME_LEN_ENOUGH: usize = 256 << 10;
 /// Memory that is reused from one request to the next.
 #[derive(Debug)]
 pub(super) struct Shipping {
+    /// After a request the sender sleeps only lightly for a while, so that in a steady stream the
+    /// send which opens the next batch does not have to wake it.
+    pub(super) watch_until: Time,
     attempts: u64,
     parcels: Vec<Parcel>,
     emptied: Vec<usize>,
@@ -37,6 +41,7 @@ impl Shipping {
         let frame_len_enough =
             FRAME_LEN_ENOUGH + threads.saturating_sub(1) * config.request_size_max;
         Self {
+            watch_until: Time::ZERO,
             attempts: 0,
             parcels: Vec::new(),
             emptied: Vec::new(),
@@ -63,6 +68,7 @@ impl Sender {
             self.load(node);
             if !self.shipping.parcels.is_empty() {
                 self.write_request(node);
+                self.shipping.watch_until = self.cx.now + self.light_sleep_max();
                 self.network.nodes[node].stalled_since = None;
             }
             while let Some(parcel) = self.shipping.parcels.pop() {

@@ -3,16 +3,27 @@
 use super::Sender;
 use super::network::Network;
 use super::schedule::explain;
-use crate::cluster::ClusterInfo;
+use super::waits::Waits;
+use crate::cluster::{ClusterInfo, TopicList};
 use crate::error::{Cause, Error, ErrorKind, Failure, Fate, Refusal};
 use crate::intake::{Goal, Handle, Replier};
 use crate::time::Time;
 use crate::wire::ErrorCode;
+use crate::wire::metadata::{Response, Topic};
 
 #[derive(Debug)]
 pub(super) enum Inquiry {
     Topic(TopicWait),
-    Cluster { deadline: Time, replier: Replier<Result<ClusterInfo, Error>> },
+    Cluster {
+        deadline: Time,
+        replier: Replier<Result<ClusterInfo, Error>>,
+    },
+    /// `request` is the number of the last metadata request that asked for all topics on its behalf.
+    Listing {
+        deadline: Time,
+        request: Option<u64>,
+        replier: Replier<Result<TopicList, Error>>,
+    },
 }
 
 #[derive(Debug)]
@@ -25,6 +36,19 @@ pub(super) struct TopicWait {
 }
 
 pub(super) const DENIED: &str = "no connection to the cluster could be secured";
+
+impl Waits {
+    /// Gives this metadata request to the calls that wait for all topics, and says if there are any.
+    pub(super) fn begin_listing(&mut self, number: u64) -> bool {
+        let mut is_wanted = false;
+        for inquiry in &mut self.inquiries {
+            if let Inquiry::Listing { request, .. } = inquiry {
+                (*request, is_wanted) = (Some(number), true);
+            }
+        }
+        is_wanted
+    }
+}
 
 impl Sender {
     pub(super) fn await_topic(&mut self, topic: Handle, goal: Goal, deadline: Time) {
@@ -50,17 +74,43 @@ impl Sender {
         let news = std::mem::take(&mut self.waits.news);
         let mut inquiries = std::mem::take(&mut self.waits.inquiries);
         inquiries.retain(|inquiry| {
-            let (Inquiry::Topic(TopicWait { deadline, .. }) | Inquiry::Cluster { deadline, .. }) =
-                inquiry;
+            let (Inquiry::Topic(TopicWait { deadline, .. })
+            | Inquiry::Cluster { deadline, .. }
+            | Inquiry::Listing { deadline, .. }) = inquiry;
             let overdue = self.cx.is_due(*deadline);
             let is_over = match inquiry {
                 _ if !(news || overdue) => false,
                 Inquiry::Topic(wait) => self.answer_topic(wait, overdue),
-                Inquiry::Cluster { replier, .. } => replier.settle(self.reach_cluster(overdue)),
+                Inquiry::Cluster { replier, .. } => {
+                    let failure = || self.give_up("brokers", overdue).map(Err);
+                    replier.settle(self.describe_cluster().map(Ok).or_else(failure))
+                }
+                Inquiry::Listing { replier, .. } => {
+                    replier.settle(self.give_up("topics", overdue).map(Err))
+                }
             };
             !is_over
         });
         self.waits.inquiries = inquiries;
+    }
+
+    /// Answers the calls for all topics, if this is the response to their request.
+    pub(super) fn answer_listings(&mut self, response: &Response<'_>) {
+        let describe = |Topic { name, layout, .. }: &Topic<'_>| {
+            let leader = |index: usize| Some(layout.partitions[index].leader).filter(|id| *id >= 0);
+            ((*name).to_owned(), layout.describe(leader))
+        };
+        let mut was_wanted = false;
+        self.waits.inquiries.retain(|inquiry| {
+            let Inquiry::Listing { request, replier, .. } = inquiry else { return true };
+            was_wanted = true;
+            let is_answer = *request == Some(self.topics.requests);
+            !replier.settle(is_answer.then(|| Ok(response.topics.iter().map(describe).collect())))
+        });
+        // Either the listing's turn is next, or it has left out the missing topics that we need.
+        if was_wanted {
+            self.topics.mark_all_stale(&mut self.cx);
+        }
     }
 
     /// Says whether the wait is over.
@@ -76,16 +126,15 @@ impl Sender {
         }
     }
 
-    fn reach_cluster(&self, overdue: bool) -> Option<Result<ClusterInfo, Error>> {
-        let what = "the cluster's brokers were not known by the deadline";
-        let late = || {
-            Err(Failure::new(ErrorKind::TimedOut, what).because(self.why_unanswered(None)).into())
-        };
-        let denied = || {
-            let failure = Failure::new(ErrorKind::Authentication, DENIED);
-            Some(Err(failure.because(self.network.denial()?).into()))
-        };
-        self.describe_cluster().map(Ok).or_else(denied).or_else(|| overdue.then(late))
+    /// Why to wait no longer for the cluster's `subject`, if that is so.
+    fn give_up(&self, subject: &str, overdue: bool) -> Option<Error> {
+        if let Some(denial) = self.network.denial() {
+            return Some(Failure::new(ErrorKind::Authentication, DENIED).because(denial).into());
+        }
+        overdue.then(|| {
+            let what = format!("the cluster's {subject} were not known by the deadline");
+            Failure::new(ErrorKind::TimedOut, what).because(self.why_unanswered(None)).into()
+        })
     }
 
     /// The answer to a wait for a topic, if there is one yet.

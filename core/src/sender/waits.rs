@@ -53,10 +53,16 @@ impl Sender {
     pub(super) fn obey(&mut self, command: Command) {
         match command {
             Command::Open(topic) => self.topics.open(topic.0.clone(), &mut self.cx),
-            Command::Await { .. } | Command::Describe { .. } if self.waits.is_closing() => {}
+            Command::Await { .. } | Command::Describe { .. } | Command::List { .. }
+                if self.waits.is_closing() => {}
             Command::Await { topic, goal, deadline } => self.await_topic(topic, goal, deadline),
             Command::Describe { deadline, replier } => {
                 self.waits.inquiries.push(Inquiry::Cluster { deadline, replier });
+                self.waits.news = true;
+            }
+            Command::List { deadline, replier } => {
+                self.waits.inquiries.push(Inquiry::Listing { deadline, request: None, replier });
+                self.topics.mark_all_stale(&mut self.cx);
                 self.waits.news = true;
             }
             Command::ExplainFull { topic, partition, replier } => {
@@ -94,6 +100,7 @@ impl Sender {
     pub(super) fn begin_close(&mut self, deadline: Time, breakdown: Option<Cause>) {
         let deadline =
             self.waits.closing.as_ref().map_or(deadline, |closing| closing.deadline.min(deadline));
+        let breakdown = breakdown.or_else(|| self.waits.closing.take()?.breakdown);
         self.partitions.iter().for_each(|(_, partition)| partition.shared.ring.close());
         self.waits.closing = Some(Closing { backlog: self.backlog(true), deadline, breakdown });
         self.waits.inquiries.clear();

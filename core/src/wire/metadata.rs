@@ -90,6 +90,21 @@ pub(crate) fn write_request<'a>(
         writer.string(name);
         writer.no_tags();
     }
+    end_request(writer, may_create);
+}
+
+pub(crate) fn write_request_for_all(mut writer: Writer<'_>) {
+    // A null array.
+    if Api::Metadata.is_flexible(writer.version) {
+        writer.raw(&[0])
+    } else {
+        writer.i32(-1)
+    }
+    end_request(writer, false);
+}
+
+fn end_request(mut writer: Writer<'_>, may_create: bool) {
+    let version = writer.version;
     writer.bool(may_create);
     if (8..=10).contains(&version) {
         writer.bool(false); // no cluster permissions

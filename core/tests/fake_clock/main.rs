@@ -1,7 +1,9 @@
 //! When the sender does things, and how much it keeps, on a clock that no loaded machine can upset.
 
+mod breakdown;
 mod connections;
 mod leaders;
 mod recovery;
 mod rig;
+mod sleeping;
 mod topics;

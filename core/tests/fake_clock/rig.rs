@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io::ErrorKind::ConnectionRefused;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -52,6 +54,8 @@ pub(crate) struct Rig {
     pub(crate) sender: Sender,
     pub(crate) model: Model,
     pub(crate) now: Time,
+    /// How often another thread would have had to wake the sender.
+    pub(crate) alarms: Arc<AtomicU32>,
     pub(crate) deeds: Vec<(Time, Deed)>,
     /// The broker behind each address. Any other address refuses connections.
     pub(crate) routes: BTreeMap<SocketAddr, i32>,
@@ -74,8 +78,12 @@ impl Rig {
         model.create_topic(TOPIC, 3).unwrap();
         let usual = [("bootstrap.servers", "127.0.0.1:1"), ("linger.ms", "0")];
         let config = Config::parse(&[&usual, settings].concat()).unwrap();
+        let alarms = Arc::new(AtomicU32::new(0));
+        let count = alarms.clone();
+        let alarm = Box::new(move || _ = count.fetch_add(1, Ordering::Relaxed));
         Self {
-            sender: Sender::new(config, Sink::None, None, Box::new(|| ()), 1).unwrap(),
+            sender: Sender::new(config, Sink::None, None, alarm, 1).unwrap(),
+            alarms,
             model,
             now: Time::ZERO,
             deeds: Vec::new(),

@@ -53,6 +53,21 @@ fn by_default_batches_grow_and_the_sender_is_neither_pinned_nor_spinning() {
 }
 
 #[test]
+fn a_long_setup_timeout_is_cut_only_by_a_maximum_that_is_given() {
+    let long = "socket.connection.setup.timeout.ms=60000";
+    assert_eq!(accepted(long).setup_timeout, backoff(60_000, 60_000));
+    let both = format!("{long};socket.connection.setup.timeout.max.ms=5");
+    assert_eq!(accepted(&both).setup_timeout, backoff(60_000, 5));
+}
+
+#[test]
+fn a_send_without_a_copy_needs_an_answer() {
+    assert_eq!(accepted("io.zero.copy.bytes=7;acks=1").zero_copy_from, Some(7));
+    assert_eq!(accepted("io.zero.copy.bytes=7;acks=0").zero_copy_from, None);
+    assert!(warnings("io.zero.copy.bytes=7;acks=0")[0].contains("ignored with acks=0"));
+}
+
+#[test]
 fn each_key_sets_its_own_field() {
     let config = accepted(
         "client.id=me;acks=1;retries=2;max.in.flight.requests.per.connection=3;linger.ms=4.25;\

@@ -200,7 +200,8 @@ impl<'a> Chaos<'a> {
                 self.agenda.add(over_at, Event::Elect { topic, partition });
             }
             Trouble::StopBroker if model.is_up(broker) => {
-                let stop = cx.pick(&[Model::stop_broker, Model::stop_broker_leaderless]);
+                let stops = [Model::stop_broker, Model::stop_broker_leaderless];
+                let stop = cx.pick(&stops);
                 stop(model, broker).unwrap();
                 network.cut_off(broker, cx.chance(0.3), cx);
                 self.agenda.add(over_at, Event::Start { broker });

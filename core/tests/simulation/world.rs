@@ -51,9 +51,9 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
     let post = listened.poster();
     let sink = match scenario.polls {
         true => Sink::Queue,
-        false => Sink::Listener(Box::new(move |token, outcome| {
+        false => Sink::listener(move |token, outcome| {
             post((token, outcome.result().cloned().map_err(Error::clone)));
-        })),
+        }),
     };
     let alarm = Arc::new(AtomicBool::new(false));
     let bell = alarm.clone();

@@ -44,7 +44,11 @@ pub(crate) type Alarm = Arc<dyn Fn() + Send + Sync>;
 
 pub(crate) enum Event<'a> {
     Connected,
+    /// The frame, or an empty one in its place if the kernel still reads it.
     Sent(Frame),
+    /// The kernel has finished with such a frame, and its pages may be free.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only io_uring borrows"))]
+    Released,
     Received(&'a [u8]),
     /// The peer closed it, if there is no error. The socket stays until it is closed.
     Disconnected(Option<io::Error>),
@@ -79,8 +83,8 @@ pub(crate) fn slices_of<'a, 'b>(
 /// Opens the chosen driver. If it fell back to poll, it also says why io_uring was refused.
 pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error>), Error> {
     let choice = config.backend;
-    let sockets =
-        Sockets { send_buffer: config.send_buffer, receive_buffer: config.receive_buffer };
+    let Config { send_buffer, receive_buffer, zero_copy_from, .. } = *config;
+    let sockets = Sockets { send_buffer, receive_buffer, zero_copy_from };
     let refused = |what: String| Error::from(Failure::new(ErrorKind::System, what));
     let refusal = match (choice, (choice != BackendChoice::Poll).then(|| open_uring(sockets))) {
         (_, Some(Ok(driver))) => return Ok((driver, None)),
@@ -111,10 +115,12 @@ fn open_uring(_: Sockets) -> io::Result<Box<dyn Driver>> {
 }
 
 /// How sockets are set up. A size that is not given is left to the kernel, which tunes it to the path.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Sockets {
     send_buffer: Option<usize>,
     receive_buffer: Option<usize>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only io_uring borrows"))]
+    zero_copy_from: Option<usize>,
 }
 
 impl Sockets {

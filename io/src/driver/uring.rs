@@ -8,7 +8,10 @@
 //!    which is in the `user_data` of its operations, used again.
 //! 4. Dropping a ring does not wait for its operations, so the driver drains them first, and leaks
 //!    their memory if it cannot.
+//! 5. A frame that is sent without a copy stays in [`Loans`] until the kernel's last notice.
 #![allow(unsafe_code)]
+
+mod loans;
 
 use std::collections::HashMap;
 use std::io;
@@ -18,20 +21,26 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{Builder, EnterFlags, IoUring, Probe, opcode, squeue};
+use io_uring::{Builder, EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
 use kuring_core::sender::{ConnectionId, Frame};
 use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
 use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets};
+use loans::Loans;
 
 /// Small enough for a 64 KiB limit on locked memory. A full queue is simply submitted early.
 const QUEUE_ENTRIES: u32 = 128;
 /// The kernel's `IOV_MAX`.
 const SLICES_MAX: usize = 1024;
-/// A cancelled operation on a socket that is shut down completes at once, so this is never reached.
+/// A cancelled operation on a socket that is shut down completes at once. So this is reached only
+/// if a forked child keeps open a socket that has pages on loan to a stalled peer.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
+
+const TRY_AGAIN: [i32; 2] = [libc::EAGAIN, libc::EINTR];
+/// A kernel before 6.1, a socket that cannot do it, and the limits on locked and on option memory.
+const COPY_INSTEAD: [i32; 4] = [libc::EINVAL, libc::EOPNOTSUPP, libc::ENOMEM, libc::ENOBUFS];
 
 const ALARM: u64 = u64::MAX;
 const CANCEL: u64 = u64::MAX - 1;
@@ -44,6 +53,7 @@ pub(super) struct UringDriver {
     /// The keys of the connections that are not closed.
     keys: HashMap<ConnectionId, usize>,
     failed_dials: Vec<(ConnectionId, io::Error)>,
+    loans: Loans,
     alarm: Arc<OwnedFd>,
     /// `Some` while the kernel may write to it.
     alarm_buffer: Option<Box<u64>>,
@@ -61,6 +71,10 @@ struct Connection {
     buffer: Box<[u8]>,
     /// `Some` while a send is in the kernel.
     frame: Option<Frame>,
+    /// The key of that frame's loan, if it has one.
+    loan: Option<usize>,
+    /// The kernel has refused to send without a copy.
+    must_copy: bool,
     slices: Vec<libc::iovec>,
     message: libc::msghdr,
 }
@@ -71,8 +85,12 @@ enum Side {
     Write,
 }
 
-fn user_data(key: usize, side: Side) -> u64 {
-    (key as u64) << 1 | side as u64
+impl Connection {
+    /// `| the loan's key: 32 | the connection's key: 31 | side: 1 |`
+    fn user_data(&self, key: usize, side: Side) -> u64 {
+        let loan = self.loan.filter(|_| side == Side::Write).unwrap_or(0);
+        (loan as u64) << 32 | (key as u64) << 1 | side as u64
+    }
 }
 
 impl UringDriver {
@@ -105,6 +123,7 @@ impl UringDriver {
             connections: Slab::new(),
             keys: HashMap::new(),
             failed_dials: Vec::new(),
+            loans: Loans::default(),
             alarm: Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?),
             alarm_buffer: None,
             stopping: false,
@@ -167,8 +186,9 @@ impl UringDriver {
             .build(),
         };
         connection.reading = true;
+        let entry = entry.user_data(connection.user_data(key, Side::Read));
         // SAFETY: the buffer and the address are the connection's, which `reading` keeps (rule 3).
-        unsafe { self.push(entry.user_data(user_data(key, Side::Read))) }
+        unsafe { self.push(entry) }
     }
 
     fn arm_write(&mut self, key: usize, frame: Frame) -> io::Result<()> {
@@ -182,12 +202,16 @@ impl UringDriver {
         );
         connection.message.msg_iov = connection.slices.as_mut_ptr();
         connection.message.msg_iovlen = connection.slices.len() as _;
-        let send =
-            opcode::SendMsg::new(Fd(connection.socket.as_raw_fd()), &raw const connection.message);
-        let entry =
-            send.flags(libc::MSG_NOSIGNAL as u32).build().user_data(user_data(key, Side::Write));
+        let (fd, message) = (Fd(connection.socket.as_raw_fd()), &raw const connection.message);
+        let flags = libc::MSG_NOSIGNAL as u32;
+        let entry = match connection.loan.is_some() && !connection.must_copy {
+            true => opcode::SendMsgZc::new(fd, message).flags(flags).build(),
+            false => opcode::SendMsg::new(fd, message).flags(flags).build(),
+        };
+        let entry = entry.user_data(connection.user_data(key, Side::Write));
         // SAFETY: the message, the slices and the frame that holds their bytes are the
         // connection's, and stay as they are until the completion takes the frame out (rules 1, 3).
+        // If the kernel borrows the bytes for longer, the frame's loan keeps them (rule 5).
         unsafe { self.push(entry) }
     }
 
@@ -207,58 +231,88 @@ impl UringDriver {
                         self.arm_alarm(buffer)?;
                     }
                 }
+                data if cqueue::notif(completion.flags()) => {
+                    if let Some(id) = self.loans.hear_notice((data >> 32) as usize) {
+                        report(id, Event::Released);
+                    }
+                }
                 data => {
-                    let side = if data & 1 == Side::Read as u64 { Side::Read } else { Side::Write };
-                    self.complete((data >> 1) as usize, side, completion.result(), report)?;
+                    if cqueue::more(completion.flags()) {
+                        self.loans.expect_notice((data >> 32) as usize);
+                    }
+                    let (key, result) = (data as u32 as usize >> 1, completion.result());
+                    let result = usize::try_from(result).map_err(|_| -result);
+                    match data & 1 == Side::Read as u64 {
+                        true => self.complete_read(key, result, report)?,
+                        false => self.complete_write(key, result, report)?,
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    fn complete(
+    fn complete_read(
         &mut self,
         key: usize,
-        side: Side,
-        result: i32,
+        result: Result<usize, i32>,
         report: &mut dyn FnMut(ConnectionId, Event<'_>),
     ) -> io::Result<()> {
         let connection = &mut self.connections[key];
-        let frame = connection.frame.take_if(|_| side == Side::Write);
-        debug_assert_eq!(frame.is_some(), side == Side::Write, "a send outlived its pages");
-        connection.reading &= side != Side::Read;
-        if connection.closed {
-            self.remove_if_drained(key);
-            return Ok(());
-        }
+        connection.reading = false;
         let id = connection.id;
-        let try_again = connection.connected && [-libc::EAGAIN, -libc::EINTR].contains(&result);
-        match (frame, usize::try_from(result)) {
-            (Some(frame), _) if try_again => return self.arm_write(key, frame),
-            (None, _) if try_again => return self.arm_read(key),
-            (_, Err(_)) => {
-                report(id, Event::Disconnected(Some(io::Error::from_raw_os_error(-result))))
-            }
-            (Some(mut frame), Ok(len)) => {
-                frame.advance(len);
-                if !frame.is_sent() {
-                    return self.arm_write(key, frame);
-                }
-                report(id, Event::Sent(frame));
-            }
-            (None, Ok(0)) if connection.connected => report(id, Event::Disconnected(None)),
-            (None, Ok(len)) => {
-                let was_connected = std::mem::replace(&mut connection.connected, true);
-                report(
-                    id,
-                    if was_connected {
-                        Event::Received(&connection.buffer[..len])
-                    } else {
-                        Event::Connected
-                    },
-                );
+        match result {
+            _ if connection.closed => self.remove_if_drained(key),
+            Err(code) if connection.connected && TRY_AGAIN.contains(&code) => {
                 return self.arm_read(key);
             }
+            Err(code) => report(id, Event::Disconnected(Some(io::Error::from_raw_os_error(code)))),
+            Ok(0) if connection.connected => report(id, Event::Disconnected(None)),
+            Ok(len) => {
+                match std::mem::replace(&mut connection.connected, true) {
+                    true => report(id, Event::Received(&connection.buffer[..len])),
+                    false => report(id, Event::Connected),
+                }
+                return self.arm_read(key);
+            }
+        }
+        Ok(())
+    }
+
+    fn complete_write(
+        &mut self,
+        key: usize,
+        result: Result<usize, i32>,
+        report: &mut dyn FnMut(ConnectionId, Event<'_>),
+    ) -> io::Result<()> {
+        let connection = &mut self.connections[key];
+        let mut frame = connection.frame.take().expect("a send holds its frame");
+        let goes_on = match result {
+            _ if connection.closed => false,
+            Ok(len) => {
+                frame.advance(len);
+                !frame.is_sent()
+            }
+            Err(code) if connection.loan.is_some() && COPY_INSTEAD.contains(&code) => {
+                let error = io::Error::from_raw_os_error(code);
+                tracing::info!(
+                    "a send without a copy was refused, so its connection copies: {error}"
+                );
+                !std::mem::replace(&mut connection.must_copy, true)
+            }
+            Err(code) => TRY_AGAIN.contains(&code),
+        };
+        if goes_on {
+            return self.arm_write(key, frame);
+        }
+        if let Some(loan) = connection.loan.take() {
+            frame = self.loans.exchange(loan, frame);
+        }
+        let id = connection.id;
+        match result {
+            _ if connection.closed => self.remove_if_drained(key),
+            Ok(_) => report(id, Event::Sent(frame)),
+            Err(code) => report(id, Event::Disconnected(Some(io::Error::from_raw_os_error(code)))),
         }
         Ok(())
     }
@@ -278,7 +332,8 @@ impl UringDriver {
         let open: Vec<ConnectionId> = self.keys.keys().copied().collect();
         open.into_iter().try_for_each(|id| self.close(id))?;
         let deadline = Instant::now() + DRAIN_TIMEOUT;
-        while self.alarm_buffer.is_some() || !self.connections.is_empty() {
+        while self.alarm_buffer.is_some() || !self.connections.is_empty() || !self.loans.is_empty()
+        {
             self.enter(
                 deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?,
             )?;
@@ -318,6 +373,8 @@ impl Driver for UringDriver {
             reading: false,
             buffer: vec![0; RECEIVE_BUFFER_LEN].into(),
             frame: None,
+            loan: None,
+            must_copy: false,
             slices: Vec::new(),
             // SAFETY: a `msghdr` is integers and pointers, for which zero means "none".
             message: unsafe { std::mem::zeroed() },
@@ -327,7 +384,13 @@ impl Driver for UringDriver {
     }
 
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
-        self.keys.get(&id).copied().map_or(Ok(()), |key| self.arm_write(key, frame))
+        let Some(&key) = self.keys.get(&id) else { return Ok(()) };
+        let connection = &mut self.connections[key];
+        let is_large = |len_min| frame.len() >= len_min;
+        if self.sockets.zero_copy_from.is_some_and(is_large) && !connection.must_copy {
+            connection.loan = Some(self.loans.open(id));
+        }
+        self.arm_write(key, frame)
     }
 
     fn close(&mut self, id: ConnectionId) -> io::Result<()> {
@@ -336,13 +399,13 @@ impl Driver for UringDriver {
         connection.closed = true;
         // Closing a socket ends none of its operations. Shutting down fails if it never connected.
         let _ = connection.socket.shutdown(Shutdown::Both);
-        for (side, pending) in
-            [(Side::Read, connection.reading), (Side::Write, connection.frame.is_some())]
-        {
-            if pending {
-                self.cancel(user_data(key, side))?;
-            }
+        if self.loans.any_of(id) {
+            // Or the kernel would keep the pages for as long as it tries to reach a dead peer.
+            let _ = connection.socket.set_linger(Some(Duration::ZERO));
         }
+        let pending = [(Side::Read, connection.reading), (Side::Write, connection.frame.is_some())]
+            .map(|(side, is_pending)| is_pending.then(|| connection.user_data(key, side)));
+        pending.into_iter().flatten().try_for_each(|operation| self.cancel(operation))?;
         self.remove_if_drained(key);
         Ok(())
     }
@@ -377,6 +440,7 @@ impl Drop for UringDriver {
                 let _ = connection.socket.shutdown(Shutdown::Both);
             }
             std::mem::forget((std::mem::take(&mut self.connections), self.alarm_buffer.take()));
+            std::mem::forget(std::mem::take(&mut self.loans));
         }
     }
 }

@@ -30,6 +30,18 @@ where
 }
 
 /// What a [`TokenProvider`] gives. `Debug` shows no value.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use kuring::{BearerToken, Producer};
+/// let builder = Producer::builder("localhost:9093")
+///     .set("security.protocol", "SASL_SSL")
+///     .set("sasl.mechanism", "OAUTHBEARER")
+///     .token_provider(|| {
+///         let token = std::fs::read_to_string("/var/run/secrets/kafka/token")?;
+///         Ok(BearerToken::new(token.trim(), Duration::from_secs(60)))
+///     });
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 #[cfg_attr(not(feature = "sasl"), allow(dead_code))]

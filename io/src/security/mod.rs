@@ -49,6 +49,11 @@ pub(crate) fn authenticator(
     Err(invalid(lacks("this security.protocol", "sasl")))
 }
 
+#[cfg(any(feature = "sasl", feature = "tls"))]
+fn revealed(secret: &Option<kuring_core::config::Secret>) -> Option<&str> {
+    secret.as_ref().map(|secret| secret.reveal())
+}
+
 #[cfg(not(all(feature = "keystores", feature = "oidc")))]
 fn lacks(what: &str, feature: &str) -> String {
     format!("{what} needs kuring's cargo feature `{feature}`, which this build lacks")

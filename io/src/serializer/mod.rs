@@ -28,6 +28,30 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 ///
 /// It runs on the thread that sends, before the record takes any room, so a slow one holds up no
 /// other thread. It may itself send records. It is not called for a null key or value.
+///
+/// ```
+/// use std::net::Ipv4Addr;
+///
+/// use kuring::serializer::{BoxError, Output, Serializer, StringSerializer};
+/// use kuring::{Producer, TypedRecord};
+///
+/// struct Octets;
+///
+/// impl Serializer<Ipv4Addr> for Octets {
+///     fn serialize(&self, address: &Ipv4Addr, output: &mut Output<'_>) -> Result<(), BoxError> {
+///         output.bytes().extend(address.octets());
+///         Ok(())
+///     }
+/// }
+///
+/// # let cluster = kuring_testkit::Cluster::start(1)?;
+/// # let producer = Producer::builder(cluster.bootstrap()).build()?;
+/// let visits = producer.topic("visits")?.typed(Octets, StringSerializer);
+/// visits.send(TypedRecord::new("/home").key(&Ipv4Addr::LOCALHOST))?;
+/// # producer.close(std::time::Duration::from_secs(60))?;
+/// # assert_eq!(cluster.records("visits", 0)?[0].key(), Some(&[127, 0, 0, 1][..]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Serializer<T: ?Sized>: Send + Sync + 'static {
     /// Appends the bytes of `data` to [`output.bytes()`](Output::bytes).
     ///

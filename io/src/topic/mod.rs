@@ -66,7 +66,7 @@ impl Topic {
     /// # Errors
     /// The record was not accepted, and has no other outcome. It is too large or invalid, names a
     /// partition that the topic lacks, has waited too long, or the producer is closed.
-    #[inline]
+    #[inline(always)]
     pub fn send<W: ValueWriter>(&self, mut record: Record<'_, W>) -> Result<Delivery, Error> {
         let receipt = match self.append(&record, None) {
             Ok(receipt) => receipt,
@@ -106,10 +106,22 @@ impl Topic {
     /// It never takes a lock, allocates or frees. With `sender.idle=spin` it makes no system call
     /// either, whether it accepts or refuses.
     ///
+    /// ```
+    /// # use kuring::{Error, ErrorKind, Record, Topic};
+    /// /// Says whether the tick was taken. A stale one is not worth waiting for.
+    /// fn offer(ticks: &Topic, tick: &[u8]) -> Result<bool, Error> {
+    ///     match ticks.try_send(Record::new(tick)) {
+    ///         Ok(_) => Ok(true),
+    ///         Err(refused) if refused.kind() == ErrorKind::Full => Ok(false),
+    ///         Err(refused) => Err(refused.into()),
+    ///     }
+    /// }
+    /// ```
+    ///
     /// # Errors
     /// [`Full`](crate::ErrorKind::Full) or [`NotReady`](crate::ErrorKind::NotReady) where [`send`](Self::send)
     /// would wait, and otherwise as `send`.
-    #[inline]
+    #[inline(always)]
     #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
     pub fn try_send<'a, W: ValueWriter>(
         &self,

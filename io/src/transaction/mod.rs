@@ -87,6 +87,24 @@ impl Transaction {
 
     /// Makes `offsets` the group's committed offsets if, and when, the transaction commits.
     ///
+    /// ```
+    /// # use kuring::{ConsumerOffset, GroupMetadata, Producer, Record};
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// # cluster.create_topic("orders", 1)?;
+    /// # let builder = Producer::builder(cluster.bootstrap()).transactional_id("billing-1");
+    /// # let producer = builder.build_transactional()?;
+    /// # let member = cluster.join_group("billing", None);
+    /// # let (generation, member_id) = (member.generation(), member.member_id());
+    /// // The consumer has read offset 41 of partition 0 of "orders".
+    /// let group = GroupMetadata::new("billing").member(generation, member_id);
+    /// let transaction = producer.begin()?;
+    /// transaction.send(&producer.topic("invoices")?, Record::new("for order 41"))?;
+    /// transaction.send_offsets_to_transaction(&[ConsumerOffset::new("orders", 0, 42)], &group)?;
+    /// transaction.commit()?;
+    /// # assert_eq!(cluster.committed_offset("billing", "orders", 0)?.unwrap().offset(), 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// The transaction has failed, for instance because the consumer has lost its place in the
     /// group or `max.block.ms` has passed.

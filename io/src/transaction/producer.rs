@@ -1,5 +1,7 @@
 //! The producer whose every record is in a transaction, and its topics.
 
+use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -102,6 +104,16 @@ impl TransactionalProducer {
         self.inner.cluster_async().await
     }
 
+    /// As [`Producer::list_topics`].
+    pub fn list_topics(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
+        self.inner.list_topics()
+    }
+
+    /// The async twin of [`list_topics`](Self::list_topics).
+    pub async fn list_topics_async(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
+        self.inner.list_topics_async().await
+    }
+
     /// Aborts the open transaction, or finishes its commit if that has begun, and stops the sender.
     /// What is not done after `timeout` is left to the coordinator.
     ///
@@ -129,6 +141,11 @@ impl TransactionalProducer {
     /// How the sender thread does its I/O.
     pub fn backend(&self) -> Backend {
         self.inner.backend()
+    }
+
+    /// As [`Producer::io_uring_refusal`].
+    pub fn io_uring_refusal(&self) -> Option<&io::Error> {
+        self.inner.io_uring_refusal()
     }
 
     async fn begin_by(&self, deadline: Time) -> Result<Transaction, Error> {

@@ -12,6 +12,29 @@ use crate::{Error, Header, TypedRecord, Written};
 ///
 /// A call that panics is skipped: its changes to the record are undone, and the next interceptor
 /// runs. An interceptor's first panic is logged.
+///
+/// ```
+/// use kuring::serializer::StringSerializer;
+/// use kuring::{InterceptedRecord, Interceptor, Producer, TypedRecord};
+///
+/// struct NoDebugLines;
+///
+/// impl Interceptor<str, str> for NoDebugLines {
+///     fn on_send(&self, record: &mut InterceptedRecord<'_, str, str>) {
+///         if record.value().is_some_and(|line| line.starts_with("DEBUG")) {
+///             record.discard();
+///         }
+///     }
+/// }
+///
+/// # let cluster = kuring_testkit::Cluster::start(1)?;
+/// # let producer = Producer::builder(cluster.bootstrap()).build()?;
+/// let logs = producer.topic("logs")?.typed(StringSerializer, StringSerializer);
+/// let logs = logs.interceptor(NoDebugLines);
+/// assert!(logs.send(TypedRecord::new("DEBUG starting"))?.is_none());
+/// assert!(logs.send(TypedRecord::new("INFO started"))?.is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Interceptor<K: ?Sized, V: ?Sized>: Send + Sync + 'static {
     /// May change or discard the record. It runs on the thread that sends.
     fn on_send(&self, record: &mut InterceptedRecord<'_, K, V>) {

@@ -19,7 +19,7 @@ pub(crate) use scratch::HeaderBuffer;
 
 use self::chain::Chain;
 use self::pipeline::Pipeline;
-use crate::producer::lock;
+use crate::mutex::lock;
 use crate::serializer::Serializer;
 use crate::{Delivery, Error, Outcome, Topic};
 

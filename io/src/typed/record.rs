@@ -33,7 +33,7 @@ impl<'a, K: ?Sized, V: ?Sized> TypedRecord<'a, K, V> {
         Self {
             key: None,
             value: None,
-            headers: Headers::NONE,
+            headers: Headers::default(),
             timestamp: None,
             partition: None,
             token: None,

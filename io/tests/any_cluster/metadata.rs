@@ -43,6 +43,24 @@ fn partitions_and_brokers_are_listed_as_the_cluster_has_them() {
 }
 
 #[test]
+fn all_topics_are_listed_afresh_and_none_is_kept() {
+    let rig = Rig::new(Driver::POLL, 3);
+    let producer = rig.driver.build(rig.builder(&[]));
+    let first = producer.list_topics().unwrap();
+    assert!(producer.metrics().topics.is_empty());
+    assert_eq!(first[&rig.topic], producer.partitions_for(&rig.topic).unwrap());
+
+    let later = format!("{}-later", rig.topic);
+    rig.cluster.create_topic(&later, 2).unwrap();
+    on_one_thread(async {
+        assert_eq!(producer.list_topics_async().await.unwrap()[&later].len(), 2);
+    });
+
+    producer.close(PATIENCE).unwrap();
+    assert_error(&producer.list_topics().unwrap_err(), ErrorKind::Closed, &[]);
+}
+
+#[test]
 fn growth_and_new_leaders_are_noticed_by_use_or_by_age() {
     let rig = Rig::new(Driver::POLL, 1);
     let (unhurried, topic) = rig.start(&[]);

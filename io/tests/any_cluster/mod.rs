@@ -18,3 +18,4 @@ mod sizes;
 mod tokens;
 mod typed;
 mod values;
+mod zero_copy;

@@ -50,6 +50,7 @@ fn assert_flaws_fail_alone(settings: &[(&str, &str)], keeps_order: bool) {
     if keeps_order {
         assert_in_order(&reported);
     }
+    wait_until("the followers have what acks=1 confirmed", || rig.read().len() >= reported.len());
     rig.assert_log_has(&reported);
 }
 

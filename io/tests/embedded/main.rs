@@ -9,6 +9,7 @@ mod support;
 mod asynchronous;
 mod batching;
 mod bootstrap;
+mod borrowed_pages;
 mod callbacks;
 mod closing;
 mod compression;

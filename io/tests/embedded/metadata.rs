@@ -3,7 +3,7 @@
 use std::task::{Context, Waker};
 
 use kuring::Producer;
-use kuring_testkit::{Cluster, Fault};
+use kuring_testkit::{Cluster, Fault, RequestKind};
 
 use crate::staging::*;
 use crate::support::*;
@@ -26,6 +26,30 @@ fn racks_the_controller_and_offline_replicas_follow_the_cluster() {
     let first = producer.partitions_for(&rig.topic).unwrap().remove(0);
     assert_eq!((first.leader, first.replicas), (None, vec![1, 2]));
     assert_eq!((first.in_sync_replicas, first.offline_replicas), (vec![2], vec![1]));
+}
+
+#[test]
+fn a_listing_outlasts_a_lost_answer_and_ends_at_its_deadline() {
+    let rig = Rig::new(Driver::POLL, 1);
+    let (producer, _topic) = rig.start(&[]);
+    rig.cluster.inject(Fault::disconnect().on(RequestKind::Metadata).times(3)).unwrap();
+    assert!(producer.list_topics().unwrap().keys().eq([&rig.topic]));
+    assert_eq!(rig.cluster.pending_faults(), 0);
+
+    (1..=3).for_each(|broker| rig.cluster.pause_broker(broker).unwrap());
+    let hurried = rig.driver.build(rig.builder(&[("max.block.ms", "100")]));
+    assert_error(&hurried.list_topics().unwrap_err(), ErrorKind::TimedOut, &[]);
+}
+
+#[test]
+fn listings_that_never_pause_leave_room_for_creating_a_topic() {
+    let rig = Rig::without_topic(crate::cluster(), Driver::POLL);
+    (1..=3).for_each(|broker| rig.cluster.pause_broker(broker).unwrap());
+    let producer = rig.driver.build(rig.builder(&[]));
+    let _unanswered = start_waiting(producer.list_topics_async());
+    let _topic = producer.topic(&rig.topic).unwrap();
+    (1..=3).for_each(|broker| rig.cluster.resume_broker(broker).unwrap());
+    wait_until("it is listed", || producer.list_topics().unwrap().contains_key(&rig.topic));
 }
 
 #[test]

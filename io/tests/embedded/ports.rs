@@ -1,35 +1,14 @@
 //! Ports on which something other than Kafka listens.
 
 use std::io::{self, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::thread;
 use std::time::Instant;
 
 use crate::support::*;
 
 /// What a server does with a connection.
 type Manner = fn(TcpStream) -> io::Result<()>;
-
-/// Runs `test` with the address of a server, and with a count of the connections it has taken.
-fn with_server(manner: Manner, test: impl FnOnce(&str, &AtomicU32) + Send) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    let (connections, is_over) = (AtomicU32::new(0), AtomicBool::new(false));
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            for socket in listener.incoming().flatten().take_while(|_| !is_over.load(Relaxed)) {
-                connections.fetch_add(1, Relaxed);
-                scope.spawn(move || drop(manner(socket)));
-            }
-        });
-        let result = scope.spawn(|| test(&address, &connections)).join();
-        is_over.store(true, Relaxed);
-        drop(TcpStream::connect(&address));
-        result.unwrap();
-    });
-}
 
 fn assert_diagnosis(driver: Driver, manner: Manner, phrases: &[&str]) {
     assert_diagnosed_as(ErrorKind::TimedOut, driver, manner, phrases);

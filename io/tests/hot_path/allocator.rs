@@ -25,6 +25,10 @@ pub(crate) fn heap_use_of(work: impl FnOnce()) -> HeapUse {
     HeapUse { allocations: ALLOCATIONS.get() - allocations, frees: FREES.get() - frees }
 }
 
+pub(crate) fn allocations_so_far() -> u64 {
+    ALLOCATIONS.get()
+}
+
 struct Counting;
 
 // SAFETY: every call is passed on unchanged to the system's allocator.

@@ -12,6 +12,7 @@ mod guard;
 mod plain_send;
 mod pump;
 mod rig;
+mod sender;
 mod typed_send;
 
 use std::sync::atomic::Ordering::SeqCst;

@@ -1,11 +1,7 @@
 //! OAUTHBEARER with tokens from an endpoint on loopback.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::pem::PemObject;
@@ -38,25 +34,13 @@ fn with_endpoint(
     answer: Answer,
     test: impl FnOnce(&str, &Mutex<Vec<String>>),
 ) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, is_over, requests) =
-        (listener.local_addr().unwrap(), AtomicBool::new(false), Mutex::default());
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            for socket in listener.incoming().flatten().take_while(|_| !is_over.load(Relaxed)) {
-                let _ = match tls.clone().map(|tls| ServerConnection::new(tls).unwrap()) {
-                    Some(session) => serve(StreamOwned::new(session, socket), answer, &requests),
-                    None => serve(socket, answer, &requests),
-                };
-            }
-        });
-        let url = format!("http{}://{address}/token", if tls.is_some() { "s" } else { "" });
-        let result =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&url, &requests)));
-        is_over.store(true, Relaxed);
-        drop(TcpStream::connect(address));
-        result.unwrap();
-    });
+    let requests = Mutex::default();
+    let serve = |socket| match tls.clone().map(|tls| ServerConnection::new(tls).unwrap()) {
+        Some(session) => serve(StreamOwned::new(session, socket), answer, &requests),
+        None => serve(socket, answer, &requests),
+    };
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    with_server(serve, |address, _| test(&format!("{scheme}://{address}/token"), &requests));
 }
 
 fn serve(

@@ -10,8 +10,4 @@ mod stores;
 mod tls;
 mod tokens;
 
-use kuring_testkit::internal::RealKafka as Kafka;
-
-fn cluster() -> Kafka {
-    Kafka::attach(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh")).unwrap()
-}
+use support::real::{Kafka, cluster};

@@ -1,6 +1,7 @@
 //! Certificates and keys, in every form that the settings take.
 
 use std::fs;
+use std::process::Command;
 
 use crate::case::Listener::*;
 use crate::case::*;
@@ -119,6 +120,46 @@ fn a_store_that_cannot_be_used_is_named_at_the_start() {
         let has_roots = settings[0].0.contains("trust") || settings[0].0.contains(".ca.");
         let builder = if has_roots { case.bare(Tls, settings) } else { case.to(Tls, settings) };
         case.assert_refused_at_start(builder, phrases);
+    }
+}
+
+#[test]
+fn a_clients_key_may_be_of_the_kinds_that_the_error_names() {
+    let cluster = kuring_testkit::Cluster::start(1).unwrap();
+    let build = |kind: &str| {
+        let options = format!("req -x509 -nodes -subj /CN=client -keyout - -newkey {kind}");
+        let made = Command::new("openssl").args(options.split(' ')).output().unwrap();
+        assert!(made.status.success(), "{made:?}");
+        let pem = String::from_utf8(made.stdout).unwrap();
+        let settings =
+            ["ssl.ca.pem", "ssl.certificate.pem", "ssl.key.pem"].map(|key| (key, pem.as_str()));
+        Driver::POLL
+            .builder(&cluster.bootstrap(), &settings)
+            .set("security.protocol", "SSL")
+            .build()
+    };
+    let curve = |name: &str| format!("ec -pkeyopt ec_paramgen_curve:{name}");
+    for kind in ["rsa:4224", "ed25519", &curve("P-384"), &curve("P-521")] {
+        assert!(build(kind).is_ok(), "{kind}");
+    }
+    for kind in ["rsa:1024", "ed448", &curve("secp256k1")] {
+        assert_error(&build(kind).unwrap_err(), ErrorKind::Config, &["2048 to 8192", "P-521"]);
+    }
+}
+
+/// With no password there is no checksum, and a damaged count would be allocated as it stands.
+#[test]
+fn a_truststore_with_no_password_is_not_believed_about_its_lengths() {
+    let (case, file) = (Case::new(Driver::POLL), tempfile::NamedTempFile::new().unwrap());
+    assert!(case.bare(Tls, &[truststore("@client.jks")]).build().is_ok());
+    let whole = fs::read(case.path("client.jks")).unwrap();
+    let key_len_at = 12 + 4 + 2 + "client".len() + 8;
+    let key_len = u32::from_be_bytes(*whole[key_len_at..].first_chunk().unwrap());
+    let (entries_at, chain_len_at) = (8, key_len_at + 4 + key_len as usize);
+    for at in [entries_at, key_len_at, chain_len_at] {
+        fs::write(&file, [&whole[..at], &[0xff; 4], &whole[at + 4..]].concat()).unwrap();
+        let builder = case.bare(Tls, &[truststore(file.path().to_str().unwrap())]);
+        case.assert_refused_at_start(builder, &["ssl.truststore.location", "damaged"]);
     }
 }
 

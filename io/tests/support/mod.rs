@@ -14,9 +14,11 @@ mod gapless;
 mod ledger;
 mod load;
 mod logs;
+pub(crate) mod real;
 mod rig;
 mod rounds;
 mod sample;
+mod server;
 
 use std::ops::Range;
 use std::thread;
@@ -36,6 +38,7 @@ pub(crate) use macro_rules_attribute::apply;
 pub(crate) use rig::{Heard, Rig};
 pub(crate) use rounds::Rounds;
 pub(crate) use sample::*;
+pub(crate) use server::with_server;
 
 /// How long to wait for what must happen. Only a failing test waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);

@@ -18,12 +18,13 @@ use crate::{Error, KafkaVersion, Quirk};
 pub struct ClusterBuilder {
     brokers: i32,
     ip: IpAddr,
+    port: u16,
     config: ModelConfig,
 }
 
 impl ClusterBuilder {
     pub(super) fn new() -> Self {
-        Self { brokers: 1, ip: Ipv4Addr::LOCALHOST.into(), config: ModelConfig::default() }
+        Self { brokers: 1, ip: Ipv4Addr::LOCALHOST.into(), port: 0, config: ModelConfig::default() }
     }
 
     /// How many brokers to start. The default is 1.
@@ -35,6 +36,13 @@ impl ClusterBuilder {
     /// Whether to listen on `::1` instead of `127.0.0.1`. Off by default.
     pub fn ipv6(mut self, on: bool) -> Self {
         self.ip = if on { Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
+        self
+    }
+
+    /// The port of broker 1. Each further broker takes the next. The default is 0, which gives each
+    /// a free port.
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = port;
         self
     }
 
@@ -77,8 +85,8 @@ impl ClusterBuilder {
         self
     }
 
-    /// Starts the brokers on free loopback ports. They accept connections when this returns.
+    /// Starts the brokers on loopback. They accept connections when this returns.
     pub fn start(self) -> Result<Cluster, Error> {
-        Cluster::launch(self.brokers, self.ip, self.config)
+        Cluster::launch(self.brokers, (self.ip, self.port).into(), self.config)
     }
 }

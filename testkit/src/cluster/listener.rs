@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -23,15 +23,15 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn reserve(broker: i32, ip: IpAddr) -> io::Result<Self> {
-        let socket = bind((ip, 0).into())?;
+    pub(super) fn reserve(broker: i32, address: SocketAddr) -> io::Result<Self> {
+        let socket = bind(address)?;
         let address = socket.local_addr()?.as_socket().expect("an IP socket has an IP address");
         Ok(Self { broker, address, reserved: Some(socket), former: Vec::new(), acceptor: None })
     }
 
     /// Closes, and takes a new port.
     pub(super) fn relocate(&mut self, shared: &Shared) -> io::Result<()> {
-        let new = Self::reserve(self.broker, self.address.ip())?;
+        let new = Self::reserve(self.broker, (self.address.ip(), 0).into())?;
         self.close(shared);
         self.address = new.address;
         self.former.extend(std::mem::replace(&mut self.reserved, new.reserved));

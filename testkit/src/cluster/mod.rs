@@ -7,7 +7,8 @@ mod shared;
 mod transactions;
 
 use std::fmt;
-use std::net::IpAddr;
+use std::io;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::builder::ClusterBuilder;
@@ -86,17 +87,21 @@ impl Cluster {
         self.shared.lock().model.delete_topic(topic)
     }
 
-    fn launch(brokers: i32, ip: IpAddr, config: ModelConfig) -> Result<Self, Error> {
+    fn launch(brokers: i32, first: SocketAddr, config: ModelConfig) -> Result<Self, Error> {
         let listeners: Vec<_> = (1..=brokers)
             .map(|broker| {
-                Listener::reserve(broker, ip).map_err(|cause| cannot_listen(broker, &cause))
+                let address = address_of(broker, first)?;
+                Listener::reserve(broker, address)
+                    .map_err(|cause| cannot_listen(broker, address, &cause))
             })
             .collect::<Result<_, _>>()?;
         let addresses: Vec<_> = listeners.iter().map(|listener| listener.address).collect();
         let shared = Arc::new(Shared::new(Model::new(&addresses, config)?, config));
         let cluster = Self { shared, listeners: Mutex::new(listeners) };
         for (broker, listener) in (1..).zip(cluster.listeners().iter_mut()) {
-            listener.open(&cluster.shared).map_err(|cause| cannot_listen(broker, &cause))?;
+            listener
+                .open(&cluster.shared)
+                .map_err(|cause| cannot_listen(broker, listener.address, &cause))?;
         }
         Ok(cluster)
     }
@@ -201,7 +206,9 @@ impl Cluster {
         let mut listeners = self.listeners();
         self.shared.lock().model.check_broker(broker)?;
         let listener = &mut listeners[broker as usize - 1];
-        listener.open(&self.shared).map_err(|cause| cannot_listen(broker, &cause))?;
+        listener
+            .open(&self.shared)
+            .map_err(|cause| cannot_listen(broker, listener.address, &cause))?;
         self.shared.lock().model.start_broker(broker)
     }
 
@@ -212,9 +219,13 @@ impl Cluster {
         let mut listeners = self.listeners();
         self.shared.lock().model.check_broker(broker)?;
         let listener = &mut listeners[broker as usize - 1];
-        listener.relocate(&self.shared).map_err(|cause| cannot_listen(broker, &cause))?;
+        listener
+            .relocate(&self.shared)
+            .map_err(|cause| cannot_listen(broker, listener.address, &cause))?;
         if self.shared.lock().model.is_up(broker) {
-            listener.open(&self.shared).map_err(|cause| cannot_listen(broker, &cause))?;
+            listener
+                .open(&self.shared)
+                .map_err(|cause| cannot_listen(broker, listener.address, &cause))?;
         }
         self.shared.lock().model.set_address(broker, listener.address)
     }
@@ -313,6 +324,18 @@ impl fmt::Debug for Cluster {
     }
 }
 
-fn cannot_listen(broker: i32, cause: &std::io::Error) -> Error {
-    Error::new(format!("broker {broker} cannot listen on loopback: {cause}"))
+fn address_of(broker: i32, first: SocketAddr) -> Result<SocketAddr, Error> {
+    if first.port() == 0 {
+        return Ok(first);
+    }
+    let port = i32::from(first.port()) + broker - 1;
+    let port = port.try_into().map_err(|_| {
+        Error::new(format!("broker {broker} would need port {port}; start from a lower port"))
+    })?;
+    Ok((first.ip(), port).into())
+}
+
+fn cannot_listen(broker: i32, address: SocketAddr, cause: &io::Error) -> Error {
+    let fix = if cause.kind() == io::ErrorKind::AddrInUse { "; choose another port" } else { "" };
+    Error::new(format!("broker {broker} cannot listen on {address}: {cause}{fix}"))
 }

@@ -268,6 +268,7 @@ impl Model {
         self.stats.records += stamp.record_count as u64;
         self.stats.value_bytes += batch.summary.map_or(0, |summary| summary.value_bytes);
         self.stats.batches += 1;
+        self.stats.unsequenced_batches += u64::from(stamp.producer_id < 0);
         self.stats.batch_bytes += data.bytes.len() as u64;
         Ok(Receipt { base_offset, timestamp: log_append_time.unwrap_or(-1) })
     }

@@ -65,6 +65,16 @@ impl RealKafka {
         Ok(self.partition(topic, partition)?.isr_nodes.iter().map(|id| id.0).collect())
     }
 
+    /// The offset that each partition's next record will get. A transaction's marker takes one too.
+    pub fn end_offsets(&self, topic: &str) -> Result<Vec<i64>> {
+        let partitions = describe(self.first_responsive()?, topic)?;
+        let end_offset = |partition: &MetadataResponsePartition| {
+            let leader = self.address(partition.leader_id.0)?;
+            ask_end_offsets(leader, topic, [partition.partition_index].into_iter())
+        };
+        Ok(partitions.iter().map(end_offset).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     /// The id that the brokers report.
     pub fn cluster_id(&self) -> Result<String> {
         let request = MetadataRequest::default().with_topics(Some(Vec::new()));
@@ -120,35 +130,37 @@ impl RealKafka {
         // A broker names itself as leader a moment before it acts as one.
         for (broker, &address) in (1..).zip(&self.addresses) {
             let led = partitions.iter().filter(|partition| partition.leader_id == broker);
-            check_serving(address, topic, led.map(|partition| partition.partition_index))?;
+            ask_end_offsets(address, topic, led.map(|partition| partition.partition_index))?;
         }
         Ok(())
     }
 }
 
-fn check_serving(
+/// Fails unless the broker acts as the leader of them all.
+fn ask_end_offsets(
     address: SocketAddr,
     topic: &str,
     partitions: impl Iterator<Item = i32>,
-) -> Result<()> {
+) -> Result<Vec<i64>> {
     const LATEST: i64 = -1;
     let partitions: Vec<_> = partitions
         .map(|index| ListOffsetsPartition::default().with_partition_index(index))
         .map(|partition| partition.with_timestamp(LATEST))
         .collect();
     if partitions.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let topic =
         ListOffsetsTopic::default().with_name(topic_name(topic)).with_partitions(partitions);
     let request =
         ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic]);
     let response = call(address, &request, 5, PATIENCE)?;
-    let mut answers = response.topics.iter().flat_map(|topic| &topic.partitions);
-    match answers.find_map(|answer| answer.error_code.err()) {
+    let answers = response.topics.iter().flat_map(|topic| &topic.partitions);
+    let offsets = answers.map(|answer| match answer.error_code.err() {
         Some(error) => Err(Error::new(format!("the leader at {address} answers {error}"))),
-        None => Ok(()),
-    }
+        None => Ok(answer.offset),
+    });
+    offsets.collect()
 }
 
 fn responds(address: SocketAddr) -> bool {

@@ -4,6 +4,7 @@ use lz4_flex::block::{CompressTable, compress_into_with_table, get_maximum_outpu
 
 use super::lz4_search::Search;
 use super::{Codec, append_with};
+use crate::config::LZ4_FAST;
 
 pub(super) enum Lz4 {
     Fast(CompressTable),
@@ -11,10 +12,9 @@ pub(super) enum Lz4 {
 }
 
 impl Lz4 {
-    /// The level is Java's, where the default of 9 stands for the fast compressor.
     pub(super) fn new(level: u32) -> Self {
         match level {
-            9 => Self::Fast(CompressTable::large()),
+            LZ4_FAST => Self::Fast(CompressTable::large()),
             _ => Self::High(Search::new(level)),
         }
     }

@@ -70,7 +70,7 @@ trait Codec: Send {
 }
 
 /// Lends `write` this much room at the end of `out`, and keeps as many bytes as it says it wrote.
-#[cfg(any(feature = "gzip", feature = "snappy", feature = "lz4", feature = "zstd"))]
+#[cfg(any(feature = "gzip", feature = "snappy", feature = "lz4"))]
 fn append_with(
     out: &mut Vec<u8>,
     room: usize,

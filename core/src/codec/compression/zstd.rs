@@ -1,14 +1,25 @@
 //! A zstd frame. Unlike Java's it states its content size, which spares a consumer from guessing.
 
-use zstd::bulk::Compressor;
+use std::io::Cursor;
 
-use super::{Codec, append_with};
+use zstd::bulk::Compressor;
+use zstd::zstd_safe::{CLEVEL_DEFAULT, CParameter};
+
+use super::Codec;
+
+/// The tables that the default level has for 128 KiB. Those that it would take for a larger batch
+/// are twice the size, and push the batch out of the core's cache.
+const DEFAULT_TABLES: [CParameter; 2] = [CParameter::HashLog(16), CParameter::ChainLog(15)];
 
 pub(super) struct Zstd(Compressor<'static>);
 
 impl Zstd {
     pub(super) fn new(level: i32) -> Option<Self> {
-        Compressor::new(level).ok().map(Self)
+        let mut compressor = Compressor::new(level).ok()?;
+        if level == CLEVEL_DEFAULT {
+            DEFAULT_TABLES.into_iter().try_for_each(|size| compressor.set_parameter(size)).ok()?;
+        }
+        Some(Self(compressor))
     }
 }
 
@@ -18,6 +29,10 @@ impl Codec for Zstd {
     }
 
     fn append(&mut self, records: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        append_with(out, records.len(), |room| self.0.compress_to_buffer(records, room).ok())
+        out.reserve(records.len());
+        let end = out.len() as u64;
+        let mut spare = Cursor::new(out);
+        spare.set_position(end);
+        self.0.compress_to_buffer(records, &mut spare).ok().map(drop)
     }
 }

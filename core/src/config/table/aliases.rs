@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::batching::BUFFER_MEMORY_MIN;
-use super::compression::{GZIP_DEFAULT, LZ4_FAST, ZSTD_DEFAULT, set_level};
+use super::compression::{GZIP_DEFAULT, ZSTD_DEFAULT, set_level};
 use super::{Alias, partitioning};
 use crate::config::parse::{INT_MAX, int_millis, number};
-use crate::config::{Compression, Config};
+use crate::config::{Compression, Config, LZ4_FAST};
 
 pub(in crate::config) const ALIASES: &[Alias] = &[
     Alias { key: "metadata.broker.list", of: "bootstrap.servers", apply: None, help: "The same." },

@@ -3,11 +3,9 @@
 use super::Preset::Value;
 use super::Setting;
 use crate::config::parse::{choice, number};
-use crate::config::{Compression, Config};
+use crate::config::{Compression, Config, LZ4_FAST};
 
 pub(super) const GZIP_DEFAULT: u32 = 6;
-/// The Java client uses the fast compressor at this level, and the HC one at every other.
-pub(super) const LZ4_FAST: u32 = 9;
 pub(super) const ZSTD_DEFAULT: i32 = 3;
 
 pub(super) const SETTINGS: &[Setting] = &[

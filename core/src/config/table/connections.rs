@@ -61,7 +61,7 @@ pub(super) const SETTINGS: &[Setting] = &[
         key: "socket.connection.setup.timeout.max.ms",
         default: Value("30000"),
         apply: |c, v| millis(v, 1).map(|v| c.setup_timeout.max = v),
-        help: "The longest such limit.",
+        help: "The longest such limit. Unless it is given, it is no less than the first.",
     },
     Setting {
         key: "connections.max.idle.ms",

@@ -18,6 +18,15 @@ pub(super) const SETTINGS: &[Setting] = &[
                where it does not.",
     },
     Setting {
+        key: "io.zero.copy.bytes",
+        default: Described("off"),
+        apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.zero_copy_from = Some(v)),
+        help: "With io_uring on Linux 6.1 or later, a send of at least this many bytes goes to the \
+               network card without a copy. It counts against the limit on locked memory, and a \
+               connection that the kernel refuses copies instead. Loopback always copies, later \
+               and at more cost, so measure it on your own network. It is ignored with `acks=0`.",
+    },
+    Setting {
         key: "sender.cpu",
         default: Described("not pinned"),
         apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.sender_cpu = Some(v)),
@@ -28,6 +37,7 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Value("park"),
         apply: |c, v| choice(v, &[("park", false), ("spin", true)]).map(|v| c.sender_spins = v),
         help: "`park` sleeps when there is no work, and a send may have to wake it with a system \
-               call. `spin` keeps one core busy so that no send ever does.",
+               call. With `linger.ms=0` it first looks for the next record for 30 µs, while that \
+               pays. `spin` keeps one core busy so that no send ever does.",
     },
 ];

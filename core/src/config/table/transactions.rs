@@ -27,5 +27,7 @@ pub(super) const SETTINGS: &[Setting] = &[
 
 fn id(text: &str) -> Result<String, String> {
     let is_valid = (1..=ID_LEN_MAX).contains(&text.len());
-    is_valid.then(|| text.to_owned()).ok_or_else(|| format!("a name of 1 to {ID_LEN_MAX} bytes"))
+    is_valid
+        .then(|| text.to_owned())
+        .ok_or_else(|| format!("expected a name of 1 to {ID_LEN_MAX} bytes"))
 }

@@ -160,8 +160,7 @@ impl World<'_> {
 
     fn start_producer(&mut self) {
         let bell = self.alarm.clone();
-        let (sink, ring) =
-            (Sink::Listener(Box::new(|_, _| {})), Box::new(move || bell.store(true, Relaxed)));
+        let (sink, ring) = (Sink::listener(|_, _| {}), Box::new(move || bell.store(true, Relaxed)));
         let sender =
             Sender::new(self.scenario.config.clone(), sink, None, ring, self.cx.random.u64(..));
         self.worker.producer.set(Some(self.sender.insert(sender.unwrap()).intake().clone()));

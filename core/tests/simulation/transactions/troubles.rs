@@ -99,10 +99,8 @@ impl<'a> Troubles<'a> {
         match (trouble, fault) {
             (_, Some(fault)) => model.inject(fault.times(cx.pick(&[1, 1, 3]))).unwrap(),
             (Trouble::MoveCoordinator, _) if model.is_up(broker) => {
-                cx.pick(&[Model::move_transaction_coordinator, Model::move_group_coordinator])(
-                    model, broker,
-                )
-                .unwrap();
+                let moves = [Model::move_transaction_coordinator, Model::move_group_coordinator];
+                cx.pick(&moves)(model, broker).unwrap();
             }
             (Trouble::HoldMarkers, _) => {
                 model.hold_markers();

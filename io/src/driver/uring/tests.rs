@@ -22,9 +22,7 @@ fn each_set_of_flags_is_tried_in_turn_and_moves_bytes_asleep_or_spinning() {
             if attempts <= unknown { too_new() } else { flags.build(QUEUE_ENTRIES) }
         });
         assert!(attempts > unknown);
-        match ring.and_then(|ring| {
-            UringDriver::on(ring, Sockets { send_buffer: None, receive_buffer: None })
-        }) {
+        match ring.and_then(|ring| UringDriver::on(ring, Sockets::default())) {
             Ok(driver) => assert_eq!(exchange(driver, timeout), b"pong"),
             Err(refusal) => {
                 assert!(std::env::var_os("KURING_REQUIRE_IO_URING").is_none(), "{refusal}");
@@ -51,7 +49,7 @@ fn exchange(mut driver: UringDriver, timeout: Duration) -> Vec<u8> {
         let mut hear = |_, event: Event<'_>| match event {
             Event::Connected => has_connected = true,
             Event::Received(bytes) => answer.extend_from_slice(bytes),
-            Event::Sent(_) | Event::Disconnected(_) => {}
+            Event::Sent(_) | Event::Released | Event::Disconnected(_) => {}
         };
         driver.poll(timeout, &mut hear).unwrap();
         if has_connected {

@@ -14,7 +14,7 @@ use kuring_core::sender::{Authenticator, Exchange};
 use kuring_core::time::{Backoff, Time};
 
 use crate::driver::Alarm;
-use crate::producer::lock;
+use crate::mutex::lock;
 use crate::{BearerToken, TokenProvider, clock, errands};
 
 const AFTER_FAILURE: Backoff =

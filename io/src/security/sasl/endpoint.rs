@@ -10,8 +10,7 @@ use ureq::Agent;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::revealed;
-use crate::security::tls;
+use crate::security::{revealed, tls};
 use crate::{BearerToken, TokenProvider};
 
 const KEY: &str = "sasl.oauthbearer.token.endpoint.url";
@@ -29,7 +28,8 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn new(url: &str, settings: &Sasl) -> Result<Self, String> {
-        let (id, secret) = (revealed(&settings.client_id), revealed(&settings.client_secret));
+        let [id, secret] =
+            [&settings.client_id, &settings.client_secret].map(|s| revealed(s).unwrap_or_default());
         let endpoint = Self {
             url: url.parse().map_err(|error| format!("{KEY}: {error}"))?,
             authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("{id}:{secret}"))),

@@ -7,12 +7,12 @@ mod scram;
 
 use std::task::Poll;
 
-use kuring_core::config::{Mechanism, Sasl, Secret, invalid};
+use kuring_core::config::{Mechanism, Sasl, invalid};
 use kuring_core::error::Failure;
 use kuring_core::sender::{Authenticator, Exchange};
 use sha2::{Sha256, Sha512};
 
-use super::TokenProvider;
+use super::{TokenProvider, revealed};
 use crate::driver::Alarm;
 use crate::{Error, ErrorKind};
 
@@ -22,7 +22,8 @@ pub(super) fn authenticator(
     provider: Option<Box<dyn TokenProvider>>,
     alarm: &Alarm,
 ) -> Result<Box<dyn Authenticator>, Error> {
-    let (user, password) = (revealed(&settings.username), revealed(&settings.password));
+    let [user, password] =
+        [&settings.username, &settings.password].map(|s| revealed(s).unwrap_or_default());
     let is_token = settings.is_delegation_token;
     Ok(match mechanism {
         Mechanism::Plain => Box::new(Plain(Some(format!("\0{user}\0{password}")))),
@@ -53,10 +54,6 @@ fn choose_provider(
                   Builder::token_provider, and not both"
             .into()),
     }
-}
-
-fn revealed(secret: &Option<Secret>) -> &str {
-    secret.as_ref().map_or("", Secret::reveal)
 }
 
 /// RFC 4616's one message, until it is sent.

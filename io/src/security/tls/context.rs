@@ -97,7 +97,8 @@ fn provider(wanted: &[String]) -> Result<CryptoProvider, String> {
 /// Unlike rustls's own way, this lets by a certificate of X.509 version 1, which brokers accept.
 fn certify((chain, key): Identity, provider: &CryptoProvider) -> Result<SingleCertAndKey, String> {
     let key = provider.key_provider.load_private_key(key).map_err(|_| {
-        "the client's key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519"
+        "the client's key must be RSA of 2048 to 8192 bits, ECDSA on P-256, P-384 or P-521, or \
+         Ed25519"
     })?;
     let certified = CertifiedKey::new(chain, key);
     match certified.keys_match() {

@@ -18,7 +18,7 @@ use super::diagnosis;
 use crate::Backend;
 use crate::driver::{Alarm, Driver, Event, slices_of};
 use crate::errands::Errands;
-use crate::producer::lock;
+use crate::mutex::lock;
 
 /// No more of a frame is encrypted ahead of its socket, which bounds a connection's memory.
 const SEALED_LEN_ENOUGH: usize = 256 << 10;
@@ -168,6 +168,8 @@ impl Session {
                 self.sealed = Some(sealed);
                 self.plain.take_if(|plain| plain.is_sent()).map(Event::Sent).map(report);
             }
+            // What the kernel borrowed was encrypted, and held no pages.
+            Event::Released => {}
             Event::Received(bytes) => self.open(bytes, report)?,
             Event::Disconnected(error) if self.is_connected && self.tls.is_handshaking() => {
                 return Err(Some(diagnosis::of_hang_up(error)));

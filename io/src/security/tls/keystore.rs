@@ -71,7 +71,7 @@ fn only<T>(mut keys: impl Iterator<Item = T>) -> Result<T, String> {
 }
 
 /// The library checks a store only after it has allocated by the lengths in it, and only under an
-/// ASCII password. So the check is made here, first.
+/// ASCII password. So the check is made here, first. A truststore may come with no password to check.
 fn open_jks(bytes: &[u8], password: Option<&str>, prefix: &str) -> Result<jks::KeyStore, String> {
     let is_sealed_by = |password: &str| {
         bytes.split_last_chunk::<20>().is_some_and(|(body, seal)| {
@@ -83,12 +83,39 @@ fn open_jks(bytes: &[u8], password: Option<&str>, prefix: &str) -> Result<jks::K
     if !password.is_none_or(is_sealed_by) {
         return Err(format!("{prefix}.password does not open it, or it is damaged"));
     }
+    jks_lengths_fit(bytes).ok_or("it is damaged: it is shorter than the lengths in it")?;
     let options = KeyStoreOptions { password_bytes: utf16, ..KeyStoreOptions::default() };
     let mut store = jks::KeyStore::with_options(options);
     match store.load(bytes, b"") {
         Ok(()) | Err(KeyStoreError::InvalidDigest) => Ok(store),
         Err(error) => Err(format!("it is damaged: {error}")),
     }
+}
+
+/// Steps over every entry of a JKS store.
+fn jks_lengths_fit(mut rest: &[u8]) -> Option<()> {
+    const KEY_TAG: usize = 1;
+    fn number(rest: &mut &[u8], width: usize) -> Option<usize> {
+        Some(rest.split_off(..width)?.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte)))
+    }
+    fn skip_field(rest: &mut &[u8], length_width: usize) -> Option<()> {
+        let len = number(rest, length_width)?;
+        rest.split_off(..len).map(drop)
+    }
+    let rest = &mut rest;
+    let (_magic, version) = (number(rest, 4)?, number(rest, 4)?);
+    for _ in 0..number(rest, 4)? {
+        let (tag, _alias, _time) = (number(rest, 4)?, skip_field(rest, 2)?, rest.split_off(..8)?);
+        let certificates =
+            if tag == KEY_TAG { skip_field(rest, 4).and_then(|()| number(rest, 4))? } else { 1 };
+        for _ in 0..certificates {
+            if version > 1 {
+                skip_field(rest, 2)?; // its type
+            }
+            skip_field(rest, 4)?;
+        }
+    }
+    Some(())
 }
 
 fn utf16(password: &[u8]) -> Vec<u8> {

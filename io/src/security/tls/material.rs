@@ -8,6 +8,7 @@ use super::files::{Files, Source};
 #[cfg(feature = "keystores")]
 use super::keystore;
 use super::pem;
+use crate::security::revealed;
 
 /// A certificate with its issuers, and its key.
 pub(super) type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
@@ -72,10 +73,6 @@ fn system_roots(key: &str) -> Result<Vec<CertificateDer<'static>>, String> {
 
 fn inline(key: &str, text: &Option<Secret>) -> Option<Source> {
     revealed(text).map(|text| Source { name: key.to_owned(), bytes: text.into() })
-}
-
-fn revealed(secret: &Option<Secret>) -> Option<&str> {
-    secret.as_ref().map(Secret::reveal)
 }
 
 #[cfg(not(feature = "keystores"))]

@@ -14,9 +14,9 @@ use crate::support::*;
 
 const OUTAGE: Duration = Duration::from_secs(60);
 const MIB: u64 = 1 << 20;
-/// By docs/architecture.md: the slab, its descriptors and tickets, and 2 MiB for the rest. The
-/// embedded broker shares the process, and needs as much again.
-const BOUND: u64 = 32 * MIB + 5 * MIB / 2 + 2 * MIB + 2 * MIB;
+/// By docs/architecture.md: the slab, its descriptors and tickets, and 2 MiB for the rest,
+/// which includes the embedded broker.
+const BOUND: u64 = 32 * MIB + 5 * MIB / 2 + 2 * MIB;
 /// For the queue entries when each of the slab's 16,384 pages is a batch.
 const BOUND_OF_TINY_BATCHES: u64 = BOUND + 16_384 * 512;
 
@@ -111,6 +111,7 @@ fn outlast(driver: Driver, settings: &[(&str, &str)], bound: u64, outage: Outage
     });
 }
 
+/// Without the program's code, of which the kernel maps more or less as its page cache allows.
 fn resident() -> u64 {
-    Task::current().kilobytes("VmRSS") << 10
+    Task::current().kilobytes("RssAnon") << 10
 }
