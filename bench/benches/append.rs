@@ -3,14 +3,15 @@
 //! It has no wall-clock read, which `kuring`'s `send` adds for a record with no timestamp.
 
 use std::hint::black_box;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
 use kuring_bench::Pool;
-use kuring_core::intake::Sink;
+use kuring_core::intake::{Caller, Sink};
 use kuring_core::record::Record;
-use kuring_fuzz::rig::Rig;
-use kuring_testkit::internal::ModelConfig;
+use kuring_core::time::Time;
+use kuring_fuzz::rig::{Rig, UNIX_MILLIS};
 
 /// The values between two flushes add up to this, well within the default `buffer.memory`.
 const BURST_LEN: usize = 1 << 20;
@@ -34,16 +35,83 @@ fn append(criterion: &mut Criterion) {
     group.bench_function("100 B, token", routine(1, 100, |n| plain(n).token(n)));
 }
 
-/// The rig lasts through warm-up and all samples, so that batches have grown to their steady size.
+fn partitioners(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("append, keyed, 16 partitions");
+    group.throughput(Throughput::Elements(1));
+    let pool = Pool::new(100);
+    let keyed = |n| Record::new(pool.value(n)).key(pool.key(n));
+    let rules = ["murmur2_random", "consistent_random", "fnv1a_random", "random"]
+        .map(|name| ("partitioner", name));
+    let round_robin =
+        ("partitioner.class", "org.apache.kafka.clients.producer.RoundRobinPartitioner");
+    for rule in rules.into_iter().chain([round_robin]) {
+        let name = rule.1.rsplit('.').next().unwrap_or_default();
+        group.bench_function(name, routine_on(Rig::counting(&[rule], Sink::None, 16), 100, keyed));
+    }
+}
+
+/// The time for all the threads' records together, including the threads' start.
+fn threads(criterion: &mut Criterion) {
+    const RECORDS: u64 = 64_000;
+    let mut group = criterion.benchmark_group("append, keyless");
+    group.throughput(Throughput::Elements(RECORDS));
+    let pool = &Pool::new(100);
+    for (threads, partitions) in [(1, 1), (2, 1), (4, 1), (2, 16), (4, 16)] {
+        let mut rig = Rig::counting(&[], Sink::None, partitions);
+        let mut once = |_| {
+            let ((intake, topic), now, start) = (rig.way_in(), rig.now(), Instant::now());
+            let append_share = |lane| {
+                for number in 0..RECORDS / threads as u64 {
+                    let record = Record::new(pool.value(number));
+                    topic
+                        .append(intake, &record, &Lane(lane, now), None)
+                        .expect("they fit in the slab");
+                }
+            };
+            thread::scope(|scope| {
+                (0..threads).for_each(|lane| _ = scope.spawn(move || append_share(lane)))
+            });
+            let elapsed = start.elapsed();
+            rig.flush().expect("every record is written");
+            elapsed
+        };
+        group.bench_function(format!("{threads} threads, {partitions} partitions"), |bencher| {
+            bencher.iter_custom(|count| (0..count).map(&mut once).sum());
+        });
+    }
+}
+
+struct Lane(usize, Time);
+
+impl Caller for Lane {
+    fn unix_millis(&self) -> i64 {
+        UNIX_MILLIS
+    }
+
+    fn now(&self) -> Time {
+        self.1
+    }
+
+    fn lane(&self) -> usize {
+        self.0
+    }
+}
+
 fn routine<'a>(
     partitions: i32,
     value_len: usize,
     record: impl Fn(u64) -> Record<'a>,
 ) -> impl FnMut(&mut Bencher<'_>) {
-    let broker =
-        ModelConfig { default_partitions: partitions, count_only: true, ..Default::default() };
-    let mut rig = Rig::new(&[], Sink::Listener(Box::new(|_, _| {})), broker);
-    rig.ready().expect("the broker is healthy");
+    let sink = Sink::listener(|_, _| {});
+    routine_on(Rig::counting(&[], sink, partitions), value_len, record)
+}
+
+/// The rig lasts through warm-up and all samples, so that batches have grown to their steady size.
+fn routine_on<'a>(
+    mut rig: Rig,
+    value_len: usize,
+    record: impl Fn(u64) -> Record<'a>,
+) -> impl FnMut(&mut Bencher<'_>) {
     let burst = BURST_LEN / value_len;
     move |bencher| {
         bencher.iter_custom(|count| {
@@ -61,5 +129,5 @@ fn routine<'a>(
     }
 }
 
-criterion_group!(benches, append);
+criterion_group!(benches, append, partitioners, threads);
 criterion_main!(benches);

@@ -1,11 +1,13 @@
-//! Encoding one record, and checksumming a batch.
+//! Encoding one record, and checksumming and compressing a batch.
 
 use std::hint::black_box;
 
 use criterion::{Bencher, BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use kuring_bench::Pool;
 use kuring_core::codec::batch::{Contents, Stamp, crc32c, write_header};
+use kuring_core::codec::compression::Compressor;
 use kuring_core::codec::record::Measured;
+use kuring_core::config::Compression;
 use kuring_core::record::Record;
 use kuring_fuzz::rig::UNIX_MILLIS;
 
@@ -56,5 +58,26 @@ fn crc(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, encode, crc);
+fn compress(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("compress");
+    let pool = Pool::new(100);
+    let codecs =
+        [Compression::Gzip(6), Compression::Snappy, Compression::Lz4(9), Compression::Zstd(3)];
+    for records in [160, 4000] {
+        let values: Vec<u8> = (0..records).flat_map(|n| pool.value(n)).copied().collect();
+        group.throughput(Throughput::Bytes(values.len() as u64));
+        for codec in codecs {
+            let mut compressor = Compressor::new(codec).expect("every codec's feature is on");
+            let mut out = Vec::new();
+            group.bench_function(BenchmarkId::new(format!("{codec:?}"), values.len()), |bencher| {
+                bencher.iter(|| {
+                    out.clear();
+                    assert!(compressor.compress(black_box(&values), &mut out));
+                });
+            });
+        }
+    }
+}
+
+criterion_group!(benches, encode, crc, compress);
 criterion_main!(benches);

@@ -4,57 +4,73 @@ use std::io;
 
 use anyhow::{Result, bail, ensure};
 use kuring_testkit::Cluster;
+use serde::{Deserialize, Serialize};
 
-use crate::child::Child;
-use crate::workload::Workload;
+use crate::child::{Child, own_program};
+use crate::probe;
+use crate::workload::{Brokers, Workload};
 
-pub(crate) struct Broker {
+pub(crate) struct CountingBroker {
     child: Child,
-    bootstrap: String,
+    pub(crate) bootstrap: String,
 }
 
-impl Broker {
+/// What it has taken since it started.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub(crate) struct Counts {
+    pub(crate) records: u64,
+    pub(crate) batches: u64,
+    pub(crate) batch_bytes: u64,
+    pub(crate) cpu_ns: u64,
+}
+
+impl CountingBroker {
     pub(crate) fn start(workload: &Workload) -> Result<Self> {
-        let mut child = Child::spawn("broker", [workload.name.to_owned()])?;
+        let mut child = Child::spawn("broker", own_program("broker")?.arg(workload.name))?;
         Ok(Self { bootstrap: child.read_line()?, child })
     }
 
-    pub(crate) fn bootstrap(&self) -> &str {
-        &self.bootstrap
-    }
-
-    /// Returns the records in a batch, on average.
-    pub(crate) fn stop_and_confirm(self, sent: u64) -> Result<f64> {
-        let line = self.child.finish()?;
-        let (records, batches) = line.split_once(' ').unwrap_or_default();
-        confirm(records, sent)?;
-        Ok(sent as f64 / batches.parse::<f64>()?)
+    /// Fails if the client has broken a rule, or has had weaker guarantees than the others.
+    pub(crate) fn counts(&mut self) -> Result<Counts> {
+        self.child.write(b"\n")?;
+        Ok(serde_json::from_str(&self.child.read_line()?)?)
     }
 }
 
-fn confirm(count: &str, sent: u64) -> Result<()> {
-    ensure!(count.parse() == Ok(sent), "{sent} records were sent, but the broker counted {count}");
+pub(crate) fn confirm(counted: u64, sent: u64) -> Result<()> {
+    ensure!(counted == sent, "{sent} records were sent, but the broker counted {counted}");
     Ok(())
 }
 
-/// The child's side. It prints its address, serves until its standard input ends, and prints its
-/// counts. So it also stops if the parent is killed.
+/// The child's side. It prints its address, and then its counts for each line of its standard
+/// input. So it also stops if the parent is killed.
 pub(crate) fn serve(workload: &Workload) -> Result<()> {
-    let cluster = Cluster::builder().count_only(true).start()?;
-    for topic in workload.topic_names() {
+    let Brokers::Counting(brokers) = workload.brokers else { bail!("it is for real Kafka") };
+    let cluster = Cluster::builder().brokers(brokers).count_only(true).start()?;
+    for topic in workload.topic_names("bench") {
         cluster.create_topic(&topic, workload.partitions)?;
     }
     println!("{}", cluster.bootstrap());
-    io::copy(&mut io::stdin(), &mut io::sink())?;
-
-    let stats = cluster.stats();
-    if let Some(refusal) = stats.last_refusal() {
-        bail!("the broker refused what the client sent: {refusal}");
+    for _ in io::stdin().lines() {
+        let stats = cluster.stats();
+        if let Some(refusal) = stats.last_refusal() {
+            bail!("the broker refused what the client sent: {refusal}");
+        }
+        if let Some(acks @ 0..) = stats.last_acks() {
+            bail!("the client asked for acks={acks}; clients are compared at acks=all");
+        }
+        ensure!(
+            stats.unsequenced_batches() == 0,
+            "the client sent batches with no producer id; clients are compared with idempotence"
+        );
+        let counts = Counts {
+            records: stats.records(),
+            batches: stats.batches(),
+            batch_bytes: stats.batch_bytes(),
+            cpu_ns: probe::cpu_ns(std::process::id())?,
+        };
+        println!("{}", serde_json::to_string(&counts)?);
     }
-    if let Some(acks @ 0..) = stats.last_acks() {
-        bail!("the client asked for acks={acks}; clients are compared at acks=all");
-    }
-    println!("{} {}", stats.records(), stats.batches());
     Ok(())
 }
 
@@ -64,9 +80,9 @@ mod tests {
 
     #[test]
     fn a_lost_or_doubled_record_fails_the_run() {
-        assert!(confirm("100", 100).is_ok());
-        assert!(confirm("101", 100).is_err());
-        let error = confirm("99", 100).unwrap_err().to_string();
+        assert!(confirm(100, 100).is_ok());
+        assert!(confirm(101, 100).is_err());
+        let error = confirm(99, 100).unwrap_err().to_string();
         assert_eq!(error, "100 records were sent, but the broker counted 99");
     }
 }

@@ -1,46 +1,62 @@
-//! kuring beside other Kafka clients.
+//! kuring beside other Kafka clients. `bench/README.md` says how each row is measured.
 //!
-//! Each run starts this program twice more: once as a broker that only checks and counts, and once
-//! as one client. So a client's process holds nothing else, and all of its CPU time is its own.
+//! A run has a broker and one client, each in a process of its own. So a client's process holds
+//! nothing else, and all of its CPU time is its own.
+//!
+//! kuring runs here on the system's allocator. mimalloc, which the peers have, takes memory in huge
+//! pages, and those would hide how much is kuring's.
 
 mod broker;
+mod chart;
 mod child;
-mod client;
+mod contender;
+mod kafka;
+mod kuring;
+mod probe;
 mod report;
+mod results;
+mod run;
+mod session;
+mod tuning;
 mod workload;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
 use clap::{Parser, Subcommand, value_parser};
 
-use broker::Broker;
-use client::{ClientKind, Job, Sample, Setting};
-use report::{Row, Series};
+use contender::{Contender, Setting};
 use workload::Workload;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// Where the scripts and the peers' sources are.
+const BENCH_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Runs kuring beside librdkafka, and prints a Markdown table. Progress goes to standard error.
+/// Runs kuring beside other clients, and prints Markdown tables. Progress goes to standard error.
 #[derive(Debug, Parser)]
 #[command(disable_help_subcommand = true)]
 struct Options {
-    /// The workloads to run, separated by commas
-    #[arg(long, value_delimiter = ',', default_value = "single,keyed,threads")]
+    /// The workloads to run, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',')]
     workload: Vec<&'static Workload>,
 
-    /// The clients to run, separated by commas
-    #[arg(long, value_delimiter = ',', default_value = "kuring,librdkafka")]
-    client: Vec<ClientKind>,
+    /// The clients to run, separated by commas [default: all]
+    ///
+    /// They are kuring, librdkafka, java, franz-go, kacrab, confluent-kafka and partitionline. A
+    /// name may come twice, and settings may follow it, as in kuring,kuring+linger.ms=1+io.backend=poll
+    #[arg(long, value_delimiter = ',')]
+    client: Vec<Contender>,
 
     /// How often each client runs each workload
-    #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     rounds: u32,
 
-    /// The records measured in a run. A fifth as many go first, to warm up
-    #[arg(long, default_value_t = 10_000_000, value_parser = value_parser!(u64).range(1..=1 << 40))]
-    records: u64,
+    /// How long each run sends for, after its warm-up
+    #[arg(long, default_value_t = 0.7, value_parser = seconds)]
+    seconds: f64,
+
+    /// The records measured in a run, in place of a time. The warm-up is the same share of them
+    #[arg(long, conflicts_with = "seconds", value_parser = value_parser!(u64).range(1..=1 << 40))]
+    records: Option<u64>,
 
     /// A setting for kuring, such as io.backend=poll. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
@@ -49,6 +65,20 @@ struct Options {
     /// A setting for librdkafka. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     librdkafka: Vec<Setting>,
+
+    /// The folder for samples.json, table.md and chart.svg [default: target/side-by-side]
+    ///
+    /// They keep the rows of earlier calls. A row that is run again is replaced whole.
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+
+    /// Run nothing, and write the table and the chart again from samples.json
+    #[arg(long)]
+    redraw: bool,
+
+    /// Build the clients, and run nothing
+    #[arg(long, conflicts_with = "redraw")]
+    build_only: bool,
 
     #[command(subcommand)]
     role: Option<Role>,
@@ -60,15 +90,20 @@ enum Role {
     #[command(hide = true)]
     Broker { workload: &'static Workload },
     #[command(hide = true)]
-    Client(Job),
+    Client { job: String },
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=600.0).contains(seconds));
+    seconds.ok_or("expected a number from 0.001 to 600")
 }
 
 fn main() -> ExitCode {
     let options = Options::parse();
     let result = match &options.role {
-        None => options.compare(),
+        None => session::run(&options),
         Some(Role::Broker { workload }) => broker::serve(workload),
-        Some(Role::Client(job)) => job.serve(),
+        Some(Role::Client { job }) => kuring::serve(job),
     };
     result.map_or_else(
         |error| {
@@ -77,44 +112,4 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
-}
-
-impl Options {
-    fn compare(&self) -> Result<()> {
-        self.client.iter().try_for_each(|client| client.runner().map(drop))?;
-        let rows = self.workload.iter().map(|workload| self.measure(workload));
-        print!("{}", report::markdown(&rows.collect::<Result<Vec<_>>>()?, self.records));
-        Ok(())
-    }
-
-    /// The clients take turns, and take turns to go first, so that a drift in the machine's speed
-    /// falls on all of them.
-    fn measure(&self, workload: &'static Workload) -> Result<Row> {
-        let mut series: Vec<_> =
-            self.client.iter().map(|&client| Series { client, samples: Vec::new() }).collect();
-        for round in 0..self.rounds as usize {
-            for turn in 0..series.len() {
-                let Series { client, samples } = &mut series[(round + turn) % self.client.len()];
-                let label = format!("{}, round {}, {client}", workload.name, round + 1);
-                let sample = self.run(workload, *client).context(label.clone())?;
-                let (rate, cpu) = (sample.records_per_second / 1e6, sample.cpu_ns_per_record);
-                eprintln!("{label}: {rate:.2} M records/s, {cpu:.0} ns of CPU a record");
-                samples.push(sample);
-            }
-        }
-        Ok(Row { workload, series })
-    }
-
-    fn run(&self, workload: &'static Workload, client: ClientKind) -> Result<Sample> {
-        let settings = match client {
-            ClientKind::Kuring => self.kuring.clone(),
-            ClientKind::Librdkafka => self.librdkafka.clone(),
-        };
-        let broker = Broker::start(workload)?;
-        let bootstrap = broker.bootstrap().to_owned();
-        let job = Job { client, workload, bootstrap, records: self.records, settings };
-        let sample = job.run_in_child()?;
-        let records_a_batch = broker.stop_and_confirm(job.warm_up_records() + job.records)?;
-        Ok(Sample { records_a_batch, ..sample })
-    }
 }

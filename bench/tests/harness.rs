@@ -1,78 +1,149 @@
 //! The side-by-side command at a tiny size. Nothing here depends on speed.
+#![cfg(target_os = "linux")]
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Whether it succeeded, and what it printed. `output` reads the pipes to their end, and the
-/// children share one, so a child that was left running would hang the test.
-fn run(arguments: &str) -> (bool, String, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kuring-bench"));
-    let output = command.args(arguments.split(' ')).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.success(), text(output.stdout), text(output.stderr))
-}
+/// The command, with a folder of its own for what it writes.
+struct Bench(PathBuf);
 
-fn assert_refused(arguments: &str, reason: &str) {
-    let (succeeded, table, errors) = run(arguments);
-    assert!(!succeeded && table.is_empty(), "{arguments} gave {table}");
-    assert!(errors.contains(reason), "{arguments} said {errors}");
+impl Bench {
+    fn new(name: &str) -> Self {
+        let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("harness").join(name);
+        let _ = fs::remove_dir_all(&out);
+        Self(out)
+    }
+
+    /// Whether it succeeded, and what it printed. `output` reads the pipes to their end, and the
+    /// children share one, so a child that was left running would hang the test.
+    fn attempt(&self, arguments: &str) -> (bool, String, String) {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kuring-bench"));
+        let output = command.arg("--out").arg(&self.0).args(arguments.split(' ')).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        (output.status.success(), text(output.stdout), text(output.stderr))
+    }
+
+    /// The tables, and the progress.
+    fn run(&self, arguments: &str) -> (String, String) {
+        let (succeeded, table, progress) = self.attempt(arguments);
+        assert!(succeeded, "{progress}");
+        (table, progress)
+    }
+
+    fn assert_refused(&self, arguments: &str, reason: &str) {
+        let (succeeded, table, errors) = self.attempt(arguments);
+        assert!(!succeeded && table.is_empty(), "{arguments} gave {table}");
+        assert!(errors.contains(reason), "{arguments} said {errors}");
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.0.join(file)).unwrap()
+    }
+
+    /// The records of each sample of the first row, by contender.
+    fn records(&self) -> Vec<u64> {
+        let rows: serde_json::Value = serde_json::from_str(&self.read("samples.json")).unwrap();
+        let series = rows[0]["series"].as_array().unwrap().iter();
+        let samples = series.flat_map(|series| series["samples"].as_array().unwrap());
+        samples.map(|sample| sample["records"].as_u64().unwrap()).collect()
+    }
 }
 
 #[test]
-fn the_default_workloads_run_for_every_round() {
-    let (succeeded, table, progress) = run("--client kuring --rounds 2 --records 1003");
-    assert!(succeeded, "{progress}");
-    assert_eq!(table.matches(" | kuring | ").count(), 3, "{table}");
-    assert_eq!(progress.lines().count(), 6, "{progress}");
-    assert!(table.contains("2 interleaved runs of 1003 records"), "{table}");
-}
-
-#[test]
-fn the_other_workloads_run() {
-    let others = "wide,large,lz4,zstd,partitions-100,partitions-10000";
-    let (succeeded, table, progress) =
-        run(&format!("--client kuring --rounds 1 --records 20000 --workload {others}"));
-    assert!(succeeded, "{progress}");
-    assert_eq!(table.matches(" | kuring | ").count(), 6, "{table}");
-}
-
-#[test]
-fn a_chosen_workload_runs_with_the_given_settings() {
-    let (succeeded, table, progress) =
-        run("--client kuring --rounds 1 --records 1 --workload threads --kuring io.backend=poll");
-    assert!(succeeded, "{progress}");
-    assert_eq!(table.matches(" | kuring | ").count(), 1, "{table}");
+fn contenders_take_turns_and_send_the_records_asked_for() {
+    let bench = Bench::new("turns");
+    let clients = "--client kuring,kuring+io.backend=poll";
+    let (table, progress) =
+        bench.run(&format!("{clients} --workload threads --rounds 2 --records 1003"));
+    let is_poll: Vec<_> = progress.lines().map(|line| line.contains("poll")).collect();
+    assert_eq!(is_poll, [false, true, true, false], "{progress}");
+    assert_eq!(bench.records(), [1003; 4]);
     assert!(table.contains("| 4 threads, ") && table.contains(" over poll"), "{table}");
 }
 
 #[test]
+fn the_throughput_workloads_run() {
+    let rows = "single,keyed,wide,large,lz4,zstd,contended,partitions-100,partitions-10000";
+    let (table, _) = Bench::new("throughput")
+        .run(&format!("--client kuring --rounds 1 --records 20000 --workload {rows}"));
+    assert_eq!(table.matches(" | kuring | ").count(), 9, "{table}");
+}
+
+#[test]
+fn the_rows_with_variants_run_for_a_time() {
+    let rows = "call,ack,paced,tokens,drivers-30-paced";
+    let (table, _) = Bench::new("variants")
+        .run(&format!("--client kuring --rounds 1 --seconds 0.01 --workload {rows}"));
+    for (variant, count) in [("low_latency", 3), ("by token", 1), ("poll", 1)] {
+        assert_eq!(table.matches(&format!(" | kuring, {variant} | ")).count(), count, "{table}");
+    }
+    assert!(!table.contains("NaN"), "{table}");
+}
+
+#[test]
+fn the_longer_run_has_ten_times_the_records() {
+    let bench = Bench::new("scale");
+    bench.run("--client kuring --rounds 1 --records 101 --workload scale");
+    assert_eq!(bench.records(), [101, 1010]);
+}
+
+#[test]
+fn rows_are_kept_from_call_to_call_and_can_be_redrawn() {
+    let bench = Bench::new("kept");
+    bench.assert_refused("--redraw", "has no samples");
+    for rows in ["keyed,single --records 5", "single --records 1 --kuring linger.ms=7"] {
+        bench.run(&format!("--client kuring --rounds 1 --workload {rows}"));
+    }
+    assert_eq!(bench.records(), [1]);
+    let table = bench.read("table.md");
+    assert!(table.contains("| keyed, ") && table.contains("linger.ms=7"), "{table}");
+    assert!(!bench.0.join("chart.svg").exists());
+
+    // As if a peer had run too, and an editor had saved the file.
+    let mut rows: serde_json::Value = serde_json::from_str(&bench.read("samples.json")).unwrap();
+    let mut peer = rows[0]["series"][0].clone();
+    peer["contender"]["client"] = "franz-go".into();
+    rows[0]["series"].as_array_mut().unwrap().push(peer);
+    fs::write(bench.0.join("samples.json"), format!("\u{feff}{rows}\r\n")).unwrap();
+    let (table, _) = bench.run("--redraw");
+    assert!(table.contains(", franz-go | 1.00 | ≥ 4: **missed** |"), "{table}");
+    assert_eq!(table, bench.read("table.md"));
+    assert_eq!(bench.read("chart.svg").matches("<rect").count(), 4);
+
+    fs::write(bench.0.join("samples.json"), "[{").unwrap();
+    bench.assert_refused("--client kuring --workload single", "delete it, or give another --out");
+}
+
+#[test]
 fn a_run_that_fails_or_is_unfair_prints_no_table() {
+    let bench = Bench::new("refused");
     for (arguments, reason) in [
         ("--kuring linger", "expected KEY=VALUE"),
         ("--kuring lingr.ms=1", "did you mean linger.ms?"),
         ("--kuring max.request.size=50", "the client process failed"),
         ("--kuring acks=1 --kuring enable.idempotence=false", "compared at acks=all"),
+        ("--kuring enable.idempotence=false", "compared with idempotence"),
         ("--workload all", "single, keyed, threads"),
+        ("--client sarama", "the clients are kuring, librdkafka"),
         ("--rounds 0", "--rounds"),
     ] {
-        assert_refused(&format!("--client kuring --records 10 {arguments}"), reason);
+        bench.assert_refused(
+            &format!("--client kuring --workload single --records 10 {arguments}"),
+            reason,
+        );
     }
-}
-
-#[cfg(not(feature = "librdkafka"))]
-#[test]
-fn a_build_without_librdkafka_says_how_to_get_it() {
-    assert_refused("--records 10", "--features librdkafka");
+    bench.assert_refused("--seconds NaN", "from 0.001 to 600");
+    bench.assert_refused("--client java --workload tokens", "only kuring runs tokens");
+    bench.assert_refused("--workload call --records 100000001", "at most 100000000");
 }
 
 #[cfg(feature = "librdkafka")]
 #[test]
-fn the_clients_take_turns_and_are_compared() {
-    // The small queue makes librdkafka wait for room.
-    let (succeeded, table, progress) =
-        run("--rounds 2 --records 1003 --librdkafka queue.buffering.max.messages=100");
-    assert!(succeeded, "{progress}");
-    let compared = |line: &&str| line.contains(" | librdkafka | ") && line.ends_with("x |");
-    assert_eq!(table.lines().filter(compared).count(), 3, "{table}");
-    let is_kuring: Vec<_> = progress.lines().take(4).map(|line| line.contains("kuring")).collect();
-    assert_eq!(is_kuring, [true, false, false, true], "{progress}");
+fn librdkafka_waits_for_room_and_is_compared() {
+    let (table, _) = Bench::new("librdkafka").run(
+        "--client kuring,librdkafka --workload single,zstd --rounds 1 --records 1003 \
+         --librdkafka queue.buffering.max.messages=100",
+    );
+    assert_eq!(table.matches("), librdkafka | ").count(), 4, "{table}");
 }

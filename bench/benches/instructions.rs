@@ -1,0 +1,143 @@
+//! Counts the instructions of the hot paths with valgrind, and fails if one is over its budget.
+//!
+//! Unlike a time, a count is the same on a loaded machine. The budgets are for x86-64, and leave
+//! about a tenth for other compilers. When a count falls, lower its budget.
+
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use kuring::{Producer, Record, Topic};
+use kuring_bench::Pool;
+use kuring_core::intake::Sink;
+use kuring_fuzz::rig::{Rig, UNIX_MILLIS};
+use kuring_testkit::Cluster;
+
+/// They fit in the slab, so no send waits.
+const RECORDS: u64 = 20_000;
+const PARTITIONS: i32 = 16;
+const PATIENCE: Duration = Duration::from_secs(60);
+const LARGE_BATCHES: &str = "1048576";
+const BATCHES_OF_16: &str = "1850";
+
+/// valgrind counts while a thread is in a function that matches.
+const SENDS: &[&str] = &["instructions::counted"];
+const SENDER: &[&str] = &["kuring_core::sender::Sender::handle_turn", "*::handle_received"];
+
+struct Case {
+    name: &'static str,
+    within: &'static [&'static str],
+    /// For each record.
+    budget: u64,
+    run: fn(&Pool) -> Result<()>,
+}
+
+const CASES: &[Case] = &[
+    Case {
+        name: "send",
+        within: SENDS,
+        budget: 480,
+        run: |pool| send(LARGE_BATCHES, |n| Record::new(pool.value(n))),
+    },
+    Case {
+        name: "send with a key",
+        within: SENDS,
+        budget: 590,
+        run: |pool| send(LARGE_BATCHES, |n| Record::new(pool.value(n)).key(pool.key(n))),
+    },
+    Case {
+        name: "send with a token",
+        within: SENDS,
+        budget: 550,
+        run: |pool| send(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
+    },
+    Case {
+        name: "send with a header",
+        within: SENDS,
+        budget: 820,
+        run: |pool| send(LARGE_BATCHES, |n| Record::new(pool.value(n)).header("id", pool.key(n))),
+    },
+    Case {
+        name: "send, in batches of 16",
+        within: SENDS,
+        budget: 600,
+        run: |pool| send(BATCHES_OF_16, |n| Record::new(pool.value(n))),
+    },
+    Case {
+        name: "the sender, in batches of 16",
+        within: SENDER,
+        budget: 400,
+        run: |pool| ship(BATCHES_OF_16, |n| Record::new(pool.value(n))),
+    },
+    Case {
+        name: "the sender, with a token",
+        within: SENDER,
+        budget: 105,
+        run: |pool| ship(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
+    },
+];
+
+fn main() -> Result<ExitCode> {
+    if let Some(case) = CASES.iter().find(|case| env::args().nth(1).as_deref() == Some(case.name)) {
+        return (case.run)(&Pool::new(100)).map(|()| ExitCode::SUCCESS);
+    }
+    let mut status = ExitCode::SUCCESS;
+    for case in CASES {
+        let count = count(case)?;
+        println!("{}: {count} instructions, of a budget of {}", case.name, case.budget);
+        // A count far below means that valgrind no longer finds the functions.
+        if !(case.budget / 2..=case.budget).contains(&count) {
+            println!("    This is not between half of the budget and all of it.");
+            status = ExitCode::FAILURE;
+        }
+    }
+    Ok(status)
+}
+
+fn count(case: &Case) -> Result<u64> {
+    let profile = concat!(env!("CARGO_TARGET_TMPDIR"), "/callgrind.out");
+    let status = Command::new("valgrind")
+        .args(["--quiet", "--tool=callgrind", &format!("--callgrind-out-file={profile}")])
+        .args(case.within.iter().map(|function| format!("--toggle-collect={function}")))
+        .arg(env::current_exe()?)
+        .arg(case.name)
+        .status()
+        .context("cannot run valgrind; install it")?;
+    ensure!(status.success(), "{} failed: {status}", case.name);
+    let profile = fs::read_to_string(profile)?;
+    let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
+    Ok(total.context("the profile has no total")?.parse::<u64>()? / RECORDS)
+}
+
+fn send<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
+    let cluster = Cluster::builder().count_only(true).start()?;
+    cluster.create_topic("counted", PARTITIONS)?;
+    let producer = Producer::builder(cluster.bootstrap())
+        // valgrind does not understand io_uring.
+        .set("io.backend", "poll")
+        .set("batch.size", batch_size)
+        .linger(PATIENCE)
+        .listener(|_, _| ())
+        .build()?;
+    let topic = producer.topic("counted")?;
+    topic.ready(PATIENCE)?;
+    counted(&topic, record);
+    Ok(producer.close(PATIENCE)?)
+}
+
+#[inline(never)]
+fn counted<'a>(topic: &Topic, record: impl Fn(u64) -> Record<'a>) {
+    for number in 0..RECORDS {
+        // Under valgrind the clock would be read for a different share of the records in each run.
+        topic.send(record(number).timestamp(UNIX_MILLIS)).expect("there is room");
+    }
+}
+
+/// With no thread or clock, the sender takes the same turns in every run.
+fn ship<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
+    let sink = Sink::listener(|_, outcome| assert!(outcome.result().is_ok()));
+    let mut rig = Rig::counting(&[("batch.size", batch_size)], sink, PARTITIONS);
+    (0..RECORDS).for_each(|number| _ = rig.append(&record(number)).expect("there is room"));
+    Ok(rig.flush()?)
+}

@@ -1,0 +1,129 @@
+//! kuring, through its public API. `flush` and `commit` tell of any failure.
+
+use std::cell::RefCell;
+
+use anyhow::{Result, bail};
+use kuring::{Producer, Record, Topic, Transaction, TransactionalProducer, TransactionalTopic};
+use kuring_bench_job::{Client, Job, Mode, Outgoing, PATIENCE, heard};
+
+/// The child's side of a run.
+pub(crate) fn serve(job: &str) -> Result<()> {
+    match serde_json::from_str::<Job>(job)?.mode {
+        Mode::Transactions => kuring_bench_job::serve::<Transactional>(),
+        _ => kuring_bench_job::serve::<Plain>(),
+    }
+}
+
+fn builder(job: &Job) -> kuring::Builder {
+    let builder = Producer::builder(&job.bootstrap);
+    job.client_settings().fold(builder, |builder, (key, value)| builder.set(key, value))
+}
+
+#[inline]
+fn record(outgoing: Outgoing) -> Record<'static> {
+    let mut record = Record::new(outgoing.value);
+    if let Some(key) = outgoing.key {
+        record = record.key(key);
+    }
+    if let Some(partition) = outgoing.partition {
+        record = record.partition(partition);
+    }
+    record
+}
+
+fn version(backend: kuring::Backend) -> String {
+    format!("{} over {backend}", env!("CARGO_PKG_VERSION"))
+}
+
+struct Plain {
+    producer: Producer,
+    topics: Vec<Topic>,
+}
+
+impl Client for Plain {
+    fn connect(job: &Job) -> Result<Self> {
+        let mut builder = builder(job);
+        if matches!(job.mode, Mode::Heard | Mode::Paced) {
+            builder = builder.listener(|token, outcome| {
+                if outcome.result().is_ok() {
+                    heard(token);
+                }
+            });
+        }
+        let producer = builder.build()?;
+        let topics = job.topics.iter().map(|name| producer.topic(name));
+        Ok(Self { topics: topics.collect::<Result<_, _>>()?, producer })
+    }
+
+    fn version(&self) -> String {
+        version(self.producer.backend())
+    }
+
+    #[inline]
+    fn send(&self, outgoing: Outgoing) -> Result<()> {
+        self.topics[outgoing.topic].send(record(outgoing))?;
+        Ok(())
+    }
+
+    #[inline]
+    fn send_heard(&self, outgoing: Outgoing) -> Result<()> {
+        self.topics[outgoing.topic].send(record(outgoing).token(outgoing.number))?;
+        Ok(())
+    }
+
+    fn send_and_wait(&self, outgoing: Outgoing) -> Result<()> {
+        self.topics[outgoing.topic].send(record(outgoing))?.wait()?;
+        Ok(())
+    }
+
+    fn flush(&self) -> Result<()> {
+        Ok(self.producer.flush(PATIENCE)?)
+    }
+}
+
+struct Transactional {
+    producer: TransactionalProducer,
+    topic: TransactionalTopic,
+}
+
+thread_local! {
+    static OPEN: RefCell<Option<Transaction>> = const { RefCell::new(None) };
+}
+
+impl Client for Transactional {
+    fn connect(job: &Job) -> Result<Self> {
+        let producer = builder(job).build_transactional()?;
+        Ok(Self { topic: producer.topic(&job.topics[0])?, producer })
+    }
+
+    fn version(&self) -> String {
+        version(self.producer.backend())
+    }
+
+    #[inline]
+    fn send(&self, outgoing: Outgoing) -> Result<()> {
+        OPEN.with_borrow(|open| {
+            open.as_ref().expect("a transaction is open").send(&self.topic, record(outgoing))?;
+            Ok(())
+        })
+    }
+
+    fn send_heard(&self, _: Outgoing) -> Result<()> {
+        bail!("a transaction's outcome is its commit's")
+    }
+
+    fn send_and_wait(&self, outgoing: Outgoing) -> Result<()> {
+        self.transact(|| self.send(outgoing))
+    }
+
+    fn flush(&self) -> Result<()> {
+        bail!("a transaction is flushed by its commit")
+    }
+
+    fn transact(&self, sends: impl FnOnce() -> Result<()>) -> Result<()> {
+        let transaction = self.producer.begin()?;
+        OPEN.set(Some(transaction.clone()));
+        sends()?;
+        Ok(transaction.commit()?)
+    }
+}
