@@ -1,23 +1,37 @@
-//! The kuring command: send lines or generated load to Kafka.
+//! The kuring command: send lines or load to Kafka, inspect a cluster, or run a mock of one.
 
 #![forbid(unsafe_code)]
 
+mod completions;
 mod console;
+mod feed;
+mod kcat;
+mod metadata;
+mod mock;
 mod perf;
 mod produce;
 mod run;
+mod separator;
 mod target;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Send lines or generated load to Kafka
+const EXAMPLES: &str = "\
+Examples:
+  kuring produce --bootstrap-server localhost:9092 --topic events app.log
+  kuring -P -b localhost:9092 -t events < app.log
+  kuring perf --embedded
+  kuring metadata --bootstrap-server localhost:9092
+  kuring mock --port 9092";
+
+/// Send lines or load to Kafka, inspect a cluster, or run a mock of one
 #[derive(Parser)]
-#[command(name = "kuring", version)]
+#[command(name = "kuring", version, after_help = format!("{}\n\n{EXAMPLES}", kcat::POINTER))]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -28,18 +42,31 @@ enum Command {
     /// Send each line of standard input, or of files, as a record
     Produce(Box<produce::Flags>),
     /// Send generated records, and print their rate and latency
-    Perf(perf::Flags),
+    Perf(Box<perf::Flags>),
+    /// Show a cluster's brokers and topics, or why it cannot be reached
+    Metadata(metadata::Flags),
+    /// Run brokers on loopback, for other programs' tests
+    Mock(mock::Flags),
+    /// Print a shell's completion script
+    Completions(completions::Flags),
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    console::show_library_warnings();
-    let result = match arguments.command {
-        Command::Produce(flags) => produce::run(&flags),
-        Command::Perf(flags) => perf::run(&flags),
-    };
+    let result = if kcat::is_asked_for(&Arguments::command()) { kcat::run() } else { run() };
     result.unwrap_or_else(|error| {
         console::note(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    let arguments = Arguments::parse();
+    console::show_library_warnings();
+    match arguments.command {
+        Command::Produce(flags) => produce::run(&flags),
+        Command::Perf(flags) => perf::run(&flags),
+        Command::Metadata(flags) => metadata::run(&flags),
+        Command::Mock(flags) => mock::run(&flags),
+        Command::Completions(flags) => Ok(completions::run(&flags, Arguments::command())),
+    }
 }

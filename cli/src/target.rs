@@ -1,10 +1,12 @@
 //! The flags that say which cluster to write to, and with which settings.
 
-use anyhow::{Context, Result, bail};
-use kuring::{Builder, Producer};
-use kuring_testkit::Cluster;
+mod settings;
 
-const BOOTSTRAP_SERVERS: &str = "bootstrap.servers";
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+pub(crate) use self::settings::{Opened, Settings};
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct Target {
@@ -16,7 +18,11 @@ pub(crate) struct Target {
     #[arg(long, conflicts_with = "bootstrap_server")]
     embedded: bool,
 
-    /// A producer setting, such as acks=1; may be repeated
+    /// A properties file of producer settings
+    #[arg(long = "command-config", visible_alias = "producer.config", value_name = "FILE")]
+    config_file: Option<PathBuf>,
+
+    /// A producer setting, such as acks=1, which beats the file's; may be repeated
     #[arg(long = "command-property", value_name = "KEY=VALUE", value_parser = key_and_value)]
     properties: Vec<(String, String)>,
 }
@@ -27,32 +33,20 @@ impl Target {
         self.properties.push((key.to_owned(), value.to_owned()));
     }
 
-    /// The value that was given for a setting, if one was.
-    pub(crate) fn given(&self, key: &str) -> Option<&str> {
-        self.properties.iter().rfind(|(given, _)| given == key).map(|(_, value)| value.trim())
-    }
-
-    /// A builder with every setting, and the embedded cluster that it points at, if there is one.
-    pub(crate) fn open(&self) -> Result<(Builder, Option<Cluster>)> {
-        let address = self.bootstrap_server.as_deref().or(self.given(BOOTSTRAP_SERVERS));
-        let (address, cluster) = match (address, self.embedded) {
-            (Some(address), false) => (address.to_owned(), None),
-            (None, true) => {
-                let cluster = Cluster::builder().count_only(true).start();
-                let cluster = cluster.context("cannot start the embedded cluster")?;
-                (cluster.bootstrap(), Some(cluster))
-            }
-            (Some(_), true) => {
-                bail!("--embedded and {BOOTSTRAP_SERVERS} name two clusters; leave one out")
-            }
-            (None, false) => bail!(
-                "no cluster to write to; give --bootstrap-server HOST:PORT, or --embedded to try \
-                 the command without Kafka"
-            ),
-        };
-        let settings = self.properties.iter().filter(|(key, _)| key != BOOTSTRAP_SERVERS);
-        let set = |builder: Builder, (key, value): &(String, String)| builder.set(key, value);
-        Ok((settings.fold(Producer::builder(address), set), cluster))
+    /// Reads the file, and lays the flags over it.
+    pub(crate) fn settings(&self) -> Result<Settings> {
+        let mut settings = Settings::default();
+        if let Some(path) = &self.config_file {
+            settings.read(path)?;
+        }
+        for (key, value) in &self.properties {
+            settings.set(key, value);
+        }
+        if let Some(address) = &self.bootstrap_server {
+            settings.set("bootstrap.servers", address);
+        }
+        settings.is_embedded = self.embedded;
+        Ok(settings)
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod support;
 
-use kuring_testkit::{Cluster, TopicConfig};
-use support::{Running, TOPIC, aimed_at, cluster, file, kuring, run, values, wait_for};
+use kuring_testkit::{Cluster, Codec, TopicConfig};
+use support::{Running, TOPIC, aimed_at, cluster, file, kuring, run, shown, values, wait_for};
 
 #[test]
 fn lines_arrive_as_the_bytes_that_they_are() {
@@ -186,6 +186,9 @@ fn each_single_setting_flag_reaches_its_setting() {
         ("batch-size", "batch.size"),
         ("max-block-ms", "max.block.ms"),
         ("max-memory-bytes", "buffer.memory"),
+        ("max-partition-memory-bytes", "batch.size"),
+        ("socket-buffer-size", "send.buffer.bytes"),
+        ("compression-codec", "compression.type"),
         ("message-send-max-retries", "retries"),
         ("metadata-expiry-ms", "metadata.max.age.ms"),
         ("request-required-acks", "acks"),
@@ -195,5 +198,86 @@ fn each_single_setting_flag_reaches_its_setting() {
     ] {
         run(&mut kuring(&format!("produce --embedded --{flag} lots")), "")
             .expect(1, &[&format!("kuring: {key}=\"lots\": expected")]);
+    }
+}
+
+#[test]
+fn headers_and_nulls_are_read_as_the_properties_say() {
+    let cases: [(&str, &str, &[&str]); 4] = [
+        ("parse.headers=true", "a:1,b:,a:2:3,\tv\tw\n", &["[a=1][b=][a=2:3] ~ v\\tw"]),
+        (
+            "parse.headers=true parse.key=true null.marker=nil",
+            "a:nil\tnil\tnil\nnil\tk\tnil!\n",
+            &["[a=~] ~ ~", " k nil!"],
+        ),
+        (
+            "parse.headers=true parse.key=true ignore.error=true",
+            "v\na,b:1\tv\n\tk\tv\n",
+            &[" ~ v", "[a=~][b=1] ~ v", "[=~] k v"],
+        ),
+        (
+            r"parse.headers=true headers.separator=\|+ headers.delimiter=## headers.key.separator==",
+            "a=1||b=2##v\n",
+            &["[a=1][b=2] ~ v"],
+        ),
+    ];
+    for (properties, input, expected) in cases {
+        let cluster = cluster();
+        let mut command = aimed_at(&cluster, "produce");
+        command.args(properties.split(' ').flat_map(|property| ["--reader-property", property]));
+        run(&mut command, input).expect(0, &[]);
+        assert_eq!(shown(&cluster), expected);
+    }
+}
+
+#[test]
+fn headers_that_cannot_be_read_stop_the_run() {
+    let cases: [(&[u8], &str); 4] = [
+        (b"v", r#"no headers delimiter "\t""#),
+        (b"a:1,b\tv", r#"no headers key separator ":""#),
+        (b"nil:1\tv", "a key cannot be null"),
+        (b"\xff:1\tv", "not UTF-8"),
+    ];
+    for (line, why) in cases {
+        let flags = "produce --embedded --property parse.headers=true --property null.marker=nil";
+        run(&mut kuring(flags), [b"a:1\tv\n", line, b"\na:1\tv\n"].concat())
+            .expect(1, &["line 2", why, "1 records written, 2 not written"]);
+    }
+}
+
+#[test]
+fn the_old_spellings_mean_what_the_new_ones_do() {
+    let (cluster, config) = (cluster(), file("client.id=old\nacks=0\n"));
+    let mut command = kuring(&format!(
+        "produce --broker-list {} --topic {TOPIC} --producer-property acks=1 --property \
+         parse.key=true --line-reader kafka.tools.ConsoleProducer$LineMessageReader",
+        cluster.bootstrap()
+    ));
+    run(command.arg("--producer.config").arg(config.path()), "k\tv\n").expect(0, &[]);
+    assert_eq!(shown(&cluster), [" k v"]);
+    let stats = cluster.stats();
+    assert_eq!((stats.last_client_id(), stats.last_acks()), (Some("old"), Some(1)));
+}
+
+#[test]
+fn the_codec_is_gzip_unless_it_is_named() {
+    for (flags, codec) in [
+        ("--compression-codec", Codec::Gzip),
+        ("--compression-codec zstd --command-property compression.codec=lz4", Codec::Zstd),
+        ("--command-property compression.type=lz4", Codec::Lz4),
+    ] {
+        let cluster = cluster();
+        run(&mut aimed_at(&cluster, &format!("produce {flags}")), "a".repeat(999)).expect(0, &[]);
+        assert_eq!(cluster.batches(TOPIC, 0).unwrap()[0].codec(), codec);
+    }
+}
+
+#[test]
+fn help_has_examples_and_there_is_a_version() {
+    for (command, example) in [("produce", "| kuring produce"), ("-P", "| kuring -P")] {
+        let output =
+            |flag| run(&mut kuring(&format!("{command} {flag}")), "").expect(0, &[]).stdout;
+        assert!(output("--help").contains(example));
+        assert_eq!(output("--version"), format!("kuring {}\n", env!("CARGO_PKG_VERSION")));
     }
 }

@@ -70,6 +70,14 @@ fn a_bad_argument_is_named() {
         ("produce --embedded --reader-property acks=1", 1, "unknown reader property \"acks\""),
         ("produce --embedded --reader-property parse.key=yes", 1, "expected true or false"),
         ("produce --embedded --reader-property key.separator=", 1, "key.separator is empty"),
+        ("produce --embedded --line-reader my.Reader", 2, "runs no Java classes"),
+        ("produce --embedded --property null.marker=,", 1, "and headers.separator are the same"),
+        (
+            "produce --embedded --property parse.headers=true --property headers.separator=|",
+            1,
+            r"give \|",
+        ),
+        ("produce --embedded --sync --command-property transactional.id=a", 1, "leave one out"),
         ("perf --embedded --throughput 0", 2, "or -1 for no limit"),
         ("perf --embedded --throughput NaN", 2, "or -1 for no limit"),
         ("perf --embedded --num-records 0", 2, "--num-records"),
@@ -149,4 +157,30 @@ fn a_record_whose_answer_is_lost_is_unknown() {
     cluster.inject(Fault::write_then_disconnect()).unwrap();
     run(&mut aimed_at(&cluster, "produce --message-send-max-retries 0"), "a\n")
         .expect(1, &["may or may not be written", "0 records written, 0 not written, 1 unknown"]);
+}
+
+#[test]
+fn lines_for_a_closed_port_are_counted_as_not_written() {
+    let cluster = cluster();
+    cluster.stop_broker(1).unwrap();
+    for arguments in [
+        "produce --max-block-ms 1000",
+        "-P -X message.timeout.ms=1000",
+        "-P -X delivery.timeout.ms=1000 -E -q",
+        "-P -m 1 -X transactional.id=a",
+    ] {
+        let mut running = Running::start(&mut aimed_at(&cluster, arguments));
+        running.write(LINES.repeat(2));
+        running.end().expect(1, &["Connection refused", "0 records written, 6 not written"]);
+    }
+}
+
+#[test]
+fn a_timeout_ends_a_run_whose_pipe_is_quiet() {
+    let cluster = cluster();
+    cluster.inject(Fault::never_answer().times(usize::MAX)).unwrap();
+    let mut running =
+        Running::start(&mut aimed_at(&cluster, "-P -m 60 -X message.timeout.ms=3000"));
+    running.write("a\n");
+    running.wait().expect(1, &["an earlier record timed out", "not read to its end", "1 unknown"]);
 }

@@ -1,8 +1,10 @@
 //! Measuring each record from before its send to its outcome. Times are in microseconds.
 
+use std::sync::mpsc::Sender;
+
 use super::Flags;
 use super::latencies::{Latencies, Totals};
-use crate::console;
+use super::report::{Format, Measured};
 
 /// A clock that is read twice for every record, so it uses the cycle counter where that is sound.
 #[derive(Clone)]
@@ -41,46 +43,44 @@ impl Stamp {
     }
 }
 
-/// Prints progress as records are written, and the summaries when it is dropped. The listener owns
-/// it, so no outcome pays for a lock.
+/// Prints progress as records are written, and hands over what it has measured when it is dropped.
+/// The listener owns it, so no outcome pays for a lock.
 pub(super) struct Meter {
-    record_size: u32,
+    format: Format,
     interval: u64,
     /// Since the last progress line, or the first send.
     window: Option<Totals>,
-    all: Latencies,
-    steady: Option<Latencies>,
-    last_outcome: u64,
+    measured: Measured,
+    recipient: Sender<Measured>,
 }
 
 impl Meter {
-    pub(super) fn new(flags: &Flags) -> Self {
+    pub(super) fn new(flags: &Flags, recipient: Sender<Measured>) -> Self {
         Self {
-            record_size: flags.record_size,
+            format: Format::of(flags),
             interval: u64::from(flags.reporting_interval) * 1000,
             window: None,
-            all: Latencies::new(),
-            steady: None,
-            last_outcome: 0,
+            measured: Measured::default(),
+            recipient,
         }
     }
 
     #[inline]
-    pub(super) fn count_written(&mut self, Stamp { sent, is_steady }: Stamp, now: u64) {
+    pub(super) fn count_written(&mut self, Stamp { sent, is_steady }: Stamp, bytes: u64, now: u64) {
         let latency = now.saturating_sub(sent);
-        self.last_outcome = now;
-        self.all.add(sent, latency);
+        self.measured.end = now;
+        self.measured.all.get_or_insert_with(Latencies::new).add(sent, latency, bytes);
         if is_steady {
-            let steady = self.steady.get_or_insert_with(|| {
-                console::print("In steady state.");
+            let steady = self.measured.steady.get_or_insert_with(|| {
+                self.format.progress("In steady state.");
                 Latencies::new()
             });
-            steady.add(sent, latency);
+            steady.add(sent, latency, bytes);
         }
         let window = self.window.get_or_insert(Totals::starting_at(sent));
-        window.add(latency);
+        window.add(latency, bytes);
         if now.saturating_sub(window.start) >= self.interval {
-            console::print(window.progress_line(now, self.record_size));
+            self.format.progress(window.progress_line(now));
             *window = Totals::starting_at(now);
         }
     }
@@ -88,17 +88,7 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        // With nothing written there is nothing to measure.
-        if self.window.is_none() {
-            return;
-        }
-        console::print(self.all.summary_line("", self.last_outcome, self.record_size));
-        if let Some(steady) = &self.steady {
-            console::print(steady.summary_line(
-                " steady state",
-                self.last_outcome,
-                self.record_size,
-            ));
-        }
+        // Nobody listens if the producer could not be built.
+        let _ = self.recipient.send(std::mem::take(&mut self.measured));
     }
 }

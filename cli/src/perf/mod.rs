@@ -1,55 +1,54 @@
 //! `kuring perf`: generated records, with their rate and latency.
 
 mod flags;
+mod keys;
 mod latencies;
+mod load;
 mod meter;
+mod metrics;
+mod payload_file;
 mod payloads;
+mod report;
 
 use std::process::ExitCode;
-use std::thread;
-use std::time::Duration;
+use std::sync::mpsc;
 
 use anyhow::{Context, Result};
-use kuring::Record;
 
 pub(crate) use self::flags::Flags;
+use self::load::Load;
 use self::meter::{Meter, Stamp, Stopwatch};
-use self::payloads::Payloads;
-use crate::console;
+use self::metrics::MetricTable;
+use self::report::Format;
 use crate::run::Run;
 
 pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
-    let (records, warmup) = (flags.records()?, flags.warmup_records);
-    let mut payloads = Payloads::new(flags.record_size as usize);
-    let stopwatch = Stopwatch::start();
-    let (mut meter, listeners_stopwatch) = (Meter::new(flags), stopwatch.clone());
-    let mut run = Run::start(&flags.target, &flags.topic, move |token, outcome| {
-        if outcome.result().is_ok() {
-            meter.count_written(Stamp::from_token(token), listeners_stopwatch.now());
+    let (settings, format, stopwatch) = (flags.settings()?, Format::of(flags), Stopwatch::start());
+    let mut load = Load::new(flags, stopwatch.clone())?;
+    let (recipient, measurements) = mpsc::channel();
+    let (mut meter, listeners_stopwatch) = (Meter::new(flags, recipient), stopwatch.clone());
+    let mut run = Run::with_settings(settings, &flags.topic, move |token, outcome| {
+        if let Ok(written) = outcome.result() {
+            let bytes = written.value_size().unwrap_or(0) as u64;
+            meter.count_written(Stamp::from_token(token), bytes, listeners_stopwatch.now());
         }
     })?;
-    if warmup > 0 {
-        console::print(format_args!(
-            "Warmup first {warmup} records. Steady state results will print after the complete \
-             test summary."
+    if flags.warmup_records > 0 {
+        format.progress(format_args!(
+            "Warmup first {} records. Steady state results will print after the complete test summary.",
+            flags.warmup_records
         ));
     }
 
-    let gap = flags.rate().map(|rate| 1e6 / rate);
-    let start = stopwatch.now();
-    let sending = (0..records).try_for_each(|index| {
-        let mut sent = stopwatch.now();
-        if let Some(due) = gap.map(|gap| start.saturating_add((index as f64 * gap) as u64))
-            && due > sent
-        {
-            thread::sleep(Duration::from_micros(due - sent));
-            sent = stopwatch.now();
-        }
-        let stamp = Stamp { sent, is_steady: warmup > 0 && index >= warmup };
-        run.check_cluster()
-            .and_then(|()| Ok(run.send(Record::new(payloads.next()), stamp.token())?))
-            .inspect_err(|_| run.count_unsent(records - index))
-            .with_context(|| format!("stopped at record {} of {records}", index + 1))
-    });
-    Ok(run.finish(sending))
+    let began = stopwatch.now();
+    let sending = load.send_all(&mut run);
+    let metrics = run.metrics_source();
+    let status = run.finish(sending);
+
+    let mut measured = measurements.try_recv().context("the producer has not stopped")?;
+    measured.end = measured.end.max(load.committed_at);
+    let seconds = (stopwatch.now() - began) as f64 / 1e6;
+    let metrics = flags.print_metrics.then(|| MetricTable::new(&metrics(), seconds));
+    format.results(&measured, metrics, status == ExitCode::SUCCESS);
+    Ok(status)
 }

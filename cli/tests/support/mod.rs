@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kuring_testkit::Cluster;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
 pub(crate) const TOPIC: &str = "events";
@@ -15,8 +16,13 @@ pub(crate) const TOPIC: &str = "events";
 /// `kuring` with these arguments, which are separated by spaces.
 pub(crate) fn kuring(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kuring"));
-    command.args(arguments.split_whitespace());
+    without_kcat_files(&mut command).args(arguments.split_whitespace());
     command
+}
+
+/// Keeps the settings of whoever runs the tests out of them.
+pub(crate) fn without_kcat_files(command: &mut Command) -> &mut Command {
+    command.env_remove("HOME").env_remove("KCAT_CONFIG").env_remove("KAFKACAT_CONFIG")
 }
 
 /// One broker, with one partition of [`TOPIC`].
@@ -28,7 +34,20 @@ pub(crate) fn cluster() -> Cluster {
 
 /// `kuring` with these arguments, aimed at [`TOPIC`].
 pub(crate) fn aimed_at(cluster: &Cluster, arguments: &str) -> Command {
-    kuring(&format!("{arguments} --topic {TOPIC} --bootstrap-server {}", cluster.bootstrap()))
+    let (topic, brokers) =
+        if arguments.starts_with('-') { ("-t", "-b") } else { ("--topic", "--bootstrap-server") };
+    kuring(&format!("{arguments} {topic} {TOPIC} {brokers} {}", cluster.bootstrap()))
+}
+
+/// Each record as `headers key value`, with `~` for null and other bytes as in Rust's literals.
+pub(crate) fn shown(cluster: &Cluster) -> Vec<String> {
+    let field = |bytes: Option<&[u8]>| bytes.unwrap_or(b"~").escape_ascii().to_string();
+    let show = |record: &kuring_testkit::Record| {
+        let headers = record.headers().map(|(key, value)| format!("[{key}={}]", field(value)));
+        let headers: String = headers.collect();
+        format!("{headers} {} {}", field(record.key()), field(record.value()))
+    };
+    cluster.records(TOPIC, 0).unwrap().iter().map(show).collect()
 }
 
 pub(crate) fn values(cluster: &Cluster) -> Vec<Vec<u8>> {
@@ -69,12 +88,21 @@ impl Running {
         self.child.stdin.as_mut().unwrap().write_all(bytes.as_ref()).unwrap();
     }
 
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub(crate) fn wait_to_hear(&self, text: &str) {
         wait_for(text, || read_text(&self.stderr).contains(text));
     }
 
     pub(crate) fn end(mut self) -> Ended {
         self.child.stdin = None;
+        self.wait()
+    }
+
+    /// Waits for the command to end by itself, with its standard input still open.
+    pub(crate) fn wait(mut self) -> Ended {
         wait_for("the command to end", || self.child.try_wait().unwrap().is_some());
         let code = self.child.wait().unwrap().code();
         Ended { code, stdout: read_text(&self.stdout), stderr: read_text(&self.stderr) }
@@ -90,7 +118,8 @@ impl Drop for Running {
 
 #[derive(Debug)]
 pub(crate) struct Ended {
-    code: Option<i32>,
+    /// `None` if a signal killed it.
+    pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
 }
