@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What .ci/run and .ci/full share. They source it from the repository's root.
 
-export CARGO_INCREMENTAL=0
+export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
 # Away from the script's default port, so that a developer's own cluster is left alone.
 export KAFKA_PORT=${KAFKA_PORT:-19900}
 
@@ -43,8 +43,12 @@ need() {
         echo "$0: install ${packages[*]}, or run this as root on Debian" >&2
         exit 1
     fi
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
+    # Both lanes of .ci/run install, and only one apt-get may run at a time.
+    {
+        flock 9
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
+    } 9< .ci/common.sh
 }
 
 need_java() {
