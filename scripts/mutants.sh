@@ -58,11 +58,15 @@ mutant "keep the epoch when a topic is forgotten" simulation sender/sweep.rs \
     'self.identity.leave_epoch();' ''
 mutant "forget a partition's timer" simulation sender/schedule.rs \
     'timers.insert((due, slot));' ''
+mutant "take an unused standby for a batch" simulation sender/partition.rs \
+    'if taken.sealed.count() == 0 {' 'if false {'
 mutant "commit before every record is acknowledged" transactions sender/transaction/mod.rs \
     'reading.is_drained() && self.busy_partitions == 0' 'reading.is_drained()'
 mutant "keep the epoch after an unanswered request to a coordinator" transactions sender/transaction/answers.rs \
     'self.transactor.is_spent |= !matches!(question, Question::Find(..));' ''
 mutant "commit a record without a release" loom lockfree/slab.rs \
     'self.committed.fetch_add(amount, AcqRel)' 'self.committed.fetch_add(amount, Relaxed)'
+mutant "reserve without handing over a standby's timestamp" loom lockfree/slab.rs \
+    'compare_exchange_weak(state, next, Release, Acquire)' 'compare_exchange_weak(state, next, Relaxed, Relaxed)'
 
 ((survivors == 0))

@@ -29,17 +29,23 @@ fn cluster() -> Kafka {
 
 #[apply(over_both_drivers)]
 fn records_that_go_straight_from_the_slab(driver: Driver) {
-    stress(driver, &[]);
+    stress(driver, &[], Duration::ZERO);
 }
 
 #[apply(over_both_drivers)]
 fn records_that_are_compressed_on_threads(driver: Driver) {
-    stress(driver, &[("compression.type", "snappy"), ("compression.threads", "2")]);
+    stress(driver, &[("compression.type", "snappy"), ("compression.threads", "2")], Duration::ZERO);
 }
 
-fn stress(driver: Driver, settings: &[(&str, &str)]) {
+/// With room to spare and a linger, the sender opens batches too.
+#[apply(over_both_drivers)]
+fn records_that_linger(driver: Driver) {
+    stress(driver, &[("linger.ms", "1"), ("buffer.memory", "4194304")], Duration::from_micros(100));
+}
+
+fn stress(driver: Driver, settings: &[(&str, &str)], rest: Duration) {
     let (rig, settings) = (&Rig::new(driver, PARTITIONS), &[HURRIED, settings].concat());
-    let load = Load { rig, settings, rest: Duration::ZERO, lane_len: 100_000 * seconds() };
+    let load = Load { rig, settings, rest, lane_len: 100_000 * seconds() };
     let audit = load.run(|producer| {
         let is_over = AtomicBool::new(false);
         thread::scope(|scope| {

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use super::partition::Miss;
 use super::topic::LANES;
 use super::{Intake, Partition, Receipt, Topic};
 use crate::codec::record::Measured;
 use crate::codec::short::Short;
 use crate::error::{Error, Refusal};
 use crate::in_place::Fill;
+use crate::lockfree::ring::Head;
 use crate::lockfree::signal::Work;
 use crate::lockfree::sync::atomic::Ordering::{Relaxed, Release};
 use crate::lockfree::ticket::Claim;
@@ -114,9 +116,29 @@ impl Topic {
         // One that is too large for a request fits in no open batch.
         let short = Short::new(record, timestamp)?;
         check(intake, record, timestamp).ok()?;
-        self.likely_partition(self.view(self.table.get()?, intake), record, intake, caller)?
-            .join(intake, &short)
-            .1
+        let view = self.view(self.table.get()?, intake);
+        let partition = self.likely_partition(view, record, intake, caller)?;
+        match partition.join(intake, &short) {
+            (head, Err(Miss::Standby)) => {
+                self.begin_short(intake, record, timestamp, caller, (partition, head))
+            }
+            (_, joined) => joined.ok(),
+        }
+    }
+
+    /// All that a standby's first record adds, so that the rest is code which is in the cache.
+    #[cold]
+    #[inline(never)]
+    fn begin_short(
+        &self,
+        intake: &Intake,
+        record: &AnyRecord<'_>,
+        timestamp: i64,
+        caller: &impl Caller,
+        (partition, head): (&Arc<Partition>, Head),
+    ) -> Option<Claim> {
+        partition.begin(intake, head, timestamp, caller);
+        self.join_short(intake, record, timestamp, caller)
     }
 
     /// Takes a record of any kind, and opens a batch where the partition leaves no choice. At a low
@@ -133,7 +155,7 @@ impl Topic {
         let measured = &Measured::new(record, timestamp);
         let table = self.check(intake, measured).ok()?;
         let partition = self.likely_partition(self.view(table, intake), record, intake, caller)?;
-        if let (_, Some(claim)) = partition.join(intake, measured) {
+        if let (_, Ok(claim)) = partition.join(intake, measured) {
             return Some(claim);
         }
         let is_sticky = record.partition.is_none() && record.key.is_none() && table.len() > 1;
@@ -203,7 +225,7 @@ impl Topic {
             let stuck = self
                 .sticky_partition(table, caller.lane())
                 .filter(|stuck| !is_down(stuck) || table.iter().take(PROBES_MAX).all(is_down));
-            let joined = stuck.and_then(|partition| partition.join(intake, record).1);
+            let joined = stuck.and_then(|partition| partition.join(intake, record).1.ok());
             return joined.map_or_else(|| self.stick_anew(table, attempt), Ok);
         };
         let Some(partition) = table.get(index as usize) else {

@@ -17,7 +17,7 @@ use crate::config::Config;
 use crate::error::Refusal;
 use crate::lockfree::memory::prefetch;
 use crate::lockfree::note::NOTE_LEN;
-use crate::lockfree::slab::{Draft, PAGES_MAX, Plan, Slab};
+use crate::lockfree::slab::{Draft, PAGES_MAX, Plan, Slab, Standby};
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::lockfree::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::lockfree::ticket::TicketPool;
@@ -135,21 +135,34 @@ impl Budget {
         wish: Wish,
         now: Time,
     ) -> Option<Draft<'a>> {
-        let Wish { len_max, noted, account, .. } = wish;
         let slab = &*self.slab;
-        let pages_needed = slab.pages_for(record.lone_batch_len() + usize::from(noted) * NOTE_LEN);
-        let run_len = wish.run_len.max(self.run_len_floor.load(Relaxed));
-        let run_len = run_len.min(self.run_len_ceiling.load(Relaxed)).min(len_max);
-        // Leaving most of what is free means that openers who race do not refuse each other.
-        let pages_wanted = slab.pages_for(run_len).min(self.free_pages() / 3).max(pages_needed);
-        let pages_end = slab.pages.total() - self.lane_pages;
-        let plan =
-            Plan { pages_needed, pages_wanted, pages_end, len_max, noted, account, opened_at: now };
+        let notes_len = usize::from(wish.noted) * NOTE_LEN;
+        let pages_needed = slab.pages_for(record.lone_batch_len() + notes_len);
+        let plan = self.plan(pages_needed, wish, now);
         slab.draft(record, plan).or_else(|| {
             let in_lane =
                 Plan { pages_wanted: pages_needed, pages_end: slab.pages.total(), ..plan };
             (pages_needed > 1).then(|| slab.draft(record, in_lane))?
         })
+    }
+
+    /// Finds a run for a batch that may stay empty, but only while no record could need the room.
+    pub(super) fn standby(&self, wish: Wish, now: Time) -> Option<Standby<'_>> {
+        let is_roomy = 2 * self.free_pages() > self.slab.pages.total();
+        (is_roomy && !self.pressure.load(Relaxed))
+            .then(|| self.slab.standby(self.plan(1, wish, now)))?
+    }
+
+    #[inline(always)]
+    fn plan(&self, pages_needed: usize, wish: Wish, now: Time) -> Plan {
+        let Wish { len_max, noted, account, .. } = wish;
+        let run_len = wish.run_len.max(self.run_len_floor.load(Relaxed));
+        let run_len = run_len.min(self.run_len_ceiling.load(Relaxed)).min(len_max);
+        // Leaving most of what is free means that openers who race do not refuse each other.
+        let pages_wanted =
+            self.slab.pages_for(run_len).min(self.free_pages() / 3).max(pages_needed);
+        let pages_end = self.slab.pages.total() - self.lane_pages;
+        Plan { pages_needed, pages_wanted, pages_end, len_max, noted, account, opened_at: now }
     }
 
     pub(crate) fn charge(&self, account: u8, pages: usize) {

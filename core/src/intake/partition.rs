@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Intake;
-use super::append::Attempt;
-use super::budget::{LEADERLESS, Wish};
+use super::append::{Attempt, Caller};
+use super::budget::{Budget, LEADERLESS, Wish};
+use super::{Intake, Topic};
 use crate::codec::record::Entry;
 use crate::error::Refusal;
 use crate::lockfree::memory::prefetch;
@@ -15,6 +15,7 @@ use crate::lockfree::stack::{Link, Linked};
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::lockfree::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
 use crate::lockfree::ticket::Claim;
+use crate::time::Time;
 
 /// A partition as application threads see it.
 #[derive(Debug)]
@@ -34,6 +35,15 @@ pub(crate) struct Partition {
     /// Negative for none.
     leader_id: AtomicI32,
     queued_batches: AtomicU32,
+}
+
+/// Why a record did not join a batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Miss {
+    /// None is open with room for it.
+    NoBatch,
+    /// The open one has no record yet, and must [begin](Partition::begin) first.
+    Standby,
 }
 
 impl Linked for Partition {
@@ -105,15 +115,16 @@ impl Partition {
         self: &Arc<Self>,
         intake: &Intake,
         entry: &impl Entry,
-    ) -> (Head, Option<Claim>) {
+    ) -> (Head, Result<Claim, Miss>) {
         let (head, join) = self.ring.join(entry);
         let (claim, completed) = match join {
-            Join::Appended(Appended { claim, completed }) => (Some(claim), completed),
+            Join::Appended(Appended { claim, completed }) => (Ok(claim), completed),
             Join::Filled { run_len, completed } => {
                 self.run_len.store(u32::try_from(2 * run_len).unwrap_or(u32::MAX), Relaxed);
-                (None, completed)
+                (Err(Miss::NoBatch), completed)
             }
-            Join::Gone => (None, false),
+            Join::Standby => (Err(Miss::Standby), false),
+            Join::Gone => (Err(Miss::NoBatch), false),
         };
         if completed {
             intake.announce(self, Work::Urgent);
@@ -121,13 +132,32 @@ impl Partition {
         (head, claim)
     }
 
+    /// Follows [`Miss::Standby`]. The batch's linger and its timeout start here.
+    #[inline(always)]
+    pub(super) fn begin(
+        self: &Arc<Self>,
+        intake: &Intake,
+        head: Head,
+        timestamp: i64,
+        caller: &(impl Caller + ?Sized),
+    ) {
+        if self.ring.begin(head, timestamp, || caller.now()) {
+            intake.announce(self, Work::Urgent);
+        }
+    }
+
     /// Appends, and returns the position of the batch that took the record.
     pub(super) fn append(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<(Claim, u32), Refusal> {
         let mut failed_at = None;
         loop {
-            let (head, claim) = self.join(attempt.intake, attempt.record);
-            if let Some(claim) = claim {
-                return Ok((claim, head.position()));
+            let (head, joined) = self.join(attempt.intake, attempt.record);
+            match joined {
+                Ok(claim) => return Ok((claim, head.position())),
+                Err(Miss::Standby) => {
+                    self.begin(attempt.intake, head, attempt.record.timestamp, attempt.caller);
+                    continue;
+                }
+                Err(Miss::NoBatch) => {}
             }
             if head.is_closed() {
                 return Err(if self.is_halted() { Refusal::Halted } else { Refusal::Closed });
@@ -156,8 +186,7 @@ impl Partition {
         }
         let noted = attempt.record.record.needs_note() || self.noted.load(Relaxed);
         self.noted.store(noted, Relaxed);
-        let run_len = self.run_len.load(Relaxed) as usize;
-        let wish = Wish { run_len, len_max: attempt.topic.batch_len_max(), noted, account };
+        let wish = self.wish(attempt.topic, noted, account);
         let draft = budget.draft(attempt.record, wish, attempt.caller.now())?;
         // Charged before it is published, because the sender may refund it at any time after.
         let pages = draft.pages();
@@ -168,6 +197,23 @@ impl Partition {
         };
         attempt.intake.announce(self, if completed { Work::Urgent } else { Work::Lingering });
         Some(claim)
+    }
+
+    /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The
+    /// next send then only joins, and tells nobody: the caller must come back for that batch.
+    pub(crate) fn seal_and_stand_by(&self, topic: &Topic, budget: &Budget, now: Time) {
+        let wish = self.wish(topic, self.noted.load(Relaxed), self.account());
+        let Some(standby) = budget.standby(wish, now) else { return self.ring.seal() };
+        let pages = standby.pages();
+        if self.ring.seal_for(standby) {
+            budget.charge(wish.account, pages);
+        }
+    }
+
+    #[inline(always)]
+    fn wish(&self, topic: &Topic, noted: bool, account: u8) -> Wish {
+        let run_len = self.run_len.load(Relaxed) as usize;
+        Wish { run_len, len_max: topic.batch_len_max(), noted, account }
     }
 
     /// Opening writes to a dozen lines that the sender had last. Asked for together, they arrive in

@@ -13,13 +13,14 @@
 //!    `head`, so that an idle partition never points to a page that others reuse.
 //! 4. It empties the slot and then advances `taken`, with release, which openers read before they
 //!    claim a slot.
+//! 5. The sender may also open: it seals the newest batch and publishes a standby by rules 1 and 2.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use super::memory::prefetch;
 use super::sealed::{Callbacks, Sealed};
-use super::slab::{Appended, BatchId, Descriptor, Draft, Join, Slab};
+use super::slab::{Appended, BatchId, Descriptor, Draft, Join, Slab, Standby, Unpublished};
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicU32, AtomicU64};
 use super::ticket::{Promise, TicketPool};
@@ -73,6 +74,7 @@ pub(crate) struct Vacancy(pub(crate) Head);
 pub(crate) struct Front {
     pub(crate) opened_at: Time,
     pub(crate) sealed: bool,
+    pub(crate) records: u32,
 }
 
 /// A batch as the sender takes it.
@@ -98,14 +100,20 @@ impl Ring {
         Head(self.head.load(Acquire))
     }
 
-    /// Appends to the newest batch, and says which head it found. After any answer but
-    /// [`Join::Appended`] to an entry that [persists](Entry::PERSISTS), that head is a [`Vacancy`].
+    /// Appends to the newest batch, and says which head it found. After [`Join::Filled`], or
+    /// [`Join::Gone`] to an entry that [persists](Entry::PERSISTS), that head is a [`Vacancy`].
     #[inline(always)]
     pub(crate) fn join(&self, entry: &impl Entry) -> (Head, Join) {
         let head = self.head();
         let Some(id) = head.batch() else { return (head, Join::Gone) };
         // SAFETY: the id comes from `head`, where rule 1 published it.
         (head, unsafe { self.slab.join(id, entry) })
+    }
+
+    /// Follows [`Join::Standby`] at `head`, and says whether it completed that batch.
+    #[inline(always)]
+    pub(crate) fn begin(&self, head: Head, timestamp: i64, now: impl FnOnce() -> Time) -> bool {
+        head.batch().is_some_and(|id| self.slab.begin(id, timestamp, now))
     }
 
     pub(crate) fn prefetch_slot(&self, vacancy: Vacancy) {
@@ -119,24 +127,47 @@ impl Ring {
     /// Publishes the draft and commits its record (rules 1 and 2). Fails if another batch was
     /// opened first, or the ring is closed or full.
     pub(crate) fn open(&self, vacancy: Vacancy, draft: Draft<'_>) -> Option<Appended> {
-        assert!(std::ptr::eq(draft.slab, &*self.slab));
+        self.publish(vacancy, &draft.batch).then(|| draft.commit())
+    }
+
+    /// Seals the newest batch, and puts `standby` behind it unless an opener is quicker or the ring
+    /// is closed or full (rule 5). The caller must look for complete batches afterwards.
+    pub(crate) fn seal_for(&self, standby: Standby<'_>) -> bool {
+        let is_published = self.publish(self.seal_newest(), &standby.0);
+        if is_published {
+            std::mem::forget(standby);
+        }
+        is_published
+    }
+
+    #[inline(always)]
+    fn publish(&self, vacancy: Vacancy, batch: &Unpublished<'_>) -> bool {
+        assert!(std::ptr::eq(batch.slab, &*self.slab));
         let seen = vacancy.0;
-        let opened = HAS_BATCH | u64::from(seen.next_position()) << BatchId::BITS | draft.id.0;
+        let opened = HAS_BATCH | u64::from(seen.next_position()) << BatchId::BITS | batch.id.0;
         // Rule 3 may clear the id under us, which changes nothing for an opener.
         let publish = |head| {
             let unchanged = head == seen.0 || head == without_batch(seen.0);
             (unchanged && !seen.is_closed() && self.has_free_slot(vacancy)).then_some(opened)
         };
-        self.head.fetch_update(AcqRel, Acquire, publish).ok()?;
-        self.slot(seen.position().into()).store(draft.id.page() as u32, Release);
-        Some(draft.commit())
+        let is_published = self.head.fetch_update(AcqRel, Acquire, publish).is_ok();
+        if is_published {
+            self.slot(seen.position().into()).store(batch.id.page() as u32, Release);
+        }
+        is_published
     }
 
     /// Seals the newest batch. The caller must look for complete batches afterwards.
     pub(crate) fn seal(&self) {
-        if let Some(id) = self.head().batch() {
+        self.seal_newest();
+    }
+
+    fn seal_newest(&self) -> Vacancy {
+        let head = self.head();
+        if let Some(id) = head.batch() {
             self.slab.descriptors[id.page()].seal(id);
         }
+        Vacancy(head)
     }
 
     /// Whether a record of the newest batch is known to be withdrawn.
@@ -165,6 +196,7 @@ impl Ring {
         self.batch_at(self.taken()).map(|(_, batch)| Front {
             opened_at: Time::from_nanos(batch.opened_at.load(Relaxed)),
             sealed: batch.is_sealed(),
+            records: batch.reserved().0,
         })
     }
 

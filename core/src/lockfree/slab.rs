@@ -5,7 +5,7 @@
 //! the descriptor of the run's first page.
 //!
 //! ```text
-//! state:  | generation: 24 | sealed: 1 | records: 16 | bytes after the first record: 23 |
+//! state:  | generation: 24 | sealed: 1 | records: 16 | bytes that have joined: 23 |
 //! ```
 //!
 //! 1. A [`Draft`] owns a claimed run. It writes the descriptor, and stores `state` last, with a new
@@ -17,22 +17,28 @@
 //! 4. Whoever sets the sealed flag adds `COMPLETE` minus the final length. So `committed` reaches
 //!    `COMPLETE` exactly once, after the seal and every commit, in whichever order they come.
 //! 5. A thread that reads `COMPLETE` with acquire sees all the bytes. No writer is left.
+//! 6. A [`Standby`] is published with no record and no base timestamp. The first thread to come
+//!    sets that by compare-and-swap, and only a record with that timestamp may be the first.
+//!    Reserving releases, so that whoever finds a record there also finds the timestamp.
 //!
 //! The generation wraps. To be fooled, a thread must stall between its load and its swap while one
 //! page starts exactly a multiple of 2^24 batches, and then find the same count and length.
 #![allow(unsafe_code)]
 
+mod opening;
+
 use std::io;
 use std::ops::{Range, RangeInclusive};
 
-use super::memory::{Memory, prefetch};
+pub(super) use self::opening::Unpublished;
+pub(crate) use self::opening::{Draft, Plan, Standby};
+use super::memory::Memory;
 use super::note::{self, NOTE_LEN};
 use super::pages::PageMap;
 use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
 use super::ticket::{Claim, Installed, TicketPool};
-use crate::codec::batch::HEADER_LEN;
-use crate::codec::record::{Entry, Measured, Place};
+use crate::codec::record::Entry;
 use crate::time::Time;
 
 const LENGTH_BITS: u32 = 23;
@@ -41,6 +47,8 @@ const GENERATION_SHIFT: u32 = LENGTH_BITS + COUNT_BITS + 1;
 const ONE_RECORD: u64 = 1 << LENGTH_BITS;
 const SEALED: u64 = 1 << (LENGTH_BITS + COUNT_BITS);
 const COMPLETE: u32 = 1 << 31;
+/// A send refuses a negative one.
+const NO_TIMESTAMP: i64 = -1;
 const PAGE_BITS: u32 = 16;
 const CACHE_LINE: usize = 64;
 /// A batch is prefetched one line ahead for each this many bytes that it may hold, within limits.
@@ -69,7 +77,7 @@ pub(crate) struct Slab {
 pub(super) struct Descriptor {
     state: AtomicU64,
     committed: AtomicU32,
-    /// The header and the first record, which may be too long for the field in `state`.
+    /// The header and a draft's record, which may be too long for the field in `state`.
     first_len: AtomicU32,
     /// No more than the run holds.
     len_max: AtomicU32,
@@ -120,22 +128,10 @@ pub(crate) enum Join {
         run_len: usize,
         completed: bool,
     },
+    /// The batch is open and empty, and must [begin](Slab::begin) before it takes this record.
+    Standby,
     /// There is no open batch, or an entry that does not [persist](Entry::PERSISTS) has given up.
     Gone,
-}
-
-/// What an opener decides about a new batch.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Plan {
-    pub(crate) pages_needed: usize,
-    pub(crate) pages_wanted: usize,
-    /// The run must lie below this page.
-    pub(crate) pages_end: usize,
-    pub(crate) len_max: usize,
-    /// Every record gets a note, with a token or without.
-    pub(crate) noted: bool,
-    pub(crate) account: u8,
-    pub(crate) opened_at: Time,
 }
 
 impl Slab {
@@ -155,45 +151,6 @@ impl Slab {
         len.div_ceil(self.len_of(1))
     }
 
-    /// Claims a run for a batch that starts with `record` (rule 1).
-    pub(crate) fn draft<'a>(&'a self, record: &'a Measured<'a>, plan: Plan) -> Option<Draft<'a>> {
-        let place = record.place(0, record.timestamp);
-        let first_len = HEADER_LEN + place.size();
-        let noted = plan.noted || record.record.needs_note();
-        assert!(first_len < COMPLETE as usize);
-        assert!(first_len + usize::from(noted) * NOTE_LEN <= self.len_of(plan.pages_needed));
-        let run = self.pages.claim(plan.pages_needed, plan.pages_wanted, plan.pages_end)?;
-        // SAFETY: the claim has made the run ours.
-        unsafe { self.memory.check_poison(self.len_of(run.start)..self.len_of(run.end)) };
-
-        let len_max = plan.len_max.min(SHARED_BATCH_MAX);
-        let born_full = first_len >= len_max;
-        let len_max = len_max.min(self.len_of(run.len()));
-        let lines_ahead =
-            (len_max / BYTES_A_LINE_AHEAD).clamp(*LINES_AHEAD.start(), *LINES_AHEAD.end());
-        let batch = &self.descriptors[run.start];
-        prefetch(batch);
-        self.prefetch(self.len_of(run.start), first_len + lines_ahead * CACHE_LINE);
-        batch.ticket.prefetch();
-        batch.committed.store(if born_full { COMPLETE - first_len as u32 } else { 0 }, Relaxed);
-        batch.first_len.store(first_len as u32, Relaxed);
-        batch.len_max.store(len_max as u32, Relaxed);
-        batch.lines_ahead.store(lines_ahead as u8, Relaxed);
-        batch.run_pages.store(run.len() as u32, Relaxed);
-        batch.base_timestamp.store(record.timestamp, Relaxed);
-        batch.max_timestamp.store(record.timestamp, Relaxed);
-        batch.opened_at.store(plan.opened_at.nanos(), Relaxed);
-        batch.noted.store(noted, Relaxed);
-        batch.marks.store(0, Relaxed);
-        batch.account.store(plan.account, Relaxed);
-        let generation = (batch.state.load(Relaxed) >> GENERATION_SHIFT).wrapping_add(1);
-        let state =
-            generation << GENERATION_SHIFT | ONE_RECORD | if born_full { SEALED } else { 0 };
-        batch.state.store(state, Release);
-        let id = BatchId((state >> GENERATION_SHIFT) << PAGE_BITS | run.start as u64);
-        Some(Draft { slab: self, id, run, record, place, noted })
-    }
-
     /// # Safety
     /// The caller owns `run`, and nothing reads or writes it any more.
     pub(super) unsafe fn free(&self, run: Range<usize>) {
@@ -209,13 +166,14 @@ impl Slab {
     #[inline(always)]
     pub(super) unsafe fn join<E: Entry>(&self, id: BatchId, entry: &E) -> Join {
         let batch = &self.descriptors[id.page()];
-        let mut state = batch.state.load(Relaxed);
+        let mut state = batch.state.load(Acquire);
         while id.is_open(state) {
             let (index, start) = batch.extent(state);
-            let Some((place, size)) = entry.find_place(index, batch.base_timestamp.load(Relaxed))
-            else {
-                break;
-            };
+            let base_timestamp = batch.base_timestamp.load(Relaxed);
+            if index == 0 && base_timestamp != entry.timestamp() {
+                return Join::Standby;
+            }
+            let Some((place, size)) = entry.find_place(index, base_timestamp) else { break };
             let end = start + size;
             let (note, fits) = if batch.noted.load(Relaxed) {
                 let at = self.run_len(batch).saturating_sub((usize::from(index) + 1) * NOTE_LEN);
@@ -227,7 +185,7 @@ impl Slab {
                 return self.seal_full(batch, id);
             }
             let next = state + ONE_RECORD + size as u64;
-            match batch.state.compare_exchange_weak(state, next, Relaxed, Relaxed) {
+            match batch.state.compare_exchange_weak(state, next, Release, Acquire) {
                 Ok(_) => {
                     let slot = Reservation { page: id.page(), index, bytes: start..end, note };
                     // SAFETY: the swap reserved this slot (rule 2).
@@ -239,6 +197,26 @@ impl Slab {
             }
         }
         Join::Gone
+    }
+
+    /// Readies a standby for a first record with this timestamp, or seals it if it has another
+    /// (rule 6). Says whether that completed it.
+    ///
+    /// A thread so late that the page has a newer standby can only make that one go unused.
+    #[inline(always)]
+    pub(super) fn begin(&self, id: BatchId, timestamp: i64, now: impl FnOnce() -> Time) -> bool {
+        let batch = &self.descriptors[id.page()];
+        self.prefetch(self.len_of(id.page()), batch.prefetch_distance());
+        batch.ticket.prefetch();
+        let since = batch.opened_at.load(Relaxed);
+        match batch.base_timestamp.compare_exchange(NO_TIMESTAMP, timestamp, Relaxed, Relaxed) {
+            Ok(_) => {
+                // Failing means that the page has a newer batch.
+                let _ = batch.opened_at.compare_exchange(since, now().nanos(), Relaxed, Relaxed);
+                false
+            }
+            Err(base) => base != timestamp && batch.seal(id) == Some(true),
+        }
     }
 
     #[inline(always)]
@@ -380,40 +358,5 @@ impl Descriptor {
     #[inline(always)]
     fn commit(&self, amount: u32) -> bool {
         self.committed.fetch_add(amount, AcqRel) + amount == COMPLETE
-    }
-}
-
-/// A new batch that no ring has published yet. Dropping it gives the pages back.
-#[derive(Debug)]
-pub(crate) struct Draft<'a> {
-    pub(super) slab: &'a Slab,
-    pub(super) id: BatchId,
-    run: Range<usize>,
-    record: &'a Measured<'a>,
-    place: Place,
-    noted: bool,
-}
-
-impl Draft<'_> {
-    pub(crate) fn pages(&self) -> usize {
-        self.run.len()
-    }
-
-    /// Writes the first record, and leaves the run to the ring that published the batch.
-    pub(super) fn commit(self) -> Appended {
-        let draft = std::mem::ManuallyDrop::new(self);
-        let end = HEADER_LEN + draft.place.size();
-        let note = draft.noted.then(|| draft.slab.len_of(draft.run.len()) - NOTE_LEN);
-        let slot = Reservation { page: draft.run.start, index: 0, bytes: HEADER_LEN..end, note };
-        let batch = &draft.slab.descriptors[slot.page];
-        // SAFETY: the draft was made with this slot reserved (rule 1), and is consumed here.
-        unsafe { draft.slab.fill(batch, slot, draft.record, draft.place, end) }
-    }
-}
-
-impl Drop for Draft<'_> {
-    fn drop(&mut self) {
-        // SAFETY: no other thread has learned of the run (rule 1).
-        unsafe { self.slab.free(self.run.clone()) };
     }
 }

@@ -63,26 +63,38 @@ impl Rig {
             match join {
                 Join::Appended(appended) => break appended,
                 Join::Filled { completed, .. } => sealed_last |= completed,
+                Join::Standby => {
+                    sealed_last |= self.ring.begin(head, record.timestamp, || Time::ZERO);
+                    continue;
+                }
                 Join::Gone => {}
             }
             if head.is_closed() || failed_at.replace(head.position()) == Some(head.position()) {
                 return None;
             }
-            let plan = Plan {
-                pages_needed: 1,
-                pages_wanted: 1,
-                pages_end: self.slab.pages.total(),
-                len_max: HEADER_LEN + self.batch_records * RECORD_LEN,
-                noted: false,
-                account: 0,
-                opened_at: Time::ZERO,
-            };
-            let draft = self.slab.draft(&record, plan);
+            let draft = self.slab.draft(&record, self.plan());
             if let Some(appended) = draft.and_then(|draft| self.ring.open(Vacancy(head), draft)) {
                 break appended;
             }
         };
         Some(Appended { completed: appended.completed || sealed_last, ..appended })
+    }
+
+    /// Seals the newest batch, and says whether a standby has taken its place.
+    fn stand_by(&self) -> bool {
+        self.slab.standby(self.plan()).is_some_and(|standby| self.ring.seal_for(standby))
+    }
+
+    fn plan(&self) -> Plan {
+        Plan {
+            pages_needed: 1,
+            pages_wanted: 1,
+            pages_end: self.slab.pages.total(),
+            len_max: HEADER_LEN + self.batch_records * RECORD_LEN,
+            noted: false,
+            account: 0,
+            opened_at: Time::ZERO,
+        }
     }
 
     /// The values in every batch that is complete.
@@ -106,7 +118,8 @@ fn values(taken: &Taken) -> Vec<u8> {
     };
     let values: Vec<u8> = record::stored(&taken.sealed.bytes()[HEADER_LEN..]).map(read).collect();
     assert_eq!(values.len(), contents.count as usize);
-    assert_eq!(contents.base_timestamp, values[0].into());
-    assert_eq!(Some(contents.max_timestamp), values.iter().max().map(|value| (*value).into()));
+    if let (Some(&first), Some(&max)) = (values.first(), values.iter().max()) {
+        assert_eq!((contents.base_timestamp, contents.max_timestamp), (first.into(), max.into()));
+    }
     values
 }

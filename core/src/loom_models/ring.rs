@@ -125,3 +125,48 @@ fn pages_are_neither_rewritten_nor_reused_while_another_handle_reads_them() {
         assert_eq!(kernel.join().unwrap(), Some(0));
     });
 }
+
+#[test]
+fn a_standby_takes_its_base_timestamp_from_its_first_record() {
+    model(|| {
+        let (rig, mut tickets) = Rig::new(3, 4, 4);
+        assert!(rig.stand_by());
+        let other = appender(&rig, 1);
+        assert!(rig.append(2).is_some() && other.join().unwrap());
+        let mut values = rig.seal_and_take_values(&mut tickets);
+        values.sort_unstable();
+        assert_eq!((values, rig.slab.pages.free()), (vec![1, 2], 3));
+    });
+}
+
+#[test]
+fn a_standby_races_an_opener_and_the_order_holds() {
+    model(|| {
+        let (rig, mut tickets) = Rig::new(3, 4, 4);
+        rig.append(1).unwrap();
+        let writer = spawn({
+            let rig = rig.clone();
+            move || rig.append(2).is_some() && rig.append(3).is_some()
+        });
+        rig.stand_by();
+        let mut values = rig.take_values(&mut tickets);
+        assert!(writer.join().unwrap());
+        values.extend(rig.seal_and_take_values(&mut tickets));
+        assert_eq!((values, rig.slab.pages.free()), (vec![1, 2, 3], 3));
+    });
+}
+
+#[test]
+fn a_thread_that_is_late_for_a_standby_does_not_spoil_the_next_on_its_page() {
+    model(|| {
+        let (rig, mut tickets) = Rig::new(4, 4, 4);
+        let sibling = rig.sibling();
+        assert!(rig.stand_by());
+        let late = appender(&rig, 2);
+        let mut values = rig.seal_and_take_values(&mut tickets);
+        assert!(sibling.stand_by() && sibling.append(7).is_some() && late.join().unwrap());
+        values.extend(rig.seal_and_take_values(&mut tickets));
+        assert_eq!((values, sibling.seal_and_take_values(&mut tickets)), (vec![2], vec![7]));
+        assert_eq!(rig.slab.pages.free(), 4);
+    });
+}

@@ -80,6 +80,10 @@ impl Partition {
     pub(super) fn absorb(&mut self, cx: &mut Context) -> bool {
         let before = self.shared.ring.taken();
         while let Some(taken) = self.shared.ring.take(&mut cx.tickets) {
+            if taken.sealed.count() == 0 {
+                cx.intake.budget.refund(taken.account, taken.pages_charged);
+                continue;
+            }
             let pages = taken.sealed.pages();
             if (taken.account, taken.pages_charged) != (self.shared.account(), pages) {
                 cx.intake.budget.charge(self.shared.account(), pages);
@@ -200,10 +204,16 @@ impl Partition {
         self.shared.ring.front().filter(|front| !front.sealed).map(|front| front.opened_at)
     }
 
+    /// Whether all that its ring holds is a standby that no record has joined.
+    pub(super) fn is_standing_by(&self) -> bool {
+        self.shared.ring.front().is_some_and(|front| front.records == 0 && !front.sealed)
+    }
+
     /// When its oldest record with no outcome was accepted.
     pub(super) fn oldest_record(&self) -> Option<Time> {
         let queued = self.queue.pieces().front().map(|piece| piece.opened_at);
-        queued.or_else(|| Some(self.shared.ring.front()?.opened_at))
+        queued
+            .or_else(|| Some(self.shared.ring.front().filter(|front| front.records > 0)?.opened_at))
     }
 
     /// When its oldest record will have taken too long.

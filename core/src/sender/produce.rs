@@ -11,6 +11,7 @@ use crate::codec::pack::Packer;
 use crate::config::Config;
 use crate::error::Cause;
 use crate::intake::Topic;
+use crate::lockfree::ring::Front;
 use crate::outcome::Ack;
 use crate::time::Time;
 use crate::wire::produce::{self, Answer, Payload, RECORD_ERRORS_FROM, Request, TOPIC_IDS_FROM};
@@ -18,6 +19,8 @@ use crate::wire::{Api, ErrorCode, Malformed, NO_TOPIC_ID};
 
 /// Small requests share one send. Past this, checksumming another would only keep the first waiting.
 const FRAME_LEN_ENOUGH: usize = 256 << 10;
+/// A partition that got this many records in one linger will most likely get one in the next.
+const STREAM_RECORDS: u32 = 3;
 
 /// Memory that is reused from one request to the next.
 #[derive(Debug)]
@@ -82,6 +85,7 @@ impl Sender {
 
     /// Launches one piece of each ready partition, as far as `max.request.size` allows.
     fn load(&mut self, node: usize) {
+        let may_stand_by = self.may_stand_by();
         let Self { partitions, network, identity, shipping, cx, .. } = self;
         let ready = &mut network.nodes[node].outbox.ready;
         let mut request_len = 0;
@@ -90,7 +94,13 @@ impl Sender {
             if let Offer::Now(index) = partition.offer(cx) {
                 // Only now is the open batch sealed: until it can really go, records may join it.
                 if index == partition.queue.pieces().len() {
-                    partition.shared.ring.seal();
+                    let shared = &partition.shared;
+                    let is_stream = |front: Front| front.records >= STREAM_RECORDS;
+                    if may_stand_by && shared.ring.front().is_some_and(is_stream) {
+                        shared.seal_and_stand_by(&partition.topic, &cx.intake.budget, cx.now);
+                    } else {
+                        shared.ring.seal();
+                    }
                     self.room.made |= partition.absorb(cx);
                 }
                 if let Some(len) =
@@ -106,14 +116,24 @@ impl Sender {
                     request_len += len;
                     let (topic, partition) = (partition.topic.number(), partition.index);
                     shipping.parcels.push(Parcel { topic, partition, slot, answered: false });
-                } else if index < partition.queue.pieces().len() {
-                    // All its records were withdrawn, and only a review will settle it.
+                } else {
+                    // It is empty, withdrawn or not complete, and only a review will see to it.
                     shipping.emptied.push(slot);
                 }
             }
             partition.listed_ready = false;
             ready.pop_front();
         }
+    }
+
+    /// Whether a batch that goes may leave a standby. Its records are not announced, which suits
+    /// only a linger that a light sleep covers. A flush or a commit is to leave nothing behind.
+    fn may_stand_by(&self) -> bool {
+        let config = &self.cx.config;
+        !config.linger.is_zero()
+            && config.linger == self.light_sleep_max()
+            && config.transactional_id.is_none()
+            && !self.waits.has_flush()
     }
 
     fn write_request(&mut self, node: usize) {

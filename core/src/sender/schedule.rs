@@ -12,8 +12,11 @@ impl Sender {
     pub(super) fn review(&mut self, slot: usize) {
         let Self { partitions, cx, room, .. } = self;
         let partition = &mut partitions[slot];
-        if partition.open_since().is_some_and(|since| since + cx.config.delivery_timeout <= cx.now)
-        {
+        let has_expired = |since: Time| since + cx.config.delivery_timeout <= cx.now;
+        // Nobody announces a standby's first record, so it stays only while a linger will end it.
+        let is_unwatched =
+            partition.is_standing_by() && !matches!(partition.offer(cx), Offer::After(_));
+        if is_unwatched || partition.open_since().is_some_and(has_expired) {
             partition.shared.ring.seal();
         }
         room.made |= partition.absorb(cx);
@@ -80,9 +83,17 @@ impl Sender {
     /// When one open batch has lingered enough, all of that broker's go, so that a slow stream over
     /// many partitions costs one request for each `linger.ms` and not one for each partition.
     pub(super) fn end_lingering_if_due(&mut self, node: usize) {
-        let outbox = &mut self.network.nodes[node].outbox;
+        let outbox = &self.network.nodes[node].outbox;
         if outbox.linger_until.is_some_and(|until| until <= self.cx.now) {
+            // A standby that nobody has used ends alone.
+            for index in 0..outbox.lingering.len() {
+                let slot = self.network.nodes[node].outbox.lingering[index];
+                if self.partitions[slot].is_standing_by() {
+                    self.review(slot);
+                }
+            }
             // The batch that set the time may have filled and left since.
+            let outbox = &mut self.network.nodes[node].outbox;
             let opened =
                 outbox.lingering.iter().filter_map(|slot| self.partitions[*slot].open_since());
             outbox.linger_until = opened.min().map(|opened_at| opened_at + self.cx.config.linger);

@@ -41,6 +41,10 @@ impl Waits {
         self.closing.is_some()
     }
 
+    pub(super) fn has_flush(&self) -> bool {
+        !self.flushes.is_empty()
+    }
+
     /// Drops the partitions for which `exists` is false, all of whose batches are settled.
     pub(super) fn forget_partitions(&mut self, exists: impl Fn(usize) -> bool) {
         for flush in &mut self.flushes {
@@ -154,7 +158,10 @@ impl Sender {
     }
 
     fn backlog(&mut self, hurry: bool) -> Backlog {
-        let end_of = |slot: usize| (slot, self.partitions[slot].shared.ring.opened());
+        let end_of = |slot: usize| {
+            let partition = &self.partitions[slot];
+            (slot, partition.shared.ring.opened() - u64::from(partition.is_standing_by()))
+        };
         let backlog: Backlog = self.busy_slots().into_iter().map(end_of).collect();
         if hurry {
             for &(slot, _) in &backlog {

@@ -6,4 +6,5 @@ mod leaders;
 mod recovery;
 mod rig;
 mod sleeping;
+mod standby;
 mod topics;

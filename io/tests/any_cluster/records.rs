@@ -1,5 +1,8 @@
 //! A record is read back as it was sent.
 
+use std::thread;
+use std::time::Duration;
+
 use kuring::Header;
 
 use crate::support::*;
@@ -67,6 +70,25 @@ fn a_timestamp_is_the_callers_or_the_time_of_the_send(driver: Driver) {
     let reported = all_written(sent);
     assert_eq!(reported[..5].iter().map(Written::timestamp).collect::<Vec<_>>(), given);
     assert!(during.contains(&reported[5].timestamp()), "{:?} {during:?}", reported[5]);
+    rig.assert_log_is_as(&reported);
+}
+
+/// The sender opens a stream's batches ahead of their first records, whatever those turn out to be.
+#[apply(over_both_drivers)]
+fn a_steady_stream_keeps_its_timestamps_from_one_batch_to_the_next(driver: Driver) {
+    let rig = Rig::new(driver, 1);
+    let (_producer, topic) = rig.start(&[("linger.ms", "3")]);
+    let (mut random, now) = (fastrand::Rng::with_seed(5), unix_millis());
+    let given: Vec<_> = (0..2000).map(|number| now - random.i64(0..1 << (number % 24))).collect();
+    let send = |(number, at)| {
+        thread::sleep(Duration::from_micros(100));
+        let value = numbered(number, if random.u8(..100) == 0 { 40_000 } else { 8 });
+        let record = Record::new(&value).timestamp(at);
+        topic.send(if random.bool() { record } else { record.header("a", "1") }).unwrap()
+    };
+    let reported = all_written((0..).zip(given.clone()).map(send).collect::<Vec<_>>());
+
+    assert_eq!(reported.iter().map(Written::timestamp).collect::<Vec<_>>(), given);
     rig.assert_log_is_as(&reported);
 }
 
