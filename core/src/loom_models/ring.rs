@@ -1,6 +1,7 @@
 use loom::thread::spawn;
 
 use super::{Rig, model};
+use crate::time::Time;
 
 fn appender(rig: &Rig, value: u8) -> loom::thread::JoinHandle<bool> {
     let rig = rig.clone();
@@ -159,14 +160,14 @@ fn a_standby_races_an_opener_and_the_order_holds() {
 #[test]
 fn a_thread_that_is_late_for_a_standby_does_not_spoil_the_next_on_its_page() {
     model(|| {
-        let (rig, mut tickets) = Rig::new(4, 4, 4);
+        let (rig, mut tickets) = Rig::new(2, 2, 4);
         let sibling = rig.sibling();
         assert!(rig.stand_by());
-        let late = appender(&rig, 2);
-        let mut values = rig.seal_and_take_values(&mut tickets);
-        assert!(sibling.stand_by() && sibling.append(7).is_some() && late.join().unwrap());
-        values.extend(rig.seal_and_take_values(&mut tickets));
-        assert_eq!((values, sibling.seal_and_take_values(&mut tickets)), (vec![2], vec![7]));
-        assert_eq!(rig.slab.pages.free(), 4);
+        let head = rig.ring.head();
+        assert_eq!(rig.seal_and_take_values(&mut tickets), []);
+        let late = spawn(move || rig.ring.begin(head, 2, || Time::ZERO));
+        assert!(sibling.stand_by() && sibling.append(7).is_some() && !late.join().unwrap());
+        assert_eq!(sibling.seal_and_take_values(&mut tickets), [7]);
+        assert_eq!(sibling.slab.pages.free(), 2);
     });
 }

@@ -73,7 +73,8 @@ impl Slab {
         batch.len_max.store(len_max as u32, Relaxed);
         batch.lines_ahead.store(lines_ahead as u8, Relaxed);
         batch.run_pages.store(run.len() as u32, Relaxed);
-        batch.base_timestamp.store(timestamp, Relaxed);
+        // A late `begin` may write this too, and loom orders racing writes only if both read.
+        batch.base_timestamp.swap(timestamp, Relaxed);
         batch.max_timestamp.store(timestamp, Relaxed);
         batch.opened_at.store(plan.opened_at.nanos(), Relaxed);
         batch.noted.store(plan.noted, Relaxed);
