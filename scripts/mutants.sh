@@ -58,8 +58,8 @@ mutant "keep the epoch when a topic is forgotten" simulation sender/sweep.rs \
     'self.identity.leave_epoch();' ''
 mutant "forget a partition's timer" simulation sender/schedule.rs \
     'timers.insert((due, slot));' ''
-mutant "take an unused standby for a batch" simulation sender/partition.rs \
-    'if taken.sealed.count() == 0 {' 'if false {'
+mutant "keep the charge for an unused standby" simulation sender/partition.rs \
+    'cx.intake.budget.refund(taken.account, taken.pages_charged);' ''
 mutant "commit before every record is acknowledged" transactions sender/transaction/mod.rs \
     'reading.is_drained() && self.busy_partitions == 0' 'reading.is_drained()'
 mutant "keep the epoch after an unanswered request to a coordinator" transactions sender/transaction/answers.rs \
