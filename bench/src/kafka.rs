@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::Result;
-use kuring_testkit::internal::RealKafka;
+use kuring_testkit::internal::{Listener, RealKafka};
 
 use crate::BENCH_FOLDER;
 use crate::broker::confirm;
@@ -36,7 +36,7 @@ impl Kafka {
         let (bootstrap, authority) = match workload.brokers {
             Brokers::KafkaWithTls => {
                 let authority = self.cluster.certificates()?.join("ca.crt").display().to_string();
-                (format!("localhost:{}", self.cluster.first_port() + 1), Some(authority))
+                (format!("localhost:{}", self.cluster.port_of(Listener::Tls)), Some(authority))
             }
             _ => (self.cluster.bootstrap(), None),
         };

@@ -4,23 +4,10 @@ mod support;
 
 use std::time::SystemTime;
 
-use kuring_testkit::internal::RealKafka;
+use kuring_testkit::internal::{Listener, RealKafka};
 use support::{Ended, file, kuring, run};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh");
-
-/// Each is how far its port is from the plain one.
-#[derive(Clone, Copy)]
-enum Listener {
-    Plain,
-    Tls,
-    Sasl,
-    SaslTls,
-    MutualTls,
-    Expired,
-    Misnamed,
-    OnlyPlain,
-}
 
 const TLS: &str = "security.protocol=SSL ssl.ca.location=@ca.crt";
 const SASL: &str = "security.protocol=SASL_PLAINTEXT sasl.mechanism=PLAIN sasl.username=app sasl.password=app-secret";
@@ -32,7 +19,7 @@ fn metadata(listener: Listener, settings: &str, flags: &str) -> Ended {
     let kafka = RealKafka::attach(SCRIPT).unwrap();
     let folder = format!("{}/", kafka.certificates().unwrap().display());
     let config = file(settings.replace(' ', "\n").replace('@', &folder));
-    let port = kafka.first_port() + listener as u16;
+    let port = kafka.port_of(listener);
     let arguments =
         format!("metadata --bootstrap-server localhost:{port} --timeout-ms 60000 {flags}");
     run(kuring(&arguments).arg("--command-config").arg(config.path()), "")
@@ -48,15 +35,12 @@ fn assert_fails(listener: Listener, settings: &str, step: &str, text: &str) {
 
 #[test]
 fn each_protocol_shows_its_own_listener() {
-    let first_port = RealKafka::attach(SCRIPT).unwrap().first_port();
+    let kafka = RealKafka::attach(SCRIPT).unwrap();
     for (listener, settings) in
         [(Listener::Tls, TLS), (Listener::Sasl, SASL), (Listener::SaslTls, BOTH)]
     {
         let stdout = metadata(listener, settings, "").expect(0, &[]).stdout;
-        assert!(
-            stdout.contains(&format!("localhost  {}", first_port + listener as u16)),
-            "{stdout}"
-        );
+        assert!(stdout.contains(&format!("localhost  {}", kafka.port_of(listener))), "{stdout}");
     }
 }
 

@@ -68,7 +68,7 @@ pub mod internal {
     pub use crate::client::{Client, decode_response, encode_request};
     pub use crate::codec::decompress;
     pub use crate::model::{Model, ModelConfig, Reply};
-    pub use crate::real::RealKafka;
+    pub use crate::real::{Listener, RealKafka};
 }
 
 #[cfg(doctest)]

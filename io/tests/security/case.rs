@@ -6,21 +6,10 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 pub(crate) use kuring::{Builder, State};
+pub(crate) use kuring_testkit::internal::Listener;
 use tracing::Level;
 
 pub(crate) use crate::support::*;
-
-/// Each is how far its port is from the plain one.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Listener {
-    Plain,
-    Tls,
-    Sasl,
-    SaslTls,
-    MutualTls,
-    Expired,
-    Misnamed,
-}
 
 pub(crate) const PLAIN: [(&str, &str); 3] =
     [("sasl.mechanism", "PLAIN"), ("sasl.username", "app"), ("sasl.password", "app-secret")];
@@ -56,7 +45,7 @@ impl Case {
     }
 
     pub(crate) fn address(&self, listener: Listener) -> String {
-        format!("localhost:{}", self.cluster.first_port() + listener as u16)
+        format!("localhost:{}", self.cluster.port_of(listener))
     }
 
     /// It has the listener's protocol, and then `settings`, in which `@NAME` is a file's path.

@@ -64,7 +64,7 @@ fn a_wrong_password_or_user_is_named(driver: Driver) {
 fn a_mechanism_that_is_off_is_named_with_those_that_are_on() {
     let case = Case::new(Driver::io_uring());
     let builder = case.to(SaslTls, &login("SCRAM-SHA-512"));
-    let address = format!("localhost:{}", case.cluster.first_port() + 7);
+    let address = case.address(Listener::OnlyPlain);
     let phrases = ["UNSUPPORTED_SASL_MECHANISM", "sasl.mechanism", "offers \"PLAIN\""];
     case.assert_denied(builder.set("bootstrap.servers", address), &phrases);
 }

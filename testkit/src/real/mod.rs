@@ -12,6 +12,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+pub use self::security::Listener;
 use crate::Error;
 use crate::error::Result;
 

@@ -11,15 +11,36 @@ use super::wire::{PATIENCE, call, check, wait_until};
 
 use crate::error::Result;
 
+/// A listener of a secured cluster. Each is how far its port is from the plain one.
+#[derive(Clone, Copy, Debug)]
+pub enum Listener {
+    /// PLAINTEXT.
+    Plain,
+    /// SSL.
+    Tls,
+    /// SASL_PLAINTEXT.
+    Sasl,
+    /// SASL_SSL.
+    SaslTls,
+    /// SSL that needs a client certificate.
+    MutualTls,
+    /// SSL with an expired certificate.
+    Expired,
+    /// SSL with another host's certificate.
+    Misnamed,
+    /// SASL_SSL with only the mechanism PLAIN.
+    OnlyPlain,
+}
+
 impl RealKafka {
     /// The folder in which `scripts/certificates.sh` has run.
     pub fn certificates(&self) -> Result<PathBuf> {
         Ok(self.run(&["certificates"])?.trim_end().into())
     }
 
-    /// The port of broker 1's plain listener, which the others follow.
-    pub fn first_port(&self) -> u16 {
-        self.addresses[0].port()
+    /// The port of one of broker 1's listeners.
+    pub fn port_of(&self, listener: Listener) -> u16 {
+        self.addresses[0].port() + listener as u16
     }
 
     /// Lets this principal, such as `User:app`, write to the topic, and so nobody else.
