@@ -7,9 +7,9 @@ use zstd::zstd_safe::{CLEVEL_DEFAULT, CParameter};
 
 use super::Codec;
 
-/// The tables that the default level has for 128 KiB. Those that it would take for a larger batch
-/// are twice the size, and push the batch out of the core's cache.
-const DEFAULT_TABLES: [CParameter; 2] = [CParameter::HashLog(16), CParameter::ChainLog(15)];
+/// The tables that the default level has for 16 KiB, which is Java's batch. Those that it would
+/// take for 1 MiB are four times the size, and push the batch out of the core's cache.
+const DEFAULT_TABLES: [CParameter; 2] = [CParameter::HashLog(15), CParameter::ChainLog(14)];
 
 pub(super) struct Zstd(Compressor<'static>);
 
