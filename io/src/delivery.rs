@@ -11,8 +11,11 @@ use kuring_core::time::Time;
 use crate::spinner::Spinner;
 use crate::{Error, Written, blocking, clock};
 
+/// Long enough for a round trip to a near broker.
+const OUTCOME_WAIT: Duration = Duration::from_micros(100);
+
 thread_local! {
-    static SPINNER: Cell<Spinner> = const { Cell::new(Spinner::new(Duration::from_micros(100))) };
+    static SPINNER: Cell<Spinner> = const { Cell::new(Spinner::yielding(OUTCOME_WAIT)) };
 }
 
 /// The outcome of an accepted record, to wait for or to `.await` on any executor.

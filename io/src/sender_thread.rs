@@ -22,8 +22,11 @@ use crate::{
     resolver, security,
 };
 
-/// Long enough for a caller to hear its record's outcome and send the next.
-const NEXT_RECORD_WAIT: Duration = Duration::from_micros(30);
+/// Long enough for a caller that is running on another core to hear its record's outcome and send
+/// the next.
+const RUNNING_CALLER_WAIT: Duration = Duration::from_micros(5);
+/// The same for a caller that has to be woken, or given this core.
+const WAKING_CALLER_WAIT: Duration = Duration::from_micros(25);
 
 /// What the thread is started with.
 pub(crate) struct Plan {
@@ -133,7 +136,8 @@ impl Running {
 
     fn serve(&mut self) -> io::Result<()> {
         let Self { driver, lookups, compressors, sender, spins } = self;
-        let mut spinner = Spinner::new(NEXT_RECORD_WAIT);
+        let mut spinners =
+            [Spinner::holding(RUNNING_CALLER_WAIT), Spinner::yielding(WAKING_CALLER_WAIT)];
         loop {
             sender.handle_turn(clock::now());
             if sender.is_finished() {
@@ -152,8 +156,15 @@ impl Running {
                     Action::Close(id) => driver.close(id)?,
                 }
             }
-            if !*spins && sender.take_lull() {
-                spinner.wait(Time::NEVER, || sender.has_news());
+            // The next record's request then shares a system call with what the driver has queued.
+            // Two lulls never come in a row, so the driver is polled in the next round.
+            if !*spins
+                && sender.take_lull()
+                && spinners
+                    .iter_mut()
+                    .any(|spinner| spinner.wait(Time::NEVER, || sender.has_news()))
+            {
+                continue;
             }
             let may_sleep = !*spins && sender.try_sleep();
             let timeout =
