@@ -280,10 +280,8 @@ impl Sender {
         self.ask_metadata(Repeat::Later);
         self.ask_identity(Repeat::Later);
         self.ask_coordinator();
-        for node in 0..self.network.nodes.len() {
-            self.end_lingering_if_due(node);
-            self.ship(node);
-        }
+        self.end_due_lingers();
+        (0..self.network.nodes.len()).for_each(|node| self.ship(node));
         self.cx.is_due(self.shipping.watch_until);
         self.ask_metadata(Repeat::Now);
         self.ask_identity(Repeat::Now);

@@ -1,11 +1,16 @@
 //! Deciding, for one partition at a time, what it waits for: its leader, a timer, or nothing.
 
+use std::time::Duration;
+
 use super::Sender;
 use super::network::Network;
 use super::partition::Offer;
 use super::transaction::Admission;
 use crate::error::{Cause, ErrorKind, Failure};
 use crate::time::Time;
+
+/// How early a broker's batches may go along with another's, if a quarter of the linger is no less.
+const LINGER_CUT_MAX: Duration = Duration::from_millis(1);
 
 impl Sender {
     /// Brings a partition up to date after anything has happened to it.
@@ -80,27 +85,54 @@ impl Sender {
         }
     }
 
-    /// When one open batch has lingered enough, all of that broker's go, so that a slow stream over
-    /// many partitions costs one request for each `linger.ms` and not one for each partition.
-    pub(super) fn end_lingering_if_due(&mut self, node: usize) {
-        let outbox = &self.network.nodes[node].outbox;
-        if outbox.linger_until.is_some_and(|until| until <= self.cx.now) {
-            // A standby that nobody has used ends alone.
-            for index in 0..outbox.lingering.len() {
-                let slot = self.network.nodes[node].outbox.lingering[index];
-                if self.partitions[slot].is_standing_by() {
-                    self.review(slot);
-                }
-            }
-            // The batch that set the time may have filled and left since.
-            let outbox = &mut self.network.nodes[node].outbox;
-            let opened =
-                outbox.lingering.iter().filter_map(|slot| self.partitions[*slot].open_since());
-            outbox.linger_until = opened.min().map(|opened_at| opened_at + self.cx.config.linger);
-            if outbox.linger_until.is_none_or(|until| until <= self.cx.now) {
+    /// When one broker's batches go, so do those of each broker that is nearly due. That brings
+    /// the brokers into step, and their requests then share one wake-up and one system call.
+    pub(super) fn end_due_lingers(&mut self) {
+        let nodes = 0..self.network.nodes.len();
+        if nodes.clone().filter(|node| self.end_lingering_if_due(*node)).count() == 0 {
+            return;
+        }
+        let linger = self.cx.config.linger;
+        let soon = self.cx.now + LINGER_CUT_MAX.min(linger / 4);
+        for node in nodes {
+            let outbox = &self.network.nodes[node].outbox;
+            let is_nearly_due = |slot: &usize| {
+                let partition = &self.partitions[*slot];
+                !partition.is_standing_by()
+                    && partition.open_since().is_some_and(|since| since + linger <= soon)
+            };
+            if outbox.linger_until.is_some_and(|until| until <= soon)
+                && outbox.lingering.iter().any(is_nearly_due)
+            {
                 self.end_lingering(node);
             }
         }
+    }
+
+    /// When one open batch has lingered enough, all of that broker's go, so that a slow stream over
+    /// many partitions costs one request for each `linger.ms` and not one for each partition. Says
+    /// whether one had.
+    fn end_lingering_if_due(&mut self, node: usize) -> bool {
+        let outbox = &self.network.nodes[node].outbox;
+        if outbox.linger_until.is_none_or(|until| until > self.cx.now) {
+            return false;
+        }
+        // A standby that nobody has used ends alone.
+        for index in 0..outbox.lingering.len() {
+            let slot = self.network.nodes[node].outbox.lingering[index];
+            if self.partitions[slot].is_standing_by() {
+                self.review(slot);
+            }
+        }
+        // The batch that set the time may have filled and left since.
+        let outbox = &mut self.network.nodes[node].outbox;
+        let opened = outbox.lingering.iter().filter_map(|slot| self.partitions[*slot].open_since());
+        outbox.linger_until = opened.min().map(|opened_at| opened_at + self.cx.config.linger);
+        let is_due = outbox.linger_until.map(|until| until <= self.cx.now);
+        if is_due != Some(false) {
+            self.end_lingering(node);
+        }
+        is_due == Some(true)
     }
 
     pub(super) fn end_lingering(&mut self, node: usize) {

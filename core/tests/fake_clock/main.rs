@@ -3,6 +3,7 @@
 mod breakdown;
 mod connections;
 mod leaders;
+mod lingering;
 mod recovery;
 mod rig;
 mod sleeping;

@@ -12,7 +12,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Value("5"),
         apply: |c, v| fractional_millis(v).map(|v| c.linger = v),
         help: "How long a batch that is not full waits for more records. Fractions are allowed. \
-               When one batch's time is up, the others for the same broker go with it.",
+               When one batch's time is up, the others for the same broker go with it. So do \
+               another broker's, if they are due within 1 ms and within a quarter of this time.",
     },
     Setting {
         key: "batch.size",
