@@ -7,7 +7,6 @@ use kuring_testkit::Cluster;
 use serde::{Deserialize, Serialize};
 
 use crate::child::{Child, own_program};
-use crate::probe;
 use crate::workload::{Brokers, Workload};
 
 pub(crate) struct CountingBroker {
@@ -21,13 +20,16 @@ pub(crate) struct Counts {
     pub(crate) records: u64,
     pub(crate) batches: u64,
     pub(crate) batch_bytes: u64,
-    pub(crate) cpu_ns: u64,
 }
 
 impl CountingBroker {
     pub(crate) fn start(workload: &Workload) -> Result<Self> {
         let mut child = Child::spawn("broker", own_program("broker")?.arg(workload.name))?;
         Ok(Self { bootstrap: child.read_line()?, child })
+    }
+
+    pub(crate) fn process_id(&self) -> u32 {
+        self.child.id()
     }
 
     /// Fails if the client has broken a rule, or has had weaker guarantees than the others.
@@ -67,7 +69,6 @@ pub(crate) fn serve(workload: &Workload) -> Result<()> {
             records: stats.records(),
             batches: stats.batches(),
             batch_bytes: stats.batch_bytes(),
-            cpu_ns: probe::cpu_ns(std::process::id())?,
         };
         println!("{}", serde_json::to_string(&counts)?);
     }

@@ -31,6 +31,10 @@ impl Kafka {
         Ok(Self { cluster: attach()?, keeper: Some(keeper) })
     }
 
+    pub(crate) fn process_id(&self) -> Result<u32> {
+        Ok(self.cluster.process_id(1)?)
+    }
+
     pub(crate) fn create_topic(&self, workload: &Workload) -> Result<Topic<'_>> {
         let name = format!("bench-{}", UNIX_EPOCH.elapsed()?.as_micros());
         let (bootstrap, authority) = match workload.brokers {

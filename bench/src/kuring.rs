@@ -19,7 +19,7 @@ fn builder(job: &Job) -> kuring::Builder {
     job.client_settings().fold(builder, |builder, (key, value)| builder.set(key, value))
 }
 
-#[inline]
+#[inline(always)]
 fn record(outgoing: Outgoing) -> Record<'static> {
     let mut record = Record::new(outgoing.value);
     if let Some(key) = outgoing.key {
@@ -59,13 +59,13 @@ impl Client for Plain {
         version(self.producer.backend())
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, outgoing: Outgoing) -> Result<()> {
         self.topics[outgoing.topic].send(record(outgoing))?;
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_heard(&self, outgoing: Outgoing) -> Result<()> {
         self.topics[outgoing.topic].send(record(outgoing).token(outgoing.number))?;
         Ok(())
@@ -100,7 +100,7 @@ impl Client for Transactional {
         version(self.producer.backend())
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, outgoing: Outgoing) -> Result<()> {
         OPEN.with_borrow(|open| {
             open.as_ref().expect("a transaction is open").send(&self.topic, record(outgoing))?;

@@ -146,16 +146,17 @@ fn memory(row: &Row) -> Vec<String> {
 
 fn every_throughput(row: &Row) -> Vec<String> {
     let line = |series: &Series| {
-        let at_broker = |measure: fn(AtBroker) -> f64| match series.samples[0].at_broker {
-            Some(_) => figure(series.median(|s: &Sample| s.at_broker.map_or(f64::NAN, measure))),
-            None => String::new(),
+        let at_broker = |measure: fn(AtBroker) -> Option<f64>| {
+            let of = |sample: &Sample| sample.at_broker.and_then(measure);
+            let median = || series.median(|sample: &Sample| of(sample).unwrap_or(f64::NAN));
+            of(&series.samples[0]).map(|_| figure(median())).unwrap_or_default()
         };
         let cells = [
             show(series.spread(millions_a_second)),
             show(series.spread(cpu_ns)),
             at_broker(|counts| counts.records_a_batch),
             at_broker(|counts| counts.bytes_a_record),
-            at_broker(|counts| counts.cpu_ns_a_record),
+            at_broker(|counts| Some(counts.cpu_ns_a_record)),
         ];
         about_client(row, series, &cells)
     };

@@ -46,14 +46,14 @@ pub(crate) struct Sample {
     /// Resident before the producer was built: the program, the pool, and any table of latencies.
     pub(crate) harness_mib: f64,
     pub(crate) peak_mib: f64,
-    /// Only the counting broker tells this.
     pub(crate) at_broker: Option<AtBroker>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub(crate) struct AtBroker {
-    pub(crate) records_a_batch: f64,
-    pub(crate) bytes_a_record: f64,
+    /// Only the counting broker tells these two.
+    pub(crate) records_a_batch: Option<f64>,
+    pub(crate) bytes_a_record: Option<f64>,
     pub(crate) cpu_ns_a_record: f64,
 }
 

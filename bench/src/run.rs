@@ -62,7 +62,7 @@ impl Run<'_> {
         let Some(kafka) = self.kafka.filter(|_| self.workload.is_on_kafka()) else {
             let mut broker = CountingBroker::start(self.workload)?;
             let job = self.job(&broker.bootstrap, self.workload.topic_names("bench"), settings);
-            return self.observe(&job, Some(&mut broker)).map(|(sample, _)| sample);
+            return Ok(self.observe(&job, broker.process_id(), Some(&mut broker))?.0);
         };
         // Only the counting broker can tell what a client asked for.
         for Setting { key, .. } in self.given.iter().chain(&self.contender.extras) {
@@ -79,7 +79,7 @@ impl Run<'_> {
             settings.set("transactional.id", &topic.name);
         }
         let job = self.job(&topic.bootstrap, vec![topic.name.clone()], settings);
-        let (sample, report) = self.observe(&job, None)?;
+        let (sample, report) = self.observe(&job, kafka.process_id()?, None)?;
         topic.confirm(report.warm_up_records + report.records, report.commits)?;
         Ok(sample)
     }
@@ -130,7 +130,8 @@ impl Run<'_> {
     fn observe(
         &self,
         job: &Job,
-        mut broker: Option<&mut CountingBroker>,
+        broker_process: u32,
+        mut counter: Option<&mut CountingBroker>,
     ) -> Result<(Sample, Report)> {
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]).arg(serde_json::to_string(job)?);
@@ -139,8 +140,11 @@ impl Run<'_> {
         if self.contender.client.is_foreign() {
             client.write(&Pool::with_len(job.pool_len, job.value_len).to_bytes())?;
         }
-        let mut counts = || broker.as_mut().map(|broker| broker.counts()).transpose();
-        let cpu = || anyhow::Ok((probe::cpu_ns(process)?, probe::main_thread_cpu_ns(process)?));
+        let mut counts = || counter.as_mut().map(|counter| counter.counts()).transpose();
+        let cpu = || {
+            let (whole, main) = (probe::cpu_ns(process)?, probe::main_thread_cpu_ns(process)?);
+            anyhow::Ok((whole, main, probe::cpu_ns(broker_process)?))
+        };
 
         await_stage(&mut client, "loaded")?;
         let harness_mib = probe::peak_resident_mib(process)?;
@@ -160,15 +164,16 @@ impl Run<'_> {
             serde_json::from_str(&client.finish()?).context("the client's report is malformed")?;
 
         let each = |total: u64| total as f64 / report.records as f64;
-        let mut at_broker = None;
+        let mut at_broker = AtBroker {
+            records_a_batch: None,
+            bytes_a_record: None,
+            cpu_ns_a_record: each(cpu_after.2 - cpu_before.2),
+        };
         if let Some((before, after)) = counts_before.zip(counts_after) {
             confirm(before.records, report.warm_up_records)?;
             confirm(after.records - before.records, report.records)?;
-            at_broker = Some(AtBroker {
-                records_a_batch: 1.0 / each(after.batches - before.batches),
-                bytes_a_record: each(after.batch_bytes - before.batch_bytes),
-                cpu_ns_a_record: each(after.cpu_ns - before.cpu_ns),
-            });
+            at_broker.records_a_batch = Some(1.0 / each(after.batches - before.batches));
+            at_broker.bytes_a_record = Some(each(after.batch_bytes - before.batch_bytes));
         }
         let sample = Sample {
             version: report.version.clone(),
@@ -181,7 +186,7 @@ impl Run<'_> {
             timer_ns: report.timer_ns,
             harness_mib,
             peak_mib,
-            at_broker,
+            at_broker: Some(at_broker),
         };
         Ok((sample, report))
     }

@@ -15,12 +15,13 @@ use crate::probe::{self, SystemCalls};
 use crate::report::figure;
 use crate::results::{self, Row, Sample, Series, millions_a_second};
 use crate::run::Run;
-use crate::workload::{Question, WORKLOADS, Workload};
+use crate::workload::{KAFKA_ROUND_TRIP, Question, WORKLOADS, Workload};
 use crate::{BENCH_FOLDER, Options, chart, report};
 
 const SAMPLES_FILE: &str = "samples.json";
 /// A timed run keeps every latency in memory, and a paced one takes 10 µs a record.
 const TIMED_RECORDS_MAX: u64 = 100_000_000;
+const KAFKA_WARM_UP_SECONDS: f64 = 20.0;
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let default_out = || Path::new(BENCH_FOLDER).with_file_name("target/side-by-side");
@@ -93,10 +94,11 @@ impl Session<'_> {
     fn measure(&mut self, workload: &'static Workload, contenders: &[Contender]) -> Result<Row> {
         if workload.is_on_kafka() && self.kafka.is_none() {
             self.kafka = Some(Kafka::attach_or_start()?);
+            self.warm_kafka_for_requests()?;
         }
         let runs: Vec<_> = contenders.iter().map(|entry| self.prepare(workload, entry)).collect();
         if workload.is_on_kafka() {
-            // The broker's compiler needs a warm-up too, or whoever goes first would pay for it.
+            // Or whoever goes first would pay for compiling what this row needs of the broker.
             sample(Run { seconds: runs[0].seconds * 3.0, ..runs[0] }, "warming Kafka")?;
         }
 
@@ -125,6 +127,19 @@ impl Session<'_> {
         }
         let (machine, build) = (probe::machine(), self.build.clone());
         Ok(Row { workload: workload.name.to_owned(), machine, build, series, failures })
+    }
+
+    /// Java compiles a broker's code for a request only after some ten thousand of them, and a run
+    /// of large batches makes a few hundred.
+    fn warm_kafka_for_requests(&mut self) -> Result<()> {
+        let contender = Contender::plain(ClientKind::Kuring);
+        self.programs.insert(contender.client, contender.client.build()?);
+        let run = self.prepare(&KAFKA_ROUND_TRIP, &contender);
+        sample(
+            Run { seconds: KAFKA_WARM_UP_SECONDS.min(run.seconds * 30.0), given: &[], ..run },
+            "warming Kafka",
+        )
+        .map(drop)
     }
 
     fn prepare<'a>(&'a self, workload: &'static Workload, contender: &'a Contender) -> Run<'a> {

@@ -133,6 +133,13 @@ const KAFKA: Workload = Workload {
     ..SINGLE
 };
 
+pub(crate) const KAFKA_ROUND_TRIP: Workload = Workload {
+    name: "kafka-ack",
+    title: "real Kafka, send to acknowledgement, one at a time",
+    brokers: Brokers::Kafka,
+    ..ROUND_TRIP
+};
+
 /// Those on real Kafka come last, so that it does not run beside the others.
 pub(crate) const WORKLOADS: &[Workload] = &[
     SINGLE,
@@ -239,12 +246,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         mode: Mode::Transactions,
         ..KAFKA
     },
-    Workload {
-        name: "kafka-ack",
-        title: "real Kafka, send to acknowledgement, one at a time",
-        brokers: Brokers::Kafka,
-        ..ROUND_TRIP
-    },
+    KAFKA_ROUND_TRIP,
 ];
 
 impl clap::ValueEnum for &'static Workload {

@@ -21,6 +21,9 @@ pub trait Client: Sized + Sync {
     fn version(&self) -> String;
 
     /// Sends and asks for no outcome, waiting for room if need be.
+    ///
+    /// Inline it, as a program's own send would be. A call passes the record through memory, and
+    /// reading it back stalls the processor for some nanoseconds.
     fn send(&self, record: Outgoing) -> Result<()>;
 
     /// Sends, and calls [`heard`] once the record is written.

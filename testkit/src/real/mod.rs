@@ -47,6 +47,13 @@ impl RealKafka {
         self.addresses.len() as i32
     }
 
+    /// The id of a running broker's process.
+    pub fn process_id(&self, broker: i32) -> Result<u32> {
+        self.address(broker)?;
+        let id = self.run(&["process", &broker.to_string()])?;
+        id.trim().parse().map_err(|_| Error::new(format!("the script gave {id:?} as a process id")))
+    }
+
     /// Kills a broker. Its partitions move only when the controller misses it, some 4 s later.
     pub fn stop_broker(&self, broker: i32) -> Result<()> {
         self.signal(broker, "KILL")

@@ -38,7 +38,7 @@ impl Client for Confluent {
         locked_version("confluent-kafka").to_owned()
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, outgoing: Outgoing) -> Result<()> {
         self.offer(outgoing, None).map(drop)
     }

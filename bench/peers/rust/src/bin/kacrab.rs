@@ -53,7 +53,7 @@ impl Client for Kacrab {
         locked_version("kacrab").to_owned()
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, outgoing: Outgoing) -> Result<()> {
         self.offer(outgoing, |record| {
             if !outgoing.number.is_multiple_of(SAMPLE) {

@@ -71,7 +71,7 @@ impl Client for Librdkafka {
         format!("{}, by `rd_kafka_produce` with no copy", rdkafka::util::get_rdkafka_version().1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, record: Outgoing) -> Result<()> {
         if self.try_send(record)? {
             return Ok(());

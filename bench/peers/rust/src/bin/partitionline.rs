@@ -51,7 +51,7 @@ impl Client for Partitionline {
         locked_version("partitionline").to_owned()
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, outgoing: Outgoing) -> Result<()> {
         self.runtime.enter();
         let mut deadline = None;
