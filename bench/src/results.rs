@@ -46,6 +46,7 @@ pub(crate) struct Sample {
     /// Resident before the producer was built: the program, the pool, and any table of latencies.
     pub(crate) harness_mib: f64,
     pub(crate) peak_mib: f64,
+    /// Every run has it, but a kept `samples.json` may have rows on real Kafka that do not.
     pub(crate) at_broker: Option<AtBroker>,
 }
 

@@ -88,13 +88,16 @@ impl Sender {
     /// When one broker's batches go, so do those of each broker that is nearly due. That brings
     /// the brokers into step, and their requests then share one wake-up and one system call.
     pub(super) fn end_due_lingers(&mut self) {
-        let nodes = 0..self.network.nodes.len();
-        if nodes.clone().filter(|node| self.end_lingering_if_due(*node)).count() == 0 {
+        let mut any_was_due = false;
+        for node in 0..self.network.nodes.len() {
+            any_was_due |= self.end_lingering_if_due(node);
+        }
+        if !any_was_due {
             return;
         }
         let linger = self.cx.config.linger;
         let soon = self.cx.now + LINGER_CUT_MAX.min(linger / 4);
-        for node in nodes {
+        for node in 0..self.network.nodes.len() {
             let outbox = &self.network.nodes[node].outbox;
             let is_nearly_due = |slot: &usize| {
                 let partition = &self.partitions[*slot];
@@ -128,11 +131,12 @@ impl Sender {
         let outbox = &mut self.network.nodes[node].outbox;
         let opened = outbox.lingering.iter().filter_map(|slot| self.partitions[*slot].open_since());
         outbox.linger_until = opened.min().map(|opened_at| opened_at + self.cx.config.linger);
-        let is_due = outbox.linger_until.map(|until| until <= self.cx.now);
-        if is_due != Some(false) {
-            self.end_lingering(node);
+        if outbox.linger_until.is_some_and(|until| until > self.cx.now) {
+            return false;
         }
-        is_due == Some(true)
+        let has_open_batch = outbox.linger_until.is_some();
+        self.end_lingering(node);
+        has_open_batch
     }
 
     pub(super) fn end_lingering(&mut self, node: usize) {
