@@ -58,13 +58,34 @@ fn keys_are_hashed_as_librdkafka_hashes_them() {
 }
 
 #[test]
-fn the_defaults_are_librdkafkas() {
+fn the_defaults_are_librdkafkas_but_for_idempotence() {
     let cluster = cluster();
     run(&mut aimed_at(&cluster, "-P"), format!("a\n{}", "x".repeat(1_000_001)))
         .expect(1, &["line 2: the line has 1000001 bytes, and max.request.size allows 1000000"]);
     let (stats, batch) = (cluster.stats(), cluster.batches(TOPIC, 0).unwrap().remove(0));
     assert_eq!((stats.last_client_id(), stats.last_acks()), (Some("rdkafka"), Some(-1)));
-    assert_eq!((batch.producer_id(), batch.codec()), (-1, Codec::None));
+    assert_eq!((batch.producer_id() >= 0, batch.codec()), (true, Codec::None));
+}
+
+#[test]
+fn idempotence_is_off_only_when_the_flags_exclude_it() {
+    for (setting, is_idempotent) in [
+        ("max.in.flight=1000000", true),
+        ("max.in.flight.requests.per.connection=6", true),
+        ("enable.idempotence=false", false),
+        ("acks=1", false),
+        ("retries=0", false),
+    ] {
+        let cluster = cluster();
+        run(&mut aimed_at(&cluster, &format!("-P -X {setting}")), "a").expect(0, &[]);
+        let batch = cluster.batches(TOPIC, 0).unwrap().remove(0);
+        assert_eq!(batch.producer_id() >= 0, is_idempotent, "{setting}");
+    }
+}
+
+#[test]
+fn an_empty_partitioner_class_leaves_kcats_partitioner() {
+    assert!(dump(&mut kuring("-P -X partitioner.class=")).contains("= consistent_random\n"));
 }
 
 #[test]

@@ -63,7 +63,8 @@ impl Builder {
         self.set("linger.ms", linger.as_secs_f64() * 1e3)
     }
 
-    /// `batch.size`: the most bytes in a batch. By default batches grow with the load.
+    /// `batch.size`: the most bytes in a batch. By default batches grow past 16 KiB with the load,
+    /// as far as the link to the broker has shown that it can carry, and never with `acks=0`.
     pub fn batch_size(self, bytes: usize) -> Self {
         self.set("batch.size", bytes)
     }

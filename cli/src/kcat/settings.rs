@@ -13,13 +13,15 @@ use super::flags::Flags;
 use crate::console;
 use crate::target::{Settings, key_and_value};
 
-/// Where librdkafka's defaults are not the library's.
+const PARTITIONER: &str = "consistent_random";
+/// Where librdkafka's defaults are not the library's. Idempotence is left on, since these names make
+/// the library do without it on a cluster that cannot give it.
 const DEFAULTS: [(&str, &str); 8] = [
     ("client.id", "rdkafka"),
     ("connections.max.idle.ms", "0"),
     ("message.max.bytes", "1000000"),
     ("message.timeout.ms", "300000"),
-    ("partitioner", "consistent_random"),
+    ("partitioner", PARTITIONER),
     ("reconnect.backoff.ms", "100"),
     ("reconnect.backoff.max.ms", "10000"),
     ("socket.connection.setup.timeout.ms", "30000"),
@@ -56,8 +58,9 @@ pub(super) fn gather(flags: &Flags, matches: &ArgMatches) -> Result<Settings> {
     if let Some(brokers) = &flags.brokers {
         set(&mut settings, "bootstrap.servers", brokers)?;
     }
-    if settings.given("enable.idempotence").is_none() && !settings.is_transactional() {
-        settings.set("enable.idempotence", "false");
+    // An empty `partitioner.class` has replaced the default, and chooses nothing.
+    if settings.given("partitioner") == Some("") {
+        settings.set("partitioner", PARTITIONER);
     }
     // kcat waits for room as long as the records ahead of it may take.
     if settings.given("max.block.ms").is_none() {

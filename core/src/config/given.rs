@@ -2,22 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::names::unprefixed;
-use super::table::{self, ALIASES, IGNORED_OF_LIBRDKAFKA, Preset, REFUSED, Setting, covers};
+use super::names::{shows_librdkafka, unprefixed};
+use super::table::{self, ALIASES, Preset, REFUSED, Setting, covers};
 use super::{Config, invalid};
 use crate::error::{Error, quoted};
 
 /// The last value of each key. Every key is known, and none is refused.
 pub(super) struct Given<'a> {
     values: BTreeMap<&'a str, &'a str>,
+    is_for_librdkafka: bool,
 }
 
 impl<'a> Given<'a> {
     pub(super) fn new(
         settings: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self, Error> {
-        let trimmed = |(key, value): (&'a str, &'a str)| (unprefixed(key.trim()), value.trim());
-        let settings: Vec<_> = settings.into_iter().map(trimmed).collect();
+        let trimmed = |(key, value): (&'a str, &'a str)| (key.trim(), value.trim());
+        let mut settings: Vec<_> = settings.into_iter().map(trimmed).collect();
+        let is_for_librdkafka = settings.iter().any(|(key, _)| shows_librdkafka(key));
+        settings.iter_mut().for_each(|(key, _)| *key = unprefixed(key));
         let mut values: BTreeMap<_, _> = settings.iter().copied().collect();
         // In the order given, so that a secret's key is refused before stray lines of the secret
         // are shown as unknown keys.
@@ -26,7 +29,7 @@ impl<'a> Given<'a> {
         values.retain(|key, value| {
             !(value.is_empty() && ["bootstrap.servers", "partitioner.class"].contains(key))
         });
-        Ok(Self { values })
+        Ok(Self { values, is_for_librdkafka })
     }
 
     /// Whether this very key was given.
@@ -46,12 +49,9 @@ impl<'a> Given<'a> {
         keys.find(|(key, _)| key.starts_with(prefix)).map(|(key, _)| *key)
     }
 
-    /// Whether any key is one that only librdkafka has.
+    /// Whether some key shows that the settings were written for librdkafka.
     pub(super) fn is_for_librdkafka(&self) -> bool {
-        self.values.keys().any(|key| {
-            ALIASES.iter().any(|alias| alias.key == *key)
-                || IGNORED_OF_LIBRDKAFKA.iter().any(|ignored| covers(ignored.keys, key))
-        })
+        self.is_for_librdkafka
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {

@@ -73,9 +73,21 @@ pub struct Config {
     pub send_buffer: Option<usize>,
     pub receive_buffer: Option<usize>,
     pub security: Security,
-    /// The settings are in librdkafka's names and choose no partitioner, so their author may
-    /// expect keys to land where librdkafka puts them.
+    /// The same as `key_placement_is_ambiguous`.
     pub warn_of_key_placement: bool,
+    /// The settings are in librdkafka's names and choose no partitioner. Their author may expect a
+    /// key on librdkafka's partition or on Java's, so a send that needs the choice is refused.
+    pub key_placement_is_ambiguous: bool,
+    /// Idempotence is on only as kuring's default: the settings are in librdkafka's names, where it
+    /// is off, and ask for neither it nor anything that needs it. If the cluster cannot give a
+    /// producer id, the sender warns and goes on without one.
+    pub idempotence_is_optional: bool,
+    /// `retries` was given among settings in librdkafka's names, so the failures that librdkafka
+    /// does not count as a retry do not count here either.
+    pub retries_count_as_librdkafka: bool,
+    /// `metadata.cluster.check.enable`: check that each connection reached the cluster, and the
+    /// broker, that it was meant for.
+    pub checks_cluster: bool,
 }
 
 /// The codec, with its level.

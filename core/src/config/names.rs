@@ -1,6 +1,8 @@
 //! What a key stands for, for callers that gather or print settings themselves.
 
-use super::table::{self, ALIASES, SECRETS, TOPIC_LEVEL, covers};
+use super::table::{
+    self, ALIASES, IGNORED_OF_LIBRDKAFKA, OTHERS_OF_LIBRDKAFKA, SECRETS, TOPIC_LEVEL, covers,
+};
 
 /// The setting's own key, under whichever name it is given. A key that stands for several
 /// settings, or for none, comes back as it is.
@@ -23,6 +25,17 @@ pub fn shown_value<'a>(key: &str, value: &'a str) -> &'a str {
     } else {
         "(ignored)"
     }
+}
+
+/// Whether a key, as it was written, shows that its settings were written for librdkafka.
+///
+/// Java has none of these keys. Those that kuring has adopted as its own, such as `sasl.username`
+/// and `ssl.ca.location`, show nothing, because its docs and errors tell every user to give them.
+pub(super) fn shows_librdkafka(key: &str) -> bool {
+    unprefixed(key) != key
+        || ALIASES.iter().any(|alias| alias.key == key)
+        || IGNORED_OF_LIBRDKAFKA.iter().any(|ignored| covers(ignored.keys, key))
+        || covers(OTHERS_OF_LIBRDKAFKA, key)
 }
 
 pub(super) fn unprefixed(key: &str) -> &str {

@@ -19,9 +19,14 @@ const OF_ALIASES: &str = "\
 These keep the meaning that they have in librdkafka. Giving both names of a setting with different
 values is an error. A key that both clients have takes Java's meaning.
 
-librdkafka's defaults do not apply. Above all, **keys land where Java puts them** unless
-`partitioner=consistent_random` is given. Settings that use librdkafka's names and choose no
-partitioner get a warning at the first keyed record.
+Settings count as written for librdkafka if they have a key of this table, or a key that only
+librdkafka has and that does nothing here. The keys in the tables above do not count, such as
+`sasl.username` and `ssl.ca.location`, except `sasl.oauthbearer.method`.
+
+librdkafka's defaults do not apply. **The two clients put a key on different partitions**, so
+settings that were written for librdkafka must choose: `partitioner=consistent_random` for
+librdkafka's placement, or `partitioner=murmur2_random` for Java's. Until they do, a send that has a
+key and names no partition is refused.
 
 ";
 

@@ -22,6 +22,7 @@ impl Config {
         }
         self.security.check(given, warnings)?;
         self.reconcile_idempotence(given, warnings)?;
+        self.retries_count_as_librdkafka = given.has("retries") && given.is_for_librdkafka();
         self.check_transactions()?;
         self.reconcile_partitioning(given)?;
         if given.has_key("message.timeout.ms") {
@@ -61,21 +62,6 @@ impl Config {
         warnings: &mut Vec<String>,
     ) -> Result<(), Error> {
         let is_asked_for = given.has("enable.idempotence");
-        if self.idempotent && self.in_flight_max > BROKER_MEMORY_BATCHES {
-            let by_alias = given.has_key("max.in.flight");
-            let too_many = format!(
-                "max.in.flight{}={} is above the {BROKER_MEMORY_BATCHES} that idempotence allows",
-                if by_alias { "" } else { ".requests.per.connection" },
-                self.in_flight_max
-            );
-            if is_asked_for || !by_alias {
-                return Err(invalid(format!(
-                    "{too_many}; lower it or set enable.idempotence=false"
-                )));
-            }
-            self.idempotent = false;
-            warnings.push(format!("{too_many}, so a retry may duplicate or reorder records"));
-        }
         if self.idempotent && (self.acks != -1 || self.retries == 0) {
             if is_asked_for {
                 return Err(invalid(
@@ -85,10 +71,30 @@ impl Config {
             }
             self.idempotent = false;
         }
+        if self.idempotent && self.in_flight_max > BROKER_MEMORY_BATCHES {
+            let too_many = format!(
+                "max.in.flight{}={} is above the {BROKER_MEMORY_BATCHES} that idempotence allows",
+                if given.has_key("max.in.flight") { "" } else { ".requests.per.connection" },
+                self.in_flight_max
+            );
+            // Java and librdkafka both refuse the two together.
+            if is_asked_for {
+                return Err(invalid(format!(
+                    "{too_many}; lower it or set enable.idempotence=false"
+                )));
+            }
+            self.in_flight_max = BROKER_MEMORY_BATCHES;
+            warnings.push(format!(
+                "{too_many}, so {BROKER_MEMORY_BATCHES} is used; enable.idempotence=false allows \
+                 more, but a retry may then duplicate or reorder records"
+            ));
+        }
+        let is_needed = is_asked_for || self.gapless || self.transactional_id.is_some();
+        self.idempotence_is_optional = self.idempotent && !is_needed && given.is_for_librdkafka();
         if self.gapless && !self.idempotent {
             return Err(invalid(
                 "enable.gapless.guarantee=true needs idempotence: enable.idempotence=true, \
-                 acks=all, retries above 0 and at most 5 requests in flight",
+                 acks=all and retries above 0",
             ));
         }
         Ok(())
@@ -97,8 +103,8 @@ impl Config {
     fn check_transactions(&self) -> Result<(), Error> {
         match self.transactional_id {
             Some(_) if !self.idempotent => Err(invalid(
-                "transactional.id needs idempotence: enable.idempotence=true, acks=all, retries \
-                 above 0 and at most 5 requests in flight",
+                "transactional.id needs idempotence: enable.idempotence=true, acks=all and \
+                 retries above 0",
             )),
             Some(_) if self.gapless => Err(invalid(
                 "enable.gapless.guarantee=true would halt a partition at the first abort, and a \
@@ -116,8 +122,9 @@ impl Config {
                  their keys; remove one of the two settings",
             ));
         }
-        self.warn_of_key_placement =
+        self.key_placement_is_ambiguous =
             given.is_for_librdkafka() && !given.has("partitioner.class") && !self.ignore_keys;
+        self.warn_of_key_placement = self.key_placement_is_ambiguous;
         Ok(())
     }
 

@@ -41,7 +41,6 @@ fn only_these_keys_are_ignored() {
         "config.providers",
         "enable.metrics.push",
         "key.serializer",
-        "metadata.cluster.check.enable",
         "metric.reporters",
         "security.providers",
         "value.serializer",
@@ -82,6 +81,31 @@ fn values_that_java_refuses_are_refused() {
     ] {
         assert_refused(setting, &[setting.split_once('=').unwrap().0, "expected"]);
     }
-    // Java judges this before `acks` turns idempotence off.
-    assert_refused("acks=1;max.in.flight.requests.per.connection=6", &["enable.idempotence=false"]);
+}
+
+#[test]
+fn the_cluster_is_checked_unless_that_is_turned_off() {
+    assert!(accepted("").checks_cluster);
+    assert!(!accepted("metadata.cluster.check.enable=false").checks_cluster);
+}
+
+#[test]
+fn no_key_of_javas_makes_settings_count_as_librdkafkas() {
+    let producers = keys().filter_map(|(key, default)| Some(format!("{key}={}", default?)));
+    let others = [
+        "allow.auto.create.topics=true",
+        "auto.offset.reset=earliest",
+        "fetch.max.wait.ms=1",
+        "group.id=a",
+        "group.protocol=consumer",
+        "session.timeout.ms=45000",
+        "security.protocol=SSL;ssl.key.password=a;ssl.cipher.suites=a",
+        "security.protocol=SASL_SSL;sasl.mechanism=OAUTHBEARER;sasl.oauthbearer.scope=a",
+    ];
+    for setting in producers.chain(others.map(String::from)) {
+        let config = accepted(&format!("retries=3;{setting}"));
+        assert!(!config.key_placement_is_ambiguous, "{setting}");
+        assert!(!config.idempotence_is_optional, "{setting}");
+        assert!(!config.retries_count_as_librdkafka, "{setting}");
+    }
 }

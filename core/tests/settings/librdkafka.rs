@@ -42,11 +42,9 @@ fn each_alias_does_what_javas_key_does() {
         ("socket.receive.buffer.bytes=5000", "receive.buffer.bytes=5000"),
         ("topic.metadata.refresh.interval.ms=10", "metadata.max.age.ms=10"),
     ] {
-        assert_eq!(
-            accepted(&format!("{alias};partitioner=murmur2_random")),
-            accepted(java),
-            "{alias}"
-        );
+        let [by_alias, by_java] =
+            [alias, java].map(|given| accepted(&format!("{given};partitioner=murmur2_random")));
+        assert_eq!(by_alias, by_java, "{alias}");
         assert_eq!(warnings(alias), [""; 0]);
     }
 }
@@ -76,14 +74,73 @@ fn a_short_message_timeout_lowers_what_is_not_given() {
 #[test]
 fn its_large_limits_start_with_a_warning() {
     assert_eq!(accepted("queue.buffering.max.kbytes=1048576").buffer_memory, 256 << 20);
-    assert!(!accepted("max.in.flight=1000000").idempotent);
     for (setting, phrase) in [
         ("queue.buffering.max.kbytes=1048576", "256 MiB"),
-        ("max.in.flight=1000000", "duplicate or reorder"),
+        ("max.in.flight=1000000", "5 is used"),
         ("queue.buffering.max.messages=1000000", "buffer.memory"),
     ] {
         let warnings = warnings(setting);
         assert!(matches!(&warnings[..], [only] if only.contains(phrase)), "{warnings:?}");
     }
-    assert_refused("max.in.flight=6;enable.idempotence=true", &["max.in.flight=6"]);
+}
+
+#[test]
+fn its_names_leave_the_place_of_a_key_open_until_a_partitioner_is_chosen() {
+    for setting in [
+        "message.timeout.ms=5000",
+        "topic.acks=all",
+        "socket.keepalive.enable=true",
+        "enable.partition.eof=false",
+        "enable.ssl.certificate.verification=true",
+    ] {
+        let is_ambiguous =
+            |choice: &str| accepted(&format!("{setting};{choice}")).key_placement_is_ambiguous;
+        assert!(is_ambiguous("") && is_ambiguous("partitioner.class="), "{setting}");
+        for choice in [
+            "partitioner=consistent_random",
+            "topic.partitioner=murmur2_random",
+            "partitioner.class=org.apache.kafka.clients.producer.RoundRobinPartitioner",
+            "partitioner.ignore.keys=true",
+        ] {
+            assert!(!is_ambiguous(choice), "{setting} with {choice}");
+        }
+    }
+}
+
+#[test]
+fn the_keys_that_kuring_has_adopted_do_not_count_as_its_names() {
+    let config = accepted(
+        "security.protocol=SASL_SSL;sasl.mechanism=PLAIN;sasl.username=a;sasl.password=b;\
+         ssl.ca.location=c;ssl.certificate.location=d;ssl.key.location=e;\
+         enable.gapless.guarantee=true",
+    );
+    assert!(!config.key_placement_is_ambiguous);
+}
+
+#[test]
+fn idempotence_is_optional_under_its_names_unless_something_asks_for_it() {
+    let with = |others: &str| accepted(&format!("message.timeout.ms=5000;{others}"));
+    for others in ["", "acks=all", "max.in.flight=1000000"] {
+        assert!(with(others).idempotent && with(others).idempotence_is_optional, "{others}");
+    }
+    for others in [
+        "enable.idempotence=true",
+        "transactional.id=a",
+        "enable.gapless.guarantee=true",
+        "enable.idempotence=false",
+        "acks=1",
+    ] {
+        assert!(!with(others).idempotence_is_optional, "{others}");
+    }
+}
+
+#[test]
+fn retries_are_counted_its_way_only_under_its_names() {
+    for (settings, expected) in [
+        ("message.send.max.retries=2", true),
+        ("retries=2;queue.buffering.max.ms=1", true),
+        ("retries=2;linger.ms=1", false),
+    ] {
+        assert_eq!(accepted(settings).retries_count_as_librdkafka, expected, "{settings}");
+    }
 }

@@ -109,11 +109,22 @@ fn weaker_acks_or_no_retries_turn_idempotence_off_unless_it_was_asked_for() {
 
 #[test]
 fn idempotence_allows_at_most_five_requests_in_flight() {
-    let key = "max.in.flight.requests.per.connection";
-    assert!(accepted(&format!("{key}=5")).idempotent);
-    assert_refused(&format!("{key}=6"), &[key, "enable.idempotence=false"]);
-    assert_refused(&format!("{key}=6;enable.idempotence=true"), &[key]);
-    assert_eq!(accepted(&format!("{key}=6;enable.idempotence=false")).in_flight_max, 6);
+    for key in ["max.in.flight.requests.per.connection", "max.in.flight"] {
+        let with = |others: &str| {
+            let config = accepted(&format!("{key}=6;{others}"));
+            (config.idempotent, config.in_flight_max)
+        };
+        for others in ["", "transactional.id=a", "enable.gapless.guarantee=true"] {
+            assert_eq!(with(others), (true, 5), "{key} with {others}");
+        }
+        for others in ["enable.idempotence=false", "acks=1", "retries=0"] {
+            assert_eq!(with(others), (false, 6), "{key} with {others}");
+        }
+        assert_eq!(warnings(&format!("{key}=5")), [""; 0]);
+        assert!(warnings(&format!("{key}=6"))[0].contains("so 5 is used"));
+        let both = format!("{key}=6;enable.idempotence=true");
+        assert_refused(&both, &[&format!("{key}=6"), "enable.idempotence=false"]);
+    }
 }
 
 #[test]

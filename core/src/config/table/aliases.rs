@@ -4,20 +4,25 @@ use std::time::Duration;
 
 use super::batching::BUFFER_MEMORY_MIN;
 use super::compression::{GZIP_DEFAULT, ZSTD_DEFAULT, set_level};
-use super::{Alias, partitioning};
+use super::{Alias, Patterns, partitioning};
 use crate::config::parse::{INT_MAX, int_millis, number};
 use crate::config::{Compression, Config, LZ4_FAST};
 
 pub(in crate::config) const ALIASES: &[Alias] = &[
     Alias { key: "metadata.broker.list", of: "bootstrap.servers", apply: None, help: "The same." },
     Alias { key: "request.required.acks", of: "acks", apply: None, help: "The same." },
-    Alias { key: "message.send.max.retries", of: "retries", apply: None, help: "The same." },
+    Alias {
+        key: "message.send.max.retries",
+        of: "retries",
+        apply: None,
+        help: "Counted as librdkafka counts: an attempt that finds the leader moved is free. So is \
+               `retries`, among settings that were written for librdkafka.",
+    },
     Alias {
         key: "max.in.flight",
         of: "max.in.flight.requests.per.connection",
         apply: None,
-        help: "A value above 5 turns idempotence off, with a warning, unless `enable.idempotence` \
-               is given.",
+        help: "The same.",
     },
     Alias {
         key: "message.timeout.ms",
@@ -59,7 +64,7 @@ pub(in crate::config) const ALIASES: &[Alias] = &[
         key: "partitioner",
         of: "partitioner.class",
         apply: Some(partitioning::by_name),
-        help: "`murmur2_random` (Java's placement, and the default), `murmur2`, \
+        help: "`murmur2_random` (Java's placement), `murmur2`, \
                `consistent_random` (librdkafka's default), `consistent`, `fnv1a_random`, `fnv1a`, \
                `random`, or kuring's `round_robin`.",
     },
@@ -118,6 +123,29 @@ pub(in crate::config) const TOPIC_LEVEL: &[&str] = &[
     "queuing.strategy",
     "request.required.acks",
     "request.timeout.ms",
+];
+
+/// Keys that only librdkafka has, and that other tables list together with Java's.
+pub(in crate::config) const OTHERS_OF_LIBRDKAFKA: Patterns = &[
+    "auto.commit.enable",
+    "consume.callback.max.messages",
+    "coordinator.query.interval.ms",
+    "enable.auto.offset.store",
+    "enable.partition.eof",
+    "enable.sasl.oauthbearer.unsecure.jwt",
+    "enable.ssl.certificate.verification",
+    "fetch.error.backoff.ms",
+    "fetch.message.max.bytes",
+    "fetch.queue.backoff.ms",
+    "fetch.wait.max.ms",
+    "group.protocol.type",
+    "offset.store.*",
+    "plugin.library.paths",
+    "queued.max.messages.kbytes",
+    "queued.min.messages",
+    "queuing.strategy",
+    "sasl.oauthbearer.method",
+    "topic.blacklist",
 ];
 
 fn message_timeout(config: &mut Config, text: &str) -> Result<(), String> {

@@ -21,8 +21,10 @@ pub(super) const SETTINGS: &[Setting] = &[
         apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.batch_size = Some(v)),
         help: "The most bytes in a batch before compression (Java estimates them after), up to \
                8 MiB and `max.request.size`. A larger record gets a batch of its own. \
-               If it is not given, a partition's batches grow from 16 KiB to 1 MiB while they \
-               fill. A batch that a topic finds too large is split, and later ones stay smaller.",
+               If it is not given, a partition's batches grow from 16 KiB towards 1 MiB while they \
+               fill, but only as far as the link to the broker has shown that it can carry, and \
+               never with `acks=0`. A batch that a topic finds too large is split, and later ones \
+               stay smaller.",
     },
     Setting {
         key: "buffer.memory",

@@ -19,7 +19,9 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Value("true"),
         apply: |c, v| boolean(v).map(|v| c.idempotent = v),
         help: "Number batches so that a retry neither duplicates nor reorders. It needs \
-               `acks=all` and `retries` above 0; if it is not given, those turn it off.",
+               `acks=all` and `retries` above 0; if it is not given, those turn it off. So does a \
+               cluster that cannot give a producer id, with a warning, but only if the settings \
+               were written for librdkafka and need no idempotence.",
     },
     Setting {
         key: "enable.gapless.guarantee",
@@ -39,7 +41,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         key: "max.in.flight.requests.per.connection",
         default: Value("5"),
         apply: |c, v| number(v, 1..=INT_MAX).map(|v| c.in_flight_max = v),
-        help: "Requests that may await an answer on one connection: at most 5 with idempotence. \
+        help: "Requests that may await an answer on one connection. With idempotence a value above \
+               5 acts as 5, or is an error if `enable.idempotence=true` is given. \
                Without idempotence, only 1 keeps order through retries.",
     },
     Setting {

@@ -22,10 +22,6 @@ pub(in crate::config) const IGNORED: &[Ignored] = &[
     },
     Ignored { keys: &["client.rack"], why: "records are placed without regard to racks" },
     Ignored {
-        keys: &["metadata.cluster.check.enable"],
-        why: "brokers are never asked to check that a connection reached the right one",
-    },
-    Ignored {
         keys: &[
             "auto.commit.enable",
             "auto.commit.interval.ms",

@@ -37,6 +37,15 @@ pub(super) const SETTINGS: &[Setting] = &[
                broker can be reached, or when a broker asks for it. `none` keeps to the known brokers.",
     },
     Setting {
+        key: "metadata.cluster.check.enable",
+        default: Value("true"),
+        apply: |c, v| boolean(v).map(|v| c.checks_cluster = v),
+        help: "Check that a broker's advertised address still leads to that broker, in the cluster \
+               that `bootstrap.servers` leads to, before anything is written there. A broker of \
+               4.4 or later makes the check itself (KIP-1242), and an older one is asked for its \
+               cluster id.",
+    },
+    Setting {
         key: "allow.auto.create.topics",
         default: Value("true"),
         apply: |c, v| boolean(v).map(|v| c.auto_create_topics = v),

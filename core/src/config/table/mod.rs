@@ -14,7 +14,7 @@ mod sender;
 mod tls;
 mod transactions;
 
-pub(super) use aliases::{ALIASES, TOPIC_LEVEL};
+pub(super) use aliases::{ALIASES, OTHERS_OF_LIBRDKAFKA, TOPIC_LEVEL};
 pub(super) use ignored::{IGNORED, IGNORED_OF_LIBRDKAFKA};
 pub(super) use refused::REFUSED;
 
