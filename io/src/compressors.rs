@@ -10,8 +10,8 @@ use kuring_core::codec::pack::Packer;
 use kuring_core::config::{Compression, Config};
 use kuring_core::sender::Job;
 
-use crate::affinity;
 use crate::driver::Alarm;
+use crate::{affinity, threads};
 
 /// `Err` if the codec panicked.
 type Finished = thread::Result<Job>;
@@ -34,7 +34,7 @@ impl Compressors {
         for _ in 0..count {
             let (waiting, report, alarm) = (pool.waiting.clone(), report.clone(), alarm.clone());
             let run = move || work(Packer::new(compression), &waiting, &report, &alarm);
-            pool.threads.push(thread::Builder::new().name("kuring-compress".into()).spawn(run)?);
+            pool.threads.push(threads::spawn("kuring-compress", run)?);
         }
         Ok(pool)
     }

@@ -2,12 +2,11 @@
 
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 
 use kuring_core::sender::ConnectionId;
 
-use crate::affinity;
 use crate::driver::Alarm;
+use crate::{affinity, threads};
 
 /// What connections have asked for, and have been brought.
 pub(crate) struct Errands<T> {
@@ -55,5 +54,5 @@ pub(crate) fn spawn_aside(name: &str, work: impl FnOnce() + Send + 'static) -> i
         affinity::unpin();
         work();
     };
-    thread::Builder::new().name(name.into()).spawn(run).map(drop)
+    threads::spawn(name, run).map(drop)
 }

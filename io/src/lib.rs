@@ -69,6 +69,7 @@ mod sender_thread;
 pub mod serializer;
 mod settings;
 mod spinner;
+mod threads;
 mod topic;
 mod transaction;
 mod typed;

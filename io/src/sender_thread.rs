@@ -19,7 +19,7 @@ use crate::errands::Errands;
 use crate::spinner::Spinner;
 use crate::{
     Backend, Error, ErrorKind, Partitioner, TokenProvider, affinity, blocking, clock, fork,
-    resolver, security,
+    resolver, security, threads,
 };
 
 /// Long enough for a caller that is running on another core to hear its record's outcome and send
@@ -62,10 +62,8 @@ pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
         ))
     };
     fork::watch().map_err(|e| no_thread(&e))?;
-    let thread = thread::Builder::new()
-        .name("kuring-sender".into())
-        .spawn(move || span.in_scope(run))
-        .map_err(|e| no_thread(&e))?;
+    let thread =
+        threads::spawn("kuring-sender", move || span.in_scope(run)).map_err(|e| no_thread(&e))?;
     match reports.recv().unwrap_or_else(|_| Err(no_thread(&"it panicked"))) {
         Ok(started) => Ok((started, thread)),
         Err(error) => {

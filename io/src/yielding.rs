@@ -16,7 +16,7 @@ use kuring_core::error::Failure;
 use kuring_core::time::Time;
 
 use crate::blocking::{GRACE, unanswered};
-use crate::{affinity, clock};
+use crate::{affinity, clock, threads};
 
 /// The twin of [`blocking::call`](crate::blocking::call).
 pub(crate) async fn call<F: Future>(deadline: Time, future: F) -> Result<F::Output, Failure> {
@@ -57,7 +57,7 @@ fn start_timer(span: Duration) -> Delay {
             affinity::unpin();
             drop(Delay::new(Duration::ZERO));
         };
-        let _ = thread::Builder::new().spawn(start).map(thread::JoinHandle::join);
+        let _ = threads::spawn("kuring-timer", start).map(thread::JoinHandle::join);
     });
     Delay::new(span)
 }

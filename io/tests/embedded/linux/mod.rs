@@ -7,6 +7,7 @@ mod idling;
 mod leaks;
 mod long_outage;
 mod pinning;
+mod signals;
 mod sockets;
 mod waiting;
 
