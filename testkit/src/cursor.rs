@@ -49,6 +49,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// A string of a flexible version: its length plus one, where 0 is null, and then its bytes.
+    pub(crate) fn compact_string(&mut self) -> Option<Option<&'a [u8]>> {
+        match self.unsigned_varint()? {
+            0 => Some(None),
+            length => self.take(length as usize - 1).map(Some),
+        }
+    }
+
     fn base_128(&mut self, max_bytes: u32) -> Option<u64> {
         let mut value = 0;
         for shift in (0..max_bytes).map(|index| index * 7) {

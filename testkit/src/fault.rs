@@ -26,10 +26,14 @@ pub enum RequestKind {
     TxnOffsetCommit,
     /// Commits or aborts a transaction.
     EndTxn,
+    /// Asks where a partition's log ends.
+    ListOffsets,
+    /// Asks which producers a partition remembers. Kafka 2.1 has none.
+    DescribeProducers,
 }
 
 impl RequestKind {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Produce,
         Self::Metadata,
         Self::ApiVersions,
@@ -39,6 +43,8 @@ impl RequestKind {
         Self::AddOffsetsToTxn,
         Self::TxnOffsetCommit,
         Self::EndTxn,
+        Self::ListOffsets,
+        Self::DescribeProducers,
     ];
 
     pub(crate) fn api_key(self) -> ApiKey {
@@ -52,6 +58,8 @@ impl RequestKind {
             Self::AddOffsetsToTxn => ApiKey::AddOffsetsToTxn,
             Self::TxnOffsetCommit => ApiKey::TxnOffsetCommit,
             Self::EndTxn => ApiKey::EndTxn,
+            Self::ListOffsets => ApiKey::ListOffsets,
+            Self::DescribeProducers => ApiKey::DescribeProducers,
         }
     }
 }
@@ -213,7 +221,11 @@ impl Fault {
         );
         let only_asks = matches!(
             self.kind,
-            RequestKind::Metadata | RequestKind::ApiVersions | RequestKind::FindCoordinator
+            RequestKind::Metadata
+                | RequestKind::ApiVersions
+                | RequestKind::FindCoordinator
+                | RequestKind::ListOffsets
+                | RequestKind::DescribeProducers
         );
         if self.times == 0 {
             Some("`times(0)` would never strike; ask for 1 or more")
@@ -221,6 +233,8 @@ impl Fault {
             Some("error code 0 means success; pass one of Kafka's error codes")
         } else if self.action == Action::Rebootstrap && self.kind != RequestKind::Metadata {
             Some("only a Metadata answer can ask for a rebootstrap; leave out `on`")
+        } else if release.served(self.kind).is_empty() {
+            Some("this release has no such request; build the cluster with a newer version")
         } else if !self.fits_version(*release.served(self.kind).end()) {
             Some("only Kafka 4 can ask for a rebootstrap; build the cluster with that version")
         } else if writes && only_asks {

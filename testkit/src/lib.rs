@@ -66,6 +66,7 @@ pub use version::KafkaVersion;
 pub mod internal {
     pub use crate::batch::{Batch, BatchError};
     pub use crate::client::{Client, decode_response, encode_request};
+    pub use crate::cluster::{rebuild, with_model};
     pub use crate::codec::decompress;
     pub use crate::model::{Model, ModelConfig, Reply};
     pub use crate::real::{Listener, RealKafka};

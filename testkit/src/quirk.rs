@@ -15,4 +15,6 @@ pub enum Quirk {
     /// Serves nothing more on a connection that has been idle for this long, and does not close it,
     /// as a load balancer may.
     ForgetsIdleConnections(Duration),
+    /// Refuses a batch with an error code alone, where Kafka also says which records are at fault.
+    NamesNoRecords,
 }

@@ -14,7 +14,8 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::Request;
 use kuring_testkit::internal::{Model, ModelConfig, Reply, decode_response, encode_request};
 use kuring_testkit::{KafkaVersion, TopicConfig};
-use support::batch::{TIMESTAMP, damaged, keyed, plain, stamped};
+use support::batch::{TIMESTAMP, damaged, dated, keyed, plain, stamped};
+use support::inspection_rules::{addressed_greeting, end_request, producers_request};
 use support::{
     first_answer, metadata_request, outcomes, produce_request, producer_id_request, values,
 };
@@ -63,7 +64,7 @@ fn each_release_serves_its_versions_and_no_newer() {
         (KafkaVersion::V2_1, [7, 7, 2, 1]),
         (KafkaVersion::V2_8, [9, 11, 3, 4]),
         (KafkaVersion::V3_9, [11, 12, 4, 5]),
-        (KafkaVersion::V4, [13, 13, 4, 5]),
+        (KafkaVersion::V4, [13, 13, 5, 5]),
     ];
     for (release, newest) in releases {
         let model = &mut model(release);
@@ -121,6 +122,97 @@ fn a_forgotten_producer_can_write_a_batch_twice() {
     assert_eq!(produce(model, 1, "t", &batch), (0, 0));
     model.forget_producers("t", 0).unwrap();
     assert_eq!(produce(model, 1, "t", &batch), (0, 1));
+}
+
+/// The ids of the producers that a broker lists for partition 0, or its error code.
+fn producers(model: &mut Model, broker: i32) -> Result<Vec<i64>, i16> {
+    let answer = &call(model, broker, &producers_request("t", 0), 0).topics[0].partitions[0];
+    match answer.error_code {
+        0 => Ok(answer.active_producers.iter().map(|producer| producer.producer_id.0).collect()),
+        code => Err(code),
+    }
+}
+
+#[test]
+fn producers_expire_by_the_timestamp_of_their_last_batch() {
+    const DAY_MS: i64 = 86_400_000;
+    let model = &mut model(KafkaVersion::V4);
+    let old = dated(7, 0, NOW_MS - DAY_MS);
+    assert_eq!(produce(model, 1, "t", &dated(8, 0, NOW_MS - DAY_MS + 1)), (0, 0));
+    assert_eq!(produce(model, 1, "t", &old), (0, 1));
+
+    model.restart_broker(2).unwrap();
+    assert_eq!([1, 2].map(|broker| producers(model, broker)), [Ok(vec![7, 8]), Ok(vec![8])]);
+    assert_eq!(produce(model, 1, "t", &old), (0, 1), "the leader has not restarted");
+
+    model.restart_broker(1).unwrap();
+    assert_eq!(leadership(model, 1), (0, 1, 2));
+    assert_eq!(produce(model, 1, "t", &old), (0, 2));
+    assert_eq!(producers(model, 2), Ok(vec![7, 8]));
+
+    model.expire_producers(NOW_MS);
+    assert_eq!(producers(model, 3), Ok(vec![8]));
+    model.deny_reads(true);
+    assert_eq!(producers(model, 3), Err(29));
+}
+
+#[test]
+fn only_the_debugging_replica_id_gets_a_followers_end_offset() {
+    let model = &mut model(KafkaVersion::V4);
+    produce(model, 1, "t", &plain(&["a"]));
+    model.move_leader("t", 0, 2).unwrap();
+    let mut ask = |broker, replica, epoch| {
+        let response = call(model, broker, &end_request("t", 0, replica, epoch), 6);
+        let answer = &response.topics[0].partitions[0];
+        (answer.error_code, answer.offset, answer.leader_epoch)
+    };
+    assert_eq!([ask(2, -1, 1), ask(1, -2, 1)], [(0, 1, 1); 2]);
+    assert_eq!([ask(1, -1, 1), ask(1, -1, 0)], [(6, -1, -1), (74, -1, -1)]);
+}
+
+#[test]
+fn a_rebuilt_cluster_has_new_topic_ids_and_the_same_producer_ids() {
+    let model = &mut model(KafkaVersion::V4);
+    let ids = |model: &mut Model| {
+        (call(model, 1, &producer_id_request(), 4).producer_id, describe(model, 1).topic_id)
+    };
+    let before = ids(model);
+    assert_eq!(produce(model, 1, "t", &stamped(7, 0, 0, &["old"])), (0, 0));
+    model.move_leader("t", 0, 2).unwrap();
+
+    model.rebuild();
+    let after = ids(model);
+    assert!(before.0 == after.0 && before.1 != after.1, "{before:?} {after:?}");
+    assert_eq!(leadership(model, 1), (0, 1, 0));
+    assert_eq!(produce(model, 1, "t", &stamped(7, 0, 0, &["new"])), (0, 0));
+    let history = model.records_by_incarnation("t", 0).unwrap();
+    assert_eq!(history.iter().map(|log| values(log)).collect::<Vec<_>>(), [["old"], ["new"]]);
+}
+
+#[test]
+fn a_change_of_the_transaction_version_raises_the_epoch_of_the_features() {
+    let model = &mut model(KafkaVersion::V4);
+    let request = ApiVersionsRequest::default()
+        .with_client_software_name("a".into())
+        .with_client_software_version("1".into());
+    let seen = [1, 2].map(|level| {
+        model.set_transaction_version(level).unwrap();
+        let answer = call(model, 1, &request, 4);
+        (answer.finalized_features_epoch, answer.finalized_features[0].max_version_level)
+    });
+    assert_eq!(seen, [(2, 1), (3, 2)]);
+}
+
+#[test]
+fn a_service_may_refuse_a_batch_without_naming_the_record() {
+    let config = ModelConfig { names_no_records: true, ..Default::default() };
+    let model = &mut Model::new(&[SocketAddr::from(([127, 0, 0, 1], 9001))], config).unwrap();
+    model.create_topic_with("t", &TopicConfig::new(1).set("cleanup.policy", "compact")).unwrap();
+    let batch = keyed(&[(NOW_MS, Some("k")), (NOW_MS, None)]);
+    let response = call(model, 1, &produce_request("t", &[(0, &batch)]), 12);
+    let answer = first_answer(&response);
+    assert_eq!((answer.error_code, answer.record_errors.len()), (87, 0));
+    assert_eq!(answer.error_message, None);
 }
 
 #[test]
@@ -248,6 +340,10 @@ fn garbled_requests_are_survived_and_answered_alike_on_every_run() {
     }
     let keys = FindCoordinatorRequest::default().with_coordinator_keys(vec!["some key".into()]);
     frames.push(encode_request(&keys, 4, 1).unwrap());
+    frames.push(encode_request(&end_request("t", 0, -1, 0), 4, 1).unwrap());
+    frames.push(encode_request(&end_request("t", 0, -1, 0), 6, 1).unwrap());
+    frames.push(encode_request(&producers_request("t", 0), 0, 1).unwrap());
+    frames.push(addressed_greeting(Some("cluster"), 1));
     let run = || {
         let (mut model, mut random) = (model(KafkaVersion::V4), fastrand::Rng::with_seed(1));
         let replies: Vec<_> = (0..30_000)

@@ -102,7 +102,12 @@ impl Scenario {
 
     pub(crate) fn build_cluster(&self) -> Model {
         let addresses: Vec<_> = (1..=self.brokers).map(address_of).collect();
-        let config = ModelConfig { version: self.version, auto_create: false, ..<_>::default() };
+        let config = ModelConfig {
+            version: self.version,
+            auto_create: false,
+            producer_expiration_ms: i64::MAX,
+            ..<_>::default()
+        };
         let mut model = Model::new(&addresses, config).unwrap();
         self.topics.iter().for_each(|topic| topic.create(topic.partitions, &mut model));
         model

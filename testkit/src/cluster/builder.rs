@@ -81,6 +81,7 @@ impl ClusterBuilder {
             Quirk::NoTopicIds => config.hides_topic_ids = true,
             Quirk::AnswersWithoutAcks => config.answers_without_acks = true,
             Quirk::ForgetsIdleConnections(limit) => config.idle_limit = Some(limit),
+            Quirk::NamesNoRecords => config.names_no_records = true,
         }
         self
     }

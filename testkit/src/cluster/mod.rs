@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::builder::ClusterBuilder;
 use self::listener::Listener;
-use self::shared::{Shared, State};
+use self::shared::{Shared, State, now_ms};
 use crate::model::{Model, ModelConfig, committed};
 use crate::{BatchInfo, Error, Fault, Record, Stats, TopicConfig};
 
@@ -202,6 +202,9 @@ impl Cluster {
 
     /// Starts a stopped broker on its old port, neither paused nor holding answers. It takes over
     /// those of its partitions that have no leader; the others stay where they moved.
+    ///
+    /// Like Kafka, it has forgotten each producer whose last batch in a partition has a record
+    /// timestamp that is a day old, unless the producer has a transaction open there.
     pub fn start_broker(&self, broker: i32) -> Result<(), Error> {
         let mut listeners = self.listeners();
         self.shared.lock().model.check_broker(broker)?;
@@ -322,6 +325,19 @@ impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cluster").field("bootstrap", &self.bootstrap()).finish_non_exhaustive()
     }
+}
+
+/// Reaches the controls that only the model has. `change` is also given the brokers' wall clock.
+pub fn with_model<T>(cluster: &Cluster, change: impl FnOnce(&mut Model, i64) -> T) -> T {
+    change(&mut cluster.shared.lock().model, now_ms())
+}
+
+/// Does [`Model::rebuild`], and closes every connection in the same instant.
+pub fn rebuild(cluster: &Cluster) {
+    cluster.shared.change(|state| {
+        state.model.rebuild();
+        state.connections.clear();
+    });
 }
 
 fn address_of(broker: i32, first: SocketAddr) -> Result<SocketAddr, Error> {

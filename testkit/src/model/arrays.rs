@@ -14,6 +14,8 @@ pub(super) fn are_whole(body: &[u8], kind: RequestKind, version: i16, flexible: 
         RequestKind::FindCoordinator if version >= 4 => arrays.coordinator_keys(),
         RequestKind::AddPartitionsToTxn => arrays.add_partitions(),
         RequestKind::TxnOffsetCommit => arrays.offset_commit(version),
+        RequestKind::ListOffsets => arrays.list_offsets(version),
+        RequestKind::DescribeProducers => arrays.partitions_by_topic(),
         _ => Some(()),
     };
     checked.is_some()
@@ -49,6 +51,23 @@ impl ArrayCheck<'_> {
     fn add_partitions(&mut self) -> Option<()> {
         let _transactional_id = self.string()?;
         let _producer = self.cursor.take(10)?;
+        self.partitions_by_topic()
+    }
+
+    fn list_offsets(&mut self, version: i16) -> Option<()> {
+        let _replica_and_isolation = self.cursor.take(if version >= 2 { 5 } else { 4 })?;
+        for _ in 0..self.length()? {
+            let _topic = self.string()?;
+            for _ in 0..self.length()? {
+                let _numbers = self.cursor.take(if version >= 4 { 16 } else { 12 })?;
+                self.tagged_fields()?;
+            }
+            self.tagged_fields()?;
+        }
+        Some(())
+    }
+
+    fn partitions_by_topic(&mut self) -> Option<()> {
         for _ in 0..self.length()? {
             let _topic = self.string()?;
             let partitions = self.length()?;

@@ -38,8 +38,7 @@ impl Model {
         }
         let settings = Settings::parse(&config.settings, self.config.version)?;
 
-        let id = Uuid::from_u64_pair(u64::from_be_bytes(*b"kuringid"), self.logs.len() as u64);
-        self.logs.insert(id, TopicLog { name: name.to_owned(), settings, partitions: Vec::new() });
+        let id = self.add_log(TopicLog { name: name.to_owned(), settings, partitions: Vec::new() });
         self.layout.topics.insert(name.to_owned(), Topic { id, replicas, partitions: Vec::new() });
         self.add_partitions(name, config.partitions)
     }
@@ -68,15 +67,14 @@ impl Model {
         Ok(self.layout.topic(topic)?.partitions.len() as i32)
     }
 
-    /// Drops all that a partition knows of producers' sequences, as expiry or retention does. It
-    /// keeps those of open transactions.
-    pub fn forget_producers(&mut self, topic: &str, partition: i32) -> Result<()> {
-        self.layout.partition(topic, partition)?;
-        self.log_mut(topic)?.partitions[partition as usize].sequences.forget_idle();
-        Ok(())
+    /// Stores a log under a topic id that has not been used.
+    pub(super) fn add_log(&mut self, log: TopicLog) -> Uuid {
+        let id = Uuid::from_u64_pair(u64::from_be_bytes(*b"kuringid"), self.logs.len() as u64);
+        self.logs.insert(id, log);
+        id
     }
 
-    fn log_mut(&mut self, topic: &str) -> Result<&mut TopicLog> {
+    pub(super) fn log_mut(&mut self, topic: &str) -> Result<&mut TopicLog> {
         let id = self.layout.topic(topic)?.id;
         Ok(self.logs.get_mut(&id).expect("every topic has a log"))
     }
@@ -155,6 +153,7 @@ impl Model {
     }
 
     /// Brings a broker back, as leader of those of its partitions that lost theirs to a stop.
+    /// It has forgotten the producers that [`expire_producers`](Self::expire_producers) would drop.
     pub fn start_broker(&mut self, broker: i32) -> Result<()> {
         if self.layout.broker(broker)?.up {
             return Err(Error::new(format!(
@@ -162,6 +161,7 @@ impl Model {
             )));
         }
         self.layout.start(broker);
+        self.started.push(broker);
         Ok(())
     }
 

@@ -24,9 +24,11 @@ pub(super) struct PartitionLog {
 
 impl PartitionLog {
     /// Ends the producer's transaction here. The marker takes an offset even if it wrote nothing.
-    pub(super) fn write_marker(&mut self, marker: Marker) {
+    pub(super) fn write_marker(&mut self, marker: Marker, now_ms: i64) {
         self.end_offset += 1;
-        let Some(first_offset) = self.sequences.end_transaction(marker.producer) else { return };
+        let Some(first_offset) = self.sequences.end_transaction(marker.producer, now_ms) else {
+            return;
+        };
         let since =
             self.batches.iter_mut().rev().take_while(|b| b.info.base_offset >= first_offset);
         for batch in since.filter(|batch| batch.info.producer_id == marker.producer.0) {

@@ -9,6 +9,8 @@ impl Model {
     /// Aborts the transactions whose time has run out, and writes the markers that are due. Every
     /// request does this too.
     pub fn advance(&mut self, now_ms: i64) {
+        self.now_ms = now_ms;
+        self.load_producers();
         for transaction in self.transactions.values_mut() {
             if matches!(transaction.phase, Phase::Open { expires_ms } if expires_ms < now_ms) {
                 transaction.fence();
@@ -17,7 +19,8 @@ impl Model {
         self.write_markers();
     }
 
-    /// Sets the finalized level of the feature `transaction.version`.
+    /// Sets the finalized level of the feature `transaction.version`, and raises the epoch of the
+    /// finalized features.
     pub fn set_transaction_version(&mut self, level: i16) -> Result<()> {
         if self.config.version < KafkaVersion::V4 || !(1..=2).contains(&level) {
             return Err(Error::new(format!(
@@ -25,6 +28,7 @@ impl Model {
             )));
         }
         self.transaction_version = level;
+        self.features_epoch += 1;
         Ok(())
     }
 
@@ -89,7 +93,7 @@ impl Model {
                 match part {
                     Part::Partition(topic, index) => {
                         let topic = self.logs.get_mut(&topic).expect("every topic has a log");
-                        topic.partitions[index as usize].write_marker(marker);
+                        topic.partitions[index as usize].write_marker(marker, self.now_ms);
                     }
                     Part::Group(id) => self.groups.entry(id).or_default().write_marker(marker),
                 }

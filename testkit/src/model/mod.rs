@@ -6,8 +6,10 @@
 mod arrays;
 mod control;
 mod coordinator;
+mod forgetting;
 mod groups;
 mod handshake;
+mod inspection;
 mod layout;
 mod log;
 mod markers;
@@ -54,7 +56,14 @@ pub struct Model {
     /// By transactional id.
     transactions: BTreeMap<String, Transaction>,
     transaction_version: i16,
+    /// Rises with each change to a finalized feature.
+    features_epoch: i64,
     holds_markers: bool,
+    denies_reads: bool,
+    /// The brokers that have started since `now_ms` was last set.
+    started: Vec<i32>,
+    /// The wall clock, as of the latest request or call to `advance`.
+    now_ms: i64,
     groups: BTreeMap<String, Group>,
     pub(crate) stats: Stats,
 }
@@ -70,7 +79,10 @@ pub struct ModelConfig {
     pub closes_at_new_api_versions: bool,
     pub hides_topic_ids: bool,
     pub answers_without_acks: bool,
+    pub names_no_records: bool,
     pub idle_limit: Option<Duration>,
+    /// Kafka's `producer.id.expiration.ms`.
+    pub producer_expiration_ms: i64,
 }
 
 impl Default for ModelConfig {
@@ -83,7 +95,9 @@ impl Default for ModelConfig {
             closes_at_new_api_versions: false,
             hides_topic_ids: false,
             answers_without_acks: false,
+            names_no_records: false,
             idle_limit: None,
+            producer_expiration_ms: 86_400_000,
         }
     }
 }
@@ -131,7 +145,11 @@ impl Model {
             producer_ids: ProducerIds::new(),
             transactions: BTreeMap::new(),
             transaction_version: 2,
+            features_epoch: 1,
             holds_markers: false,
+            denies_reads: false,
+            started: Vec::new(),
+            now_ms: 0,
             groups: BTreeMap::new(),
             stats: Stats::default(),
         })
@@ -176,7 +194,7 @@ impl Model {
         let Request { version, correlation_id, body, .. } = request;
         let call = Call { broker, version, correlation_id, now_ms, fault };
         let reply = match body {
-            Body::ApiVersions(request) => self.api_versions(&call, &request),
+            Body::ApiVersions(request, addressee) => self.api_versions(&call, &request, &addressee),
             Body::ApiVersionsTooNew => self.api_versions_too_new(&call),
             Body::InitProducerId(request) => self.init_producer_id(&call, &request),
             Body::Metadata(request) => self.metadata(&call, &request),
@@ -186,6 +204,8 @@ impl Model {
             Body::AddOffsetsToTxn(request) => self.add_offsets_to_txn(&call, &request),
             Body::TxnOffsetCommit(request) => self.txn_offset_commit(&call, &request),
             Body::EndTxn(request) => self.end_txn(&call, &request),
+            Body::ListOffsets(request) => self.list_offsets(&call, &request),
+            Body::DescribeProducers(request) => self.describe_producers(&call, &request),
         };
         self.write_markers();
         match action {
@@ -272,11 +292,15 @@ impl Call {
     }
 
     fn answer<R: Encodable + HeaderVersion>(&self, response: &R) -> Reply {
+        self.answer_as(self.version, response)
+    }
+
+    fn answer_as<R: Encodable + HeaderVersion>(&self, version: i16, response: &R) -> Reply {
         let mut frame = vec![0; 4];
         ResponseHeader::default()
             .with_correlation_id(self.correlation_id)
-            .encode(&mut frame, R::header_version(self.version))
-            .and_then(|()| response.encode(&mut frame, self.version))
+            .encode(&mut frame, R::header_version(version))
+            .and_then(|()| response.encode(&mut frame, version))
             .expect("responses hold only what their version can encode");
         let size = (frame.len() - 4) as u32;
         frame[..4].copy_from_slice(&size.to_be_bytes());

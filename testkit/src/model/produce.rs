@@ -125,10 +125,12 @@ impl Model {
                 });
                 let is_too_new = error == ResponseError::InvalidRecord
                     && self.config.version == KafkaVersion::V2_1;
+                let error = if is_too_new { ResponseError::CorruptMessage } else { error };
+                let answer = answer.with_error_code(error.code());
+                if self.config.names_no_records {
+                    return answer;
+                }
                 answer
-                    .with_error_code(
-                        if is_too_new { ResponseError::CorruptMessage } else { error }.code(),
-                    )
                     .with_error_message(Some(reason.into()))
                     .with_record_errors(culprits.collect())
             }
@@ -227,6 +229,7 @@ impl Model {
         let log_append_time = topic.settings.log_append_time.then_some(call.now_ms);
         let log = &mut topic.partitions[data.index as usize];
         let stamp = batch.stamp;
+        log.sequences.defer_to(call.broker, stamp.producer_id);
         if let Some(original) = log.sequences.duplicate(stamp) {
             self.stats.duplicates += 1;
             return Ok(original);

@@ -3,13 +3,15 @@
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{
-    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, ApiVersionsRequest, EndTxnRequest,
-    FindCoordinatorRequest, InitProducerIdRequest, MetadataRequest, ProduceRequest, RequestHeader,
-    TopicName, TransactionalId, TxnOffsetCommitRequest,
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, ApiVersionsRequest,
+    DescribeProducersRequest, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest,
+    ListOffsetsRequest, MetadataRequest, ProduceRequest, RequestHeader, TopicName, TransactionalId,
+    TxnOffsetCommitRequest,
 };
 use kafka_protocol::protocol::{Decodable, StrBytes};
 use uuid::Uuid;
 
+use super::handshake::{self, Addressee};
 use super::sequences::Stamp;
 use super::{ModelConfig, arrays};
 use crate::batch::{Batch, BatchError, Summary};
@@ -28,7 +30,7 @@ pub(crate) struct Request {
 }
 
 pub(super) enum Body {
-    ApiVersions(ApiVersionsRequest),
+    ApiVersions(ApiVersionsRequest, Addressee),
     ApiVersionsTooNew,
     InitProducerId(InitProducerIdRequest),
     Metadata(MetadataRequest),
@@ -38,6 +40,8 @@ pub(super) enum Body {
     AddOffsetsToTxn(AddOffsetsToTxnRequest),
     TxnOffsetCommit(TxnOffsetCommitRequest),
     EndTxn(EndTxnRequest),
+    ListOffsets(ListOffsetsRequest),
+    DescribeProducers(DescribeProducersRequest),
 }
 
 pub(super) struct Produce {
@@ -116,7 +120,10 @@ impl Body {
             return Err("it is cut short".into());
         }
         let body = match kind {
-            RequestKind::ApiVersions => Self::ApiVersions(Decodable::decode(&mut bytes, version)?),
+            RequestKind::ApiVersions => {
+                let (request, addressee) = handshake::decode(&mut bytes, version)?;
+                Self::ApiVersions(request, addressee)
+            }
             RequestKind::InitProducerId => {
                 Self::InitProducerId(Decodable::decode(&mut bytes, version)?)
             }
@@ -134,6 +141,10 @@ impl Body {
                 Self::TxnOffsetCommit(Decodable::decode(&mut bytes, version)?)
             }
             RequestKind::EndTxn => Self::EndTxn(Decodable::decode(&mut bytes, version)?),
+            RequestKind::ListOffsets => Self::ListOffsets(Decodable::decode(&mut bytes, version)?),
+            RequestKind::DescribeProducers => {
+                Self::DescribeProducers(Decodable::decode(&mut bytes, version)?)
+            }
             RequestKind::Produce => {
                 Self::Produce(Produce::check(Decodable::decode(&mut bytes, version)?, config))
             }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_producers_response;
 
 use super::produce::Refusal;
 use super::transaction::Producer;
@@ -34,6 +35,16 @@ struct ProducerState {
     recent: VecDeque<(Stamp, Receipt)>,
     /// The first offset of its open transaction.
     open_from: Option<i64>,
+    /// The largest record timestamp of its last batch, or the time of its last marker.
+    last_timestamp: i64,
+    /// The replicas that dropped this state when they restarted. The others still have it.
+    forgotten_by: Vec<i32>,
+}
+
+impl ProducerState {
+    fn has_expired(&self, cutoff_ms: i64) -> bool {
+        self.open_from.is_none() && self.last_timestamp <= cutoff_ms
+    }
 }
 
 impl Sequences {
@@ -91,7 +102,7 @@ impl Sequences {
         if stamp.producer_id < 0 {
             return;
         }
-        let state = self.at_epoch((stamp.producer_id, stamp.epoch));
+        let state = self.note_write((stamp.producer_id, stamp.epoch), receipt.timestamp);
         if state.recent.len() == REMEMBERED_BATCHES {
             state.recent.pop_front();
         }
@@ -102,16 +113,58 @@ impl Sequences {
     }
 
     /// Takes a marker's epoch, and gives the first offset of the transaction that it ends.
-    pub(super) fn end_transaction(&mut self, producer: Producer) -> Option<i64> {
-        self.at_epoch(producer).open_from.take()
+    pub(super) fn end_transaction(&mut self, producer: Producer, now_ms: i64) -> Option<i64> {
+        self.note_write(producer, now_ms).open_from.take()
+    }
+
+    /// Where the oldest open transaction starts.
+    pub(super) fn first_open_offset(&self) -> Option<i64> {
+        self.0.values().filter_map(|state| state.open_from).min()
+    }
+
+    /// The producers that one replica knows.
+    pub(super) fn describe(&self, broker: i32) -> Vec<describe_producers_response::ProducerState> {
+        let known = self.0.iter().filter(|(_, state)| !state.forgotten_by.contains(&broker));
+        let described = known.map(|(&id, state)| {
+            let last = state.recent.back().map(|(last, _)| last.last_sequence());
+            describe_producers_response::ProducerState::default()
+                .with_producer_id(id.into())
+                .with_producer_epoch(state.epoch.into())
+                .with_last_sequence(last.unwrap_or(-1))
+                .with_last_timestamp(state.last_timestamp)
+                .with_coordinator_epoch(-1)
+                .with_current_txn_start_offset(state.open_from.unwrap_or(-1))
+        });
+        described.collect()
+    }
+
+    /// Drops on every replica the idle producers whose last timestamp is not after `cutoff_ms`.
+    pub(super) fn expire(&mut self, cutoff_ms: i64) {
+        self.0.retain(|_, state| !state.has_expired(cutoff_ms));
+    }
+
+    /// Drops them on one replica, which matters once that replica leads.
+    pub(super) fn expire_on(&mut self, broker: i32, cutoff_ms: i64) {
+        for state in self.0.values_mut().filter(|state| state.has_expired(cutoff_ms)) {
+            state.forgotten_by.push(broker);
+        }
+    }
+
+    /// Leaves only what the leader knows of a producer, before it judges one of its batches.
+    pub(super) fn defer_to(&mut self, leader: i32, producer_id: i64) {
+        if self.0.get(&producer_id).is_some_and(|state| state.forgotten_by.contains(&leader)) {
+            self.0.remove(&producer_id);
+        }
     }
 
     pub(super) fn forget_idle(&mut self) {
         self.0.retain(|_, state| state.open_from.is_some());
     }
 
-    fn at_epoch(&mut self, (id, epoch): Producer) -> &mut ProducerState {
+    fn note_write(&mut self, (id, epoch): Producer, timestamp: i64) -> &mut ProducerState {
         let state = self.0.entry(id).or_default();
+        state.last_timestamp = timestamp;
+        state.forgotten_by.clear();
         if std::mem::replace(&mut state.epoch, epoch) != epoch {
             state.recent.clear();
         }
@@ -123,6 +176,10 @@ impl Stamp {
     /// Sequences wrap from `i32::MAX` to 0.
     fn next_sequence(&self) -> i32 {
         self.first_sequence.wrapping_add(self.record_count) & i32::MAX
+    }
+
+    fn last_sequence(&self) -> i32 {
+        (self.next_sequence() - 1) & i32::MAX
     }
 }
 

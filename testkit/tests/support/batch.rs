@@ -31,6 +31,11 @@ pub fn stamped(producer_id: i64, epoch: i16, sequence: i32, values: &[&str]) -> 
     encode(producer_id, epoch, sequence, &records)
 }
 
+/// An idempotent batch of one record with this timestamp.
+pub fn dated(producer_id: i64, sequence: i32, timestamp: i64) -> Vec<u8> {
+    encode(producer_id, 0, sequence, &[(timestamp, None, "v")])
+}
+
 /// A batch of records with these timestamps and keys.
 pub fn keyed(records: &[(i64, Option<&str>)]) -> Vec<u8> {
     let records: Vec<_> = records.iter().map(|&(timestamp, key)| (timestamp, key, "v")).collect();

@@ -3,6 +3,7 @@
 #![allow(dead_code, unreachable_pub, reason = "each test program uses its own part")]
 
 pub mod batch;
+pub mod inspection_rules;
 pub mod record_rules;
 pub mod rules;
 pub mod transaction_rules;

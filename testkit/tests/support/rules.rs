@@ -14,7 +14,7 @@ use super::*;
 pub type Rule = fn(&mut Client, &str);
 pub type Settings = &'static [(&'static str, &'static str)];
 
-pub const ALL: [(&str, Settings, Rule); 16] = [
+pub const ALL: [(&str, Settings, Rule); 19] = [
     ("bad-batches", &[], bad_batches),
     ("size-limit", &[("max.message.bytes", "200")], size_limit),
     ("append-time", &[("message.timestamp.type", "LogAppendTime")], log_append_time),
@@ -30,6 +30,9 @@ pub const ALL: [(&str, Settings, Rule); 16] = [
     ("acks", &[], acks),
     ("metadata", &[], metadata_errors),
     ("handshake", &[], handshake),
+    ("addressee", &[], inspection_rules::addressee),
+    ("end-offsets", &[], inspection_rules::end_offsets),
+    ("producers", &[], inspection_rules::producers),
     ("unserved", &[], unserved_version),
 ];
 
