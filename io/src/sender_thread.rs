@@ -27,6 +27,12 @@ use crate::{
 const RUNNING_CALLER_WAIT: Duration = Duration::from_micros(5);
 /// The same for a caller that has to be woken, or given this core.
 const WAKING_CALLER_WAIT: Duration = Duration::from_micros(25);
+/// A timeout of centuries overflows in some kernels, which then refuse it or return at once.
+const SLEEP_MAX: Duration = Duration::from_secs(3600);
+/// Turns that are closer together than this have had no pause between them that matters.
+const PAUSE_MIN: Duration = Duration::from_millis(50);
+/// A peer that never stops sending must not keep the sender from its deadlines.
+const CATCH_UP_POLLS_MAX: usize = 64;
 
 /// What the thread is started with.
 pub(crate) struct Plan {
@@ -133,54 +139,94 @@ impl Running {
     }
 
     fn serve(&mut self) -> io::Result<()> {
-        let Self { driver, lookups, compressors, sender, spins } = self;
         let mut spinners =
             [Spinner::holding(RUNNING_CALLER_WAIT), Spinner::yielding(WAKING_CALLER_WAIT)];
+        let mut now = clock::now();
         loop {
-            sender.handle_turn(clock::now());
-            if sender.is_finished() {
+            self.sender.handle_turn(now);
+            if self.sender.is_finished() {
                 return Ok(());
             }
-            while let Some(action) = sender.poll_action() {
-                match action {
-                    Action::Resolve(id, lookup) => {
-                        lookups.start(id, move || resolver::resolve(&lookup))
-                    }
-                    Action::Pack(job) => compressors.run(job),
-                    Action::Connect(id, address) => {
-                        driver.connect(id, address, sender.host_of(id))?
-                    }
-                    Action::Send(id, frame) => driver.send(id, frame)?,
-                    Action::Close(id) => driver.close(id)?,
-                }
-            }
+            self.carry_out_actions()?;
+            let Self { sender, spins, .. } = self;
             // The next record's request then shares a system call with what the driver has queued.
             // Two lulls never come in a row, so the driver is polled in the next round.
-            if !*spins
+            let has_next_record = !*spins
                 && sender.take_lull()
                 && spinners
                     .iter_mut()
-                    .any(|spinner| spinner.wait(Time::NEVER, || sender.has_news()))
-            {
-                continue;
+                    .any(|spinner| spinner.wait(Time::NEVER, || sender.has_news()));
+            if !has_next_record {
+                let may_sleep = !*spins && sender.try_sleep();
+                let timeout = if may_sleep {
+                    sender.poll_timeout().since(clock::now())
+                } else {
+                    Duration::ZERO
+                };
+                self.report_events(timeout.min(SLEEP_MAX))?;
             }
-            let may_sleep = !*spins && sender.try_sleep();
-            let timeout =
-                if may_sleep { sender.poll_timeout().since(clock::now()) } else { Duration::ZERO };
-            driver.poll(timeout, &mut |id, event| match event {
+            now = self.catch_up(now)?;
+        }
+    }
+
+    fn carry_out_actions(&mut self) -> io::Result<()> {
+        let Self { driver, lookups, compressors, sender, .. } = self;
+        while let Some(action) = sender.poll_action() {
+            match action {
+                Action::Resolve(id, lookup) => {
+                    lookups.start(id, move || resolver::resolve(&lookup))
+                }
+                Action::Pack(job) => compressors.run(job),
+                Action::Connect(id, address) => driver.connect(id, address, sender.host_of(id))?,
+                Action::Send(id, frame) => driver.send(id, frame)?,
+                Action::Close(id) => driver.close(id)?,
+            }
+        }
+        while let Some(id) = sender.poll_stalled() {
+            if let Some(bytes) = driver.delivered_bytes(id) {
+                sender.handle_progress(clock::now(), id, bytes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the sender what has happened, after waiting up to `timeout` if nothing has. Returns
+    /// whether any connection had an event.
+    fn report_events(&mut self, timeout: Duration) -> io::Result<bool> {
+        let Self { driver, lookups, compressors, sender, .. } = self;
+        let mut any_event = false;
+        driver.poll(timeout, &mut |id, event| {
+            any_event = true;
+            match event {
                 Event::Connected => sender.handle_connected(clock::now(), id),
                 Event::Sent(frame) => sender.handle_sent(clock::now(), id, frame),
                 Event::Released => sender.handle_released(),
                 Event::Received(bytes) => sender.handle_received(clock::now(), id, bytes),
                 Event::Disconnected(error) => sender.handle_disconnected(clock::now(), id, error),
-            })?;
-            for (id, found) in lookups.finished() {
-                sender.handle_resolved(clock::now(), id, found);
             }
-            for job in compressors.finished() {
-                sender
-                    .handle_packed(clock::now(), job.unwrap_or_else(|panic| resume_unwind(panic)));
+        })?;
+        for (id, found) in lookups.finished() {
+            sender.handle_resolved(clock::now(), id, found);
+        }
+        for job in compressors.finished() {
+            sender.handle_packed(clock::now(), job.unwrap_or_else(|panic| resume_unwind(panic)));
+        }
+        Ok(any_event)
+    }
+
+    /// The time for the next turn, by which all that had arrived has been read.
+    ///
+    /// The process may have been stopped since the last poll, or in it, which then ends as
+    /// interrupted with nothing read. Answers that came meanwhile must count before any deadline.
+    fn catch_up(&mut self, last_turn: Time) -> io::Result<Time> {
+        let now = clock::now();
+        if now.since(last_turn) >= PAUSE_MIN && self.sender.poll_timeout() <= now {
+            for _ in 0..CATCH_UP_POLLS_MAX {
+                if !self.report_events(Duration::ZERO)? {
+                    break;
+                }
             }
         }
+        Ok(now)
     }
 }

@@ -1,6 +1,7 @@
 //! One open connection: the requests that await answers, and the framing of the answers.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::login::Login;
 use super::transaction::Question;
@@ -14,6 +15,9 @@ use crate::wire::writer::Writer;
 const RESPONSE_LEN_MAX: usize = 64 << 20;
 /// The first response is small, so a large one shows at once that the peer is not Kafka.
 const FIRST_RESPONSE_LEN_MAX: usize = 64 << 10;
+/// More than the five requests that may be in flight, each of which spoils one measurement.
+const MEASUREMENTS_A_TIMEOUT: u32 = 8;
+const MEASUREMENT_INTERVAL_MIN: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -34,6 +38,12 @@ pub(super) struct Connection {
     pub(super) throttled_until: Time,
     /// When a request was last sent or answered.
     pub(super) used_at: Time,
+    /// When bytes last moved for the oldest request. Its timeout runs from then.
+    pub(super) moved_at: Time,
+    /// When the driver was last asked how many bytes the peer has taken, and what it said. The
+    /// count is dropped when another request leaves, whose bytes say nothing of the oldest.
+    pub(super) measured_at: Time,
+    pub(super) delivered_bytes: Option<u64>,
     next_correlation_id: i32,
     /// It has answered something after ApiVersions.
     has_served: bool,
@@ -77,6 +87,8 @@ pub(super) struct Shipment {
     pub(super) expects_answer: bool,
     /// How many topics had been found re-created when it was sent.
     pub(super) recreations: u64,
+    /// The uncompressed length of its batches.
+    pub(super) len: usize,
     /// Sorted, so that an answer's partition is found by binary search.
     pub(super) parcels: Vec<Parcel>,
 }
@@ -119,6 +131,9 @@ impl Connection {
             last_api: Api::ApiVersions,
             throttled_until: Time::ZERO,
             used_at: now,
+            moved_at: now,
+            measured_at: now,
+            delivered_bytes: None,
             next_correlation_id: 0,
             has_served: false,
             unheeded: None,
@@ -132,6 +147,18 @@ impl Connection {
             && self.requests.len() < cx.config.in_flight_max
             && self.throttled_until <= cx.now
             && !self.login.as_ref().is_some_and(|login| login.is_due(cx.now))
+    }
+
+    /// Since when nothing has happened for the oldest request, or [`Time::NEVER`] if there is none.
+    pub(super) fn waiting_since(&self) -> Time {
+        let begun_at = self.requests.front().map_or(Time::NEVER, |request| request.begun_at);
+        begun_at.max(self.moved_at).max(self.throttled_until)
+    }
+
+    /// When to ask the driver whether the bytes of a request that is slow are still moving.
+    pub(super) fn measure_at(&self, cx: &Context) -> Time {
+        let interval = cx.config.request_timeout / MEASUREMENTS_A_TIMEOUT;
+        self.waiting_since().max(self.measured_at) + interval.max(MEASUREMENT_INTERVAL_MIN)
     }
 
     /// Whether neither the driver nor a compression job holds up the frame.

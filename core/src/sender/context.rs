@@ -23,6 +23,8 @@ pub(super) struct Context {
     pub(super) reporter: Reporter,
     pub(super) random: fastrand::Rng,
     pub(super) now: Time,
+    /// All that had arrived by then has been read, so deadlines are judged against this time.
+    pub(super) turn_began: Time,
     pub(super) wake_at: Time,
     pub(super) failure_warnings: Hush,
     /// The open transaction, which every record with no outcome is in.

@@ -57,11 +57,16 @@ impl Sender {
 
     /// The socket has taken all of the frame of an [`Action::Send`](super::Action::Send).
     pub fn handle_sent(&mut self, now: Time, id: ConnectionId, mut frame: Frame) {
+        let request_count = frame.request_count();
         frame.clear();
         self.room.made = true;
         let Some(slot) = self.begin_event(now, id) else { return };
         let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
         (connection.frame, connection.used_at) = (Some(frame), now);
+        let had_oldest_request = connection.requests.len() <= request_count;
+        if had_oldest_request {
+            connection.moved_at = now;
+        }
         if let Some(version) = connection.version_to_try.take() {
             return self.ask_versions(slot, version);
         }
@@ -75,6 +80,23 @@ impl Sender {
         }
     }
 
+    /// A connection whose oldest request is slow. The driver answers with
+    /// [`handle_progress`](Self::handle_progress), so that a request whose bytes still move over a
+    /// narrow link does not time out.
+    pub fn poll_stalled(&mut self) -> Option<ConnectionId> {
+        self.network.stalled.pop()
+    }
+
+    /// The peer has taken this many bytes since the connection was made.
+    pub fn handle_progress(&mut self, now: Time, id: ConnectionId, delivered_bytes: u64) {
+        let Some(slot) = self.begin_event(now, id) else { return };
+        let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
+        let before = connection.delivered_bytes.replace(delivered_bytes);
+        if before.is_some_and(|before| before < delivered_bytes) {
+            connection.moved_at = now;
+        }
+    }
+
     /// The driver has dropped a frame that it had kept, and given another in its place.
     pub fn handle_released(&mut self) {
         self.room.made = true;
@@ -85,7 +107,7 @@ impl Sender {
         let Some(slot) = self.begin_event(now, id) else { return };
         self.network.nodes[slot].counters.received_bytes.add(bytes.len() as u64);
         let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
-        connection.used_at = now;
+        (connection.used_at, connection.moved_at) = (now, now);
         let mut inbox = std::mem::take(&mut connection.inbox);
         inbox.extend_from_slice(bytes);
         let mut unread = &inbox[..];
@@ -123,6 +145,7 @@ impl Sender {
 
     /// Drops the connections that have taken too long, or been idle for too long.
     pub(super) fn time_out_connections(&mut self) {
+        self.network.stalled.clear();
         for slot in 0..self.network.nodes.len() {
             let node = &self.network.nodes[slot];
             if node.idle_at(&self.cx) <= self.cx.now {
@@ -131,11 +154,17 @@ impl Sender {
                 let timeout = self.cx.config.request_timeout;
                 match Network::awaited_step(node) {
                     Some(step) => self.fail(slot, step),
-                    None => self.fail(
-                        slot,
-                        format_args!("did not answer within request.timeout.ms ({timeout:?})"),
-                    ),
+                    None => {
+                        self.network.nodes[slot].capacity.collapse();
+                        let what = "did not answer within request.timeout.ms";
+                        self.fail(slot, format_args!("{what} ({timeout:?})"));
+                    }
                 }
+            } else if node.measure_at(&self.cx) <= self.cx.now
+                && let Some(connection) = self.network.nodes[slot].connection_mut()
+            {
+                connection.measured_at = self.cx.now;
+                self.network.stalled.push(self.network.id(slot));
             }
         }
     }
@@ -148,7 +177,11 @@ impl Sender {
     fn dispatch(&mut self, slot: usize, request: Request, body: &[u8]) {
         let Request { version, mut purpose, begun_at, .. } = request;
         let node = &mut self.network.nodes[slot];
-        node.counters.request_latency.add(self.cx.now.since(begun_at));
+        let latency = self.cx.now.since(begun_at);
+        node.counters.request_latency.add(latency);
+        if let Purpose::Produce(shipment) = &purpose {
+            node.capacity.observe(shipment.len, latency, &self.cx.config);
+        }
         node.rebuffs.take_if(|_| !matches!(purpose, Purpose::ApiVersions));
         let handled = match &mut purpose {
             Purpose::ApiVersions => self.hear_versions(slot, body, version),

@@ -137,8 +137,12 @@ impl Frame {
         self.jobs_out > 0
     }
 
-    /// Fills in the size of each request, and returns how many there are.
-    pub(super) fn finish(&mut self) -> usize {
+    pub(super) fn request_count(&self) -> usize {
+        self.requests.len()
+    }
+
+    /// Fills in the size of each request.
+    pub(super) fn finish(&mut self) {
         let mut end = (self.text.len(), self.batches.len());
         for &start in self.requests.iter().rev() {
             let batches = self.batches[start.1..end.1].iter().map(|(_, batch)| batch.bytes().len());
@@ -146,7 +150,6 @@ impl Frame {
             self.text[start.0..][..4].copy_from_slice(&size.to_be_bytes());
             end = start;
         }
-        self.requests.len()
     }
 
     /// Lets go of the batches, and keeps the memory for the next requests.

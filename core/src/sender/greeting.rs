@@ -1,5 +1,6 @@
 //! Opening a connection: agreeing on versions, and making sense of a peer that hangs up early.
 
+use std::fmt;
 use std::io;
 use std::time::Duration;
 
@@ -12,6 +13,20 @@ use crate::wire::{Api, Malformed};
 
 /// A listener of another protocol hangs up as a restarting broker does, but goes on doing so.
 const REBUFFED_FOR_LONG: Duration = Duration::from_secs(3);
+
+/// What a driver puts in an `io::Error` when the operating system gives it no socket. That is no
+/// fault of the broker or of its address.
+#[derive(Debug)]
+pub struct NoSocket(pub io::Error);
+
+impl fmt::Display for NoSocket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let advice = "if it has too many files open, close some or raise its limit (ulimit -n)";
+        write!(f, "this process cannot open a socket: {}; {advice}", self.0)
+    }
+}
+
+impl std::error::Error for NoSocket {}
 
 /// How a node is asked for its versions. Some services reset the connection at a version of that
 /// request which they do not know, so a reset makes the next attempt use the other form.
@@ -111,9 +126,12 @@ impl Sender {
         let (node, now) = (&mut self.network.nodes[slot], self.cx.now);
         let tls = error.as_ref().and_then(|error| error.get_ref()?.downcast_ref::<TlsFailure>());
         let how = error.as_ref().map_or(String::new(), |error| format!(": {error}"));
+        let is_local =
+            error.as_ref().and_then(io::Error::get_ref).is_some_and(|e| e.is::<NoSocket>());
         let rebuff = match (tls, node.connection()) {
             (Some(TlsFailure::Refused(why)), _) => return Some(node.cause(why).denying()),
             (Some(TlsFailure::HungUp(why)), _) => why.clone(),
+            _ if is_local => return Some(node.cause(format_args!("was not tried{how}"))),
             (_, None) if node.broker_id().is_some() => {
                 let what = format_args!("cannot be reached at that advertised address{how}");
                 return Some(node.cause(what));

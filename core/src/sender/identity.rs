@@ -14,6 +14,7 @@ pub(super) struct Identity {
     current: Option<(i64, i16)>,
     /// The coordinator gave them, and only it can give another epoch.
     is_transactional: bool,
+    was_granted: bool,
     asking: bool,
     retry_at: Time,
     failures: u32,
@@ -100,7 +101,8 @@ impl Sender {
     ) -> Result<(), Malformed> {
         match init_producer_id::parse(body, version)? {
             Ok(granted) => {
-                self.identity = Identity { current: Some(granted), ..Identity::default() }
+                self.identity =
+                    Identity { current: Some(granted), was_granted: true, ..Identity::default() }
             }
             Err(code) => {
                 let cause = self.network.nodes[slot].answered(code, "");
@@ -115,8 +117,16 @@ impl Sender {
         Ok(())
     }
 
-    /// Fails what is queued now and not at its timeout, but goes on asking: permissions change.
+    /// Fails what is queued now and not at its timeout, but goes on asking: permissions change. If
+    /// the user has not asked for idempotence, the producer does without it instead.
     fn identity_refused(&mut self, cause: Cause) {
+        if self.cx.config.idempotence_is_optional && !self.identity.was_granted {
+            tracing::warn!("going on without idempotence, so a retry may write twice: {cause}");
+            self.cx.config.idempotent = false;
+            self.cx.wake_by(self.cx.now);
+            self.waits.news = true;
+            return;
+        }
         if !std::mem::replace(&mut self.identity.refused, true) {
             tracing::error!("no producer id: {cause}");
         }

@@ -4,15 +4,18 @@
 //! [`Sender::is_finished`]:
 //!
 //! 1. Call [`handle_turn`](Sender::handle_turn).
-//! 2. Carry out every [`Action`] from [`poll_action`](Sender::poll_action).
+//! 2. Carry out every [`Action`] from [`poll_action`](Sender::poll_action), and measure every
+//!    connection from [`poll_stalled`](Sender::poll_stalled).
 //! 3. If [`try_sleep`](Sender::try_sleep) allows, wait for I/O, for the alarm, or until
 //!    [`poll_timeout`](Sender::poll_timeout). If not, collect I/O without waiting.
 //! 4. Report what happened to connections through the other `handle_*` methods.
 //!
-//! Reporting I/O before the turn means that a sender which was off its CPU reads the answers that
-//! came meanwhile before it judges any deadline.
+//! Deadlines are judged only in a turn, against the time that it is given. The driver must have
+//! reported all that arrived before that time, or a process that was stopped would fail records whose
+//! answers wait in its sockets.
 
 mod brokers;
+mod capacity;
 mod connection;
 mod context;
 mod events;
@@ -48,6 +51,7 @@ use slab::Slab;
 
 use context::{Context, Hush};
 pub use frame::{Frame, Job};
+pub use greeting::NoSocket;
 pub use login::{Authenticator, Exchange};
 use network::Repeat;
 
@@ -154,6 +158,7 @@ impl Sender {
                 reporter: Reporter::new(sink),
                 random,
                 now: Time::ZERO,
+                turn_began: Time::ZERO,
                 wake_at: Time::ZERO,
                 failure_warnings: Hush::default(),
                 transaction: None,
@@ -182,7 +187,7 @@ impl Sender {
 
     /// Does all that is due: takes in new work, judges deadlines and writes requests.
     pub fn handle_turn(&mut self, now: Time) {
-        (self.cx.now, self.cx.wake_at) = (now, Time::NEVER);
+        (self.cx.now, self.cx.turn_began, self.cx.wake_at) = (now, now, Time::NEVER);
         let signalled = self.cx.intake.signal.take();
         self.cx.tickets.reclaim();
         if signalled {
@@ -238,6 +243,7 @@ impl Sender {
         let deadlines = nodes.flat_map(|node| {
             [
                 node.deadline(&self.cx),
+                node.measure_at(&self.cx),
                 node.idle_at(&self.cx),
                 node.outbox.linger_until.unwrap_or(Time::NEVER),
             ]

@@ -22,6 +22,8 @@ pub(super) struct Network {
     /// The bootstrap addresses, and then the brokers. A node's index is its *slot*.
     pub(super) nodes: Vec<Node>,
     pub(super) actions: VecDeque<Action>,
+    /// The connections whose progress the driver is to measure after this turn.
+    pub(super) stalled: Vec<ConnectionId>,
 }
 
 /// When to ask a question on a connection whose last request was the same question.
@@ -37,7 +39,7 @@ impl Network {
         let mut nodes: Vec<Node> = config.bootstrap.iter().map(bootstrap).collect();
         // So that a fleet of producers does not start on one broker.
         random.shuffle(&mut nodes);
-        Self { nodes, actions: VecDeque::new() }
+        Self { nodes, actions: VecDeque::new(), stalled: Vec::new() }
     }
 
     /// The slot of the node, if `id` is still its connection.
@@ -205,7 +207,9 @@ impl Network {
         if let Some(mut frame) =
             connection.frame.take_if(|frame| frame.len() > 0 && !frame.awaits_jobs())
         {
-            counters.requests.add(frame.finish() as u64);
+            connection.delivered_bytes = None;
+            frame.finish();
+            counters.requests.add(frame.request_count() as u64);
             counters.sent_bytes.add(frame.len() as u64);
             self.actions.push_back(Action::Send(id, frame));
         }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::capacity::Capacity;
 use super::connection::{Connection, Purpose};
 use super::greeting::Greeting;
 use super::{Context, Hush};
@@ -55,6 +56,7 @@ pub(super) struct Node {
     /// How many partitions it leads.
     pub(super) leads: usize,
     pub(super) outbox: Outbox,
+    pub(super) capacity: Capacity,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +111,7 @@ impl Node {
             wanted: false,
             leads: 0,
             outbox: Outbox::default(),
+            capacity: Capacity::new(),
         }
     }
 
@@ -181,12 +184,15 @@ impl Node {
         match &self.link {
             Link::Down => Time::NEVER,
             Link::Open(connection) if connection.versions.is_some() => {
-                let begun_at =
-                    connection.requests.front().map_or(Time::NEVER, |request| request.begun_at);
-                begun_at.max(connection.throttled_until) + cx.config.request_timeout
+                connection.waiting_since() + cx.config.request_timeout
             }
             _ => self.setup_deadline,
         }
+    }
+
+    pub(super) fn measure_at(&self, cx: &Context) -> Time {
+        let established = self.connection().filter(|connection| connection.versions.is_some());
+        established.map_or(Time::NEVER, |connection| connection.measure_at(cx))
     }
 
     /// When the connection will have been idle for so long that something between us and the

@@ -34,11 +34,23 @@ pub(super) struct Piece {
     pub(super) attempt: Option<u64>,
     pub(super) was_sent: bool,
     pub(super) failures: u32,
-    /// Some attempt may have reached the log. From then on it is never split, thinned, renumbered
-    /// or called not written.
-    pub(super) in_doubt: bool,
+    /// Those of them that do not count against `retries`.
+    pub(super) free_failures: u32,
+    /// Some attempt may have reached the log. It then keeps its first sequence, which is what stops
+    /// a retry from being written twice, and it is never called not written.
+    pub(super) doubt: Option<Doubt>,
+    /// It has lost records since later pieces were numbered, so their sequences no longer follow.
+    pub(super) precedes_gap: bool,
     /// Its outcome, while it waits for the pieces before it to have theirs.
     pub(super) verdict: Option<Verdict>,
+}
+
+/// An attempt that may or may not have been written.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Doubt {
+    /// The index, in the slab's batch, of the first record of the latest such attempt. It is below
+    /// the piece's own first record if the piece has been split off since.
+    pub(super) first_record: u32,
 }
 
 impl Piece {
@@ -54,7 +66,9 @@ impl Piece {
             attempt: None,
             was_sent: false,
             failures: 0,
-            in_doubt: false,
+            free_failures: 0,
+            doubt: None,
+            precedes_gap: false,
             verdict: None,
         };
         piece.conclude_if_empty();
@@ -80,17 +94,17 @@ impl Piece {
         self.verdict.is_none() && self.attempt.is_none()
     }
 
-    pub(super) fn is_splittable(&self) -> bool {
-        self.cut.count() > 1 && !self.in_doubt
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.doubt.is_some()
     }
 
     pub(super) fn may_be_written(&self) -> bool {
-        self.in_doubt || (matches!(self.verdict, Some(Ok(_))) && self.cut.count() > 0)
+        self.is_in_doubt() || (matches!(self.verdict, Some(Ok(_))) && self.cut.count() > 0)
     }
 
     /// What can be said of it if it is given up now.
     pub(super) fn fate(&self) -> Fate {
-        if self.in_doubt || self.attempt.is_some() { Fate::Unknown } else { Fate::NotWritten }
+        if self.is_in_doubt() || self.attempt.is_some() { Fate::Unknown } else { Fate::NotWritten }
     }
 
     pub(super) fn restamp(&mut self, stamp: Option<Stamp>) {
@@ -101,7 +115,7 @@ impl Piece {
     /// Splits off the first records. The two pieces keep the sequence numbers that their records had.
     pub(super) fn split_front(&mut self, len_max: usize) -> Self {
         let mut front = Self::new(self.cut.split_front(len_max), self.number, self.opened_at);
-        (front.stamp, front.was_sent) = (self.stamp, self.was_sent);
+        (front.stamp, front.was_sent, front.doubt) = (self.stamp, self.was_sent, self.doubt);
         self.restamp(self.stamp.map(|stamp| stamp.after(front.cut.count())));
         front
     }

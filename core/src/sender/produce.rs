@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::connection::{Parcel, Purpose, Shipment};
+use super::node::Node;
 use super::partition::Offer;
 use super::piece::Piece;
-use super::queue::{Name, Setback};
+use super::queue::{Blame, Name, Setback};
 use super::{Context, Sender};
 use crate::codec::pack::Packer;
 use crate::config::Config;
@@ -21,6 +22,9 @@ use crate::wire::{Api, ErrorCode, Malformed, NO_TOPIC_ID};
 const FRAME_LEN_ENOUGH: usize = 256 << 10;
 /// A partition that got this many records in one linger will most likely get one in the next.
 const STREAM_RECORDS: u32 = 3;
+/// A broker may word the refusal of each record differently. Records beyond this many wordings get
+/// only the error code, so that a batch's errors take a bounded amount of memory.
+const RECORD_MESSAGES_MAX: usize = 16;
 
 /// Memory that is reused from one request to the next.
 #[derive(Debug)]
@@ -68,9 +72,9 @@ impl Sender {
                 .is_some_and(|frame| frame.len() < self.shipping.frame_len_enough)
         {
             self.shipping.attempts += 1;
-            self.load(node);
+            let len = self.load(node);
             if !self.shipping.parcels.is_empty() {
-                self.write_request(node);
+                self.write_request(node, len);
                 self.shipping.watch_until = self.cx.now + self.light_sleep_max();
                 self.network.nodes[node].stalled_since = None;
             }
@@ -83,11 +87,13 @@ impl Sender {
         }
     }
 
-    /// Launches one piece of each ready partition, as far as `max.request.size` allows.
-    fn load(&mut self, node: usize) {
+    /// Launches one piece of each ready partition, as far as `max.request.size` allows, and
+    /// returns their length.
+    fn load(&mut self, node: usize) -> usize {
         let may_stand_by = self.may_stand_by();
         let Self { partitions, network, identity, shipping, cx, .. } = self;
-        let ready = &mut network.nodes[node].outbox.ready;
+        let Node { outbox, capacity, .. } = &mut network.nodes[node];
+        let ready = &mut outbox.ready;
         let mut request_len = 0;
         while let Some(&slot) = ready.front() {
             let partition = &mut partitions[slot];
@@ -103,15 +109,16 @@ impl Sender {
                     }
                     self.room.made |= partition.absorb(cx);
                 }
-                if let Some(len) =
-                    partition.queue.fit(index, Name(&partition.topic, partition.index), cx)
-                {
+                let len_max = capacity.batch_len_max(request_len, &cx.config);
+                let name = Name(&partition.topic, partition.index);
+                if let Some(len) = partition.queue.fit(index, len_max, name, cx) {
                     if request_len > 0 && request_len + len > cx.config.request_size_max {
-                        return;
+                        break;
                     }
                     let identity = cx.config.idempotent.then_some(&mut *identity);
                     if !partition.queue.launch(index, (node, shipping.attempts), identity) {
-                        return cx.wake_by(cx.now);
+                        cx.wake_by(cx.now);
+                        break;
                     }
                     request_len += len;
                     let (topic, partition) = (partition.topic.number(), partition.index);
@@ -124,6 +131,7 @@ impl Sender {
             partition.listed_ready = false;
             ready.pop_front();
         }
+        request_len
     }
 
     /// Whether a batch that goes may leave a standby. Its records are not announced, which suits
@@ -136,7 +144,7 @@ impl Sender {
             && !self.waits.has_flush()
     }
 
-    fn write_request(&mut self, node: usize) {
+    fn write_request(&mut self, node: usize, len: usize) {
         let Self { partitions, network, topics, shipping, cx, .. } = self;
         let Shipping { attempts: attempt, parcels, spare_lists, packer, .. } = shipping;
         parcels.sort_unstable();
@@ -151,6 +159,7 @@ impl Sender {
             attempt: *attempt,
             expects_answer: cx.config.acks != 0,
             recreations: topics.recreations,
+            len,
             parcels: list,
         };
         // `ship` saw room, and the handshake saw a version of Produce.
@@ -226,8 +235,7 @@ impl Sender {
             let lost = |cause: &Cause| Setback {
                 cause: cause.clone(),
                 may_be_written: true,
-                culprits: BTreeMap::new(),
-                hides_culprit: false,
+                blame: Blame::Batch,
             };
             self.land(parcel.slot, shipment.attempt, ending.map(|()| Ack::default()).map_err(lost));
         }
@@ -255,18 +263,8 @@ impl Sender {
         let node = &self.network.nodes[node];
         let cause = node.answered(code, answer.message);
         tracing::debug!("{cause}");
-        let mut culprits = BTreeMap::new();
-        answer.each_record_error(|place, message| {
-            // No batch has more records, which bounds what a response can make us keep.
-            if let Ok(place) = u16::try_from(place)
-                && !code.is_retriable()
-            {
-                culprits.entry(place.into()).or_insert_with(|| node.answered(code, message));
-            }
-        });
         let may_be_written = moved_away || !code.proves_unwritten();
-        let hides_culprit = version < RECORD_ERRORS_FROM && code.may_blame_a_record();
-        Err(Setback { cause, may_be_written, culprits, hides_culprit })
+        Err(Setback { cause, may_be_written, blame: blame(node, &answer, code, version) })
     }
 
     fn land(&mut self, slot: usize, attempt: u64, result: Result<Ack, Setback>) {
@@ -277,6 +275,34 @@ impl Sender {
             Err(setback) => partition.queue.set_back(attempt, setback, name, &mut self.cx),
         }
         self.review(slot);
+    }
+}
+
+/// Which records the broker's refusal with `code` is about.
+fn blame(node: &Node, answer: &Answer<'_>, code: ErrorCode, version: i16) -> Blame {
+    let (mut culprits, mut causes) = (BTreeMap::new(), Vec::<(&str, Cause)>::new());
+    answer.each_record_error(|place, message| {
+        // No batch has more records, which bounds what a response can make us keep.
+        let Some(place) = u16::try_from(place).ok().filter(|_| !code.is_retriable()) else {
+            return;
+        };
+        let find = |message| causes.iter().position(|(known, _)| *known == message);
+        let is_full = causes.len() >= RECORD_MESSAGES_MAX;
+        let at = find(message).or_else(|| find("").filter(|_| is_full)).unwrap_or_else(|| {
+            let message = if is_full { "" } else { message };
+            causes.push((message, node.answered(code, message)));
+            causes.len() - 1
+        });
+        culprits.entry(place.into()).or_insert_with(|| causes[at].1.clone());
+    });
+    if !culprits.is_empty() {
+        Blame::Records(culprits)
+    } else if !code.may_blame_a_record() {
+        Blame::Batch
+    } else if code.is_retriable() && version >= RECORD_ERRORS_FROM {
+        Blame::RecordOrNetwork
+    } else {
+        Blame::UnnamedRecord
     }
 }
 

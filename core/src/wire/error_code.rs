@@ -103,6 +103,8 @@ impl ErrorCode {
     pub(crate) const INVALID_TIMESTAMP: Self = Self(32);
     pub(crate) const UNSUPPORTED_SASL_MECHANISM: Self = Self(33);
     pub(crate) const UNSUPPORTED_VERSION: Self = Self(35);
+    pub(crate) const UNSUPPORTED_FOR_MESSAGE_FORMAT: Self = Self(43);
+    pub(crate) const POLICY_VIOLATION: Self = Self(44);
     pub(crate) const OUT_OF_ORDER_SEQUENCE_NUMBER: Self = Self(45);
     pub(crate) const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
     pub(crate) const INVALID_PRODUCER_EPOCH: Self = Self(47);
@@ -113,6 +115,7 @@ impl ErrorCode {
     pub(crate) const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: Self = Self(53);
     pub(crate) const OPERATION_NOT_ATTEMPTED: Self = Self(55);
     pub(crate) const UNKNOWN_PRODUCER_ID: Self = Self(59);
+    pub(crate) const INVALID_RECORD: Self = Self(87);
     pub(crate) const PRODUCER_FENCED: Self = Self(90);
     pub(crate) const TRANSACTION_ABORTABLE: Self = Self(120);
     pub(crate) const REBOOTSTRAP_REQUIRED: Self = Self(129);
@@ -133,9 +136,26 @@ impl ErrorCode {
         matches!(self, Self::MESSAGE_TOO_LARGE | Self::RECORD_LIST_TOO_LARGE)
     }
 
-    /// What a broker before Kafka 2.4 says of a batch with one invalid record.
+    /// What a broker may say of a whole batch because of one record in it.
     pub(crate) fn may_blame_a_record(self) -> bool {
-        matches!(self, Self::CORRUPT_MESSAGE | Self::INVALID_TIMESTAMP)
+        matches!(
+            self,
+            Self::CORRUPT_MESSAGE
+                | Self::INVALID_TIMESTAMP
+                | Self::POLICY_VIOLATION
+                | Self::INVALID_RECORD
+        )
+    }
+
+    /// librdkafka counts no retry when it has only asked the wrong broker.
+    pub(crate) fn costs_librdkafka_no_retry(self) -> bool {
+        const NETWORK_EXCEPTION: ErrorCode = ErrorCode(13);
+        const KAFKA_STORAGE_ERROR: ErrorCode = ErrorCode(56);
+        match self {
+            NETWORK_EXCEPTION | KAFKA_STORAGE_ERROR => false,
+            Self::COORDINATOR_NOT_AVAILABLE | Self::NOT_COORDINATOR => true,
+            _ => self.means_stale_metadata(),
+        }
     }
 
     /// The broker does not accept the batch's epoch and sequence as the next ones.

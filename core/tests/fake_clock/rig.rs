@@ -3,19 +3,21 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io::ErrorKind::ConnectionRefused;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use kuring_core::config::Config;
-use kuring_core::error::Error;
+use kuring_core::error::{Error, Fate};
 use kuring_core::intake::{Caller, Handle, Intake, Receipt, Reply, Sink};
 use kuring_core::metrics::State;
 use kuring_core::outcome::Written;
 use kuring_core::record::Record;
 use kuring_core::sender::{Action, ConnectionId, Sender};
 use kuring_core::time::Time;
+use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::{self, Model, ModelConfig};
 
 pub(crate) const TRIP: Duration = ms(1);
@@ -63,6 +65,12 @@ pub(crate) struct Rig {
     pub(crate) black_holes: Vec<SocketAddr>,
     /// What every host name resolves to.
     pub(crate) resolved: Vec<SocketAddr>,
+    /// The bytes a second that the one link to all brokers carries, if it is narrow.
+    pub(crate) bandwidth: Option<u32>,
+    /// Whether the driver can see that link's progress. Behind a proxy with large buffers it cannot.
+    pub(crate) sees_progress: bool,
+    /// When each request on that link begins and ends its journey, and its bytes.
+    journeys: Vec<(ConnectionId, Time, Time, usize)>,
     sockets: BTreeMap<ConnectionId, SocketAddr>,
     arrivals: VecDeque<(Time, ConnectionId, Arrival)>,
 }
@@ -90,6 +98,9 @@ impl Rig {
             routes: (1..=3).map(|broker| (address(broker), broker)).collect(),
             black_holes: Vec::new(),
             resolved: Vec::new(),
+            bandwidth: None,
+            sees_progress: false,
+            journeys: Vec::new(),
             sockets: BTreeMap::new(),
             arrivals: VecDeque::new(),
         }
@@ -111,6 +122,13 @@ impl Rig {
         topic
     }
 
+    /// Like [`warm_up`](Self::warm_up), for a new topic of one partition with this setting.
+    pub(crate) fn warm_up_with(&mut self, key: &str, value: &str) -> Handle {
+        self.model.delete_topic(TOPIC).unwrap();
+        self.model.create_topic_with(TOPIC, &TopicConfig::new(1).set(key, value)).unwrap();
+        self.warm_up()
+    }
+
     /// As a blocking send does.
     pub(crate) fn send(&mut self, topic: &Handle, partition: i32) -> Result<Receipt, Error> {
         let record = Record::new("value").partition(partition);
@@ -120,9 +138,45 @@ impl Rig {
         })
     }
 
+    /// Appends a record to the first partition, for which there must be room.
+    pub(crate) fn append(&self, topic: &Handle, record: Record<'_>) -> Receipt {
+        topic.append(self.intake(), &record.partition(0), self, None).unwrap()
+    }
+
+    /// Appends a record of 100 bytes for each number. It has a key, and its value shows the number.
+    pub(crate) fn append_lines(&self, topic: &Handle, numbers: Range<u32>) -> Vec<Receipt> {
+        let line = |number| format!("{number:0100}");
+        numbers.map(|number| self.append(topic, Record::new(&line(number)).key("k"))).collect()
+    }
+
+    /// The numbers of those lines in a topic's first partition, in the log's order.
+    pub(crate) fn lines_in(&self, topic: &str) -> Vec<u32> {
+        let number = |value| str::from_utf8(value).unwrap().parse().unwrap();
+        let records = self.model.records(topic, 0).unwrap();
+        records.iter().map(|record| number(record.value().unwrap())).collect()
+    }
+
+    pub(crate) fn outcome(&mut self, receipt: &Receipt) -> Result<Written, Error> {
+        self.run_until(self.now + PATIENCE, |_| receipt.result()).unwrap()
+    }
+
+    /// The offset or the fate of each record.
+    pub(crate) fn fates(&mut self, receipts: &[Receipt]) -> Vec<Result<i64, Fate>> {
+        let fate = |receipt| match self.outcome(receipt) {
+            Ok(written) => Ok(written.offset().unwrap_or(-1)),
+            Err(error) => Err(error.fate().unwrap()),
+        };
+        receipts.iter().map(fate).collect()
+    }
+
     #[track_caller]
     pub(crate) fn written(&mut self, receipt: &Receipt) -> Written {
-        self.run_until(self.now + PATIENCE, |_| receipt.result()).unwrap().unwrap()
+        self.outcome(receipt).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn all_written(&mut self, receipts: &[Receipt]) {
+        receipts.iter().for_each(|receipt| _ = self.written(receipt));
     }
 
     /// Writes a record, and says how long that took.
@@ -171,6 +225,9 @@ impl Rig {
             while let Some(action) = self.sender.poll_action() {
                 has_news |= matches!(action, Action::Send(..) | Action::Resolve(..));
                 self.carry_out(action);
+            }
+            while let Some(id) = self.sender.poll_stalled() {
+                self.sender.handle_progress(self.now, id, self.delivered_bytes(id));
             }
             let result = result(self);
             if result.is_some() || self.now >= end {
@@ -235,11 +292,28 @@ impl Rig {
             [0, 3] => self.deeds.push((self.now, Deed::AskMetadata)),
             _ => {}
         }
+        if let Some(bandwidth) = self.bandwidth {
+            let start = self.link_free_at();
+            let end = start + Duration::from_secs(request.len() as u64) / bandwidth;
+            self.journeys.push((id, start, end, request.len()));
+        }
         match self.model.handle(broker, request, 0) {
             internal::Reply::Answer { frame, .. } => self.answer(id, Arrival::Bytes(frame)),
             internal::Reply::Close => self.answer(id, Arrival::Closed),
             internal::Reply::NoAnswer | internal::Reply::Hang => {}
         }
+    }
+
+    fn link_free_at(&self) -> Time {
+        self.journeys.last().map_or(self.now, |(_, _, end, _)| self.now.max(*end))
+    }
+
+    fn delivered_bytes(&self, id: ConnectionId) -> u64 {
+        let journeys = self.journeys.iter().filter(|(of, ..)| *of == id && self.sees_progress);
+        let delivered = |&(_, start, end, len): &(_, Time, Time, usize)| {
+            len as f64 * self.now.min(end).since(start).div_duration_f64(end.since(start))
+        };
+        journeys.map(delivered).sum::<f64>() as u64
     }
 
     fn broker_at(&self, id: ConnectionId) -> Option<i32> {
@@ -248,7 +322,7 @@ impl Rig {
 
     fn answer(&mut self, id: ConnectionId, arrival: Arrival) {
         if !self.black_holes.contains(&self.sockets[&id]) {
-            self.arrivals.push_back((self.now + TRIP, id, arrival));
+            self.arrivals.push_back((self.link_free_at() + TRIP, id, arrival));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Drivers move bytes between sockets and the sender. They know nothing of Kafka.
 
 mod poll;
+mod send_queue;
 #[cfg(target_os = "linux")]
 mod uring;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use kuring_core::config::{BackendChoice, Config};
 use kuring_core::error::{Error, ErrorKind, Failure};
-use kuring_core::sender::{ConnectionId, Frame};
+use kuring_core::sender::{ConnectionId, Frame, NoSocket};
 use socket2::{Domain, Socket, Type};
 
 /// Responses to Produce are small; a large Metadata response takes several reads.
@@ -62,6 +63,8 @@ pub(crate) trait Driver {
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, host: &str) -> io::Result<()>;
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;
     fn close(&mut self, id: ConnectionId) -> io::Result<()>;
+    /// How many bytes the peer has taken on this connection so far.
+    fn delivered_bytes(&self, id: ConnectionId) -> Option<u64>;
     /// Reports what has happened, waiting up to `timeout` if nothing has.
     fn poll(
         &mut self,
@@ -125,7 +128,8 @@ struct Sockets {
 
 impl Sockets {
     fn open(self, address: SocketAddr) -> io::Result<Socket> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)
+            .map_err(|error| io::Error::other(NoSocket(error)))?;
         socket.set_tcp_nodelay(true)?;
         socket.set_keepalive(true)?;
         self.send_buffer.map_or(Ok(()), |len| socket.set_send_buffer_size(len))?;

@@ -12,7 +12,7 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
 
-use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, slices_of};
+use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, send_queue, slices_of};
 
 const ALARM: Token = Token(usize::MAX);
 const EVENTS_MAX: usize = 256;
@@ -41,6 +41,7 @@ struct Connection {
     /// The peer has finished, so a short read does not mean that the socket is dry.
     ending: bool,
     frame: Option<Frame>,
+    written: u64,
 }
 
 impl PollDriver {
@@ -89,8 +90,14 @@ impl Driver for PollDriver {
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, _: &str) -> io::Result<()> {
         match self.dial(id, address) {
             Ok(socket) => {
-                let connection =
-                    Connection { id, socket, connected: false, ending: false, frame: None };
+                let connection = Connection {
+                    id,
+                    socket,
+                    connected: false,
+                    ending: false,
+                    frame: None,
+                    written: 0,
+                };
                 self.connections.insert(id.slot(), connection);
             }
             Err(error) => self.deferred.push_back((id, Event::Disconnected(Some(error)))),
@@ -111,6 +118,11 @@ impl Driver for PollDriver {
         let Some(connection) = self.connections.remove(&id.slot()) else { return Ok(()) };
         // Closing alone would leave it registered while a forked child has a copy of the socket.
         self.poll.registry().deregister(&mut SourceFd(&connection.socket.as_raw_fd()))
+    }
+
+    fn delivered_bytes(&self, id: ConnectionId) -> Option<u64> {
+        let connection = self.connections.get(&id.slot())?;
+        Some(send_queue::delivered_bytes(&connection.socket, connection.written))
     }
 
     fn poll(
@@ -180,7 +192,10 @@ impl Connection {
             let mut slices = [IoSlice::new(&[]); SLICES_MAX];
             let slices = slices_of(frame, &mut slices);
             match self.socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL) {
-                Ok(len) => frame.advance(len),
+                Ok(len) => {
+                    frame.advance(len);
+                    self.written += len as u64;
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Some(Event::Disconnected(Some(error))),

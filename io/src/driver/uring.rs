@@ -27,7 +27,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
-use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets};
+use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, send_queue};
 use loans::Loans;
 
 /// Small enough for a 64 KiB limit on locked memory. A full queue is simply submitted early.
@@ -71,6 +71,7 @@ struct Connection {
     buffer: Box<[u8]>,
     /// `Some` while a send is in the kernel.
     frame: Option<Frame>,
+    written: u64,
     /// The key of that frame's loan, if it has one.
     loan: Option<usize>,
     /// The kernel has refused to send without a copy.
@@ -291,6 +292,7 @@ impl UringDriver {
             _ if connection.closed => false,
             Ok(len) => {
                 frame.advance(len);
+                connection.written += len as u64;
                 !frame.is_sent()
             }
             Err(code) if connection.loan.is_some() && COPY_INSTEAD.contains(&code) => {
@@ -373,6 +375,7 @@ impl Driver for UringDriver {
             reading: false,
             buffer: vec![0; RECEIVE_BUFFER_LEN].into(),
             frame: None,
+            written: 0,
             loan: None,
             must_copy: false,
             slices: Vec::new(),
@@ -408,6 +411,11 @@ impl Driver for UringDriver {
         pending.into_iter().flatten().try_for_each(|operation| self.cancel(operation))?;
         self.remove_if_drained(key);
         Ok(())
+    }
+
+    fn delivered_bytes(&self, id: ConnectionId) -> Option<u64> {
+        let connection = &self.connections[*self.keys.get(&id)?];
+        Some(send_queue::delivered_bytes(&connection.socket, connection.written))
     }
 
     fn poll(

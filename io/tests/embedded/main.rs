@@ -13,6 +13,8 @@ mod borrowed_pages;
 mod callbacks;
 mod closing;
 mod compression;
+#[cfg(target_os = "linux")]
+mod descriptors;
 mod flushing;
 mod halting;
 mod listeners;
@@ -20,7 +22,10 @@ mod logging;
 mod marking;
 mod metadata;
 mod metrics;
+mod narrow_links;
 mod outages;
+#[cfg(target_os = "linux")]
+mod pauses;
 mod ports;
 mod pressure;
 mod purging;

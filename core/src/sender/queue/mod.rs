@@ -14,15 +14,24 @@
 //! 6. Under the gapless guarantee nothing that is behind a failure is sent. One piece at a time is
 //!    in flight, because a broker that has lost our state would take a later one over a gap.
 //! 7. In a transaction nothing gets new numbers. What would need them fails.
+//! 8. A piece in doubt that the broker refuses for its size, or for one of its records, is cut down
+//!    and keeps its first sequence. If the original is in the log, the broker expects a later
+//!    sequence and refuses the smaller piece, so nothing is written twice. If the broker takes it,
+//!    the original is not in the log and never can be.
+//! 9. Without idempotence, a broker writes the piece behind one that it refuses. So a piece that
+//!    has grown past Java's batch size, and may be too large for its topic, is in flight alone.
 
+mod corruption;
 mod setback;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub(super) use setback::Setback;
+use corruption::Corruption;
+pub(super) use setback::{Blame, Setback};
 
 use super::Context;
+use super::capacity::UNGROWN_BATCH_LEN;
 use super::identity::Identity;
 use super::piece::{Piece, Position};
 use crate::codec::batch::Stamp;
@@ -60,6 +69,9 @@ pub(super) struct Queue {
     /// Why and when the last attempt failed, until one succeeds.
     pub(super) trouble: Option<Cause>,
     pub(super) troubled_at: Time,
+    corruption: Corruption,
+    /// The topic takes no producer id, and the user has not asked for idempotence.
+    is_unsequenced: bool,
     gapless: bool,
     /// The first failure, if `gapless` (rule 6).
     cutoff: Option<(Position, Cause)>,
@@ -116,24 +128,51 @@ impl Queue {
         let index = self.pieces.iter().position(Piece::is_sendable).unwrap_or(self.pieces.len());
         let is_cut_off =
             self.pieces.get(index).map_or(self.cutoff.is_some(), |piece| self.is_cut_off(piece));
-        let is_remembered = !cx.config.idempotent || index < BROKER_MEMORY_BATCHES;
-        (is_remembered && !is_cut_off).then_some(index)
+        let is_safe = match cx.config.idempotent && !self.is_unsequenced {
+            true => index < BROKER_MEMORY_BATCHES,
+            false => !self.has_grown_piece_in_flight(index, cx),
+        };
+        (is_safe && !is_cut_off).then_some(index)
     }
 
-    /// Cuts the piece at `index` down to what the topic accepts, and returns its length.
-    pub(super) fn fit(&mut self, index: usize, name: Name<'_>, cx: &Context) -> Option<usize> {
+    /// Rule 9, for the pieces before `index`.
+    fn has_grown_piece_in_flight(&self, index: usize, cx: &Context) -> bool {
+        let has_grown =
+            |piece: &Piece| piece.cut.len() > UNGROWN_BATCH_LEN && piece.cut.count() > 1;
+        cx.config.batch_size.is_none()
+            && self.pieces.range(..index).any(|piece| piece.attempt.is_some() && has_grown(piece))
+    }
+
+    /// Cuts the piece at `index` down to what the topic accepts and to `link_len_max`, and returns
+    /// its length. A piece in doubt stays whole, since only then can a broker recognise it.
+    pub(super) fn fit(
+        &mut self,
+        index: usize,
+        link_len_max: usize,
+        name: Name<'_>,
+        cx: &Context,
+    ) -> Option<usize> {
         let piece = self.pieces.get(index).filter(|piece| piece.is_sendable())?;
-        let len_max = name.0.batch_len_max();
-        if piece.cut.len() > len_max && piece.is_splittable() {
-            self.split(index, len_max, name, cx);
+        let topic_len_max = name.0.batch_len_max();
+        if piece.cut.count() > 1 && !piece.is_in_doubt() {
+            if piece.cut.len() > link_len_max && link_len_max < topic_len_max {
+                self.split(index, link_len_max);
+            } else if piece.cut.len() > topic_len_max {
+                self.split_refused(index, topic_len_max, name, cx);
+            }
         }
         Some(self.pieces[index].cut.len())
     }
 
     /// Makes a piece of its own, at `index`, of as many of the first records as fit `len_max`.
-    fn split(&mut self, index: usize, len_max: usize, name: Name<'_>, cx: &Context) {
+    fn split(&mut self, index: usize, len_max: usize) {
         let front = self.pieces[index].split_front(len_max);
         self.pieces.insert(index, front);
+    }
+
+    /// The same for a piece that the topic does not take whole, which the metrics count.
+    fn split_refused(&mut self, index: usize, len_max: usize, name: Name<'_>, cx: &Context) {
+        self.split(index, len_max);
         cx.count(name.0, |traffic| traffic.batch_splits.add(1));
     }
 
@@ -148,6 +187,7 @@ impl Queue {
         let piece = &mut self.pieces[index];
         if let Some(identity) = identity
             && piece.stamp.is_none()
+            && !self.is_unsequenced
         {
             let Some(mut stamp) = identity.stamp(self.next_stamp, self.gap) else {
                 return false;
@@ -184,18 +224,35 @@ impl Queue {
         let piece = &mut self.pieces[index];
         // For a duplicate, Kafka gives the batch's largest timestamp as its log append time even
         // on a topic that keeps the records' own.
-        if !piece.in_doubt {
+        if !piece.is_in_doubt() {
             self.broker_sets_time = ack.log_append_time.is_some();
         } else if !self.broker_sets_time {
             ack.log_append_time.take_if(|time| *time == piece.cut.max_timestamp());
         }
         piece.verdict = Some(Ok(ack));
+        // Some services acknowledge any old sequence as a duplicate, and then give no offset.
+        if piece.stamp.is_some() && ack.base_offset.is_some() {
+            self.dispel_doubts_behind(index);
+        }
+        self.corruption.acknowledged();
         if index == 0 && !self.renumber && leader == Some(self.in_flight_to) {
             if !self.is_disowned {
                 (self.trusted_until, self.gap) = (cx.now + LONG_IDLE, false);
             }
             self.backoff_until = Time::ZERO;
             self.trouble = None;
+        }
+    }
+
+    /// Applies rule 8 once the broker has taken the piece at `index`.
+    fn dispel_doubts_behind(&mut self, index: usize) {
+        let taken = &self.pieces[index];
+        let ((number, first_record), precedes_gap) = (taken.position(), taken.precedes_gap);
+        // No sequence behind a gap is ever accepted, so those pieces need new numbers anyway.
+        self.renumber |= precedes_gap;
+        let later = self.pieces.range_mut(index + 1..);
+        for piece in later.take_while(|piece| precedes_gap || piece.number == number) {
+            piece.doubt.take_if(|doubt| precedes_gap || doubt.first_record <= first_record);
         }
     }
 

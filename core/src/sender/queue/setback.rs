@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Name, Queue};
-use crate::error::{Cause, Error, ErrorKind, Failure, Fate};
+use crate::error::{Cause, Error, ErrorKind, Failure};
 use crate::sender::Context;
-use crate::sender::piece::{Piece, Position};
+use crate::sender::piece::{Doubt, Piece, Position};
 use crate::wire::ErrorCode;
 
 const BEHIND_A_GAP: &str = "an earlier attempt went unanswered, and after a gap in the sequence \
@@ -18,10 +18,20 @@ pub(in crate::sender) struct Setback {
     /// It has an error code if the broker answered.
     pub(in crate::sender) cause: Cause,
     pub(in crate::sender) may_be_written: bool,
-    /// The records that the broker blames, by their places in what was sent.
-    pub(in crate::sender) culprits: BTreeMap<u32, Cause>,
-    /// It blames a record, and is too old to say which.
-    pub(in crate::sender) hides_culprit: bool,
+    pub(in crate::sender) blame: Blame,
+}
+
+/// Which records a refusal is about.
+#[derive(Clone, Debug)]
+pub(in crate::sender) enum Blame {
+    /// None in particular.
+    Batch,
+    /// These, by their places in what was sent.
+    Records(BTreeMap<u32, Cause>),
+    /// At least one, and the broker does not say which.
+    UnnamedRecord,
+    /// Either an unnamed record or the network.
+    RecordOrNetwork,
 }
 
 impl Queue {
@@ -34,23 +44,33 @@ impl Queue {
     ) {
         self.distrust();
         let Some(index) = self.land(attempt) else { return };
-        let Setback { cause, may_be_written, mut culprits, hides_culprit } = setback;
+        let Setback { cause, may_be_written, blame } = setback;
         let piece = &mut self.pieces[index];
-        piece.in_doubt |= may_be_written;
+        if may_be_written {
+            piece.doubt = Some(Doubt { first_record: piece.cut.records.start });
+        }
+        let (len, has_several) = (piece.cut.len(), piece.cut.count() > 1);
+        let culprits = match blame {
+            Blame::Batch => None,
+            Blame::Records(culprits) => Some(culprits),
+            Blame::RecordOrNetwork if self.corruption.may_pass(cx) => None,
+            // Halving finds the record in a logarithmic number of requests.
+            _ if has_several => return self.split_refused(index, len / 2, name, cx),
+            Blame::UnnamedRecord | Blame::RecordOrNetwork => Some([(0, cause.clone())].into()),
+        };
         let code = cause.code;
+        if code == Some(ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT)
+            && cx.config.idempotence_is_optional
+            && piece.stamp.is_some()
+        {
+            return self.give_up_sequences(index, &cause, name);
+        }
         let refuses_sequence =
             piece.stamp.is_some() && code.is_some_and(ErrorCode::refuses_sequence);
-        let too_large = code.is_some_and(ErrorCode::is_too_large);
-        if hides_culprit && piece.is_splittable() {
-            let half = piece.cut.len() / 2;
-            return self.split(index, half, name, cx);
-        }
-        culprits.extend(hides_culprit.then(|| (0, cause.clone())));
-        let can_thin = !culprits.is_empty() && !piece.in_doubt;
-        if (refuses_sequence || can_thin) && piece.stamp.is_some() && index > 0 {
+        if (refuses_sequence || culprits.is_some()) && piece.stamp.is_some() && index > 0 {
             return;
         }
-        if can_thin {
+        if let Some(culprits) = culprits {
             self.thin(index, &culprits, name);
             if cx.transaction.is_some() && self.pieces[index].verdict.is_none() {
                 let failure = Failure::new(ErrorKind::Aborted, "a record in its batch was refused");
@@ -58,24 +78,39 @@ impl Queue {
             }
             return;
         }
-        if too_large && piece.cut.count() > 1 {
-            name.0.refused_batch_of(piece.cut.len());
-            if piece.is_splittable() {
-                return;
-            }
+        if has_several && code.is_some_and(ErrorCode::is_too_large) {
+            name.0.refused_batch_of(len);
+            return self.split_refused(index, name.0.batch_len_max(), name, cx);
         }
+        self.retry_or_fail(index, cause, refuses_sequence, name, cx);
+    }
+
+    fn retry_or_fail(
+        &mut self,
+        index: usize,
+        cause: Cause,
+        refuses_sequence: bool,
+        name: Name<'_>,
+        cx: &mut Context,
+    ) {
+        let (piece, code) = (&mut self.pieces[index], cause.code);
         let can_retry = if refuses_sequence {
-            !piece.in_doubt && cx.transaction.is_none()
+            !piece.is_in_doubt() && cx.transaction.is_none()
         } else {
             code.is_none_or(ErrorCode::is_retriable)
         };
-        if can_retry && piece.failures < cx.config.retries {
+        // With no retries at all the user may mean "at most once", which a retry in doubt breaks.
+        let is_free = cx.config.retries_count_as_librdkafka
+            && (cx.config.retries > 0 || !piece.is_in_doubt())
+            && (refuses_sequence || code.is_some_and(ErrorCode::costs_librdkafka_no_retry));
+        if can_retry && (is_free || piece.failures - piece.free_failures < cx.config.retries) {
             // Closing a gap that we knew of is no reason to pause.
             if !(refuses_sequence && self.gap) {
                 let delay = cx.config.retry_backoff.delay(piece.failures, &mut cx.random);
                 self.backoff_until = self.backoff_until.max(cx.now + delay);
             }
             piece.failures += 1;
+            piece.free_failures += u32::from(is_free);
             self.renumber |= refuses_sequence;
         } else {
             let (kind, what) = match code {
@@ -84,7 +119,7 @@ impl Queue {
                 Some(_) if refuses_sequence && cx.transaction.is_none() => {
                     (ErrorKind::Broker, BEHIND_A_GAP)
                 }
-                Some(_) if too_large => {
+                Some(code) if code.is_too_large() => {
                     (ErrorKind::RecordTooLarge, "it is too large for the topic")
                 }
                 Some(_) => (ErrorKind::Broker, "the broker refused its batch"),
@@ -92,6 +127,17 @@ impl Queue {
             self.fail(index, Failure::new(kind, what).because(cause.clone()), name);
         }
         (self.trouble, self.troubled_at) = (Some(cause), cx.now);
+    }
+
+    /// For a topic that takes no batch with a producer id, when the user has not asked for one.
+    fn give_up_sequences(&mut self, index: usize, cause: &Cause, name: Name<'_>) {
+        if !std::mem::replace(&mut self.is_unsequenced, true) {
+            let (topic, partition) = (name.0.name(), name.1);
+            tracing::warn!(
+                "topic {topic}, partition {partition} goes without idempotence: {cause}"
+            );
+        }
+        self.pieces[index].restamp(None);
     }
 
     /// Applies rules 3 and 4, if they are due.
@@ -103,7 +149,7 @@ impl Queue {
         let last_written = self.pieces.iter().rposition(Piece::may_be_written);
         for index in 0..self.pieces.len() {
             let piece = &mut self.pieces[index];
-            let what = match piece.in_doubt {
+            let what = match piece.is_in_doubt() {
                 _ if piece.verdict.is_some() => continue,
                 true => BEHIND_A_GAP,
                 false if Some(index) < last_written => {
@@ -111,6 +157,7 @@ impl Queue {
                 }
                 false => {
                     piece.restamp(None);
+                    piece.precedes_gap = false;
                     continue;
                 }
             };
@@ -141,8 +188,9 @@ impl Queue {
         &mut self,
         name: Name<'_>,
     ) -> impl Iterator<Item = Piece> + use<> {
-        let is_unsent =
-            |piece: &&Piece| piece.cut.count() == 0 || (piece.is_sendable() && !piece.in_doubt);
+        let is_unsent = |piece: &&Piece| {
+            piece.cut.count() == 0 || (piece.is_sendable() && !piece.is_in_doubt())
+        };
         let unsent = self.pieces.iter().rev().take_while(is_unsent).count();
         // A split batch has its outcomes all at once, so its pieces stay together.
         let last_spared = self.pieces.iter().rev().nth(unsent).map(|piece| piece.number);
@@ -176,18 +224,27 @@ impl Queue {
 
     /// Fails the culprits alone. The rest go again at once, and that counts as no retry.
     fn thin(&mut self, index: usize, culprits: &BTreeMap<u32, Cause>, name: Name<'_>) {
+        let any_in_doubt = self.pieces.iter().any(Piece::is_in_doubt);
         let piece = &mut self.pieces[index];
-        let unwritten = |kind, what, cause: &Cause| {
-            name.error(Failure::new(kind, what).because(cause.clone()), Fate::NotWritten)
+        let (count, fate) = (piece.cut.count(), piece.fate());
+        let error = |kind, what, cause: &Cause| {
+            name.error(Failure::new(kind, what).because(cause.clone()), fate)
         };
-        let count = piece.cut.count();
+        // Records that are refused for one reason share one error, however many they are.
+        let mut refusals: Vec<(&Cause, Error)> = Vec::new();
         let mut behind = None;
         piece.cut.thin(|place| {
             let Some(cause) = culprits.get(&place).filter(|_| behind.is_none()) else {
                 return behind.clone();
             };
-            behind = self.gapless.then(|| unwritten(ErrorKind::Halted, HALTED, cause));
-            Some(unwritten(ErrorKind::InvalidRecord, "the broker refused it", cause))
+            behind = self.gapless.then(|| error(ErrorKind::Halted, HALTED, cause));
+            let known = refusals.iter().position(|(known, _)| *known == cause);
+            let at = known.unwrap_or_else(|| {
+                let refusal = error(ErrorKind::InvalidRecord, "the broker refused it", cause);
+                refusals.push((cause, refusal));
+                refusals.len() - 1
+            });
+            Some(refusals[at].1.clone())
         });
         if piece.cut.count() == count {
             let blamed = culprits.values().next().cloned();
@@ -196,7 +253,11 @@ impl Queue {
         }
         piece.conclude_if_empty();
         // Fewer records leave a gap before the pieces that were numbered after them.
-        self.renumber |= piece.stamp.is_some();
+        if any_in_doubt && piece.cut.count() > 0 {
+            piece.precedes_gap = true;
+        } else {
+            self.renumber |= piece.stamp.is_some();
+        }
         let first = piece.cut.holes.iter().find_map(|hole| Some((hole.index, hole.error.clone()?)));
         if let Some((index, error)) = first {
             let position = (piece.number, index);

@@ -117,6 +117,10 @@ impl Driver for TlsDriver {
         self.inner.close(id)
     }
 
+    fn delivered_bytes(&self, id: ConnectionId) -> Option<u64> {
+        self.inner.delivered_bytes(id)
+    }
+
     fn poll(
         &mut self,
         timeout: Duration,

@@ -1,0 +1,153 @@
+//! Batches that a broker refuses, and what is retried, cut down or given up then.
+
+use kuring_core::error::{ErrorKind, Fate};
+use kuring_core::record::Record;
+use kuring_testkit::internal::ModelConfig;
+use kuring_testkit::{Fault, RequestKind};
+
+use crate::rig::*;
+
+const CORRUPT_MESSAGE: i16 = 2;
+const NOT_LEADER_OR_FOLLOWER: i16 = 6;
+const MESSAGE_TOO_LARGE: i16 = 10;
+const NOT_ENOUGH_REPLICAS: i16 = 19;
+const CLUSTER_AUTHORIZATION_FAILED: i16 = 31;
+const UNSUPPORTED_FOR_MESSAGE_FORMAT: i16 = 43;
+const INVALID_RECORD: i16 = 87;
+
+#[test]
+fn a_small_topic_limit_loses_and_reorders_nothing_with_any_acks() {
+    for acks in ["0", "1", "all"] {
+        for lines in [4000, 100_000] {
+            let mut rig = Rig::new(&[("acks", acks)]);
+            let topic = rig.warm_up_with("max.message.bytes", "100000");
+            let mut receipts = Vec::new();
+            // Uneven bursts put small batches behind large ones.
+            for first in (0..lines).step_by(2000) {
+                receipts.extend(rig.append_lines(&topic, first..first + 1990));
+                rig.run_for(TRIP / 2);
+                receipts.extend(rig.append_lines(&topic, first + 1990..first + 2000));
+                rig.run_for(3 * TRIP);
+            }
+            rig.all_written(&receipts);
+            assert!(rig.lines_in(TOPIC).into_iter().eq(0..lines), "acks={acks}, {lines} lines");
+        }
+    }
+}
+
+#[test]
+fn a_batch_over_the_limit_arrives_whole_after_an_attempt_with_no_clear_answer() {
+    for fault in [Fault::write_then_disconnect(), Fault::error(NOT_LEADER_OR_FOLLOWER)] {
+        let mut rig = Rig::new(&[]);
+        let topic = rig.warm_up_with("max.message.bytes", "10000");
+        let mut receipts = rig.append_lines(&topic, 0..1);
+        rig.all_written(&receipts);
+        rig.model.inject(fault.times(3)).unwrap();
+        receipts.extend(rig.append_lines(&topic, 1..5000));
+        assert!(rig.fates(&receipts).into_iter().eq((0..5000).map(Ok)));
+        assert!(rig.lines_in(TOPIC).into_iter().eq(0..5000));
+    }
+}
+
+/// As when the topic's limit is lowered between a write and its retry.
+#[test]
+fn the_halves_of_a_batch_that_was_written_are_not_written_again() {
+    for code in [MESSAGE_TOO_LARGE, INVALID_RECORD] {
+        let mut rig = Rig::new(&[]);
+        let topic = rig.warm_up();
+        rig.model.inject(Fault::write_then_disconnect()).unwrap();
+        rig.model.inject(Fault::error(code)).unwrap();
+        let mut receipts = rig.append_lines(&topic, 0..10);
+        assert_eq!(rig.fates(&receipts), [Err(Fate::Unknown); 10]);
+        receipts = rig.append_lines(&topic, 10..11);
+        rig.all_written(&receipts);
+        assert!(rig.lines_in(TOPIC).into_iter().eq(0..11));
+    }
+}
+
+#[test]
+fn an_invalid_record_fails_alone_when_the_answers_about_it_are_lost() {
+    for place in [0, 5, 9] {
+        let mut rig = Rig::new(&[]);
+        let topic = rig.warm_up_with("cleanup.policy", "compact");
+        let mut receipts = rig.append_lines(&topic, 0..1);
+        rig.all_written(&receipts);
+        rig.model.inject(Fault::write_then_disconnect().times(2)).unwrap();
+        receipts.extend(rig.append_lines(&topic, 1..1 + place));
+        let keyless = rig.append(&topic, Record::new("has no key"));
+        receipts.extend(rig.append_lines(&topic, 1 + place..10));
+        // A second batch follows before the connection breaks.
+        rig.run_for(TRIP / 2);
+        receipts.extend(rig.append_lines(&topic, 10..20));
+
+        assert_eq!(rig.outcome(&keyless).unwrap_err().kind(), ErrorKind::InvalidRecord);
+        assert!(rig.fates(&receipts).into_iter().eq((0..20).map(Ok)));
+        assert!(rig.lines_in(TOPIC).into_iter().eq(0..20));
+    }
+}
+
+#[test]
+fn corruption_that_passes_fails_nothing_and_corruption_that_stays_fails_one_record() {
+    for (lasts, first_written) in [(ms(10_000), 0), (ms(20_000), 1)] {
+        let mut rig = Rig::new(&[]);
+        let topic = rig.warm_up();
+        rig.model.inject(Fault::error(CORRUPT_MESSAGE).times(1000)).unwrap();
+        let mut receipts = rig.append_lines(&topic, 0..1);
+        rig.run_for(lasts);
+        rig.model.clear_faults();
+        receipts.extend(rig.append_lines(&topic, 1..3));
+        rig.all_written(&receipts[first_written..]);
+        assert!(rig.lines_in(TOPIC).into_iter().eq(first_written as u32..3));
+    }
+}
+
+#[test]
+fn invalid_records_fail_alone_at_a_service_that_names_none() {
+    let mut rig =
+        Rig::with_brokers(ModelConfig { names_no_records: true, ..Default::default() }, &[]);
+    let topic = rig.warm_up_with("cleanup.policy", "compact");
+    let (mut good, mut keyless) = (Vec::new(), Vec::new());
+    for first in (0..300).step_by(100) {
+        good.extend(rig.append_lines(&topic, first..first + 100));
+        keyless.push(rig.append(&topic, Record::new("has no key")));
+    }
+    assert_eq!(rig.fates(&keyless), [Err(Fate::NotWritten); 3]);
+    rig.all_written(&good);
+    assert!(rig.lines_in(TOPIC).into_iter().eq(0..300));
+}
+
+#[test]
+fn under_librdkafkas_name_asking_the_wrong_broker_costs_no_retry() {
+    let cases = [
+        (("message.send.max.retries", "2"), NOT_LEADER_OR_FOLLOWER, Ok(0)),
+        (("message.send.max.retries", "2"), NOT_ENOUGH_REPLICAS, Err(Fate::NotWritten)),
+        (("message.send.max.retries", "0"), NOT_LEADER_OR_FOLLOWER, Err(Fate::Unknown)),
+        (("retries", "2"), NOT_LEADER_OR_FOLLOWER, Err(Fate::Unknown)),
+    ];
+    for (setting, code, expected) in cases {
+        let mut rig = Rig::new(&[setting]);
+        let topic = rig.warm_up();
+        rig.model.inject(Fault::error(code).times(5)).unwrap();
+        let receipts = rig.append_lines(&topic, 0..1);
+        assert_eq!(rig.fates(&receipts), [expected], "{setting:?}, error {code}");
+    }
+}
+
+#[test]
+fn idempotence_that_nobody_asked_for_yields_to_a_cluster_that_cannot_give_it() {
+    let refusals = [
+        Fault::error(CLUSTER_AUTHORIZATION_FAILED).on(RequestKind::InitProducerId).times(1000),
+        Fault::error(UNSUPPORTED_FOR_MESSAGE_FORMAT),
+    ];
+    for refusal in refusals {
+        for is_asked_for in [false, true] {
+            let settings = [("queue.buffering.max.ms", "0"), ("enable.idempotence", "true")];
+            let mut rig = Rig::new(&settings[..1 + usize::from(is_asked_for)]);
+            rig.model.inject(refusal.clone()).unwrap();
+            let topic = rig.intake().topic(TOPIC).unwrap();
+            let receipt = rig.send(&topic, 0).unwrap();
+            assert_eq!(rig.outcome(&receipt).is_err(), is_asked_for);
+            assert_eq!(rig.model.stats().unsequenced_batches(), u64::from(!is_asked_for));
+        }
+    }
+}
