@@ -16,15 +16,17 @@ pub fn enter_child() {
 
 /// The process in which something was made.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin(u32);
+pub struct Origin(u32);
 
 impl Origin {
-    pub(crate) fn here() -> Self {
+    /// This process.
+    pub fn here() -> Self {
         Self(DEPTH.load(Relaxed))
     }
 
+    /// Whether this process was forked from that one, directly or not.
     #[inline(always)]
-    pub(crate) fn is_a_parent(self) -> bool {
+    pub fn is_a_parent(self) -> bool {
         self.0 != DEPTH.load(Relaxed)
     }
 }

@@ -1,8 +1,13 @@
-//! Hearing of forks, so that a child's copy of a producer gives errors instead of waiting.
+//! Hearing of forks, so that a child neither waits for its parent's threads nor takes its locks.
 #![allow(unsafe_code)]
 
-use std::io;
+use std::marker::PhantomData;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::{io, ptr};
+
+use kuring_core::fork::Origin;
 
 pub(crate) fn watch() -> io::Result<()> {
     extern "C" fn in_child() {
@@ -12,4 +17,32 @@ pub(crate) fn watch() -> io::Result<()> {
     static CODE: LazyLock<i32> =
         LazyLock::new(|| unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
     if *CODE == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(*CODE)) }
+}
+
+/// A static that starts from its default again in the child of each fork, once [`watch`] has been
+/// called. A `OnceLock` would not do, since a fork may copy it while another thread holds it.
+pub(crate) struct PerProcess<T: 'static>(AtomicPtr<(Origin, T)>, PhantomData<&'static T>);
+
+impl<T: Default + Sync> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
+    }
+
+    pub(crate) fn get(&self) -> &'static T {
+        loop {
+            let current = self.0.load(Acquire);
+            // SAFETY: the pointer is null or was leaked below, so its value is never freed, and is
+            // only ever shared. The swap that stored it released the value to this load.
+            match unsafe { current.as_ref() } {
+                Some((origin, value)) if !origin.is_a_parent() => return value,
+                _ => {
+                    let fresh = Box::into_raw(Box::new((Origin::here(), T::default())));
+                    if self.0.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
+                        // SAFETY: the box was made just above, and no other thread has seen it.
+                        drop(unsafe { Box::from_raw(fresh) });
+                    }
+                }
+            }
+        }
+    }
 }

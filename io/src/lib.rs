@@ -70,6 +70,7 @@ pub mod serializer;
 mod settings;
 mod spinner;
 mod threads;
+mod timer;
 mod topic;
 mod transaction;
 mod typed;

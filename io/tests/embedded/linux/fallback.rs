@@ -9,7 +9,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use crate::support::*;
 
 /// Makes a system call fail on this thread, and on the threads that it starts.
-fn refuse(call: libc::c_long, errno: i32) {
+pub(super) fn refuse(call: libc::c_long, errno: i32) {
     let (rules, refusal) = ([(call, Vec::new())].into(), SeccompAction::Errno(errno as u32));
     let architecture = std::env::consts::ARCH.try_into().unwrap();
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, architecture).unwrap();

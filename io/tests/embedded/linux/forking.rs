@@ -11,7 +11,7 @@ use super::alone;
 use crate::support::*;
 
 /// Runs `body` in a forked child, which has its own copy of `inherited`.
-fn in_child<T>(inherited: T, body: impl FnOnce(T)) -> T {
+pub(super) fn in_child<T>(inherited: T, body: impl FnOnce(T)) -> T {
     // SAFETY: the child runs only `body`, and glibc's allocator survives a fork.
     let Some(child) = Pid::from_raw(unsafe { libc::fork() }) else {
         // SAFETY: the call only sets a timer, which ends a child that hangs.

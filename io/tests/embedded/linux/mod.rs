@@ -9,6 +9,7 @@ mod long_outage;
 mod pinning;
 mod signals;
 mod sockets;
+mod timer;
 mod waiting;
 
 use std::path::PathBuf;

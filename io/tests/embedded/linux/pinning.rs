@@ -88,7 +88,7 @@ fn no_thread_inherits_the_pin_of_the_sender_or_of_an_async_caller() {
         let unreachable = Driver::POLL.producer(&port.address(), &[]);
         pollster::block_on(unreachable.topic("t").unwrap().ready_async(MOMENT)).unwrap_err();
 
-        for name in ["kuring-compress", "futures-timer"] {
+        for name in ["kuring-compress", "kuring-timer"] {
             let thread = Task::all().find(|task| task.status("Name") == name);
             assert_eq!(thread.map(|task| task.cpus()), Some(unpinned.clone()), "{name}");
         }

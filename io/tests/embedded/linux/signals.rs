@@ -44,7 +44,7 @@ fn every_thread_blocks_them_and_the_caller_keeps_its_mask(driver: Driver) {
         asked.recv_timeout(PATIENCE).unwrap();
         pollster::block_on(producer.topic("t").unwrap().ready_async(MOMENT)).unwrap_err();
 
-        for name in ["kuring-sender", "kuring-compress", "kuring-token", "futures-timer"] {
+        for name in ["kuring-sender", "kuring-compress", "kuring-token", "kuring-timer"] {
             let find = || Task::all().find(|task| task.status("Name") == name);
             wait_until(name, || find().is_some());
             assert_leaves_signals_to_the_host(&find().unwrap());
