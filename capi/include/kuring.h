@@ -237,7 +237,8 @@ kuring_status kuring_producer_new_transactional(const char *properties_file,
                                                 struct kuring_producer **producer);
 
 // Waits for the outcomes of all records accepted so far. KURING_OK means that all were written,
-// and that none has failed since the last flush.
+// except those whose failure an earlier flush on this thread has reported. Every thread is told
+// once of each failed record, whichever thread sent it.
 kuring_status kuring_flush(const struct kuring_producer *producer, uint32_t timeout_ms);
 
 // Refuses further records, flushes, fails what is left after the timeout, and stops the sender. An

@@ -66,7 +66,8 @@ pub unsafe extern "C" fn kuring_producer_new_transactional(
 }
 
 /// Waits for the outcomes of all records accepted so far. KURING_OK means that all were written,
-/// and that none has failed since the last flush.
+/// except those whose failure an earlier flush on this thread has reported. Every thread is told
+/// once of each failed record, whichever thread sent it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kuring_flush(
     producer: *const kuring_producer,

@@ -63,6 +63,7 @@ mod mark;
 mod mutex;
 mod outcome_queue;
 mod producer;
+mod reported;
 mod resolver;
 mod security;
 mod sender_thread;

@@ -1,43 +1,15 @@
-//! Asking whether all records so far are written, and each handle's account of the failures.
+//! Asking whether all records so far are written.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use kuring_core::intake::{Flushed, Intake, Reply, Seen};
+use kuring_core::intake::{Flushed, Intake, Reply};
 use kuring_core::time::Time;
 
-use crate::mutex::lock;
+use crate::reported::{Inquiry, Reported};
 use crate::{Error, blocking, clock};
-
-/// The failures that have been reported to one handle, and to any handle of its producer.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Accounts {
-    handle: Arc<Mutex<Seen>>,
-    pub(crate) producer: Arc<Mutex<Seen>>,
-}
-
-impl Accounts {
-    /// For a new handle, which is not told again what this one has been.
-    pub(crate) fn fork(&self) -> Self {
-        Self { handle: Arc::new(Mutex::new(self.seen())), producer: self.producer.clone() }
-    }
-
-    /// Read before a wait, so that waits which overlap on one handle all see a failure.
-    pub(crate) fn seen(&self) -> Seen {
-        *lock(&self.handle)
-    }
-
-    pub(crate) fn report(&self, since: Seen, flushed: Flushed) -> Result<(), Error> {
-        let (result, seen) = since.report(flushed);
-        for account in [&self.handle, &self.producer] {
-            let mut account = lock(account);
-            *account = account.max(seen);
-        }
-        result
-    }
-}
 
 /// Says whether every record accepted before it was written. Made by
 /// [`Producer::mark`](crate::Producer::mark).
@@ -45,6 +17,9 @@ impl Accounts {
 /// Look at it, wait for it or `.await` it while sending goes on. Its answer is that of a
 /// [`flush`](crate::Producer::flush), and comes within `delivery.timeout.ms`. A mark that is
 /// dropped unread leaves its failures for the next mark or flush to report.
+///
+/// A failure is [reported once to each caller](crate::Producer::flush#sharing-a-producer). A mark's
+/// caller is the task that awaits it, or else the thread that made it.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -65,33 +40,22 @@ impl Accounts {
 #[must_use = "a mark that is dropped tells nothing"]
 pub struct Mark {
     intake: Arc<Intake>,
+    inquiry: Inquiry,
     reply: Reply<Flushed>,
-    accounts: Accounts,
-    since: Seen,
     answer: Option<Result<(), Error>>,
 }
 
 impl Mark {
-    pub(crate) fn new(
-        intake: &Arc<Intake>,
-        accounts: &Accounts,
-        ask: impl FnOnce(&Intake) -> Reply<Flushed>,
-    ) -> Self {
-        let since = accounts.seen();
-        Self {
-            intake: intake.clone(),
-            reply: ask(intake),
-            accounts: accounts.clone(),
-            since,
-            answer: None,
-        }
+    pub(crate) fn new(intake: &Arc<Intake>, reported: &Reported) -> Self {
+        let inquiry = reported.inquire();
+        Self { intake: intake.clone(), inquiry, reply: intake.mark(), answer: None }
     }
 
     /// Blocks until every record accepted before the mark has its outcome.
     ///
     /// # Errors
-    /// [`Undelivered`](crate::ErrorKind::Undelivered) if any record has failed since the handle's
-    /// previous mark or flush was read. That may be one that was accepted after this mark.
+    /// [`Undelivered`](crate::ErrorKind::Undelivered) if a record has failed, and the caller had not
+    /// been told so when the mark was made. That may be a record that was accepted after the mark.
     pub fn wait(mut self) -> Result<(), Error> {
         loop {
             if let Some(answer) = self.wait_until(Time::NEVER) {
@@ -103,18 +67,27 @@ impl Mark {
     /// Like [`wait`](Self::wait), or `None` if there is no answer after `timeout`. A zero timeout
     /// only looks. Once there is an answer, every call gives it.
     pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<(), Error>> {
-        if timeout.is_zero() { self.look() } else { self.wait_until(clock::now() + timeout) }
-    }
-
-    fn look(&mut self) -> Option<Result<(), Error>> {
-        blocking::wait(Time::ZERO, Duration::ZERO, self)
+        if timeout.is_zero() {
+            self.block_until(Time::ZERO)
+        } else {
+            self.wait_until(clock::now() + timeout)
+        }
     }
 
     fn wait_until(&mut self, deadline: Time) -> Option<Result<(), Error>> {
-        self.look().or_else(|| match blocking::may_wait() {
-            Ok(()) => blocking::wait(deadline, Duration::ZERO, self),
+        self.block_until(Time::ZERO).or_else(|| match blocking::may_wait() {
+            Ok(()) => self.block_until(deadline),
             Err(failure) => Some(Err(failure.into())),
         })
+    }
+
+    fn block_until(&mut self, deadline: Time) -> Option<Result<(), Error>> {
+        if self.answer.is_none() {
+            let reply = blocking::wait(deadline, Duration::ZERO, &mut self.reply)?;
+            let flushed = flushed(&self.intake, reply);
+            self.answer = Some(flushed.and_then(|flushed| self.inquiry.answer_thread(flushed)));
+        }
+        self.answer.clone()
     }
 }
 
@@ -122,14 +95,22 @@ impl Future for Mark {
     type Output = Result<(), Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let waker = context.waker();
+        self.inquiry.note_poll();
         if self.answer.is_none()
-            && let Poll::Ready(flushed) = self.reply.answer(context.waker())
+            && let Poll::Ready(reply) = self.reply.answer(waker)
         {
-            // A sender that has closed without answering has given every record its outcome.
-            let flushed = || flushed.unwrap_or_else(|| self.intake.flushed(None));
-            let checked = self.intake.check_process().map_err(Error::from);
-            self.answer = Some(checked.and_then(|()| self.accounts.report(self.since, flushed())));
+            let flushed = flushed(&self.intake, reply);
+            self.answer =
+                Some(flushed.and_then(|flushed| self.inquiry.answer_task(waker, flushed)));
         }
         self.answer.clone().map_or(Poll::Pending, Poll::Ready)
     }
+}
+
+/// What the sender's reply to a flush or a mark means.
+pub(crate) fn flushed(intake: &Intake, reply: Option<Flushed>) -> Result<Flushed, Error> {
+    intake.check_process()?;
+    // A sender that has closed without answering has given every record its outcome.
+    Ok(reply.unwrap_or_else(|| intake.flushed(None)))
 }

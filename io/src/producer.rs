@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::future::poll_fn;
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -13,12 +15,12 @@ use kuring_core::intake::{Flushed, Intake, Pending, Seen};
 use kuring_core::time::Time;
 
 use crate::blocking::{self, GRACE};
-use crate::mark::Accounts;
 use crate::mutex::lock;
+use crate::reported::Reported;
 use crate::sender_thread::{self, Plan, Started};
 use crate::{
     Backend, Builder, ClusterInfo, Delivery, Error, Mark, Metrics, PartitionInfo, Record, Status,
-    Topic, ValueWriter, clock, yielding,
+    Topic, ValueWriter, clock, mark, yielding,
 };
 
 /// After a close's deadline the sender still has to tell the listener of all that failed.
@@ -37,7 +39,7 @@ const CLOSE_GRACE: Duration = Duration::from_secs(1);
 /// at once as [`Closed`](crate::ErrorKind::Closed), and the child may build a producer of its own.
 pub struct Producer {
     shared: Arc<Shared>,
-    accounts: Accounts,
+    reported: Reported,
 }
 
 struct Shared {
@@ -145,33 +147,50 @@ impl Producer {
 
     /// Sends without lingering every record accepted so far, and waits for their outcomes.
     ///
-    /// `Ok` means that all of them were written, so `producer.flush(timeout)?; save(position)` is
-    /// safe. Each clone keeps its own account: a failure is reported once to every clone that
-    /// existed before it was reported.
+    /// `Ok` means that each of them was written, or that this caller has already been told of its
+    /// failure. So `producer.flush(timeout)?; save(position)` is safe. A failure is reported once to
+    /// each caller, and that caller's next flush is `Ok` again.
+    ///
+    /// # Sharing a producer
+    /// A caller is one thread, or for a call that is awaited one task, on one clone of the producer.
+    /// Nothing notes who sent a record, so every caller is told of every failure, even one that
+    /// another caller has heard of, or that is older than the caller itself. A thread or task that
+    /// wants to hear only of later ones flushes once before it sends, and ignores that result. A new
+    /// clone does not repeat an error to the thread or task that owned the original.
+    ///
+    /// A task is known by its waker, on whichever thread it runs. A future that is given a waker of
+    /// its own, as in a `FuturesUnordered` or by some `block_on`s, is a new caller each time.
+    ///
+    /// Work that shares one thread or one waker counts as one caller: jobs of a thread pool, tasks
+    /// that use the blocking calls, and futures that are joined in one task. Give each of those a
+    /// clone of its own, made before it sends.
     ///
     /// # Errors
     /// [`Undelivered`](crate::ErrorKind::Undelivered) if any record, from any thread and with or
-    /// without a [`Delivery`](crate::Delivery), has failed since this handle's previous flush.
+    /// without a [`Delivery`](crate::Delivery), has failed and this caller has not been told.
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if some have no outcome after `timeout`; they are
     /// still being sent. [`Error::undelivered`] has the numbers.
     pub fn flush(&self, timeout: Duration) -> Result<(), Error> {
         blocking::may_wait()?;
-        let deadline = clock::now() + timeout;
-        let answer = blocking::wait(deadline, GRACE, self.flush_by(deadline));
-        answer.unwrap_or_else(|| self.accounts.report(self.accounts.seen(), self.shared.stuck()))
+        self.intake().check_process()?;
+        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
+        let reply = blocking::wait(deadline, GRACE, self.intake().flush(deadline));
+        inquiry.answer_thread(self.shared.flushed(reply)?)
     }
 
     /// The async twin of [`flush`](Self::flush).
     pub async fn flush_async(&self, timeout: Duration) -> Result<(), Error> {
-        let deadline = clock::now() + timeout;
-        let answer = yielding::wait(deadline, GRACE, self.flush_by(deadline)).await;
-        answer.unwrap_or_else(|| self.accounts.report(self.accounts.seen(), self.shared.stuck()))
+        self.intake().check_process()?;
+        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
+        let reply = yielding::wait(deadline, GRACE, self.intake().flush(deadline)).await;
+        let flushed = self.shared.flushed(reply)?;
+        inquiry.answer_task(&this_task().await, flushed)
     }
 
     /// Asks what [`flush`](Self::flush) does, without waiting and without hurrying any batch. For
     /// checkpoints: save a position once the mark made after it says `Ok`.
     pub fn mark(&self) -> Mark {
-        Mark::new(self.intake(), &self.accounts, Intake::mark)
+        Mark::new(self.intake(), &self.reported)
     }
 
     /// Fails every record that cannot have reached a broker's log with
@@ -206,22 +225,22 @@ impl Producer {
     /// background. From a listener it begins the close and returns
     /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
     pub fn close(&self, timeout: Duration) -> Result<(), Error> {
-        let seen = self.accounts.seen();
-        self.accounts.report(seen, self.shared.close(timeout)?)
+        self.intake().check_process()?;
+        let inquiry = self.reported.inquire();
+        inquiry.answer_thread(self.shared.close(timeout)?)
     }
 
     /// The async twin of [`close`](Self::close). Once it has been polled, the close goes on even if
     /// the future is dropped.
     pub async fn close_async(&self, timeout: Duration) -> Result<(), Error> {
         self.intake().check_process()?;
-        let seen = self.accounts.seen();
-        let deadline = clock::now() + timeout;
+        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
         let flushed =
             match yielding::wait(deadline, CLOSE_GRACE, self.intake().close(deadline)).await {
                 Some(_) => self.intake().flushed(None),
                 None => self.shared.stuck(),
             };
-        self.accounts.report(seen, flushed)
+        inquiry.answer_task(&this_task().await, flushed)
     }
 
     /// The producer's health, for a readiness probe. It never waits or takes a lock.
@@ -247,10 +266,10 @@ impl Producer {
     pub(crate) fn start(plan: Plan) -> Result<Self, Error> {
         let (block_max, drop_timeout) = (plan.config.block_max, plan.config.request_timeout);
         let (started, thread) = sender_thread::spawn(plan)?;
-        let (thread, accounts) = (Mutex::new(Some(thread)), Accounts::default());
+        let (thread, reported) = (Mutex::new(Some(thread)), Reported::default());
         let shared =
-            Shared { started, thread, block_max, drop_timeout, seen: accounts.producer.clone() };
-        Ok(Self { shared: Arc::new(shared), accounts })
+            Shared { started, thread, block_max, drop_timeout, seen: reported.to_anyone.clone() };
+        Ok(Self { shared: Arc::new(shared), reported })
     }
 
     pub(crate) fn intake(&self) -> &Arc<Intake> {
@@ -269,15 +288,15 @@ impl Producer {
         self.intake().check_process()?;
         Ok(self.intake().purge().await.unwrap_or(0))
     }
+}
 
-    fn flush_by(&self, deadline: Time) -> Mark {
-        Mark::new(self.intake(), &self.accounts, |intake| intake.flush(deadline))
-    }
+async fn this_task() -> Waker {
+    poll_fn(|context| Poll::Ready(context.waker().clone())).await
 }
 
 impl Clone for Producer {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), accounts: self.accounts.fork() }
+        Self { shared: self.shared.clone(), reported: self.reported.for_clone() }
     }
 }
 
@@ -289,7 +308,6 @@ impl fmt::Debug for Producer {
 
 impl Shared {
     fn close(&self, timeout: Duration) -> Result<Flushed, Error> {
-        self.started.intake.check_process()?;
         let deadline = clock::now() + timeout;
         let reply = self.started.intake.close(deadline);
         blocking::may_wait()?;
@@ -299,6 +317,11 @@ impl Shared {
         // The thread has only to return. If it panicked, that has been reported to every waiter.
         let _ = lock(&self.thread).take().map(JoinHandle::join);
         Ok(self.started.intake.flushed(None))
+    }
+
+    /// `reply` is `None` if the sender did not answer in time.
+    fn flushed(&self, reply: Option<Option<Flushed>>) -> Result<Flushed, Error> {
+        reply.map_or_else(|| Ok(self.stuck()), |reply| mark::flushed(&self.started.intake, reply))
     }
 
     fn stuck(&self) -> Flushed {

@@ -18,7 +18,7 @@ impl Tally {
 
     pub(crate) fn read(&self, pending: Option<Pending>) -> Flushed {
         let (total, last) = lock(&self.0).clone();
-        Flushed { total, last, pending }
+        Flushed { total, last, pending, is_old_news: false }
     }
 }
 
@@ -28,6 +28,14 @@ pub struct Flushed {
     total: Seen,
     last: Option<Error>,
     pending: Option<Pending>,
+    is_old_news: bool,
+}
+
+impl Flushed {
+    /// Notes what another caller has been told, so that the error can say why it is repeated.
+    pub fn after_reporting(self, to_another: Seen) -> Self {
+        Self { is_old_news: self.total.max(to_another) == to_another, ..self }
+    }
 }
 
 /// What a flush was still waiting for at its deadline.
@@ -44,7 +52,7 @@ impl Pending {
     }
 }
 
-/// How many failures a handle has been told of.
+/// How many failures a caller has been told of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Seen {
     not_written: u64,
@@ -55,7 +63,7 @@ impl Seen {
     /// The result of a flush that began when this much had been seen, and what has been seen after
     /// it. A flush that timed out settles nothing, so the next one reports the same failures again.
     pub fn report(self, flushed: Flushed) -> (Result<(), Error>, Self) {
-        let Flushed { total, last, pending } = flushed;
+        let Flushed { total, last, pending, is_old_news } = flushed;
         let (not_written, unknown) =
             (total.not_written - self.not_written, total.unknown - self.unknown);
         let counts = Undelivered { not_written, unknown, pending: 0 };
@@ -82,8 +90,12 @@ impl Seen {
         if total == self {
             return (Ok(()), self);
         }
-        let failure =
-            Failure::new(ErrorKind::Undelivered, format!("{}; the last failure", failed()));
+        let repeated = match is_old_news {
+            true => ", as another thread or task that shares this producer has been told",
+            false => "",
+        };
+        let what = format!("{}{repeated}; the last failure", failed());
+        let failure = Failure::new(ErrorKind::Undelivered, what);
         (Err(failure.because(last.as_ref().map(Cause::of)).undelivered(counts).into()), total)
     }
 

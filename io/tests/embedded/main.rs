@@ -32,6 +32,7 @@ mod purging;
 mod retries;
 mod services;
 mod settings;
+mod sharing;
 mod staging;
 mod status;
 mod steering;

@@ -27,7 +27,9 @@ use std::time::{Duration, Instant, SystemTime};
 pub(crate) use alone::{alone, alone_after};
 pub(crate) use black_hole::flood_around_a_frozen_broker;
 pub(crate) use driver::{Driver, over_both_drivers};
-pub(crate) use executor::{on_each_executor, on_one_thread, on_two_threads, start_waiting};
+pub(crate) use executor::{
+    ManualTask, on_each_executor, on_one_thread, on_two_threads, start_waiting,
+};
 pub(crate) use gapless::{GAPLESS, assert_halted};
 pub(crate) use kuring::{Delivery, Error, ErrorKind, Fate, Record, Topic, Written};
 pub(crate) use kuring_testkit::{Record as Stored, TopicConfig};
