@@ -17,7 +17,7 @@ impl Sender {
     pub(super) fn review(&mut self, slot: usize) {
         let Self { partitions, cx, room, .. } = self;
         let partition = &mut partitions[slot];
-        let has_expired = |since: Time| since + cx.config.delivery_timeout <= cx.now;
+        let has_expired = |since: Time| since + cx.config.delivery_timeout <= cx.turn_began;
         // Nobody announces a standby's first record, so it stays only while a linger will end it.
         let is_unwatched =
             partition.is_standing_by() && !matches!(partition.offer(cx), Offer::After(_));
@@ -220,7 +220,7 @@ impl Sender {
     }
 
     fn expire(&mut self, slot: usize) {
-        let now = self.cx.now;
+        let now = self.cx.turn_began;
         if self.partitions[slot]
             .queue
             .pieces()
