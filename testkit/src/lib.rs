@@ -68,7 +68,7 @@ pub mod internal {
     pub use crate::client::{Client, decode_response, encode_request};
     pub use crate::cluster::{rebuild, with_model};
     pub use crate::codec::decompress;
-    pub use crate::model::{Model, ModelConfig, Reply};
+    pub use crate::model::{Model, ModelConfig, Reply, Sasl, Session};
     pub use crate::real::{Listener, RealKafka};
 }
 

@@ -3,16 +3,20 @@
 mod support;
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestTopic;
 use kafka_protocol::messages::{
     AddPartitionsToTxnRequest, ApiVersionsRequest, ApiVersionsResponse, FindCoordinatorRequest,
-    MetadataRequest, TxnOffsetCommitRequest,
+    MetadataRequest, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
+    TxnOffsetCommitRequest,
 };
 use kafka_protocol::protocol::Request;
-use kuring_testkit::internal::{Model, ModelConfig, Reply, decode_response, encode_request};
+use kuring_testkit::internal::{
+    Model, ModelConfig, Reply, Sasl, Session, decode_response, encode_request,
+};
 use kuring_testkit::{KafkaVersion, TopicConfig};
 use support::batch::{TIMESTAMP, damaged, dated, keyed, plain, stamped};
 use support::inspection_rules::{addressed_greeting, end_request, producers_request};
@@ -213,6 +217,51 @@ fn a_service_may_refuse_a_batch_without_naming_the_record() {
     let answer = first_answer(&response);
     assert_eq!((answer.error_code, answer.record_errors.len()), (87, 0));
     assert_eq!(answer.error_message, None);
+}
+
+#[test]
+fn ids_are_compared_only_after_the_login_and_a_session_ends() {
+    let sasl = Sasl { credentials: b"\0u\0p", session_lifetime: Some(Duration::from_secs(5)) };
+    let config = ModelConfig { sasl: Some(sasl), ..Default::default() };
+    let mut model = Model::new(&[SocketAddr::from(([127, 0, 0, 1], 9001))], config).unwrap();
+    let greeting = addressed_greeting(Some("another"), 1);
+    let handshake = SaslHandshakeRequest::default().with_mechanism("PLAIN".into());
+    let handshake = encode_request(&handshake, 1, 1).unwrap();
+    let login = |message: &'static [u8]| {
+        let request = SaslAuthenticateRequest::default().with_auth_bytes(message.into());
+        encode_request(&request, 2, 1).unwrap()
+    };
+    let mut send = |session: &mut Session, frame: &[u8], after_ms| match model.handle_in(
+        session,
+        1,
+        frame,
+        NOW_MS + after_ms,
+    ) {
+        Reply::Answer { frame, .. } => Some(frame),
+        _ => None,
+    };
+    let greeted = |frame: Option<Vec<u8>>| {
+        decode_response::<ApiVersionsResponse>(&frame.unwrap(), 4).unwrap().1.error_code
+    };
+    let logged_in = |frame: Option<Vec<u8>>| {
+        let (_, answer) = decode_response::<SaslAuthenticateResponse>(&frame.unwrap(), 2).unwrap();
+        (answer.error_code, answer.session_lifetime_ms)
+    };
+
+    let metadata = encode_request(&metadata_request("t", false), 13, 1).unwrap();
+    assert_eq!(send(&mut Session::default(), &metadata, 0), None);
+    let session = &mut Session::default();
+    assert_eq!(greeted(send(session, &greeting, 0)), 0);
+    send(session, &handshake, 0).unwrap();
+    assert_eq!(logged_in(send(session, &login(sasl.credentials), 0)), (0, 5000));
+    assert_eq!(greeted(send(session, &greeting, 0)), 129);
+
+    send(session, &handshake, 4000).unwrap();
+    assert_eq!(logged_in(send(session, &login(sasl.credentials), 4000)), (0, 5000));
+    assert!(send(session, &metadata, 9000).is_some());
+    assert_eq!(send(&mut session.clone(), &metadata, 9001), None);
+    send(session, &handshake, 9001).unwrap();
+    assert_eq!(logged_in(send(session, &login(b"\0u\0wrong"), 9001)), (58, 0));
 }
 
 #[test]

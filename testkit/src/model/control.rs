@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::Model;
 use super::layout::{Leadership, Topic, check_partition_count};
 use super::log::{PartitionLog, Settings, StoredBatch, TopicLog, committed};
+use super::sequences::{Receipt, Stamp};
 use crate::error::Result;
 use crate::topic::is_valid_name;
 use crate::{BatchInfo, Error, Fault, Record, Stats, TopicConfig};
@@ -65,6 +66,30 @@ impl Model {
     /// How many partitions a topic has.
     pub fn partition_count(&self, topic: &str) -> Result<i32> {
         Ok(self.layout.topic(topic)?.partitions.len() as i32)
+    }
+
+    /// Gives the next producer id to a producer that is not under test.
+    pub fn issue_producer_id(&mut self) -> i64 {
+        self.producer_ids.issue()
+    }
+
+    /// Appends a batch of one record from such a producer. The record takes an offset and a
+    /// sequence number, but is neither counted nor read back.
+    pub fn append_for(
+        &mut self,
+        (producer_id, epoch): (i64, i16),
+        first_sequence: i32,
+        topic: &str,
+        partition: i32,
+    ) -> Result<()> {
+        self.layout.partition(topic, partition)?;
+        let timestamp = self.now_ms;
+        let log = &mut self.log_mut(topic)?.partitions[partition as usize];
+        let stamp =
+            Stamp { producer_id, epoch, first_sequence, record_count: 1, transactional: false };
+        log.sequences.remember(stamp, Receipt { base_offset: log.end_offset, timestamp });
+        log.end_offset += 1;
+        Ok(())
     }
 
     /// Stores a log under a topic id that has not been used.

@@ -17,6 +17,7 @@ mod metadata;
 mod produce;
 mod request;
 mod sequences;
+mod session;
 mod transaction;
 mod validation;
 
@@ -37,6 +38,7 @@ use self::log::TopicLog;
 pub(crate) use self::log::committed;
 use self::request::Body;
 pub(crate) use self::request::{MAX_REQUEST_SIZE, Request};
+pub use self::session::{Sasl, Session};
 use self::transaction::{ProducerIds, Transaction};
 use crate::error::Result;
 use crate::fault::Action;
@@ -60,6 +62,7 @@ pub struct Model {
     features_epoch: i64,
     holds_markers: bool,
     denies_reads: bool,
+    refuses_logins: bool,
     /// The brokers that have started since `now_ms` was last set.
     started: Vec<i32>,
     /// The wall clock, as of the latest request or call to `advance`.
@@ -83,6 +86,8 @@ pub struct ModelConfig {
     pub idle_limit: Option<Duration>,
     /// Kafka's `producer.id.expiration.ms`.
     pub producer_expiration_ms: i64,
+    /// Only [`Model::handle_in`] enforces it.
+    pub sasl: Option<Sasl>,
 }
 
 impl Default for ModelConfig {
@@ -98,6 +103,7 @@ impl Default for ModelConfig {
             names_no_records: false,
             idle_limit: None,
             producer_expiration_ms: 86_400_000,
+            sasl: None,
         }
     }
 }
@@ -148,6 +154,7 @@ impl Model {
             features_epoch: 1,
             holds_markers: false,
             denies_reads: false,
+            refuses_logins: false,
             started: Vec::new(),
             now_ms: 0,
             groups: BTreeMap::new(),
