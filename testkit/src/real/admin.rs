@@ -3,16 +3,21 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::error::ParseResponseErrorCode;
-use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::create_topics_request::{
+    CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
+};
+use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 use kafka_protocol::messages::{
-    ApiVersionsRequest, CreateTopicsRequest, ListOffsetsRequest, MetadataRequest,
+    ApiVersionsRequest, CreateTopicsRequest, DescribeProducersRequest, ListOffsetsRequest,
+    MetadataRequest,
 };
 
 use super::RealKafka;
-use super::wire::{PATIENCE, call, check, describe, topic_name, wait_until};
+use super::wire::{PATIENCE, call, check, describe, look_up, topic_name, wait_until};
 use crate::error::Result;
 use crate::{Error, TopicConfig};
 
@@ -25,23 +30,54 @@ impl RealKafka {
     /// Creates a topic with any of Kafka's topic settings, and waits until it can be written to.
     pub fn create_topic_with(&self, name: &str, config: &TopicConfig) -> Result<()> {
         let replicas = config.replicas.unwrap_or(self.broker_count());
-        let settings = config.settings.iter().map(|(key, value)| {
-            CreatableTopicConfig::default()
-                .with_name(key.clone().into())
-                .with_value(Some(value.clone().into()))
+        let topic = CreatableTopic::default()
+            .with_num_partitions(config.partitions)
+            .with_replication_factor(replicas.try_into().unwrap_or(i16::MAX));
+        self.create(name, topic, config)
+    }
+
+    /// Creates a topic whose partitions are on the given brokers, each with its leader first. A
+    /// follower may be a stopped broker. Only the topic settings are taken from `config`.
+    pub fn create_topic_on(
+        &self,
+        name: &str,
+        replicas: &[&[i32]],
+        config: &TopicConfig,
+    ) -> Result<()> {
+        let assignments = (0..).zip(replicas).map(|(partition, brokers)| {
+            CreatableReplicaAssignment::default()
+                .with_partition_index(partition)
+                .with_broker_ids(brokers.iter().map(|&broker| broker.into()).collect())
         });
         let topic = CreatableTopic::default()
-            .with_name(topic_name(name))
-            .with_num_partitions(config.partitions)
-            .with_replication_factor(replicas.try_into().unwrap_or(i16::MAX))
-            .with_configs(settings.collect());
-        let request = CreateTopicsRequest::default().with_topics(vec![topic]);
+            .with_num_partitions(-1)
+            .with_replication_factor(-1)
+            .with_assignments(assignments.collect());
+        self.create(name, topic, config)
+    }
 
-        let brokers = self.responsive_brokers()?;
-        for result in call(brokers[0], &request, 5, PATIENCE)?.topics {
-            check(&format!("create topic {name:?}"), result.error_code, result.error_message)?;
-        }
-        self.settle(name, &brokers)
+    /// Whether the first broker that answers knows the topic. Asking does not create it.
+    pub fn has_topic(&self, topic: &str) -> Result<bool> {
+        let code = look_up(self.first_responsive()?, topic)?.error_code;
+        Ok(code != ResponseError::UnknownTopicOrPartition.code())
+    }
+
+    /// The ids of the producers that a partition's leader remembers.
+    pub fn producer_ids(&self, topic: &str, partition: i32) -> Result<Vec<i64>> {
+        let leader = self.address(self.partition(topic, partition)?.leader_id.0)?;
+        let asked = TopicRequest::default()
+            .with_name(topic_name(topic))
+            .with_partition_indexes(vec![partition]);
+        let request = DescribeProducersRequest::default().with_topics(vec![asked]);
+        let topics = call(leader, &request, 0, PATIENCE)?.topics;
+        let answer =
+            topics.into_iter().flat_map(|topic| topic.partitions).next().unwrap_or_default();
+        check(
+            &format!("list the producers of {topic:?}"),
+            answer.error_code,
+            answer.error_message,
+        )?;
+        Ok(answer.active_producers.iter().map(|producer| producer.producer_id.0).collect())
     }
 
     /// Waits until the brokers that answer agree on a leader among them for every partition, all
@@ -99,6 +135,22 @@ impl RealKafka {
         address.ok_or_else(no_broker_answers)
     }
 
+    fn create(&self, name: &str, topic: CreatableTopic, config: &TopicConfig) -> Result<()> {
+        let settings = config.settings.iter().map(|(key, value)| {
+            CreatableTopicConfig::default()
+                .with_name(key.clone().into())
+                .with_value(Some(value.clone().into()))
+        });
+        let topic = topic.with_name(topic_name(name)).with_configs(settings.collect());
+        let request = CreateTopicsRequest::default().with_topics(vec![topic]);
+
+        let brokers = self.responsive_brokers()?;
+        for result in call(brokers[0], &request, 5, PATIENCE)?.topics {
+            check(&format!("create topic {name:?}"), result.error_code, result.error_message)?;
+        }
+        self.settle(name, &brokers)
+    }
+
     fn partition(&self, topic: &str, index: i32) -> Result<MetadataResponsePartition> {
         let partitions = describe(self.first_responsive()?, topic)?;
         let count = partitions.len();
@@ -137,7 +189,7 @@ impl RealKafka {
 }
 
 /// Fails unless the broker acts as the leader of them all.
-fn ask_end_offsets(
+pub(super) fn ask_end_offsets(
     address: SocketAddr,
     topic: &str,
     partitions: impl Iterator<Item = i32>,

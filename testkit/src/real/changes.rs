@@ -7,13 +7,21 @@ use kafka_protocol::messages::alter_partition_reassignments_request::{
 };
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
+use kafka_protocol::messages::update_features_request::FeatureUpdateKey;
 use kafka_protocol::messages::{
-    AlterClientQuotasRequest, AlterPartitionReassignmentsRequest, BrokerId,
-    CreatePartitionsRequest, DeleteTopicsRequest, DescribeClientQuotasRequest, ElectLeadersRequest,
+    AlterClientQuotasRequest, AlterPartitionReassignmentsRequest, ApiVersionsRequest, BrokerId,
+    CreatePartitionsRequest, DeleteTopicsRequest, DescribeClientQuotasRequest,
+    DescribeConfigsRequest, ElectLeadersRequest, IncrementalAlterConfigsRequest,
+    UpdateFeaturesRequest,
 };
 
 use super::RealKafka;
+use super::admin::ask_end_offsets;
 use super::wire::{PATIENCE, PATIENCE_MS, call, check, describe, look_up, topic_name, wait_until};
 use crate::Error;
 use crate::error::Result;
@@ -97,7 +105,68 @@ impl RealKafka {
             require(self.replicas(topic, partition)? == replicas, "the replicas are moving")?;
             require(self.leader(topic, partition)? == Some(broker), "the metadata names another")
         })?;
-        self.settle(topic, &brokers)
+        self.settle(topic, &brokers)?;
+
+        // The old leader names the new one a moment before it stops acting as leader itself.
+        let new_leader = self.address(broker)?;
+        wait_until(&format!("{topic}-{partition} has two leaders"), || {
+            let mut others = brokers.iter().filter(|&&address| address != new_leader);
+            let leads = |&other| ask_end_offsets(other, topic, [partition].into_iter()).is_ok();
+            require(!others.any(leads), "the old one still serves it")
+        })
+    }
+
+    /// Changes one setting of a topic.
+    pub fn set_topic_setting(&self, topic: &str, key: &str, value: &str) -> Result<()> {
+        const TOPIC: i8 = 2;
+        let change = AlterableConfig::default()
+            .with_name(key.to_owned().into())
+            .with_value(Some(value.to_owned().into()));
+        let resource = AlterConfigsResource::default()
+            .with_resource_type(TOPIC)
+            .with_resource_name(topic.to_owned().into())
+            .with_configs(vec![change]);
+        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
+        let brokers = self.responsive_brokers()?;
+        for result in call(brokers[0], &request, 1, PATIENCE)?.responses {
+            check(&format!("set {key} of {topic:?}"), result.error_code, result.error_message)?;
+        }
+
+        let resource = DescribeConfigsResource::default()
+            .with_resource_type(TOPIC)
+            .with_resource_name(topic.to_owned().into())
+            .with_configuration_keys(Some(vec![key.to_owned().into()]));
+        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
+        brokers.iter().try_for_each(|&broker| {
+            wait_until(&format!("{key} of {topic:?} has not changed"), || {
+                let results = call(broker, &request, 4, PATIENCE)?.results;
+                let mut found = results.iter().flat_map(|result| &result.configs);
+                let is_new = found.any(|setting| setting.value.as_deref() == Some(value));
+                require(is_new, "a broker has the old value")
+            })
+        })
+    }
+
+    /// Raises the finalized level of one of the cluster's features, such as `transaction.version`.
+    pub fn upgrade_feature(&self, feature: &str, level: i16) -> Result<()> {
+        let update = FeatureUpdateKey::default()
+            .with_feature(feature.to_owned().into())
+            .with_max_version_level(level);
+        let request = UpdateFeaturesRequest::default().with_feature_updates(vec![update]);
+        let brokers = self.responsive_brokers()?;
+        let response = call(brokers[0], &request, 2, PATIENCE)?;
+        check(&format!("upgrade {feature}"), response.error_code, response.error_message)?;
+        brokers.iter().try_for_each(|&broker| {
+            wait_until(&format!("{feature} is not at level {level}"), || {
+                let versions = ApiVersionsRequest::default()
+                    .with_client_software_name("kuring-testkit".into())
+                    .with_client_software_version("0".into());
+                let finalized = call(broker, &versions, 3, PATIENCE)?.finalized_features;
+                let known = finalized.iter().find(|known| known.name.as_str() == feature);
+                let known = known.map(|known| known.max_version_level);
+                require(known == Some(level), "a broker has the old level")
+            })
+        })
     }
 
     /// Limits the bytes a second that each broker takes from a client id; `None` lifts the limit.

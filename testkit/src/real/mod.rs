@@ -23,6 +23,8 @@ use crate::error::Result;
 #[derive(Clone, Debug)]
 pub struct RealKafka {
     script: PathBuf,
+    /// The script's variables, where they differ from this process's.
+    environment: Vec<(String, String)>,
     /// By broker number, from 1.
     addresses: Vec<SocketAddr>,
 }
@@ -30,11 +32,42 @@ pub struct RealKafka {
 impl RealKafka {
     /// Finds the running cluster that `KAFKA_PORT`, `KAFKA_DIR` and `KAFKA_VERSION` describe.
     pub fn attach(script: impl Into<PathBuf>) -> Result<Self> {
-        let mut kafka = Self { script: script.into(), addresses: Vec::new() };
-        let listed = kafka.run(&["brokers"])?;
-        kafka.addresses = (listed.trim().split(',').map(str::parse).collect::<Result<_, _>>())
-            .map_err(|_| Error::new(format!("the script listed {listed:?} as its brokers")))?;
-        Ok(kafka)
+        Self { script: script.into(), environment: Vec::new(), addresses: Vec::new() }
+            .find_brokers()
+    }
+
+    /// Starts a new cluster, in place of any that has the same `KAFKA_PORT`. `environment` sets the
+    /// script's variables for every call through this handle. The cluster runs until `take_down`.
+    pub fn start(
+        script: impl Into<PathBuf>,
+        environment: &[(&str, &str)],
+        brokers: i32,
+    ) -> Result<Self> {
+        let environment = environment.iter().map(|&(key, value)| (key.into(), value.into()));
+        let environment = environment.collect();
+        let kafka = Self { script: script.into(), environment, addresses: Vec::new() };
+        kafka.run(&["up", &brokers.to_string()])?;
+        kafka.find_brokers()
+    }
+
+    /// Deletes the cluster's data, and starts an empty cluster with the same id and addresses.
+    pub fn rebuild(&self) -> Result<()> {
+        self.run(&["up", &self.broker_count().to_string()]).map(drop)
+    }
+
+    /// Stops the cluster and deletes its data.
+    pub fn take_down(&self) -> Result<()> {
+        self.run(&["down"]).map(drop)
+    }
+
+    /// Every broker's address, by broker number.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// What a broker has logged since it last started.
+    pub fn broker_log(&self, broker: i32) -> Result<String> {
+        self.run(&["log", &broker.to_string()])
     }
 
     /// Every broker's address, by broker number, with commas between.
@@ -80,6 +113,13 @@ impl RealKafka {
         self.signal(broker, "CONT")
     }
 
+    fn find_brokers(mut self) -> Result<Self> {
+        let listed = self.run(&["brokers"])?;
+        self.addresses = (listed.trim().split(',').map(str::parse).collect::<Result<_, _>>())
+            .map_err(|_| Error::new(format!("the script listed {listed:?} as its brokers")))?;
+        Ok(self)
+    }
+
     fn signal(&self, broker: i32, signal: &str) -> Result<()> {
         self.address(broker)?;
         self.run(&["signal", &broker.to_string(), signal]).map(drop)
@@ -112,7 +152,7 @@ impl RealKafka {
 
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.script);
-        command.args(arguments).stdin(Stdio::null());
+        command.args(arguments).envs(self.environment.iter().cloned()).stdin(Stdio::null());
         command
     }
 

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
@@ -29,13 +30,18 @@ impl RealKafka {
 
     /// Whether the coordinator knows of an undecided transaction with this transactional id.
     pub fn has_open_transaction(&self, id: &str) -> Result<bool> {
-        Ok(self.settled_state(id)? == "Ongoing")
+        Ok(self.settled_state(id)?.transaction_state.as_str() == "Ongoing")
     }
 
     /// Waits until a decided transaction has been marked in all its partitions. Only then do
     /// consumers see its records and offsets.
     pub fn wait_for_markers(&self, id: &str) -> Result<()> {
         self.settled_state(id).map(drop)
+    }
+
+    /// The epoch that the coordinator holds for a transactional id, once no transaction is ending.
+    pub fn producer_epoch(&self, id: &str) -> Result<i16> {
+        Ok(self.settled_state(id)?.producer_epoch)
     }
 
     /// Uses up an idle transactional id's epochs, so that the next producer to start has `left`
@@ -94,7 +100,7 @@ impl RealKafka {
         })
     }
 
-    fn settled_state(&self, id: &str) -> Result<String> {
+    fn settled_state(&self, id: &str) -> Result<TransactionState> {
         let ids = vec![TransactionalId(id.to_owned().into())];
         let request = DescribeTransactionsRequest::default().with_transactional_ids(ids);
         wait_until(&format!("the transaction of {id:?} has not ended"), || {
@@ -106,7 +112,7 @@ impl RealKafka {
             }
             match found.transaction_state.as_str() {
                 state if state.starts_with("Prepare") => Err(Error::new(state)),
-                state => Ok(state.to_owned()),
+                _ => Ok(found),
             }
         })
     }
