@@ -27,6 +27,7 @@ run_steps() {
 
 finish() {
     [ -z "${kafka_is_ours:-}" ] || scripts/kafka.sh down
+    [ -z "${second_kafka_port:-}" ] || KAFKA_PORT=$second_kafka_port KAFKA_DIR='' scripts/kafka.sh down
     printf '%s\n' "" "${durations[@]}"
     [ -z "$step" ] || printf '%5d s  %s FAILED\n' $((SECONDS - began)) "$step"
     printf '%5d s  in all\n' $SECONDS
@@ -61,9 +62,9 @@ each_package() {
     cargo metadata --no-deps --format-version 1 | jq -r ".packages[] | $1"
 }
 
-# The programs that stop brokers for long, or need a secured cluster.
+# The programs that stop brokers for long, need a secured cluster, or start their own.
 # shellcheck disable=SC2034 # The scripts read it.
-run_apart='real_failover|real_chaos|security'
+run_apart='real_failover|real_chaos|security|real_versus_java'
 
 start_kafka() {
     need kcat openssl
