@@ -59,6 +59,17 @@ fn serve(
 }
 
 #[test]
+fn a_token_with_no_expires_in_is_renewed_by_its_exp_claim() {
+    let case = Case::new(Driver::POLL);
+    let answer = || ("200 OK", format!(r#"{{"access_token":"{}"}}"#, unsigned_token("service", 2)));
+    with_endpoint(None, answer, |url, requests| {
+        let _producer = case.driver.build(case.to(SaslTls, &CLIENT).set(URL, url));
+        // At the minute that is otherwise assumed, this many would take longer than the patience.
+        wait_until("the token is renewed twice", || requests.lock().unwrap().len() >= 3);
+    });
+}
+
+#[test]
 fn javas_and_librdkafkas_settings_get_tokens_and_renew_them() {
     let case = Case::new(Driver::io_uring());
     let module = "org.apache.kafka.common.security.oauthbearer.OAuthBearer";

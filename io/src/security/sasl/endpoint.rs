@@ -1,9 +1,9 @@
 //! Tokens from an OAuth endpoint, by the client-credentials grant of RFC 6749.
 
 use std::error::Error;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use kuring_core::config::Sasl;
 use serde_json::Value;
 use ureq::Agent;
@@ -16,7 +16,7 @@ use crate::{BearerToken, TokenProvider};
 const KEY: &str = "sasl.oauthbearer.token.endpoint.url";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_LEN_MAX: u64 = 1 << 20;
-/// For an answer with no `expires_in`.
+/// For an answer with no `expires_in`, whose token does not say either.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Endpoint {
@@ -77,7 +77,7 @@ impl TokenProvider for Endpoint {
         let json: Value = serde_json::from_slice(&body).unwrap_or_default();
         match json["access_token"].as_str() {
             Some(token) if answer.status().is_success() => {
-                Ok(BearerToken::new(token, lifetime(&json)))
+                Ok(BearerToken::new(token, lifetime(token, &json)))
             }
             // Only the error's code is shown, since its description may repeat the secret.
             _ => Err(format!(
@@ -90,9 +90,17 @@ impl TokenProvider for Endpoint {
     }
 }
 
-/// Some servers write the number as a string.
-fn lifetime(json: &Value) -> Duration {
+/// Some servers write `expires_in` as a string, and some leave it out.
+fn lifetime(token: &str, json: &Value) -> Duration {
     let seconds = &json["expires_in"];
     let seconds = seconds.as_u64().or_else(|| seconds.as_str()?.parse().ok());
-    seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs)
+    seconds.map(Duration::from_secs).or_else(|| time_left(token)).unwrap_or(ASSUMED_LIFETIME)
+}
+
+/// Until a JWT's `exp` claim, which Java goes by. One that seems to have expired is left for the
+/// broker to judge, since this machine's clock may be ahead.
+fn time_left(token: &str) -> Option<Duration> {
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
+    let expiry = serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()?;
+    Duration::try_from_secs_f64(expiry).ok()?.checked_sub(UNIX_EPOCH.elapsed().ok()?)
 }
