@@ -101,9 +101,18 @@ impl Run {
         move || client.metrics()
     }
 
-    /// Waits until a record would go straight out.
-    pub(crate) fn await_topic(&self, timeout: Duration) -> Result<()> {
-        Ok(self.client.await_topic(timeout)?)
+    /// Fails if no broker answers within `timeout`, or a transactional run is not ready by then. A
+    /// cluster that answers, and is only slow to give the topic, a leader or a producer id, has as
+    /// long as the records themselves may wait.
+    pub(crate) fn await_cluster(&self, timeout: Duration) -> Result<()> {
+        let may_go_on = |error: &Error| {
+            let has_answered = !self.client.metrics().brokers.is_empty();
+            error.kind() == ErrorKind::TimedOut && has_answered && !self.is_transactional()
+        };
+        match self.client.await_topic(timeout) {
+            Err(error) if !may_go_on(&error) => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Fails once a record has timed out. To go on would cost that timeout again for every slabful

@@ -159,6 +159,18 @@ fn with_e_a_timeout_does_not_stop_the_run() {
 }
 
 #[test]
+fn a_cluster_that_answers_may_take_longer_than_m_to_get_ready() {
+    let cluster = Cluster::builder().auto_create(false).start().unwrap();
+    let mut running = Running::start(&mut aimed_at(&cluster, "-P -m 2"));
+    running.write("a\n");
+    wait_for("the cluster is asked", || cluster.stats().metadata_requests() > 0);
+    // Nothing outside shows that -m has passed.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    cluster.create_topic(TOPIC, 1).unwrap();
+    running.end().expect(0, &["1 records written"]);
+}
+
+#[test]
 fn output_is_as_much_as_is_asked_for() {
     let cluster = cluster();
     let quiet = run(&mut aimed_at(&cluster, "-PqT -K:"), "k:a\n\nb").expect(0, &[]);

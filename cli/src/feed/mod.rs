@@ -53,7 +53,7 @@ pub(crate) struct Plan {
     pub(crate) ending: Ending,
     pub(crate) failed_file: Option<PathBuf>,
     pub(crate) records_max: Option<u64>,
-    /// How long the topic has to get ready before any input is read, if that is waited for.
+    /// How long the cluster has to answer before any input is read, if that is waited for.
     pub(crate) ready_timeout: Option<Duration>,
     pub(crate) is_sync: bool,
     /// Lines that are sent also go to standard output.
@@ -89,7 +89,7 @@ pub(crate) fn run<F: Format>(plan: &Plan, settings: Settings, format: F) -> Resu
     })?;
     let bar = greet(plan, &inputs, &run)?;
 
-    let opening = plan.ready_timeout.map_or(Ok(()), |timeout| run.await_topic(timeout));
+    let opening = plan.ready_timeout.map_or(Ok(()), |timeout| run.await_cluster(timeout));
     let opening = opening.and_then(|()| run.begin());
     let mut sink = Sink {
         run: &mut run,
