@@ -35,15 +35,30 @@ issue bare ca 30 '' "${curve[@]}"
 issue middle ca 30 basicConstraints=critical,CA:TRUE "${curve[@]}"
 issue client middle 30 basicConstraints=CA:FALSE -newkey rsa:2048
 tee -a client.pem < middle.crt >> client.crt
+# Trusted certificates that may or may not issue others, and a broker's certificate from each.
+issue leaf ca 30 extendedKeyUsage=clientAuth "${curve[@]}"
+issue signs-only ca 30 keyUsage=keyCertSign "${curve[@]}"
+issue never-signs ca 30 $'basicConstraints=CA:TRUE\nkeyUsage=digitalSignature' "${curve[@]}"
+for name in leaf stranger signs-only never-signs middle; do
+    issue "by-$name" $name 30 $here "${curve[@]}"
+done
 
 openssl pkcs8 -topk8 -in client.key -v2 aes256 -passout pass:key-secret -out client-encrypted.key
 openssl rsa -in client.key -traditional -out client-pkcs1.key
 openssl rsa -in client.key -traditional -aes256 -passout pass:key-secret -out client-old-encryption.key
 openssl ec -in bare.key -out bare-sec1.key
 openssl pkcs12 -export -in client.pem -name client -passout pass:store-secret -out client.p12
+for name in leaf broker; do
+    openssl pkcs12 -export -in $name.pem -certfile ca.crt -passout pass:store-secret -out $name-with-chain.p12
+done
+openssl pkcs12 -export -nokeys -in ca.crt -passout pass:store-secret -out ca-unmarked.p12
 
 from_client=(-importkeystore -srckeystore client.p12 -srcstorepass store-secret -srcalias client -deststorepass store-secret)
 store "${from_client[@]}" -deststoretype JKS -destkeypass key-secret -destkeystore client.jks
 store -J-Dkeystore.pkcs12.legacy "${from_client[@]}" -deststoretype PKCS12 -destkeystore client-legacy.p12
 store -importcert -file ca.crt -storepass store-secret -storetype JKS -keystore ca.jks
 store -importcert -file ca.crt -storepass store-secret -storetype PKCS12 -keystore ca.p12
+store -importkeystore -srckeystore leaf-with-chain.p12 -srcstorepass store-secret -deststorepass store-secret \
+    -deststoretype JKS -destkeystore leaf-with-chain.jks
+cp leaf-with-chain.p12 leaf-and-ca.p12
+store -importcert -file ca.crt -storepass store-secret -keystore leaf-and-ca.p12

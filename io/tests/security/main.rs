@@ -9,5 +9,6 @@ mod logins;
 mod stores;
 mod tls;
 mod tokens;
+mod trust;
 
 use support::real::{Kafka, cluster};

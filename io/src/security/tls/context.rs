@@ -4,17 +4,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use kuring_core::config::Tls;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor};
-use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
+use rustls::client::Resumption;
+use rustls::crypto::{self, CryptoProvider};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, Error};
 
 use super::files::Files;
 use super::material::{self, Identity};
+use super::trust::Verifier;
 
 pub(super) struct Context {
     settings: Tls,
@@ -53,9 +51,9 @@ impl Context {
 }
 
 fn configure(settings: &Tls, files: &Files) -> Result<Arc<ClientConfig>, String> {
-    let parse = || Ok((material::roots(settings, files)?, material::identity(settings, files)?));
+    let parse = || Ok((material::trusted(settings, files)?, material::identity(settings, files)?));
     let damaged = |_| Err("ssl.truststore.location or ssl.keystore.location is damaged".to_owned());
-    let (roots, identity) = catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(damaged)?;
+    let (trusted, identity) = catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(damaged)?;
 
     let provider = Arc::new(provider(&settings.cipher_suites)?);
     let versions = [(settings.allows_1_2, &TLS12), (settings.allows_1_3, &TLS13)];
@@ -64,12 +62,9 @@ fn configure(settings: &Tls, files: &Files) -> Result<Arc<ClientConfig>, String>
     let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_protocol_versions(&versions)
         .map_err(|_| "none of ssl.cipher.suites is for ssl.enabled.protocols and ssl.protocol")?;
-    let builder = if settings.checks_names {
-        builder.with_root_certificates(roots)
-    } else {
-        let verifier = AnyName { roots, algorithms: provider.signature_verification_algorithms };
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
-    };
+    let algorithms = provider.signature_verification_algorithms;
+    let verifier = Verifier { trusted, checks_names: settings.checks_names, algorithms };
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match identity {
         Some(identity) => {
             builder.with_client_cert_resolver(Arc::new(certify(identity, &provider)?))
@@ -106,49 +101,5 @@ fn certify((chain, key): Identity, provider: &CryptoProvider) -> Result<SingleCe
             certificate; check ssl.keystore.*, or ssl.certificate.location and ssl.key.location"
             .into()),
         _ => Ok(certified.into()),
-    }
-}
-
-/// Checks all of a broker's certificate but the names in it.
-#[derive(Debug)]
-struct AnyName {
-    roots: RootCertStore,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for AnyName {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        issuers: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        let (parsed, algorithms) = (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
-        verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, issuers, now, algorithms)
-            .map(|()| ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
     }
 }

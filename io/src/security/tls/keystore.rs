@@ -1,7 +1,9 @@
 //! Java's JKS stores, and PKCS#12 ones.
 
 use jks::{KeyStoreError, KeyStoreOptions};
-use p12_keystore::{KeyStoreEntry, Pkcs12ImportPolicy};
+use p12_keystore::{
+    CertificateBag, KeyStoreEntry, Pkcs12Archive, Pkcs12ImportPolicy, PrivateKeyBag,
+};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sha1::{Digest, Sha1};
 
@@ -9,7 +11,9 @@ use super::material::Identity;
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 
-pub(super) fn authorities(
+/// As in Java: the entries that are marked as trusted, and each key's own certificate. The rest of
+/// a key's chain is there to be shown to peers, and is not trusted.
+pub(super) fn trusted(
     bytes: &[u8],
     password: Option<&str>,
 ) -> Result<Vec<CertificateDer<'static>>, String> {
@@ -29,12 +33,26 @@ pub(super) fn authorities(
             .map(|c| c.content.into())
             .collect());
     }
-    let store = open_pkcs12(bytes, password, PREFIX, Pkcs12ImportPolicy::Raw)?;
-    let certificate = |(_, entry): (_, &KeyStoreEntry)| match entry {
-        KeyStoreEntry::Certificate(certificate) => Some(certificate.as_der().to_vec().into()),
-        _ => None,
-    };
-    Ok(store.entries().filter_map(certificate).collect())
+    let Pkcs12Archive { keys, certs, .. } =
+        Pkcs12Archive::from_pkcs12(bytes, password.unwrap_or(""))
+            .map_err(|error| does_not_open(&error, PREFIX))?;
+    let of_keys = keys.iter().filter_map(|key| certs.iter().find(|bag| is_of_key(bag, key)));
+    let trusted = certs.iter().filter(|bag| bag.trusted).chain(of_keys);
+    let trusted: Vec<_> = trusted.map(|bag| bag.cert.as_der().to_vec().into()).collect();
+    if trusted.is_empty() && !certs.is_empty() {
+        return Err("none of its certificates is marked as trusted, so Java trusts none either; \
+                    add the authority with `keytool -importcert`, or give its PEM file in \
+                    ssl.ca.location"
+            .into());
+    }
+    Ok(trusted)
+}
+
+fn is_of_key(certificate: &CertificateBag, key: &PrivateKeyBag) -> bool {
+    match (&certificate.local_key_id, &key.local_key_id) {
+        (Some(ours), Some(keys)) => ours.as_slice() == keys.as_ref(),
+        _ => certificate.friendly_name.is_some() && certificate.friendly_name == key.friendly_name,
+    }
 }
 
 pub(super) fn identity(
@@ -53,7 +71,9 @@ pub(super) fn identity(
         let chain = entry.certificate_chain.into_iter().map(|c| c.content.into()).collect();
         return Ok((chain, PrivateKeyDer::Pkcs8(entry.private_key.into())));
     }
-    let store = open_pkcs12(bytes, password, PREFIX, Pkcs12ImportPolicy::Strict)?;
+    let (password, policy) = (password.unwrap_or(""), Pkcs12ImportPolicy::Strict);
+    let store = p12_keystore::KeyStore::from_pkcs12(bytes, password, policy)
+        .map_err(|error| does_not_open(&error, PREFIX))?;
     let entry = only(store.entries().filter_map(|(_, entry)| match entry {
         KeyStoreEntry::PrivateKeyChain(chain) => Some(chain),
         _ => None,
@@ -122,16 +142,9 @@ fn utf16(password: &[u8]) -> Vec<u8> {
     String::from_utf8_lossy(password).encode_utf16().flat_map(u16::to_be_bytes).collect()
 }
 
-fn open_pkcs12(
-    bytes: &[u8],
-    password: Option<&str>,
-    prefix: &str,
-    policy: Pkcs12ImportPolicy,
-) -> Result<p12_keystore::KeyStore, String> {
-    p12_keystore::KeyStore::from_pkcs12(bytes, password.unwrap_or(""), policy).map_err(|error| {
-        format!(
-            "it does not open as JKS or PKCS#12 ({error}); check {prefix}.password, or if it is \
-             PEM set {prefix}.type=PEM"
-        )
-    })
+fn does_not_open(error: &p12_keystore::error::Error, prefix: &str) -> String {
+    format!(
+        "it does not open as JKS or PKCS#12 ({error}); check {prefix}.password, or if it is PEM \
+         set {prefix}.type=PEM"
+    )
 }

@@ -1,34 +1,34 @@
 //! Whom to trust and who we are, from whichever settings give them.
 
 use kuring_core::config::{Secret, Tls};
-use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::files::{Files, Source};
 #[cfg(feature = "keystores")]
 use super::keystore;
 use super::pem;
+use super::trust::{Rule, Trusted};
 use crate::security::revealed;
 
 /// A certificate with its issuers, and its key.
 pub(super) type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
-pub(super) fn roots(tls: &Tls, files: &Files) -> Result<RootCertStore, String> {
+pub(super) fn trusted(tls: &Tls, files: &Files) -> Result<Trusted, String> {
     let inline = inline("ssl.truststore.certificates", &tls.ca_pem);
     let source = files.truststore.as_ref().or(files.authorities.as_ref()).or(inline.as_ref());
     let certificates = match source {
         None => system_roots("ssl.ca.location")?,
         Some(source) if files.truststore.is_some() && !tls.truststore.is_pem => {
-            keystore::authorities(&source.bytes, revealed(&tls.truststore.password))
+            keystore::trusted(&source.bytes, revealed(&tls.truststore.password))
                 .map_err(|problem| source.blame(problem))?
         }
         Some(source) => pem::certificates(&source.bytes).map_err(|why| source.blame(why))?,
     };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
+    let rule = if files.truststore.is_some() { Rule::Java } else { Rule::OpenSsl };
+    let trusted = Trusted::new(certificates, rule);
     match source {
-        Some(source) if roots.is_empty() => Err(source.blame("it has no usable certificate")),
-        _ => Ok(roots),
+        Some(source) if trusted.is_empty() => Err(source.blame("it has no usable certificate")),
+        _ => Ok(trusted),
     }
 }
 
@@ -79,11 +79,11 @@ fn inline(key: &str, text: &Option<Secret>) -> Option<Source> {
 mod keystore {
     use crate::security::lacks;
 
-    pub(super) fn authorities<T>(_: &[u8], _: Option<&str>) -> Result<T, String> {
+    pub(super) fn trusted<T>(_: &[u8], _: Option<&str>) -> Result<T, String> {
         Err(lacks("a store that is not PEM", "keystores"))
     }
 
     pub(super) fn identity<T>(bytes: &[u8], _: Option<&str>, _: Option<&str>) -> Result<T, String> {
-        authorities(bytes, None)
+        trusted(bytes, None)
     }
 }

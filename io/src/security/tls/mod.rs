@@ -8,6 +8,7 @@ mod files;
 mod keystore;
 mod material;
 mod pem;
+mod trust;
 
 pub(super) use driver::TlsDriver;
 #[cfg(feature = "oidc")]
