@@ -28,6 +28,16 @@ fn answers_as_kafka_does() {
 }
 
 #[test]
+fn restarts_as_kafka_does() {
+    let (cluster, bootstrap) = cluster(1, 1);
+    inspection_rules::restart(&mut connect(&bootstrap, 1), "t", || {
+        cluster.stop_broker(1).unwrap();
+        cluster.start_broker(1).unwrap();
+        connect(&bootstrap, 1)
+    });
+}
+
+#[test]
 fn refuses_sloppy_batches_that_kafka_lets_pass() {
     let (cluster, bootstrap) = cluster(1, 1);
     let mut cases = rules::sloppy_batches();

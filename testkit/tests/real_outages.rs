@@ -2,12 +2,19 @@
 
 mod support;
 
+use std::sync::{Mutex, PoisonError};
+
+use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::RealKafka;
 use support::batch::stamped;
 use support::*;
 
+/// Each test needs the cluster to itself.
+static CLUSTER: Mutex<()> = Mutex::new(());
+
 #[test]
 fn records_outlive_a_killed_and_a_frozen_leader() {
+    let _alone = CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
     let kafka = RealKafka::attach(SCRIPT).unwrap();
     assert_eq!(kafka.broker_count(), 3, "start the cluster with `scripts/kafka.sh up 3`");
     let topic = fresh("outages");
@@ -49,4 +56,18 @@ fn records_outlive_a_killed_and_a_frozen_leader() {
     assert_eq!(values(&kafka.records(&topic, 0).unwrap()), ["a", "b", "c"]);
     kafka.resume_broker(second).unwrap();
     assert_eq!(settled_leader(), third);
+}
+
+#[test]
+fn a_restart_expires_producers_as_in_the_embedded_cluster() {
+    let _alone = CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
+    let (kafka, topic) = (RealKafka::attach(SCRIPT).unwrap(), fresh("expiry"));
+    kafka.create_topic_with(&topic, &TopicConfig::new(1).replicas(1)).unwrap();
+    let leader = kafka.leader(&topic, 0).unwrap().unwrap();
+    inspection_rules::restart(&mut connect(&kafka.bootstrap(), leader), &topic, || {
+        kafka.shut_down_broker(leader).unwrap();
+        kafka.start_broker(leader).unwrap();
+        kafka.wait_until_settled(&topic).unwrap();
+        connect(&kafka.bootstrap(), leader)
+    });
 }
