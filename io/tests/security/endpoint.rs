@@ -1,6 +1,7 @@
 //! OAUTHBEARER with tokens from an endpoint on loopback.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -60,10 +61,12 @@ fn serve(
 
 #[test]
 fn a_token_with_no_expires_in_is_renewed_by_its_exp_claim() {
-    let case = Case::new(Driver::POLL);
+    // A broker would refuse an expired token, and that would bring a new one too.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let builder = Driver::POLL.builder(&silent.local_addr().unwrap().to_string(), &CLIENT);
     let answer = || ("200 OK", format!(r#"{{"access_token":"{}"}}"#, unsigned_token("service", 2)));
     with_endpoint(None, answer, |url, requests| {
-        let _producer = case.driver.build(case.to(SaslTls, &CLIENT).set(URL, url));
+        let _producer = builder.set("security.protocol", "SASL_PLAINTEXT").set(URL, url).build();
         // At the minute that is otherwise assumed, this many would take longer than the patience.
         wait_until("the token is renewed twice", || requests.lock().unwrap().len() >= 3);
     });
