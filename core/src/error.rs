@@ -7,6 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::failed_record::FailedRecord;
+use crate::intake::Room;
 use crate::wire::ErrorCode;
 
 /// Why a call or a record failed.
@@ -31,7 +32,7 @@ pub struct Error {
     recovery: Option<Recovery>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 enum Reason {
     Refusal(Refusal),
     Failure(Arc<Failure>),
@@ -41,7 +42,8 @@ enum Reason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A setting is unknown, has a bad value or conflicts with another.
+    /// A setting is unknown, has a bad value or conflicts with another, or a record with a key
+    /// needs a `partitioner` that the settings do not choose.
     Config,
     /// The name is not a legal topic name.
     InvalidTopic,
@@ -59,7 +61,8 @@ pub enum ErrorKind {
     UnknownPartition,
     /// The topic's partitions are not known yet. A later try may succeed.
     NotReady,
-    /// There is no room in `buffer.memory`. A later try may succeed.
+    /// There is no room in `buffer.memory`, or earlier sends are still waiting their turn. A later
+    /// try may succeed.
     Full,
     /// A deadline passed. The text says what was in the way.
     TimedOut,
@@ -198,6 +201,11 @@ impl Error {
         }
     }
 
+    /// Whether two errors of one partition can stand for each other.
+    pub(crate) fn has_same_reason(&self, other: &Self) -> bool {
+        self.reason == other.reason
+    }
+
     pub(crate) fn refused(refusal: Refusal, topic: &Arc<str>, partition: Option<i32>) -> Self {
         Self {
             topic: Some(topic.clone()),
@@ -242,7 +250,9 @@ impl std::error::Error for Error {}
 /// Why an append did not take a record. It owns no memory, so refusing allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
-    Full,
+    Full(Room),
+    Behind,
+    NoPartitioner,
     NotReady { last_answer: Option<ErrorCode> },
     Closed,
     Forked,
@@ -257,7 +267,8 @@ pub(crate) enum Refusal {
 impl Refusal {
     fn kind(self) -> ErrorKind {
         match self {
-            Self::Full => ErrorKind::Full,
+            Self::Full(_) | Self::Behind => ErrorKind::Full,
+            Self::NoPartitioner => ErrorKind::Config,
             Self::NotReady { .. } => ErrorKind::NotReady,
             Self::Closed | Self::Forked => ErrorKind::Closed,
             Self::Withdrawn => ErrorKind::Withdrawn,
@@ -272,7 +283,16 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Full => f.write_str(
+            Self::Behind => f.write_str(
+                "earlier sends are waiting for metadata or for room in buffer.memory, and this one \
+                 may not pass them; try again",
+            ),
+            Self::NoPartitioner => f.write_str(
+                "the record has a key, and the settings use librdkafka's names but choose no \
+                 partitioner; set partitioner=consistent_random to place keys as librdkafka does, or \
+                 partitioner=murmur2_random to place them as the Java client does",
+            ),
+            Self::Full(_) => f.write_str(
                 "no room in buffer.memory; try again, poll outcomes if you use the queue, or \
                  raise buffer.memory",
             ),
@@ -316,7 +336,7 @@ impl fmt::Display for Refusal {
 }
 
 /// An error under construction.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     kind: ErrorKind,
     what: String,

@@ -83,29 +83,42 @@ fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..len)
 }
 
-/// A failed batch's records on the heap, for the receipts that outlive its pages.
+/// A batch's failed records on the heap, for the receipts that outlive its pages.
 #[derive(Debug)]
 pub(crate) struct FailedBatch {
     records: Box<[u8]>,
+    /// The index in the batch of each of those records, and where it starts in `records`.
+    indices: Box<[u16]>,
     starts: Box<[u32]>,
     base_timestamp: i64,
 }
 
 impl FailedBatch {
-    pub(crate) fn copy_of(records: &[u8], base_timestamp: i64) -> Self {
-        let start = |next: &mut u32, stored: Stored<'_>| {
-            Some(std::mem::replace(next, *next + stored.size as u32))
-        };
+    pub(crate) fn copy_of(
+        mut batch: &[u8],
+        base_timestamp: i64,
+        has_failed: impl Fn(u32) -> bool,
+    ) -> Self {
+        let (mut records, mut indices, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, stored) in (0..=u16::MAX).zip(record::stored(batch)) {
+            let bytes = batch.split_off(..stored.size).unwrap_or_default();
+            if has_failed(index.into()) {
+                indices.push(index);
+                starts.push(records.len() as u32);
+                records.extend_from_slice(bytes);
+            }
+        }
         Self {
             records: records.into(),
-            starts: record::stored(records).scan(0, start).collect(),
+            indices: indices.into(),
+            starts: starts.into(),
             base_timestamp,
         }
     }
 
     pub(crate) fn record(&self, index: u32) -> Option<FailedRecord<'_>> {
-        let stored =
-            record::stored(&self.records[*self.starts.get(index as usize)? as usize..]).next()?;
+        let at = self.indices.binary_search(&index.try_into().ok()?).ok()?;
+        let stored = record::stored(&self.records[self.starts[at] as usize..]).next()?;
         Some(FailedRecord::new(&stored, self.base_timestamp))
     }
 }

@@ -1,7 +1,10 @@
 //! What became of records: for one record as the user sees it, and for a batch as it is stored.
 
+mod verdicts;
+
 use std::sync::Arc;
 
+pub(crate) use self::verdicts::Verdicts;
 use crate::error::Error;
 use crate::failed_record::{FailedBatch, FailedRecord};
 
@@ -129,24 +132,25 @@ impl Ack {
 
 pub(crate) type Verdict = Result<Ack, Error>;
 
-/// The outcomes of one batch of the slab: one verdict, or more if it was split or thinned.
+/// The outcomes of one batch of the slab.
 #[derive(Debug)]
 pub(crate) struct Resolution {
     pub(crate) topic: Arc<str>,
     pub(crate) partition: i32,
-    /// Each verdict with the index of the first record that it covers, in order and from 0.
-    pub(crate) verdicts: Vec<(u32, Verdict)>,
+    pub(crate) verdicts: Verdicts,
     /// Only a ticket's copy has this, and only if a record failed.
     pub(crate) failed: Option<FailedBatch>,
 }
 
 impl Resolution {
     pub(crate) fn new(topic: Arc<str>, partition: i32) -> Self {
-        Self { topic, partition, verdicts: Vec::new(), failed: None }
+        Self { topic, partition, verdicts: Verdicts::default(), failed: None }
     }
 
-    pub(crate) fn has_failures(&self) -> bool {
-        self.verdicts.iter().any(|(_, verdict)| verdict.is_err())
+    /// Keeps only the memory that an ordinary batch needs.
+    pub(crate) fn clear(&mut self) {
+        self.verdicts.clear();
+        self.failed = None;
     }
 
     /// Copies into `target`, reusing the memory that it has.
@@ -154,7 +158,7 @@ impl Resolution {
         let target = target.get_or_insert_with(|| Box::new(Self::new(self.topic.clone(), 0)));
         target.topic.clone_from(&self.topic);
         target.partition = self.partition;
-        target.verdicts.clone_from(&self.verdicts);
+        target.verdicts.copy_from(&self.verdicts);
         target.failed = failed;
     }
 
@@ -180,14 +184,11 @@ impl Resolution {
 
     #[inline(always)]
     pub(crate) fn fill<'a>(&'a self, outcome: &mut Outcome<'a>, index: u32, facts: Facts) {
-        let (first, verdict) = match &self.verdicts[..] {
-            [only] => only,
-            all => &all[all.partition_point(|(first, _)| *first <= index) - 1],
-        };
+        let (verdict, place) = self.verdicts.of(index);
         outcome.error = verdict.as_ref().err();
         if let Ok(ack) = verdict {
             let written = &mut outcome.written;
-            written.offset = ack.after(index - first).base_offset;
+            written.offset = ack.after(place).base_offset;
             written.facts =
                 Facts { timestamp: ack.log_append_time.unwrap_or(facts.timestamp), ..facts };
             written.timestamp_type = match ack.log_append_time {

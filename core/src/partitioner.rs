@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use crate::codec::murmur2;
 use crate::config::{Config, Partitioning};
-use crate::intake::{Budget, Partition};
+use crate::intake::{Budget, Condition, Partition};
 
 /// Your own rule for placing records that name no partition.
 ///
-/// It runs on the sending thread, inside the send, and again if that send has to wait for room.
+/// It runs on the sending thread, inside the send. A send that has to wait keeps the partition that
+/// it was given, and asks again only if it was given none.
+///
 /// A closure with the same parameters as [`partition`](Self::partition) is one.
 pub trait Partitioner: Send + Sync + 'static {
     /// The partition for a record, or `None` to place it like a record with no key.
@@ -64,7 +66,9 @@ impl TopicView<'_> {
 
     /// Whether a partition has a leader, and the producer has not found that leader to be down.
     pub fn is_available(&self, partition: i32) -> bool {
-        self.table.get(partition as usize).is_some_and(|p| !self.budget.is_down(p.account()))
+        self.table
+            .get(partition as usize)
+            .is_some_and(|p| p.condition(self.budget) != Condition::Down)
     }
 
     /// How many of a partition's full batches await their outcome.
@@ -93,15 +97,20 @@ pub(crate) struct Rule {
     built_in: Partitioning,
     ignore_keys: bool,
     custom: Option<Box<dyn Partitioner>>,
-    /// It is Java's default, which the fast path of a send applies by itself.
-    pub(crate) is_default: bool,
+    /// Where it is Java's default, the fast path of a send applies it by itself.
+    pub(crate) hashes_keys_as_java: bool,
+    pub(crate) sticks_keyless: bool,
+    /// The settings leave open whether keys go where Java or where librdkafka puts them.
+    pub(crate) is_ambiguous: bool,
 }
 
 impl Rule {
     pub(crate) fn new(config: &Config, custom: Option<Box<dyn Partitioner>>) -> Self {
         let (built_in, ignore_keys) = (config.partitioning, config.ignore_keys);
-        let is_default = built_in == Partitioning::Java && !ignore_keys && custom.is_none();
-        Self { built_in, ignore_keys, custom, is_default }
+        let sticks_keyless = built_in == Partitioning::Java && !ignore_keys && custom.is_none();
+        let is_ambiguous = config.key_placement_is_ambiguous && custom.is_none();
+        let hashes_keys_as_java = sticks_keyless && !is_ambiguous;
+        Self { built_in, ignore_keys, custom, hashes_keys_as_java, sticks_keyless, is_ambiguous }
     }
 
     /// The record's partition, or `None` for its thread's sticky one. `next` counts up.

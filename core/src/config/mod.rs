@@ -73,8 +73,6 @@ pub struct Config {
     pub send_buffer: Option<usize>,
     pub receive_buffer: Option<usize>,
     pub security: Security,
-    /// The same as `key_placement_is_ambiguous`.
-    pub warn_of_key_placement: bool,
     /// The settings are in librdkafka's names and choose no partitioner. Their author may expect a
     /// key on librdkafka's partition or on Java's, so a send that needs the choice is refused.
     pub key_placement_is_ambiguous: bool,

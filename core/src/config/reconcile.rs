@@ -124,7 +124,6 @@ impl Config {
         }
         self.key_placement_is_ambiguous =
             given.is_for_librdkafka() && !given.has("partitioner.class") && !self.ignore_keys;
-        self.warn_of_key_placement = self.key_placement_is_ambiguous;
         Ok(())
     }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::line::{Lack, Obstacle, Turn};
 use super::partition::Miss;
-use super::topic::LANES;
 use super::{Intake, Partition, Receipt, Topic};
 use crate::codec::record::Measured;
 use crate::codec::short::Short;
@@ -17,14 +17,6 @@ use crate::partitioner::TopicView;
 use crate::record::{AnyRecord, Record, Value};
 use crate::time::Time;
 use crate::wire::ErrorCode;
-
-/// The adaptive choice takes the shortest queue among this many partitions drawn at random.
-const ADAPTIVE_CHOICES: usize = 3;
-/// Random draws for a partition whose leader is up, before taking any.
-const DRAWS_MAX: usize = 16;
-/// Partitions that a keyless record tries before it is refused. Leaders alternate along a topic,
-/// so this many reach every broker of all but the largest clusters.
-const PROBES_MAX: usize = 64;
 
 /// What the send path needs from the thread that it runs on.
 pub trait Caller {
@@ -42,8 +34,8 @@ pub(super) struct Attempt<'a> {
     pub(super) topic: &'a Topic,
     pub(super) record: &'a Measured<'a>,
     pub(super) caller: &'a dyn Caller,
-    /// The account in whose line the caller is first.
-    pub(super) turn: Option<u8>,
+    /// `None` for a send that has not waited.
+    pub(super) turn: Option<&'a Turn>,
 }
 
 /// An append that did not take its record.
@@ -51,42 +43,29 @@ pub(super) struct Attempt<'a> {
 pub struct Refused {
     refusal: Refusal,
     partition: Option<i32>,
-    account: u8,
-}
-
-/// What a refused append could wait for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    /// The topic's partitions, or this one of them.
-    Partitions(Option<i32>),
-    /// Room in the slab.
-    Room {
-        /// The partition that refused.
-        partition: i32,
-        /// The account in whose line to wait.
-        account: u8,
-    },
+    /// It may go to any partition, and `partition` is only the one that refused it.
+    is_keyless: bool,
 }
 
 impl Topic {
     /// Copies `record` into a batch. It never locks, allocates, frees or waits, and makes a system
     /// call only to wake a sender that is asleep.
     ///
-    /// `turn` is [`Place::turn`](super::Place::turn) for a caller that waits in line.
+    /// `turn` is what a [`Waiter`](super::Waiter) lends to a send that has waited.
     #[inline(always)]
     pub fn append<W: Fill>(
         &self,
         intake: &Intake,
         record: &Record<'_, W>,
         caller: &impl Caller,
-        turn: Option<u8>,
+        turn: Option<&Turn>,
     ) -> Result<Receipt, Refused> {
         let timestamp = match record.timestamp {
             Some(timestamp) => timestamp,
             None => caller.unix_millis(),
         };
         let joined = match self.join_short(intake, record, timestamp, caller) {
-            None => self.append_any(intake, record, timestamp, caller, turn),
+            None => self.append_any(intake, record, timestamp, caller),
             claim => claim,
         };
         let claim = match joined {
@@ -94,11 +73,7 @@ impl Topic {
             None => self.open_or_refuse(intake, record, timestamp, caller, turn)?,
         };
         if record.writer.was_withdrawn() {
-            return Err(Refused {
-                refusal: Refusal::Withdrawn,
-                partition: record.partition,
-                account: 0,
-            });
+            return Err(Refused::new(Refusal::Withdrawn, record.partition));
         }
         Ok(claim.into_receipt(record.facts(timestamp)))
     }
@@ -113,6 +88,9 @@ impl Topic {
         timestamp: i64,
         caller: &impl Caller,
     ) -> Option<Claim> {
+        if self.has_waiters() {
+            return None;
+        }
         // One that is too large for a request fits in no open batch.
         let short = Short::new(record, timestamp)?;
         check(intake, record, timestamp).ok()?;
@@ -150,8 +128,10 @@ impl Topic {
         record: &AnyRecord<'_>,
         timestamp: i64,
         caller: &impl Caller,
-        turn: Option<u8>,
     ) -> Option<Claim> {
+        if self.has_waiters() {
+            return None;
+        }
         let measured = &Measured::new(record, timestamp);
         let table = self.check(intake, measured).ok()?;
         let partition = self.likely_partition(self.view(table, intake), record, intake, caller)?;
@@ -159,10 +139,10 @@ impl Topic {
             return Some(claim);
         }
         let is_sticky = record.partition.is_none() && record.key.is_none() && table.len() > 1;
-        if is_sticky || intake.warns_of_key_placement {
+        if is_sticky {
             return None;
         }
-        let attempt = &Attempt { intake, topic: self, record: measured, caller, turn };
+        let attempt = &Attempt { intake, topic: self, record: measured, caller, turn: None };
         partition.append(attempt).ok().map(|(claim, _)| claim)
     }
 
@@ -177,27 +157,16 @@ impl Topic {
     ) -> Option<&'a Arc<Partition>> {
         let index = match (record.partition, record.key) {
             (Some(partition), _) => partition,
-            _ if !intake.rule.is_default => return None,
+            (None, Some(_)) if !intake.rule.hashes_keys_as_java => return None,
+            (None, None) if !intake.rule.sticks_keyless => return None,
             _ if view.table.len() == 1 => 0,
             (None, Some(key)) => view.partition_for_key(key),
             (None, None) => {
                 let stuck = self.sticky_partition(view.table, caller.lane());
-                return stuck.filter(|partition| !intake.budget.is_down(partition.account()));
+                return stuck.filter(|partition| intake.budget.is_well(partition.account()));
             }
         };
         view.table.get(index as usize)
-    }
-
-    /// A lane sticks to its partition for as long as the batch that it began with is the newest.
-    #[inline(always)]
-    fn sticky_partition<'a>(
-        &self,
-        table: &'a [Arc<Partition>],
-        lane: usize,
-    ) -> Option<&'a Arc<Partition>> {
-        let stuck = self.lanes[lane % LANES].load(Relaxed);
-        let partition = table.get((stuck >> 32) as usize)?;
-        (partition.ring.head().position() == stuck as u32).then_some(partition)
     }
 
     #[inline(always)]
@@ -212,38 +181,42 @@ impl Topic {
         record: &AnyRecord<'_>,
         timestamp: i64,
         caller: &dyn Caller,
-        turn: Option<u8>,
+        turn: Option<&Turn>,
     ) -> Result<Claim, Refused> {
         let record = &Measured::new(record, timestamp);
         let attempt = &Attempt { intake, topic: self, record, caller, turn };
-        let refused = |refusal, partition, account| Refused { refusal, partition, account };
-        let table =
-            self.check(intake, record).map_err(|why| refused(why, record.record.partition, 0))?;
-        let Some(index) = record.record.partition.or_else(|| self.ask_rule(table, attempt)) else {
-            // The batch of a broker that is down stays open, so the lane has to leave it unsealed.
-            let is_down = |partition: &Arc<Partition>| intake.budget.is_down(partition.account());
-            let stuck = self
-                .sticky_partition(table, caller.lane())
-                .filter(|stuck| !is_down(stuck) || table.iter().take(PROBES_MAX).all(is_down));
-            let joined = stuck.and_then(|partition| partition.join(intake, record).1.ok());
-            return joined.map_or_else(|| self.stick_anew(table, attempt), Ok);
+        let given = record.record.partition.or(turn.and_then(|turn| turn.partition));
+        let refused = |refusal| Refused::new(refusal, given);
+        let table = self.check(intake, record).map_err(refused)?;
+        if self.first_waiter.is_ahead_of(turn) {
+            return Err(refused(Refusal::Behind));
+        }
+        let chosen = given.map_or_else(|| self.ask_rule(table, attempt), |given| Ok(Some(given)));
+        let Some(index) = chosen.map_err(refused)? else {
+            return self.append_keyless(table, attempt);
         };
         let Some(partition) = table.get(index as usize) else {
             return Err(self.beyond_table(intake, index, table.len()));
         };
         let appended = partition.append(attempt).map(|(claim, _)| claim);
-        appended.map_err(|why| refused(why, Some(index), partition.account()))
+        appended.map_err(|refusal| Refused::new(refusal, Some(index)))
     }
 
-    fn ask_rule(&self, table: &[Arc<Partition>], attempt: &Attempt<'_>) -> Option<i32> {
+    /// The record's partition, or `None` if it may go to any of several.
+    fn ask_rule(
+        &self,
+        table: &[Arc<Partition>],
+        attempt: &Attempt<'_>,
+    ) -> Result<Option<i32>, Refusal> {
         let (intake, record) = (attempt.intake, attempt.record.record);
-        if record.key.is_some() && intake.warns_of_key_placement {
-            intake.flag(&intake.has_placed_key);
+        // With one partition, every partitioner gives the same answer.
+        if record.key.is_some() && intake.rule.is_ambiguous && table.len() > 1 {
+            return Err(Refusal::NoPartitioner);
         }
         let value = if let Value::Bytes(bytes) = record.value { Some(bytes) } else { None };
-        intake.rule.choose(&self.view(table, intake), record.key, value, || {
-            self.draws.fetch_add(1, Relaxed)
-        })
+        let next = || self.draws.fetch_add(1, Relaxed);
+        let chosen = intake.rule.choose(&self.view(table, intake), record.key, value, next);
+        Ok(chosen.or((table.len() == 1).then_some(0)))
     }
 
     #[inline(always)]
@@ -259,60 +232,13 @@ impl Topic {
         }
     }
 
-    /// Draws a partition for a lane whose batch has been sealed. If that one has no room, the
-    /// record moves on to the next.
-    fn stick_anew(
-        &self,
-        table: &[Arc<Partition>],
-        attempt: &Attempt<'_>,
-    ) -> Result<Claim, Refused> {
-        let lane = &self.lanes[attempt.caller.lane() % LANES];
-        let budget = &attempt.intake.budget;
-        let is_up = |index: &usize| !budget.is_down(table[*index].account());
-        let mut random = fastrand::Rng::with_seed(self.draws.fetch_add(1, Relaxed));
-        random = random.fork();
-        let mut draws = std::iter::repeat_with(|| random.usize(..table.len()));
-        let choices = if attempt.intake.adaptive { ADAPTIVE_CHOICES } else { 1 };
-        let candidates = draws.by_ref().take(DRAWS_MAX).filter(is_up).take(choices);
-        let shortest = candidates.min_by_key(|index| table[*index].queued_batches());
-        let drawn = shortest.or_else(|| draws.next()).unwrap_or(0);
-        let nearby = (drawn..table.len()).chain(0..drawn).take(PROBES_MAX);
-        let any_is_up = nearby.clone().any(|index| is_up(&index));
-
-        let mut likeliest = drawn;
-        let mut refusal = None;
-        for index in nearby.filter(|index| !any_is_up || is_up(index)) {
-            match table[index].append(attempt) {
-                Ok((claim, position)) => {
-                    lane.store((index as u64) << 32 | u64::from(position), Relaxed);
-                    return Ok(claim);
-                }
-                // Waiting can help if any of them was only full.
-                Err(_) if refusal == Some(Refusal::Full) => {}
-                Err(reason) => refusal = Some(reason),
-            }
-            let backlog =
-                |index: usize| (!is_up(&index), budget.pages_held(table[index].account()));
-            likeliest = std::cmp::min_by_key(likeliest, index, |index| backlog(*index));
-        }
-        Err(Refused {
-            refusal: refusal.unwrap_or(Refusal::Full),
-            partition: Some(likeliest as i32),
-            account: table[likeliest].account(),
-        })
-    }
-
     fn beyond_table(&self, intake: &Intake, partition: i32, count: usize) -> Refused {
         if partition >= 0 && !self.recount_wanted.load(Relaxed) {
             self.recount_wanted.store(true, Relaxed);
             intake.recount_wanted.store(true, Release);
             intake.raise(Work::Urgent);
         }
-        Refused {
-            refusal: Refusal::NoSuchPartition { count },
-            partition: Some(partition),
-            account: 0,
-        }
+        Refused::new(Refusal::NoSuchPartition { count }, Some(partition))
     }
 }
 
@@ -339,15 +265,34 @@ impl Refused {
         Error::refused(self.refusal, topic.name(), self.partition)
     }
 
+    /// Whether a `send` would wait, where a `try_send` gives up.
+    pub fn is_worth_waiting(&self) -> bool {
+        self.obstacle().is_some()
+    }
+
+    /// Whether the slab, or the partition's share of it, was full.
+    pub fn is_for_want_of_room(&self) -> bool {
+        matches!(self.refusal, Refusal::Full(_))
+    }
+
     /// What to wait for, if waiting can help.
-    pub fn wait(&self) -> Option<Wait> {
-        match (self.refusal, self.partition) {
-            (Refusal::Full, Some(partition)) => {
-                Some(Wait::Room { partition, account: self.account })
-            }
-            (Refusal::NotReady { .. }, _) => Some(Wait::Partitions(None)),
-            (Refusal::NoSuchPartition { .. }, Some(0..)) => Some(Wait::Partitions(self.partition)),
-            _ => None,
-        }
+    pub(super) fn obstacle(&self) -> Option<Obstacle> {
+        let lack = match self.refusal {
+            Refusal::Full(room) => Lack::Room(room),
+            Refusal::Behind => Lack::Turn,
+            Refusal::NotReady { .. } => Lack::Metadata,
+            Refusal::NoSuchPartition { .. } if self.partition >= Some(0) => Lack::Metadata,
+            _ => return None,
+        };
+        Some(Obstacle { lack, partition: self.partition.filter(|_| !self.is_keyless) })
+    }
+
+    pub(super) fn keyless(refusal: Refusal, partition: i32) -> Self {
+        Self { refusal, partition: Some(partition), is_keyless: true }
+    }
+
+    #[inline(always)]
+    fn new(refusal: Refusal, partition: Option<i32>) -> Self {
+        Self { refusal, partition, is_keyless: false }
     }
 }

@@ -1,9 +1,13 @@
 //! Who may take how much of the slab.
 //!
-//! Each broker has an *account* of the pages that its partitions hold, and leaderless partitions
-//! share one. An account may open a batch while it holds at most [`SHARE_FACTOR`] times what is
-//! still free. So a lone busy broker gets seven eighths of the slab, and one that is stuck leaves
-//! an eighth for the others, with no need to detect that it is stuck.
+//! Each broker has an *account* of the pages that its partitions hold. Partitions that have no
+//! leader, or whose leader refuses their batches, share the [`STALLED`] account instead, so that they do not
+//! use up the share of a broker that serves its other partitions well.
+//!
+//! An account may open a batch while it holds no more than its *allowance*, which falls with the
+//! square of what is free. A lone busy account gets seven eighths of the slab. If it gets stuck,
+//! the next takes only a part of the last eighth, and the one after that a smaller part of the rest.
+//! So room is left even when one after another gets stuck, and before that is noticed.
 //!
 //! The top of the slab is a *lane* that only a record which fits nowhere else may use, so that
 //! small batches and scattered stuck pages cannot keep a large record out.
@@ -19,16 +23,24 @@ use crate::lockfree::memory::prefetch;
 use crate::lockfree::note::NOTE_LEN;
 use crate::lockfree::slab::{Draft, PAGES_MAX, Plan, Slab, Standby};
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
-use crate::lockfree::sync::atomic::{AtomicBool, AtomicUsize};
+use crate::lockfree::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use crate::lockfree::ticket::TicketPool;
 use crate::time::Time;
 
-/// The account of partitions that have no leader.
-pub(crate) const LEADERLESS: u8 = 0;
+/// The account of partitions that have no leader, or whose leader has refused their last batch.
+pub(crate) const STALLED: u8 = 0;
 /// Brokers beyond this many share accounts.
-pub(super) const ACCOUNTS: usize = 256;
+pub(super) const ACCOUNTS: usize = if cfg!(loom) { 2 } else { 256 };
 
-const SHARE_FACTOR: usize = 7;
+/// The allowance, as a fraction of the slab, is this many times the square of the fraction that is
+/// free: seven eighths when one eighth is.
+const ALLOWANCE_FACTOR: u64 = 56;
+/// The same for brokers while stalled partitions hold over fifteen sixteenths. It takes more than
+/// one failure to get there, so more are likely, and each must leave most of what is left.
+const CROWDED_ALLOWANCE_FACTOR: u64 = 8;
+// The bits of an account's trouble.
+const DOWN: u8 = 1;
+const LAGGING: u8 = 2;
 const PAGE_LEN: usize = 2048;
 const FIRST_RUN_LEN: usize = 16 << 10;
 /// Just under a broker's default `message.max.bytes`.
@@ -50,9 +62,19 @@ pub(crate) struct Budget {
     run_len_ceiling: AtomicUsize,
     /// The pages that each account holds.
     held: Box<[AtomicUsize]>,
-    /// Whose broker cannot be reached, so that keyless records should go elsewhere. Each such record
-    /// reads this, so it is apart from the counts, which change with each batch.
-    down: Box<[AtomicBool]>,
+    /// Why keyless records should avoid each account. Each such record reads this, so it is apart
+    /// from the counts, which change with each batch. Only the sender writes it.
+    trouble: Box<[AtomicU8]>,
+}
+
+/// How fit a partition is for a record that could go elsewhere, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Condition {
+    Well,
+    /// Its leader refuses its batches, or is far behind the other brokers.
+    Lagging,
+    /// It has no leader that can be reached.
+    Down,
 }
 
 /// What a partition would like for its next batch.
@@ -80,10 +102,10 @@ impl Budget {
             run_len_floor: AtomicUsize::new(0),
             run_len_ceiling: AtomicUsize::new(0),
             held: (0..ACCOUNTS).map(|_| AtomicUsize::new(0)).collect(),
-            down: (0..ACCOUNTS).map(|_| AtomicBool::new(false)).collect(),
+            trouble: (0..ACCOUNTS).map(|_| AtomicU8::new(0)).collect(),
             slab,
         };
-        budget.set_down(LEADERLESS, true);
+        budget.set_down(STALLED, true);
         budget.divide(0, 0);
         Ok(budget)
     }
@@ -124,8 +146,16 @@ impl Budget {
         prefetch(&self.held[usize::from(account)]);
     }
 
-    pub(super) fn admits(&self, account: u8) -> bool {
-        self.pages_held(account) <= SHARE_FACTOR * self.free_pages()
+    pub(crate) fn admits(&self, account: u8) -> bool {
+        self.pages_held(account) <= self.allowance(account, self.free_pages())
+    }
+
+    #[inline(always)]
+    fn allowance(&self, account: u8, free_pages: usize) -> usize {
+        let usable = self.slab.pages.total() - self.lane_pages;
+        let is_crowded = account != STALLED && 16 * self.pages_held(STALLED) > 15 * usable;
+        let factor = if is_crowded { CROWDED_ALLOWANCE_FACTOR } else { ALLOWANCE_FACTOR };
+        (factor * (free_pages as u64).pow(2) / usable as u64) as usize
     }
 
     /// Finds a run for a batch that starts with `record`, which has passed `check_size`.
@@ -158,9 +188,11 @@ impl Budget {
         let Wish { len_max, noted, account, .. } = wish;
         let run_len = wish.run_len.max(self.run_len_floor.load(Relaxed));
         let run_len = run_len.min(self.run_len_ceiling.load(Relaxed)).min(len_max);
-        // Leaving most of what is free means that openers who race do not refuse each other.
-        let pages_wanted =
-            self.slab.pages_for(run_len).min(self.free_pages() / 3).max(pages_needed);
+        // Leaving most of what is free means that openers who race do not refuse each other, and
+        // leaving most of the allowance means that a broker's other partitions can open too.
+        let free_pages = self.free_pages();
+        let pages_max = (free_pages / 3).min(self.allowance(account, free_pages) / 16);
+        let pages_wanted = self.slab.pages_for(run_len).min(pages_max).max(pages_needed);
         let pages_end = self.slab.pages.total() - self.lane_pages;
         Plan { pages_needed, pages_wanted, pages_end, len_max, noted, account, opened_at: now }
     }
@@ -178,14 +210,31 @@ impl Budget {
     }
 
     pub(crate) fn set_down(&self, account: u8, down: bool) {
-        if self.is_down(account) != down {
-            self.down[usize::from(account)].store(down, Relaxed);
-        }
+        self.set_trouble(account, DOWN, down);
+    }
+
+    /// Says whether that is a change.
+    pub(crate) fn set_lagging(&self, account: u8, lagging: bool) -> bool {
+        self.set_trouble(account, LAGGING, lagging)
+    }
+
+    pub(super) fn is_down(&self, account: u8) -> bool {
+        self.trouble[usize::from(account)].load(Relaxed) & DOWN != 0
     }
 
     #[inline(always)]
-    pub(crate) fn is_down(&self, account: u8) -> bool {
-        self.down[usize::from(account)].load(Relaxed)
+    pub(super) fn is_well(&self, account: u8) -> bool {
+        self.trouble[usize::from(account)].load(Relaxed) == 0
+    }
+
+    fn set_trouble(&self, account: u8, bit: u8, is_set: bool) -> bool {
+        let trouble = &self.trouble[usize::from(account)];
+        let former = trouble.load(Relaxed);
+        let is_change = (former & bit != 0) != is_set;
+        if is_change {
+            trouble.store(former ^ bit, Relaxed);
+        }
+        is_change
     }
 
     fn free_pages(&self) -> usize {

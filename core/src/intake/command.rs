@@ -19,7 +19,6 @@ pub(crate) enum Command {
     Await { topic: Handle, goal: Goal, deadline: Time },
     Describe { deadline: Time, replier: Replier<Result<ClusterInfo, Error>> },
     List { deadline: Time, replier: Replier<Result<TopicList, Error>> },
-    ExplainFull { topic: Handle, partition: i32, replier: Replier<Error> },
     Flush { deadline: Time, hurry: bool, replier: Replier<Flushed> },
     Purge(Replier<u64>),
     Transact { call: Call, deadline: Time },
@@ -35,6 +34,15 @@ pub(crate) enum Goal {
     Warm(Replier<Result<(), Error>>),
     /// Its partitions are known.
     Listed(Replier<Result<Vec<PartitionInfo>, Error>>),
+}
+
+impl Goal {
+    pub(crate) fn is_abandoned(&self) -> bool {
+        match self {
+            Self::Partition(_, replier) | Self::Warm(replier) => replier.is_abandoned(),
+            Self::Listed(replier) => replier.is_abandoned(),
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -7,28 +7,32 @@ mod append;
 mod budget;
 mod command;
 mod gate;
-mod line;
+mod keyless;
+pub(crate) mod line;
 mod partition;
 mod registry;
 mod reports;
 mod tally;
 mod topic;
 mod transaction;
+mod waiter;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-pub use append::{Caller, Refused, Wait};
-pub(crate) use budget::{Budget, LEADERLESS};
+pub use append::{Caller, Refused};
+pub(crate) use budget::{Budget, Condition, STALLED};
 pub use command::Reply;
 pub(crate) use command::{Command, Goal, Replier};
 pub(crate) use gate::Gate;
-pub use line::Place;
+pub(crate) use line::Room;
+pub use line::Turn;
 pub(crate) use partition::Partition;
 pub use registry::Handle;
 pub use reports::{Listener, Poller, Sink};
@@ -37,6 +41,7 @@ pub use tally::{Flushed, Pending, Seen};
 pub use topic::Topic;
 pub(crate) use transaction::{Call, Offsets};
 pub use transaction::{Pass, Transaction, unsent};
+pub use waiter::Waiter;
 
 use crate::cluster::{ClusterInfo, PartitionInfo, TopicList};
 use crate::config::Config;
@@ -76,9 +81,7 @@ pub struct Intake {
     commands: command::Mailbox,
     rule: Rule,
     adaptive: bool,
-    warns_of_key_placement: bool,
-    /// A key was hashed by settings that may have meant librdkafka's hash.
-    pub(crate) has_placed_key: AtomicBool,
+    block_max: Duration,
     pub(crate) topics: registry::Registry,
     pub(crate) board: Box<Board>,
     client_id: String,
@@ -118,8 +121,7 @@ impl Intake {
             origin: Origin::here(),
             hears_tokens,
             commands: command::Mailbox::new(),
-            warns_of_key_placement: config.warn_of_key_placement && partitioner.is_none(),
-            has_placed_key: AtomicBool::new(false),
+            block_max: config.block_max,
             rule: Rule::new(config, partitioner),
             adaptive: config.adaptive,
             topics: registry::Registry::default(),
@@ -173,11 +175,6 @@ impl Intake {
     /// Answers with all of the cluster's topics, or with why not by `deadline`.
     pub fn list_topics(&self, deadline: Time) -> Reply<Result<TopicList, Error>> {
         self.ask(|replier| Command::List { deadline, replier })
-    }
-
-    /// Answers with the error for a send that found no room for as long as it could wait.
-    pub fn explain_full(&self, topic: &Handle, partition: i32) -> Reply<Error> {
-        self.ask(|replier| Command::ExplainFull { topic: topic.clone(), partition, replier })
     }
 
     /// Answers when every record accepted so far has its outcome, or with what is still pending at
@@ -293,7 +290,7 @@ impl Intake {
     pub(crate) fn shut(&self) {
         self.closing.store(true, Relaxed);
         self.commands.close();
-        self.line.wake_all();
+        self.line.close();
     }
 
     fn await_goal<T>(

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::append::{Attempt, Caller};
-use super::budget::{Budget, LEADERLESS, Wish};
+use super::budget::{Budget, Condition, STALLED, Wish};
+use super::line::{First, Room};
 use super::{Intake, Topic};
 use crate::codec::record::Entry;
 use crate::error::Refusal;
@@ -27,7 +28,9 @@ pub(crate) struct Partition {
     pub(crate) slot: u32,
     /// The run to ask for next: it doubles when a batch fills, and halves when one stays small.
     run_len: AtomicU32,
+    /// The account that its batches are charged to: its leader's, unless it is stalled.
     account: AtomicU8,
+    leader_account: AtomicU8,
     /// It has seen a token or a callback, so its batches have room for notes.
     noted: AtomicBool,
     /// Its ring is closed because a record failed under the gapless guarantee.
@@ -35,6 +38,7 @@ pub(crate) struct Partition {
     /// Negative for none.
     leader_id: AtomicI32,
     queued_batches: AtomicU32,
+    pub(crate) first_waiter: First,
 }
 
 /// Why a record did not join a batch.
@@ -59,11 +63,13 @@ impl Partition {
             link: Link::new(),
             slot,
             run_len: AtomicU32::new(0),
-            account: AtomicU8::new(LEADERLESS),
+            account: AtomicU8::new(STALLED),
+            leader_account: AtomicU8::new(STALLED),
             noted: AtomicBool::new(false),
             halted: AtomicBool::new(false),
             leader_id: AtomicI32::new(-1),
             queued_batches: AtomicU32::new(0),
+            first_waiter: First::new(),
         }
     }
 
@@ -78,7 +84,21 @@ impl Partition {
 
     pub(crate) fn set_leader(&self, id: Option<i32>, account: u8) {
         self.leader_id.store(id.unwrap_or(-1), Relaxed);
+        self.leader_account.store(account, Relaxed);
+    }
+
+    pub(crate) fn set_account(&self, account: u8) {
         self.account.store(account, Relaxed);
+    }
+
+    pub(crate) fn condition(&self, budget: &Budget) -> Condition {
+        if budget.is_well(self.account()) {
+            Condition::Well
+        } else if budget.is_down(self.leader_account.load(Relaxed)) {
+            Condition::Down
+        } else {
+            Condition::Lagging
+        }
     }
 
     pub(crate) fn queued_batches(&self) -> usize {
@@ -148,7 +168,10 @@ impl Partition {
 
     /// Appends, and returns the position of the batch that took the record.
     pub(super) fn append(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<(Claim, u32), Refusal> {
-        let mut failed_at = None;
+        if self.first_waiter.is_ahead_of(attempt.turn) {
+            return Err(Refusal::Behind);
+        }
+        let mut failed = None;
         loop {
             let (head, joined) = self.join(attempt.intake, attempt.record);
             match joined {
@@ -163,40 +186,44 @@ impl Partition {
                 return Err(if self.is_halted() { Refusal::Halted } else { Refusal::Closed });
             }
             // If another thread has opened a batch since, we only lost a race, and may find room.
-            if failed_at.replace(head.position()) == Some(head.position()) {
+            if let Some((_, room)) = failed.filter(|(position, _)| *position == head.position()) {
                 attempt.intake.flag(&attempt.intake.budget.pressure);
-                return Err(Refusal::Full);
+                return Err(Refusal::Full(room));
             }
-            if let Some(claim) = self.try_open(Vacancy(head), attempt) {
-                return Ok((claim, head.next_position()));
+            match self.try_open(Vacancy(head), attempt) {
+                Ok(claim) => return Ok((claim, head.next_position())),
+                Err(room) => failed = Some((head.position(), room)),
             }
         }
     }
 
-    fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Option<Claim> {
+    fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Result<Claim, Room> {
         let Intake { budget, line, .. } = attempt.intake;
         // A caller who is refused in a loop must not pull lines away from other threads.
         if !budget.pressure.load(Relaxed) {
             self.prefetch_for_opening(vacancy, attempt.intake);
         }
         let account = self.account();
-        let has_turn = attempt.turn == Some(account) || line.is_empty_for(account);
-        if !(has_turn && budget.admits(account) && self.ring.has_free_slot(vacancy)) {
-            return None;
+        let no_pages = Room::Pages(account);
+        if !self.ring.has_free_slot(vacancy) {
+            return Err(Room::RingSlot);
+        }
+        if !(line.may_open(account, attempt.turn) && budget.admits(account)) {
+            return Err(no_pages);
         }
         let noted = attempt.record.record.needs_note() || self.noted.load(Relaxed);
         self.noted.store(noted, Relaxed);
         let wish = self.wish(attempt.topic, noted, account);
-        let draft = budget.draft(attempt.record, wish, attempt.caller.now())?;
+        let draft = budget.draft(attempt.record, wish, attempt.caller.now()).ok_or(no_pages)?;
         // Charged before it is published, because the sender may refund it at any time after.
         let pages = draft.pages();
         budget.charge(account, pages);
         let Some(Appended { claim, completed }) = self.ring.open(vacancy, draft) else {
             budget.refund(account, pages);
-            return None;
+            return Err(no_pages);
         };
         attempt.intake.announce(self, if completed { Work::Urgent } else { Work::Lingering });
-        Some(claim)
+        Ok(claim)
     }
 
     /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The

@@ -77,13 +77,14 @@ impl Linked for Report {
 /// The sender's end.
 pub(crate) struct Reporter {
     sink: Sink,
-    emptied: Chain<Report>,
+    spares: Vec<Arc<Report>>,
+    reports_made: usize,
     has_panicked: bool,
 }
 
 impl Reporter {
     pub(crate) fn new(sink: Sink) -> Self {
-        Self { sink, emptied: Chain::default(), has_panicked: false }
+        Self { sink, spares: Vec::new(), reports_made: 0, has_panicked: false }
     }
 
     pub(crate) fn report(
@@ -123,11 +124,15 @@ impl Reporter {
     }
 
     fn blank_report(&mut self, intake: &Intake) -> Arc<Report> {
-        let reused = self.emptied.next().or_else(|| {
-            self.emptied = intake.reports.emptied.take_all();
-            self.emptied.next()
-        });
-        reused.unwrap_or_else(|| {
+        // The poller must not free, so a report comes back with all the errors that it carried.
+        for mut report in intake.reports.emptied.take_all() {
+            let resolution = Arc::get_mut(&mut report).and_then(|it| it.resolution.as_mut());
+            resolution.into_iter().for_each(|resolution| resolution.clear());
+            self.spares.push(report);
+        }
+        self.spares.pop().unwrap_or_else(|| {
+            self.reports_made += 1;
+            self.spares.reserve(self.reports_made);
             Arc::new(Report { link: Link::new(), batch: None, resolution: None })
         })
     }
@@ -182,6 +187,10 @@ impl Poller {
         }
         self.cursor = Cursor::default();
         self.intake.reports.emptied.push(report);
+        self.announce_room();
+    }
+
+    fn announce_room(&self) {
         if self.intake.line.is_anyone_waiting() {
             self.intake.raise(Work::Urgent);
         }
@@ -192,6 +201,8 @@ impl Poller {
 impl Drop for Poller {
     fn drop(&mut self) {
         self.intake.reports.full.close();
+        (self.current, self.waiting) = (None, Chain::default());
+        self.announce_room();
     }
 }
 

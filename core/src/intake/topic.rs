@@ -1,12 +1,15 @@
 //! A topic as application threads see it: its name, and the table that records are routed by.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Partition;
+use super::line::First;
 use crate::error::{Error, ErrorKind, Failure, Fate, quoted};
 use crate::lockfree::published::Published;
-use crate::lockfree::sync::atomic::Ordering::Relaxed;
-use crate::lockfree::sync::atomic::{AtomicBool, AtomicI16, AtomicU64, AtomicUsize};
+use crate::lockfree::sync::atomic::Ordering::{Acquire, Relaxed};
+use crate::lockfree::sync::atomic::{AtomicBool, AtomicI16, AtomicU32, AtomicU64, AtomicUsize};
+use crate::lockfree::sync::{Mutex, lock};
 use crate::metrics::counters::TrafficCounters;
 use crate::wire::ErrorCode;
 
@@ -20,6 +23,13 @@ const UNDRAWN: u64 = u64::MAX;
 #[derive(Debug)]
 pub struct Topic {
     pub(super) table: Published<Box<[Arc<Partition>]>>,
+    /// How many sends wait in the topic's line and in its partitions' lines.
+    pub(super) waiters: AtomicU32,
+    /// The first in the topic's own line.
+    pub(crate) first_waiter: First,
+    /// The first waiter of each partition that is not in the table. The table changes under this
+    /// lock, so that a partition enters it with its waiter already shown.
+    first_waiters_beyond: Mutex<BTreeMap<i32, u64>>,
     name: Arc<str>,
     pub(super) handles: AtomicUsize,
     /// Its place in the sender's table of topics, which only the sender uses.
@@ -38,7 +48,7 @@ pub struct Topic {
 }
 
 impl Topic {
-    pub(super) fn new(name: &str, batch_len_max: usize) -> Result<Self, Error> {
+    pub(crate) fn new(name: &str, batch_len_max: usize) -> Result<Self, Error> {
         check_name(name).map_err(|problem| {
             Failure::new(
                 ErrorKind::InvalidTopic,
@@ -47,6 +57,9 @@ impl Topic {
         })?;
         Ok(Self {
             table: Published::new(),
+            waiters: AtomicU32::new(0),
+            first_waiter: First::new(),
+            first_waiters_beyond: Mutex::default(),
             name: name.into(),
             handles: AtomicUsize::new(0),
             number: AtomicUsize::new(0),
@@ -68,8 +81,38 @@ impl Topic {
     /// Makes `partitions` the table that records are routed by. A partition keeps its number for
     /// as long as the topic lives, so two tables of one length are the same.
     pub(crate) fn publish(&self, partitions: impl ExactSizeIterator<Item = Arc<Partition>>) {
-        let len = partitions.len();
-        self.table.publish(|table| table.len() == len, || partitions.collect());
+        let partitions: Box<[_]> = partitions.collect();
+        let (former, len) = (self.table.get().map_or(&[][..], |table| table), partitions.len());
+        let mut beyond = lock(&self.first_waiters_beyond);
+        for (index, leaving) in (0..).zip(former).skip(len) {
+            beyond.extend(leaving.first_waiter.get().map(|number| (index, number)));
+        }
+        for (index, entering) in (0..).zip(&partitions).skip(former.len()) {
+            entering.first_waiter.set(beyond.remove(&index));
+        }
+        self.table.publish(|table| table.len() == len, || partitions);
+    }
+
+    /// If not, every send that has waited for this topic has appended its record or given up.
+    #[inline(always)]
+    pub(crate) fn has_waiters(&self) -> bool {
+        self.waiters.load(Acquire) != 0
+    }
+
+    /// Shows the first waiter of a partition's line, or of the topic's own.
+    pub(super) fn show_first_waiter(&self, partition: Option<i32>, number: Option<u64>) {
+        let Some(index) = partition else { return self.first_waiter.set(number) };
+        let mut beyond = lock(&self.first_waiters_beyond);
+        match (self.table.get().and_then(|table| table.get(index as usize)), number) {
+            (Some(partition), _) => partition.first_waiter.set(number),
+            (None, Some(number)) => _ = beyond.insert(index, number),
+            (None, None) => _ = beyond.remove(&index),
+        }
+    }
+
+    /// What tells it from every other topic, before the sender has given it a number.
+    pub(super) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 
     pub(crate) fn number(&self) -> usize {

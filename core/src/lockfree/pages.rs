@@ -24,6 +24,7 @@ pub(crate) struct PageMap {
 #[derive(Debug, Default)]
 struct Tally {
     used: AtomicUsize,
+    releases: AtomicUsize,
     /// A page above a length: no free run of that length starts below that page. A race can leave
     /// it too high, so it only says where to look first.
     hint: AtomicU64,
@@ -42,6 +43,11 @@ impl PageMap {
     /// How many pages are free, give or take the claims and releases under way.
     pub(crate) fn free(&self) -> usize {
         self.total.saturating_sub(self.tally.used.load(Relaxed))
+    }
+
+    /// A count that changes whenever pages have been given back, by any thread.
+    pub(crate) fn releases(&self) -> usize {
+        self.tally.releases.load(Acquire)
     }
 
     /// Claims the lowest run of `wanted` pages below page `end`, or else the longest run that has
@@ -76,6 +82,7 @@ impl PageMap {
     pub(super) fn release(&self, run: Range<usize>) {
         self.tally.used.fetch_sub(run.len(), Relaxed);
         self.clear(run.clone());
+        self.tally.releases.fetch_add(1, Release);
         let (hinted_page, len) = unpack(self.tally.hint.load(Relaxed));
         let lowest = run.start.saturating_sub(len);
         if lowest < hinted_page {

@@ -75,6 +75,8 @@ pub(crate) struct Front {
     pub(crate) opened_at: Time,
     pub(crate) sealed: bool,
     pub(crate) records: u32,
+    /// The account that its opener charged.
+    pub(crate) account: u8,
 }
 
 /// A batch as the sender takes it.
@@ -197,6 +199,7 @@ impl Ring {
             opened_at: Time::from_nanos(batch.opened_at.load(Relaxed)),
             sealed: batch.is_sealed(),
             records: batch.reserved().0,
+            account: batch.account.load(Relaxed),
         })
     }
 

@@ -68,11 +68,11 @@ impl TicketPool {
     pub(crate) fn reclaim(&mut self) {
         let room = SPARES_MAX - self.spares.len();
         for ticket in self.returned.take_all().take(room) {
-            // Or a spare would keep its copy of a failed batch for as long as it is not used.
+            // Or a spare would keep a failed batch's records and errors for as long as it is not used.
             ticket.resolution.with_mut(|cell| {
                 // SAFETY: a ticket that has come home has no receipt and no promise (rule 5).
                 if let Some(resolution) = unsafe { &mut *cell } {
-                    resolution.failed = None;
+                    resolution.clear();
                 }
             });
             self.spares.push(ticket);
@@ -300,7 +300,9 @@ mod tests {
         let installed = Installed::new(&mut pool);
         // SAFETY: this is the one record of a batch, which is then complete.
         let (claim, promise) = unsafe { (installed.claim(0), installed.detach(1, &mut pool)) };
-        promise.unwrap().keep(&Resolution::new("t".into(), 0), Some(FailedBatch::copy_of(&[], 0)));
+        promise
+            .unwrap()
+            .keep(&Resolution::new("t".into(), 0), Some(FailedBatch::copy_of(&[], 0, |_| true)));
         drop(claim);
         pool.reclaim();
         // SAFETY: a spare has no holder.

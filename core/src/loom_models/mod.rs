@@ -2,6 +2,7 @@
 //! allows, up to a bound on preemptions. CONTRIBUTING.md has the command.
 
 mod gate;
+mod line;
 mod pages;
 mod partition_table;
 mod ring;

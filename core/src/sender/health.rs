@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::schedule::explain;
+use super::schedule::{DELETED, explain};
 use super::{Hush, Sender};
 use crate::error::Cause;
-use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::metrics::State;
 use crate::time::Time;
 use crate::wire::ErrorCode;
@@ -25,7 +24,6 @@ pub(super) struct Health {
     troubled: Option<(Time, bool)>,
     trouble_warnings: Hush,
     pub(super) cluster_warnings: Hush,
-    has_warned_of_key_placement: bool,
 }
 
 impl Sender {
@@ -41,7 +39,6 @@ impl Sender {
 
     pub(super) fn publish_health(&mut self) {
         self.health.due = self.cx.now + INTERVAL;
-        self.warn_of_key_placement();
         let busy = self.partitions.iter().filter(|(_, partition)| partition.busy);
         let oldest_record = busy.filter_map(|(_, partition)| partition.oldest_record()).min();
         let before = self.cx.intake.board.status.state();
@@ -115,6 +112,8 @@ impl Sender {
             if let Some(cause) =
                 topic.trouble.clone().filter(|cause| is_held && cause.code.is_some())
             {
+                let is_deleted = topic.count > 0 && topic.is_unknown();
+                let cause = if is_deleted { explain(DELETED, Some(cause)) } else { cause };
                 return Some(explain(&format!("topic {name}"), Some(cause)));
             }
             let slot = *topic.slots.iter().find(|slot| {
@@ -134,17 +133,5 @@ impl Sender {
             let place = format!("topic {name}, partition {}", self.partitions[slot].index);
             Some(explain(&place, Some(self.diagnose(slot))))
         })
-    }
-
-    fn warn_of_key_placement(&mut self) {
-        if self.cx.intake.has_placed_key.load(Relaxed)
-            && !std::mem::replace(&mut self.health.has_warned_of_key_placement, true)
-        {
-            tracing::warn!(
-                "the settings use librdkafka's names and choose no partitioner, so keys go where the Java \
-                 client puts them; set partitioner=consistent_random for librdkafka's placement, or \
-                 partitioner=murmur2_random to keep this one"
-            );
-        }
     }
 }

@@ -9,8 +9,8 @@ use super::transaction::Admission;
 use crate::codec::cut::Cut;
 use crate::error::Failure;
 use crate::failed_record::FailedBatch;
-use crate::intake::{self, Budget, LEADERLESS, Topic};
-use crate::outcome::Resolution;
+use crate::intake::{self, Budget, STALLED, Topic};
+use crate::outcome::{Resolution, Verdicts};
 use crate::time::Time;
 
 #[derive(Debug)]
@@ -33,7 +33,7 @@ pub(super) struct Partition {
     pub(super) admission: Admission,
     /// The verdicts of the oldest batch's pieces so far.
     resolution: Resolution,
-    /// The pages of the batches in `queue`, which are charged to the leader's account.
+    /// The pages of the batches in `queue`, which are charged to the partition's account.
     pages: usize,
 }
 
@@ -122,7 +122,7 @@ impl Partition {
         self.absorb(cx);
         let purged = self.queue.purge(Name(&self.topic, self.index));
         self.halt_if_due(cx);
-        let mut of_oldest_batch = Vec::new();
+        let mut of_oldest_batch = Verdicts::default();
         if !self.queue.pieces().is_empty() {
             of_oldest_batch = std::mem::take(&mut self.resolution.verdicts);
         }
@@ -147,6 +147,7 @@ impl Partition {
                 "enable.gapless.guarantee has halted a partition: {cause}"
             )));
             self.shared.halt();
+            cx.intake.line.reconsider(&self.topic, self.index);
             self.absorb(cx);
         }
     }
@@ -162,23 +163,25 @@ impl Partition {
         for error in piece.cut.holes.iter().filter_map(|hole| hole.error.as_ref()) {
             cx.count_failure(&self.topic, 1, error);
         }
-        piece.spell_out(&verdict, &mut self.resolution.verdicts);
+        self.resolution.verdicts.add(&piece.cut, &verdict);
         if !piece.cut.ends_batch() {
             return;
         }
-        cx.advise(&mut self.resolution.verdicts);
+        cx.advise(&mut self.resolution.verdicts.distinct);
         let Piece { cut: Cut { batch, .. }, promise, callbacks, opened_at, .. } = piece;
         cx.count(&self.topic, |traffic| traffic.delivery_latency.add(cx.now.since(opened_at)));
         self.pages -= batch.pages();
         cx.intake.budget.refund(self.shared.account(), batch.pages());
-        let failed = (promise.is_some() && self.resolution.has_failures())
-            .then(|| FailedBatch::copy_of(batch.records(), batch.contents().base_timestamp));
+        let verdicts = &self.resolution.verdicts;
+        let failed = (promise.is_some() && verdicts.has_failures()).then(|| {
+            let has_failed = |index| verdicts.of(index).0.is_err();
+            FailedBatch::copy_of(batch.records(), batch.contents().base_timestamp, has_failed)
+        });
         cx.reporter.report(&cx.intake, batch, callbacks, &self.resolution);
         if let Some(promise) = promise {
             promise.keep(&self.resolution, failed);
         }
-        self.resolution.verdicts.clear();
-        self.resolution.verdicts.shrink_to(4);
+        self.resolution.clear();
     }
 
     pub(super) fn offer(&self, cx: &Context) -> Offer {
@@ -233,14 +236,35 @@ impl Partition {
         self.settled() == self.shared.ring.opened()
     }
 
-    /// Takes its pages along to the new leader's account.
     pub(super) fn set_leader(&mut self, leader: Option<usize>, id: Option<i32>, cx: &Context) {
-        let account = leader.map_or(LEADERLESS, Budget::account_of);
-        cx.intake.budget.charge(account, self.pages);
-        cx.intake.budget.refund(self.shared.account(), self.pages);
-        self.shared.set_leader(id, account);
+        self.shared.set_leader(id, leader.map_or(STALLED, Budget::account_of));
         self.leader = leader;
         (self.listed_ready, self.listed_lingering) = (false, false);
         self.queue.leader_changed();
+        self.update_account(cx);
+    }
+
+    /// Moves the partition, with its pages, to the account that it now belongs to, and says whether
+    /// that is another. It is stalled from a broker's refusal until a retry succeeds or no batch is
+    /// left. A connection that fails is the broker's trouble, and stays on the broker's account.
+    pub(super) fn update_account(&mut self, cx: &Context) -> bool {
+        let was_refused = self.queue.trouble.as_ref().is_some_and(|cause| cause.code.is_some());
+        let is_retrying = was_refused && !self.queue.pieces().is_empty();
+        let account = self.leader.filter(|_| !is_retrying).map_or(STALLED, Budget::account_of);
+        let former = self.shared.account();
+        if account != former {
+            cx.intake.budget.charge(account, self.pages);
+            cx.intake.budget.refund(former, self.pages);
+            self.shared.set_account(account);
+            cx.intake.line.reconsider(&self.topic, self.index);
+        }
+        account != former
+    }
+
+    /// Whether it is stalled, and its open batch is still charged to a broker. A batch moves to its
+    /// partition's account only when it leaves the ring.
+    pub(super) fn is_open_on_former_account(&self) -> bool {
+        self.shared.account() == STALLED
+            && self.shared.ring.front().is_some_and(|open| !open.sealed && open.account != STALLED)
     }
 }

@@ -1,16 +1,21 @@
 //! What the sender does when the slab runs short, and when it has made room.
 
+mod lag;
+
 use std::time::Duration;
 
 use super::Sender;
+use crate::error::{Error, ErrorKind, Failure, Fate};
+use crate::intake::Topic;
 use crate::lockfree::sync::atomic::Ordering::Relaxed;
 use crate::time::Time;
 
 /// If hurrying has freed nothing for this long, open batches give their unused pages back.
 const STARVED_AFTER: Duration = Duration::from_millis(20);
-/// Every waiter tries again this often. That covers one that lost a race for the last pages, and
-/// a keyless record in the line of a broker that has since got stuck.
-const NUDGE_INTERVAL: Duration = Duration::from_millis(50);
+/// A keyless record waits at one account, and is told of room there at once. Room that is made
+/// anywhere else is offered to it this much later, to this many such records at a time.
+const KEYLESS_DELAY: Duration = Duration::from_millis(50);
+const KEYLESS_AT_ONCE: usize = 256;
 
 #[derive(Debug, Default)]
 pub(super) struct Room {
@@ -19,7 +24,11 @@ pub(super) struct Room {
     /// A batch may have been opened since all were last sealed.
     pub(super) any_open: bool,
     pressure_since: Option<Time>,
-    nudge_at: Option<Time>,
+    releases_seen: usize,
+    /// How many keyless records have yet to hear of the room that was made, and when the next do.
+    keyless_untold: usize,
+    tell_keyless_at: Option<Time>,
+    lags: Vec<lag::Lag>,
 }
 
 impl Sender {
@@ -34,6 +43,8 @@ impl Sender {
         if self.room.pressure_since.is_some_and(|since| self.cx.is_due(since + STARVED_AFTER)) {
             self.lower_pressure();
             if std::mem::take(&mut self.room.any_open) {
+                // A waiter may have lost a race for the last pages to an opener that gave them back.
+                self.room.made = true;
                 for slot in self.busy_slots() {
                     self.partitions[slot].shared.ring.seal();
                     self.review(slot);
@@ -42,28 +53,59 @@ impl Sender {
         }
     }
 
-    /// `signalled` covers the room that the poller of outcomes makes, and a first waiter.
-    pub(super) fn serve_line(&mut self, signalled: bool) {
-        let made = std::mem::take(&mut self.room.made);
+    /// Fails the sends that have waited too long, and wakes those that may now find room. Nobody
+    /// is woken while nothing changes.
+    pub(super) fn serve_line(&mut self, _signalled: bool) {
+        self.judge_lag();
+        let made = std::mem::take(&mut self.room.made) | self.were_pages_released();
         if made && self.room.pressure_since.is_some() {
             self.lower_pressure();
         }
+        if self.cx.is_due(self.cx.intake.line.first_deadline()) {
+            let intake = self.cx.intake.clone();
+            intake.line.expire(self.cx.now, |topic, partition| self.explain_wait(topic, partition));
+            self.cx.wake_by(intake.line.first_deadline());
+        }
         let Self { room, cx, .. } = self;
-        let nudge = room.nudge_at.is_some_and(|at| cx.is_due(at));
-        if !(made || signalled || nudge) {
-            return;
+        if made && cx.intake.line.is_anyone_waiting() {
+            let keyless = cx.intake.line.offer_room(|account| cx.intake.budget.admits(account));
+            room.keyless_untold = keyless;
         }
-        if !cx.intake.line.is_anyone_waiting() {
-            room.nudge_at = None;
-            return;
+        if room.tell_keyless_at.take_if(|at| *at <= cx.now).is_some() {
+            let count = room.keyless_untold.min(KEYLESS_AT_ONCE);
+            cx.intake.line.wake_keyless(count);
+            room.keyless_untold -= count;
         }
-        if nudge {
-            room.nudge_at = None;
-            cx.intake.line.wake_all();
-        } else {
-            cx.intake.line.wake_firsts();
+        if room.keyless_untold > 0 {
+            cx.wake_by(*room.tell_keyless_at.get_or_insert(cx.now + KEYLESS_DELAY));
         }
-        cx.wake_by(*room.nudge_at.get_or_insert(cx.now + NUDGE_INTERVAL));
+    }
+
+    /// The poller of outcomes and the driver also give pages back. A spinning sender must not keep
+    /// reading a line that every opener writes, so this looks only while a send waits.
+    fn were_pages_released(&mut self) -> bool {
+        let intake = &self.cx.intake;
+        intake.line.len() > 0 && {
+            let releases = intake.budget.slab.pages.releases();
+            std::mem::replace(&mut self.room.releases_seen, releases) != releases
+        }
+    }
+
+    /// The error of the sends that have waited for `max.block.ms` in the line of this partition, or
+    /// in the topic's own.
+    fn explain_wait(&mut self, topic: &Topic, partition: Option<i32>) -> Error {
+        if let Some(error) = self.why_unrouted(topic, partition.unwrap_or(0)) {
+            return error;
+        }
+        let slots = &self.topics.all[topic.number()].slots;
+        let slot = match partition {
+            Some(index) => slots.get(index as usize),
+            None => slots.iter().find(|slot| self.partitions[**slot].busy).or(slots.first()),
+        };
+        let block_max = self.cx.config.block_max;
+        let what = format!("no room in buffer.memory within max.block.ms ({block_max:?})");
+        let failure = Failure::new(ErrorKind::Full, what).because(slot.map(|s| self.diagnose(*s)));
+        failure.fate(Fate::NotWritten).at(topic.name(), partition)
     }
 
     fn lower_pressure(&mut self) {

@@ -11,6 +11,7 @@ use crate::time::Time;
 
 /// How early a broker's batches may go along with another's, if a quarter of the linger is no less.
 const LINGER_CUT_MAX: Duration = Duration::from_millis(1);
+pub(super) const DELETED: &str = "the topic no longer exists";
 
 impl Sender {
     /// Brings a partition up to date after anything has happened to it.
@@ -28,8 +29,14 @@ impl Sender {
         room.made |= partition.settle(cx);
         self.expire(slot);
 
-        let Self { partitions, cx, timers, .. } = self;
+        let Self { partitions, cx, timers, room, .. } = self;
         let partition = &mut partitions[slot];
+        room.made |= partition.update_account(cx);
+        if partition.is_open_on_former_account() {
+            partition.shared.ring.seal();
+            room.made |= partition.absorb(cx);
+            room.made |= partition.settle(cx);
+        }
         partition.shared.set_queued_batches(partition.queue.pieces().len());
         let busy = !partition.is_idle();
         if self.busy_partitions == usize::from(partition.busy) {
@@ -186,12 +193,7 @@ impl Sender {
     pub(super) fn diagnose(&self, slot: usize) -> Cause {
         let partition = &self.partitions[slot];
         let Some(leader) = partition.leader.map(|slot| &self.network.nodes[slot]) else {
-            let why =
-                self.network.trouble().or_else(|| self.topics.trouble(partition.topic.number()));
-            return explain(
-                "the partition has no leader",
-                why.or_else(|| partition.queue.trouble.clone()),
-            );
+            return self.why_leaderless(slot);
         };
         if partition.admission == Admission::Awaited {
             explain("the partition is not in the transaction yet", Some(self.coordinator_trouble()))
@@ -214,8 +216,26 @@ impl Sender {
             leader.cause("has not caught up with what was sent before")
         } else {
             Cause::new(
-                "the slab is held by other partitions, or by outcomes that have not been polled",
+                "the slab is held by other partitions or by outcomes that have not been polled, or \
+                 an earlier send_async is waiting and is no longer polled",
             )
+        }
+    }
+
+    fn why_leaderless(&self, slot: usize) -> Cause {
+        let partition = &self.partitions[slot];
+        let topic = &self.topics.all[partition.topic.number()];
+        if topic.count > 0 && topic.is_unknown() {
+            explain(DELETED, topic.trouble.clone())
+        } else if partition.index as usize >= topic.count {
+            Cause::new(format_args!(
+                "the partition no longer exists; the topic now has {}, numbered from 0",
+                topic.count
+            ))
+        } else {
+            let why =
+                self.network.trouble().or_else(|| self.topics.trouble(partition.topic.number()));
+            explain("the partition has no leader", why.or_else(|| partition.queue.trouble.clone()))
         }
     }
 

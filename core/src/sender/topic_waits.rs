@@ -3,24 +3,43 @@
 use super::Sender;
 use super::network::Network;
 use super::schedule::explain;
-use super::waits::Waits;
+use super::waits::{Waitlist, Waits};
 use crate::cluster::{ClusterInfo, TopicList};
 use crate::error::{Cause, Error, ErrorKind, Failure, Fate, Refusal};
-use crate::intake::{Goal, Handle, Replier};
+use crate::intake::{self, Goal, Handle, Replier};
 use crate::time::Time;
 use crate::wire::ErrorCode;
 use crate::wire::metadata::{Response, Topic};
 
+#[derive(Debug, Default)]
+pub(super) struct Inquiries {
+    all: Waitlist<Subject, Inquiry>,
+    /// The subjects of those that have come since the last turn.
+    fresh: Vec<Subject>,
+}
+
+/// What an inquiry waits for. Topics are given by their numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    Cluster,
+    Listing,
+    Topic(usize, Need),
+}
+
+/// A [`Goal`] without its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Partition(i32),
+    Warm,
+    Listed,
+}
+
 #[derive(Debug)]
 pub(super) enum Inquiry {
     Topic(TopicWait),
-    Cluster {
-        deadline: Time,
-        replier: Replier<Result<ClusterInfo, Error>>,
-    },
+    Cluster(Replier<Result<ClusterInfo, Error>>),
     /// `request` is the number of the last metadata request that asked for all topics on its behalf.
     Listing {
-        deadline: Time,
         request: Option<u64>,
         replier: Replier<Result<TopicList, Error>>,
     },
@@ -32,16 +51,44 @@ pub(super) struct TopicWait {
     goal: Goal,
     /// Only a later metadata request than this one can show that something does not exist.
     after_request: u64,
-    deadline: Time,
 }
 
 pub(super) const DENIED: &str = "no connection to the cluster could be secured";
+const NOT_KNOWN: &str = "its partitions were not known by the deadline";
+
+impl TopicWait {
+    fn need(&self) -> Need {
+        match self.goal {
+            Goal::Partition(index, _) => Need::Partition(index),
+            Goal::Warm(_) => Need::Warm,
+            Goal::Listed(_) => Need::Listed,
+        }
+    }
+}
+
+impl Inquiries {
+    pub(super) fn push(&mut self, inquiry: Inquiry, deadline: Time) {
+        let subject = match &inquiry {
+            Inquiry::Topic(wait) => Subject::Topic(wait.topic.number(), wait.need()),
+            Inquiry::Cluster(_) => Subject::Cluster,
+            Inquiry::Listing { .. } => Subject::Listing,
+        };
+        self.all.push(subject, deadline, inquiry, |inquiry| match inquiry {
+            Inquiry::Topic(wait) => wait.goal.is_abandoned(),
+            Inquiry::Cluster(replier) => replier.is_abandoned(),
+            Inquiry::Listing { replier, .. } => replier.is_abandoned(),
+        });
+        if self.fresh.last() != Some(&subject) {
+            self.fresh.push(subject);
+        }
+    }
+}
 
 impl Waits {
     /// Gives this metadata request to the calls that wait for all topics, and says if there are any.
     pub(super) fn begin_listing(&mut self, number: u64) -> bool {
         let mut is_wanted = false;
-        for inquiry in &mut self.inquiries {
+        for inquiry in self.inquiries.all.calls_of(Subject::Listing) {
             if let Inquiry::Listing { request, .. } = inquiry {
                 (*request, is_wanted) = (Some(number), true);
             }
@@ -61,37 +108,42 @@ impl Sender {
             self.topics.mark_stale(topic.number(), &mut self.cx);
         }
         let after_request = self.topics.requests;
-        self.waits.inquiries.push(Inquiry::Topic(TopicWait {
-            topic,
-            goal,
-            after_request,
-            deadline,
-        }));
-        self.waits.news = true;
+        self.waits
+            .inquiries
+            .push(Inquiry::Topic(TopicWait { topic, goal, after_request }), deadline);
     }
 
     pub(super) fn answer_topic_waits(&mut self) {
         let news = std::mem::take(&mut self.waits.news);
-        let mut inquiries = std::mem::take(&mut self.waits.inquiries);
-        inquiries.retain(|inquiry| {
-            let (Inquiry::Topic(TopicWait { deadline, .. })
-            | Inquiry::Cluster { deadline, .. }
-            | Inquiry::Listing { deadline, .. }) = inquiry;
-            let overdue = self.cx.is_due(*deadline);
-            let is_over = match inquiry {
-                _ if !(news || overdue) => false,
-                Inquiry::Topic(wait) => self.answer_topic(wait, overdue),
-                Inquiry::Cluster { replier, .. } => {
-                    let failure = || self.give_up("brokers", overdue).map(Err);
-                    replier.settle(self.describe_cluster().map(Ok).or_else(failure))
-                }
-                Inquiry::Listing { replier, .. } => {
-                    replier.settle(self.give_up("topics", overdue).map(Err))
-                }
-            };
-            !is_over
-        });
-        self.waits.inquiries = inquiries;
+        if self.waits.inquiries.all.is_empty() && self.waits.inquiries.fresh.is_empty() {
+            return;
+        }
+        let Inquiries { mut all, mut fresh } = std::mem::take(&mut self.waits.inquiries);
+        if news {
+            fresh.clear();
+            let next = |subject: &Subject| all.next_subject(Some(*subject));
+            fresh.extend(std::iter::successors(all.next_subject(None), next));
+        }
+        for subject in fresh {
+            all.settle_while(subject, |inquiry| self.answer_inquiry(inquiry, false));
+        }
+        while self.cx.is_due(all.first_deadline())
+            && let Some(inquiry) = all.pop_by_deadline()
+        {
+            self.answer_inquiry(&inquiry, true);
+        }
+        self.waits.inquiries.all = all;
+    }
+
+    /// The error of a send that has run out of time, if the partition is still not known.
+    pub(super) fn why_unrouted(&mut self, topic: &intake::Topic, partition: i32) -> Option<Error> {
+        let known = self.topics.all.get(topic.number());
+        if !known.is_some_and(|known| std::ptr::eq(&*known.shared, topic)) {
+            // With a very short max.block.ms, the command that opens the topic is still on its way.
+            let failure = Failure::new(ErrorKind::TimedOut, NOT_KNOWN);
+            return Some(topic.unsent(failure.because(self.why_unanswered(None))));
+        }
+        self.reach(topic, Need::Partition(partition), self.topics.requests, true)?.err()
     }
 
     /// Answers the calls for all topics, if this is the response to their request.
@@ -101,11 +153,11 @@ impl Sender {
             ((*name).to_owned(), layout.describe(leader))
         };
         let mut was_wanted = false;
-        self.waits.inquiries.retain(|inquiry| {
-            let Inquiry::Listing { request, replier, .. } = inquiry else { return true };
+        self.waits.inquiries.all.settle_while(Subject::Listing, |inquiry| {
+            let Inquiry::Listing { request, replier } = inquiry else { return false };
             was_wanted = true;
             let is_answer = *request == Some(self.topics.requests);
-            !replier.settle(is_answer.then(|| Ok(response.topics.iter().map(describe).collect())))
+            replier.settle(is_answer.then(|| Ok(response.topics.iter().map(describe).collect())))
         });
         // Either the listing's turn is next, or it has left out the missing topics that we need.
         if was_wanted {
@@ -113,9 +165,22 @@ impl Sender {
         }
     }
 
-    /// Says whether the wait is over.
+    /// Says whether the wait is over, which it is if it is `overdue`.
+    fn answer_inquiry(&mut self, inquiry: &Inquiry, overdue: bool) -> bool {
+        match inquiry {
+            Inquiry::Topic(wait) => self.answer_topic(wait, overdue),
+            Inquiry::Cluster(replier) => {
+                let failure = || self.give_up("brokers", overdue).map(Err);
+                replier.settle(self.describe_cluster().map(Ok).or_else(failure))
+            }
+            Inquiry::Listing { replier, .. } => {
+                replier.settle(self.give_up("topics", overdue).map(Err))
+            }
+        }
+    }
+
     fn answer_topic(&mut self, wait: &TopicWait, overdue: bool) -> bool {
-        let reached = self.reach(wait, overdue);
+        let reached = self.reach(&wait.topic, wait.need(), wait.after_request, overdue);
         match &wait.goal {
             Goal::Partition(_, replier) | Goal::Warm(replier) => replier.settle(reached),
             Goal::Listed(replier) => {
@@ -138,15 +203,20 @@ impl Sender {
     }
 
     /// The answer to a wait for a topic, if there is one yet.
-    fn reach(&mut self, wait: &TopicWait, overdue: bool) -> Option<Result<(), Error>> {
-        let topic = &self.topics.all[wait.topic.number()];
-        let (name, trouble) = (wait.topic.name(), topic.trouble.clone());
-        let is_final = !self.cx.config.auto_create_topics && topic.answered_by > wait.after_request;
+    fn reach(
+        &mut self,
+        shared: &intake::Topic,
+        need: Need,
+        after_request: u64,
+        overdue: bool,
+    ) -> Option<Result<(), Error>> {
+        let topic = &self.topics.all[shared.number()];
+        let (name, trouble) = (shared.name(), topic.trouble.clone());
+        let is_final = !self.cx.config.auto_create_topics && topic.answered_by > after_request;
         let refused = "the cluster refuses the topic";
         let denial = topic.is_unknown().then(|| self.network.denial()).flatten();
-        let (kind, what, cause) = match (&wait.goal, trouble.as_ref().and_then(|cause| cause.code))
-        {
-            (Goal::Partition(index, _), _) if (*index as usize) < topic.count => {
+        let (kind, what, cause) = match (need, trouble.as_ref().and_then(|cause| cause.code)) {
+            (Need::Partition(index), _) if (index as usize) < topic.count => {
                 return Some(Ok(()));
             }
             (_, Some(ErrorCode::INVALID_TOPIC)) => (ErrorKind::InvalidTopic, refused, trouble),
@@ -159,24 +229,22 @@ impl Sender {
                 trouble,
             ),
             _ if denial.is_some() => (ErrorKind::Authentication, DENIED, denial),
-            _ if topic.is_unknown() => (
-                ErrorKind::TimedOut,
-                "its partitions were not known by the deadline",
-                Some(self.why_unanswered(trouble)),
-            ),
-            (Goal::Listed(_), _) => return Some(Ok(())),
-            (Goal::Partition(index, _), _) => {
-                let refusal = Refusal::NoSuchPartition { count: topic.count };
-                let is_certain = topic.counted_by > wait.after_request;
-                return (is_certain || overdue)
-                    .then(|| Err(Error::refused(refusal, name, Some(*index))));
+            _ if topic.is_unknown() => {
+                (ErrorKind::TimedOut, NOT_KNOWN, Some(self.why_unanswered(trouble)))
             }
-            (Goal::Warm(_), _) if self.identity.refused => (
+            (Need::Listed, _) => return Some(Ok(())),
+            (Need::Partition(index), _) => {
+                let refusal = Refusal::NoSuchPartition { count: topic.count };
+                let is_certain = topic.counted_by > after_request;
+                return (is_certain || overdue)
+                    .then(|| Err(Error::refused(refusal, name, Some(index))));
+            }
+            (Need::Warm, _) if self.identity.refused => (
                 ErrorKind::Broker,
                 "the cluster refused a producer id",
                 self.identity.trouble.clone(),
             ),
-            (Goal::Warm(_), _) => match self.warm_up(wait.topic.number()) {
+            (Need::Warm, _) => match self.warm_up(shared.number()) {
                 Ok(()) => return Some(Ok(())),
                 Err(cause) if cause.is_denial => (ErrorKind::Authentication, DENIED, Some(cause)),
                 Err(cause) => {
@@ -186,7 +254,7 @@ impl Sender {
         };
         (overdue || kind != ErrorKind::TimedOut).then(|| {
             let failure = Failure::new(kind, what).because(cause);
-            let is_for_record = matches!(wait.goal, Goal::Partition(..));
+            let is_for_record = matches!(need, Need::Partition(_));
             Err(if is_for_record { failure.fate(Fate::NotWritten) } else { failure }.at(name, None))
         })
     }

@@ -1,9 +1,13 @@
 //! The calls that wait on the sender: for a flush, a mark, a purge and the close.
 
+mod waitlist;
+
+pub(super) use waitlist::Waitlist;
+
 use super::Sender;
 use super::schedule::explain;
-use super::topic_waits::Inquiry;
-use crate::error::{Cause, ErrorKind, Failure, Fate};
+use super::topic_waits::{Inquiries, Inquiry};
+use crate::error::{Cause, ErrorKind};
 use crate::intake::{Command, Flushed, Pending, Replier};
 use crate::time::Time;
 
@@ -11,8 +15,9 @@ use crate::time::Time;
 pub(super) struct Waits {
     /// Something has happened that a wait for a topic may have been waiting for.
     pub(super) news: bool,
-    pub(super) inquiries: Vec<Inquiry>,
-    flushes: Vec<Flush>,
+    pub(super) inquiries: Inquiries,
+    /// A flush waits for all that the ones before it do, so they have one subject.
+    flushes: Waitlist<(), Flush>,
     closing: Option<Closing>,
     /// Dropped with the sender, which is what they wait for.
     closers: Vec<Replier<()>>,
@@ -21,7 +26,6 @@ pub(super) struct Waits {
 #[derive(Debug)]
 struct Flush {
     backlog: Backlog,
-    deadline: Time,
     replier: Replier<Flushed>,
 }
 
@@ -47,7 +51,7 @@ impl Waits {
 
     /// Drops the partitions for which `exists` is false, all of whose batches are settled.
     pub(super) fn forget_partitions(&mut self, exists: impl Fn(usize) -> bool) {
-        for flush in &mut self.flushes {
+        for flush in self.flushes.calls_of(()) {
             flush.backlog.retain(|(slot, _)| exists(*slot));
         }
     }
@@ -61,28 +65,16 @@ impl Sender {
                 if self.waits.is_closing() => {}
             Command::Await { topic, goal, deadline } => self.await_topic(topic, goal, deadline),
             Command::Describe { deadline, replier } => {
-                self.waits.inquiries.push(Inquiry::Cluster { deadline, replier });
-                self.waits.news = true;
+                self.waits.inquiries.push(Inquiry::Cluster(replier), deadline);
             }
             Command::List { deadline, replier } => {
-                self.waits.inquiries.push(Inquiry::Listing { deadline, request: None, replier });
+                self.waits.inquiries.push(Inquiry::Listing { request: None, replier }, deadline);
                 self.topics.mark_all_stale(&mut self.cx);
-                self.waits.news = true;
-            }
-            Command::ExplainFull { topic, partition, replier } => {
-                let topic = &self.topics.all[topic.number()];
-                let what = format!(
-                    "no room in buffer.memory within max.block.ms ({:?})",
-                    self.cx.config.block_max
-                );
-                let cause = topic.slots.get(partition as usize).map(|slot| self.diagnose(*slot));
-                let failure =
-                    Failure::new(ErrorKind::Full, what).because(cause).fate(Fate::NotWritten);
-                replier.answer(failure.at(topic.shared.name(), Some(partition)));
             }
             Command::Flush { deadline, hurry, replier } => {
                 let backlog = self.backlog(hurry);
-                self.waits.flushes.push(Flush { backlog, deadline, replier });
+                let is_abandoned = |flush: &Flush| flush.replier.is_abandoned();
+                self.waits.flushes.push((), deadline, Flush { backlog, replier }, is_abandoned);
             }
             Command::Purge(replier) => {
                 let mut records = 0;
@@ -107,32 +99,35 @@ impl Sender {
         let breakdown = breakdown.or_else(|| self.waits.closing.take()?.breakdown);
         self.partitions.iter().for_each(|(_, partition)| partition.shared.ring.close());
         self.waits.closing = Some(Closing { backlog: self.backlog(true), deadline, breakdown });
-        self.waits.inquiries.clear();
+        self.waits.inquiries = Inquiries::default();
         self.abort_for_close();
         self.publish_health();
-        self.cx.intake.line.wake_all();
+        self.cx.intake.line.close();
     }
 
     pub(super) fn answer_flushes(&mut self) {
+        if self.waits.flushes.is_empty() {
+            return;
+        }
         let mut flushes = std::mem::take(&mut self.waits.flushes);
-        flushes.retain_mut(|flush| {
-            match self.first_unsettled(&mut flush.backlog) {
-                _ if flush.replier.is_abandoned() => {}
-                None => flush.replier.answer(self.cx.intake.flushed(None)),
-                Some(slot) if self.cx.is_due(flush.deadline) => {
-                    let pending =
-                        |&(slot, end): &(usize, u64)| self.partitions[slot].pending_records(end);
-                    let (partition, cause) = (&self.partitions[slot], self.diagnose(slot));
-                    let place =
-                        format!("topic {}, partition {}", partition.topic.name(), partition.index);
-                    let records = flush.backlog.iter().map(pending).sum();
-                    let pending = Pending { records, cause: explain(&place, Some(cause)) };
-                    flush.replier.answer(self.cx.intake.flushed(Some(pending)));
-                }
-                Some(_) => return true,
-            }
-            false
+        flushes.settle_while((), |flush| {
+            let is_done = self.first_unsettled(&mut flush.backlog).is_none();
+            flush.replier.settle(is_done.then(|| self.cx.intake.flushed(None)))
         });
+        while self.cx.is_due(flushes.first_deadline())
+            && let Some(mut flush) = flushes.pop_by_deadline()
+        {
+            let pending = self.first_unsettled(&mut flush.backlog).map(|slot| {
+                let pending =
+                    |&(slot, end): &(usize, u64)| self.partitions[slot].pending_records(end);
+                let (partition, cause) = (&self.partitions[slot], self.diagnose(slot));
+                let place =
+                    format!("topic {}, partition {}", partition.topic.name(), partition.index);
+                let records = flush.backlog.iter().map(pending).sum();
+                Pending { records, cause: explain(&place, Some(cause)) }
+            });
+            flush.replier.answer(self.cx.intake.flushed(pending));
+        }
         self.waits.flushes = flushes;
     }
 

@@ -197,9 +197,9 @@ impl<'a> App<'a> {
         self.flushes.last().is_some_and(|last| last.accepted_before == self.ledger.entries.len())
     }
 
-    /// Has the first thread, which must be idle, send `draft` and wait as long as it takes.
+    /// Has the first thread, which must be idle, send `draft` and wait if it must.
     pub(crate) fn send(&mut self, draft: Draft, cx: &mut Context) {
-        let writer = Writer::new(draft, 0, Some(cx.now + ms(60_000)), self.woken.waker(0));
+        let writer = Writer::new(draft, 0, true, self.woken.waker(0));
         self.threads[0] = Thread { writer: Some(writer), due: Some(cx.now), ..Thread::default() };
     }
 
@@ -253,11 +253,10 @@ impl<'a> App<'a> {
         let thread = &mut self.threads[lane];
         let mut writer = thread.writer.take().unwrap_or_else(|| {
             thread.backlog -= 1;
-            let deadline = thread.blocks.then_some(cx.now + self.scenario.config.block_max);
-            Writer::new(Draft::draw(self.scenario, cx), lane, deadline, self.woken.waker(lane))
+            Writer::new(Draft::draw(self.scenario, cx), lane, thread.blocks, self.woken.waker(lane))
         });
         let Poll::Ready(result) = writer.resume(&self.handles, &mut self.ledger, cx) else {
-            (thread.due, thread.writer) = (writer.parked_until(), Some(writer));
+            (thread.due, thread.writer) = (None, Some(writer));
             return;
         };
         let pause = cx.pick(&[ms(0), ms(0), ms(1), self.scenario.latency]);

@@ -3,7 +3,7 @@
 use std::task::{Poll, Waker};
 
 use kuring_core::error::{Error, ErrorKind};
-use kuring_core::intake::{Caller, Handle, Intake, Place, Refused, Reply, Wait};
+use kuring_core::intake::{Caller, Handle, Intake, Refused, Turn, Waiter};
 use kuring_core::record::Record;
 use kuring_core::time::Time;
 
@@ -33,7 +33,7 @@ impl Handles<'_> {
     pub(crate) fn append(
         &self,
         draft: &mut Draft,
-        (lane, turn): (usize, Option<u8>),
+        (lane, turn): (usize, Option<&Turn>),
         ledger: &mut Ledger<'_>,
         cx: &mut Context,
     ) -> Result<(), Refused> {
@@ -79,36 +79,24 @@ impl Caller for Thread {
     }
 }
 
-/// One call of `send`, or of `try_send` if it has no deadline.
+/// One call of `send`, or of `try_send` if it does not block.
 pub(crate) struct Writer<'a> {
     draft: Draft,
     topic: Option<Handle>,
     lane: usize,
-    deadline: Option<Time>,
+    blocks: bool,
     waker: Waker,
-    state: State<'a>,
-}
-
-enum State<'a> {
-    Trying,
-    InLine(Place<'a>),
-    AwaitingPartitions(Reply<Result<(), Error>>),
-    AwaitingExcuse(Reply<Error>),
+    waiter: Option<Waiter<'a>>,
 }
 
 impl<'a> Writer<'a> {
-    pub(crate) fn new(draft: Draft, lane: usize, deadline: Option<Time>, waker: Waker) -> Self {
-        Self { draft, topic: None, lane, deadline, waker, state: State::Trying }
+    pub(crate) fn new(draft: Draft, lane: usize, blocks: bool, waker: Waker) -> Self {
+        Self { draft, topic: None, lane, blocks, waker, waiter: None }
     }
 
-    /// When it wakes by itself, if its waker is not called before.
-    pub(crate) fn parked_until(&self) -> Option<Time> {
-        self.deadline.filter(|_| matches!(self.state, State::InLine(_)))
-    }
-
-    /// When the sender must have answered it.
+    /// When the sender must have woken it.
     pub(crate) fn answer_due(&self) -> Option<Time> {
-        self.deadline.filter(|_| !matches!(self.state, State::Trying | State::InLine(_)))
+        self.waiter.as_ref().map(Waiter::deadline)
     }
 
     /// Runs until the call returns or sleeps.
@@ -118,49 +106,26 @@ impl<'a> Writer<'a> {
         ledger: &mut Ledger<'_>,
         cx: &mut Context,
     ) -> Poll<Result<(), ErrorKind>> {
-        let intake = handles.intake;
-        let topic = &*self.topic.get_or_insert_with(|| handles.topic(self.draft.topic));
-        let kind = |error: Option<Error>| error.map_or(ErrorKind::Closed, |error| error.kind());
-        let mut has_just_moved = false;
-        loop {
-            let turn = match &self.state {
-                State::Trying => None,
-                State::InLine(place) => place.turn(),
-                State::AwaitingExcuse(reply) => {
-                    return reply.answer(&self.waker).map(kind).map(Err);
+        let Self { draft, lane, .. } = self;
+        let topic = &*self.topic.get_or_insert_with(|| handles.topic(draft.topic));
+        let now = cx.now;
+        let mut append = |turn: Option<&Turn>| {
+            let result = handles.append(draft, (*lane, turn), ledger, cx);
+            cx.cover_if(result.is_err_and(|refused| refused.is_for_want_of_room()), "slab full");
+            cx.cover_if(result.is_ok() && turn.is_some(), "send waited for room");
+            result
+        };
+        let waiter = match &mut self.waiter {
+            Some(waiter) => waiter,
+            None => {
+                let Err(refused) = append(None) else { return Poll::Ready(Ok(())) };
+                if !self.blocks {
+                    return Poll::Ready(Err(refused.error(topic).kind()));
                 }
-                State::AwaitingPartitions(reply) => {
-                    match std::task::ready!(reply.answer(&self.waker)) {
-                        Some(Ok(())) => self.state = State::Trying,
-                        failure => return Poll::Ready(Err(kind(failure.and_then(Result::err)))),
-                    }
-                    None
-                }
-            };
-            let Err(refused) = handles.append(&mut self.draft, (self.lane, turn), ledger, cx)
-            else {
-                cx.cover_if(turn.is_some(), "send waited for room");
-                return Poll::Ready(Ok(()));
-            };
-            cx.cover_if(matches!(refused.wait(), Some(Wait::Room { .. })), "slab full");
-            let Some((wait, deadline)) = refused.wait().zip(self.deadline) else {
-                return Poll::Ready(Err(refused.error(topic).kind()));
-            };
-            self.state = match (wait, &mut self.state) {
-                (Wait::Partitions(partition), _) => {
-                    State::AwaitingPartitions(intake.await_partitions(topic, partition, deadline))
-                }
-                (Wait::Room { partition, .. }, _) if cx.now >= deadline => {
-                    State::AwaitingExcuse(intake.explain_full(topic, partition))
-                }
-                (Wait::Room { account, .. }, State::InLine(place)) => {
-                    has_just_moved = place.move_to(account) && !has_just_moved;
-                    if has_just_moved { continue } else { return Poll::Pending }
-                }
-                (Wait::Room { account, .. }, _) => {
-                    State::InLine(Place::join(intake, account, self.waker.clone()))
-                }
-            };
-        }
+                let joined = Waiter::join(handles.intake, topic, refused, now);
+                self.waiter.insert(joined.map_err(|error| error.kind())?)
+            }
+        };
+        waiter.poll(&self.waker, |turn| append(Some(turn))).map_err(|error| error.kind())
     }
 }

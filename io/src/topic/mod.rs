@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kuring_core::error::Failure;
-use kuring_core::intake::{Handle, Intake, Receipt, Refused, Reply};
+use kuring_core::intake::{Handle, Intake, Receipt, Refused, Reply, Turn};
 use kuring_core::time::Time;
 
 pub use refusal::TrySendError;
@@ -20,7 +20,7 @@ use crate::{Delivery, Error, PartitionInfo, Record, ValueWriter, blocking, yield
 ///
 /// Any number of threads may send through one handle or through clones of it, and none waits for
 /// another while there is room. If one send returns before another starts, the two records keep
-/// that order within a partition.
+/// that order within a partition. So they do if one has begun to wait before the other starts.
 ///
 /// A handle does not keep its producer open, and dropping it never blocks.
 #[derive(Clone)]
@@ -65,7 +65,8 @@ impl Topic {
     ///
     /// # Errors
     /// The record was not accepted, and has no other outcome. It is too large or invalid, names a
-    /// partition that the topic lacks, has waited too long, or the producer is closed.
+    /// partition that the topic lacks, has a key that the settings
+    /// [do not say how to place](crate::ErrorKind::Config), has waited too long, or the producer is closed.
     #[inline(always)]
     pub fn send<W: ValueWriter>(&self, mut record: Record<'_, W>) -> Result<Delivery, Error> {
         let receipt = match self.append(&record, None) {
@@ -78,8 +79,10 @@ impl Topic {
     /// Like [`send`](Self::send), but it yields where `send` would block. It needs no particular
     /// runtime, and if it is cancelled it has sent nothing.
     ///
-    /// Sends that wait are served in turn, so keep polling this future or drop it: one that is set
-    /// aside holds up those behind it.
+    /// The send begins when the future is first polled. If it has to wait, no send that begins later
+    /// passes it in its partition, in whatever order they are polled from then on. So keep polling
+    /// the future or drop it: one that is set aside holds up later sends until `max.block.ms` has
+    /// passed, and then fails.
     ///
     /// The first `.await` is for the record to be accepted, and a second for its outcome.
     ///
@@ -120,7 +123,7 @@ impl Topic {
     ///
     /// # Errors
     /// [`Full`](crate::ErrorKind::Full) or [`NotReady`](crate::ErrorKind::NotReady) where [`send`](Self::send)
-    /// would wait, and otherwise as `send`.
+    /// would wait, which includes while earlier sends are waiting. Otherwise as `send`.
     #[inline(always)]
     #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
     pub fn try_send<'a, W: ValueWriter>(
@@ -154,7 +157,7 @@ impl Topic {
     fn append(
         &self,
         record: &Record<'_, impl ValueWriter>,
-        turn: Option<u8>,
+        turn: Option<&Turn>,
     ) -> Result<Receipt, Refused> {
         self.shared.append(&self.intake, record, &ThisThread, turn)
     }

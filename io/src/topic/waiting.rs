@@ -1,13 +1,15 @@
-//! What a send does when it cannot append at once.
+//! What a send does when it cannot append at once: it runs a [`Waiter`] on its thread or its task.
 
 use std::future::poll_fn;
-use std::task::Poll;
+use std::time::Duration;
 
-use kuring_core::intake::{Place, Receipt, Refused, Wait};
-use kuring_core::time::Time;
+use kuring_core::intake::{Receipt, Refused, Waiter};
 
 use super::Topic;
 use crate::{Error, Record, ValueWriter, blocking, clock, yielding};
+
+/// How long a thread that has been served stays for the threads behind it, at most.
+const STAY_MAX: Duration = Duration::from_millis(10);
 
 impl Topic {
     /// The error is boxed so that this result has a layout of its own. Otherwise the compiler
@@ -18,12 +20,13 @@ impl Topic {
         record: &mut Record<'_, impl ValueWriter>,
         refused: Refused,
     ) -> Result<Receipt, Box<Error>> {
-        if self.reason_to_wait(refused).is_none() {
-            return Err(refused.error(&self.shared).into());
-        }
-        let deadline = clock::now() + self.block_max;
-        let waited = blocking::call(deadline, self.wait_and_append(record, refused, deadline));
-        waited.unwrap_or_else(|failure| Err(self.shared.unsent(failure))).map_err(Box::new)
+        let waiter = Waiter::join_blocking(&self.intake, &self.shared, refused, clock::now())?;
+        let deadline = waiter.deadline();
+        let waited = blocking::call(deadline, self.append_in_turn(record, waiter));
+        let receipt = waited.map_err(|failure| self.shared.unsent(failure))??;
+        let others = poll_fn(|context| self.intake.poll_threads_served(context.waker()));
+        blocking::wait(deadline.min(clock::now() + STAY_MAX), Duration::ZERO, others);
+        Ok(receipt)
     }
 
     pub(super) async fn yield_and_append(
@@ -31,72 +34,18 @@ impl Topic {
         record: &mut Record<'_, impl ValueWriter>,
         refused: Refused,
     ) -> Result<Receipt, Error> {
-        let deadline = clock::now() + self.block_max;
-        let waited = yielding::call(deadline, self.wait_and_append(record, refused, deadline));
+        let waiter = Waiter::join(&self.intake, &self.shared, refused, clock::now())?;
+        let waited = yielding::call(waiter.deadline(), self.append_in_turn(record, waiter));
         waited.await.unwrap_or_else(|failure| Err(self.shared.unsent(failure)))
     }
 
     /// The record is borrowed mutably because it is `Send` and not `Sync`.
-    async fn wait_and_append(
+    async fn append_in_turn(
         &self,
         record: &mut Record<'_, impl ValueWriter>,
-        mut refused: Refused,
-        deadline: Time,
+        mut waiter: Waiter<'_>,
     ) -> Result<Receipt, Error> {
-        let closed = || self.shared.unsent(self.intake.why_gone());
-        let mut place: Option<Place<'_>> = None;
-        let mut has_just_moved = false;
-        while let Some(wait) = self.reason_to_wait(refused) {
-            match (wait, &mut place) {
-                (Wait::Partitions(partition), _) => {
-                    place = None;
-                    self.intake
-                        .await_partitions(&self.shared, partition, deadline)
-                        .await
-                        .ok_or_else(closed)??;
-                }
-                (Wait::Room { partition, .. }, _) if clock::now() >= deadline => {
-                    drop(place);
-                    return Err(self
-                        .intake
-                        .explain_full(&self.shared, partition)
-                        .await
-                        .unwrap_or_else(closed));
-                }
-                (Wait::Room { account, .. }, None) => {
-                    let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-                    place = Some(Place::join(&self.intake, account, waker));
-                }
-                (Wait::Room { account, .. }, Some(place)) => {
-                    // It may be first in its new line, which is worth one more try before sleeping.
-                    has_just_moved = place.move_to(account) && !has_just_moved;
-                    if !has_just_moved {
-                        sleep_in(place).await;
-                    }
-                }
-            }
-            match self.append(record, place.as_ref().and_then(Place::turn)) {
-                Ok(receipt) => return Ok(receipt),
-                Err(again) => refused = again,
-            }
-        }
-        Err(refused.error(&self.shared))
+        poll_fn(move |context| waiter.poll(context.waker(), |turn| self.append(record, Some(turn))))
+            .await
     }
-
-    fn reason_to_wait(&self, refused: Refused) -> Option<Wait> {
-        refused.wait().filter(|_| !self.block_max.is_zero())
-    }
-}
-
-/// Yields once. The line has the waker, and gets the new one before the next try at appending.
-async fn sleep_in(place: &Place<'_>) {
-    let mut has_slept = false;
-    let sleep = poll_fn(|context| {
-        if !std::mem::replace(&mut has_slept, true) {
-            return Poll::Pending;
-        }
-        place.set_waker(context.waker());
-        Poll::Ready(())
-    });
-    sleep.await;
 }

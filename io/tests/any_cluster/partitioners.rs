@@ -170,30 +170,31 @@ fn a_bad_partition_or_a_panic_in_a_users_own_fails_only_that_send() {
 }
 
 #[test]
-fn librdkafkas_names_without_a_partitioner_get_one_warning_once_a_key_is_placed() {
+fn librdkafkas_names_without_a_partitioner_refuse_only_the_sends_that_need_one() {
     let rig = Rig::new(Driver::io_uring(), 12);
-    let warnings = |builder: Builder, key: Option<&str>, partition: Option<i32>| {
-        let logs = Logs::capture();
-        let (producer, topic) = rig.start_from(builder);
-        for _ in 0..3 {
-            let record = key.into_iter().fold(Record::new(""), Record::key);
-            topic
-                .send(partition.into_iter().fold(record, Record::partition))
-                .and_then(outcome)
-                .unwrap();
-        }
-        producer.close(PATIENCE).unwrap();
-        logs.count(&["partitioner=consistent_random", "partitioner=murmur2_random"])
+    let send = |rig: &Rig, builder: Builder, key: Option<&str>, partition: Option<i32>| {
+        let (_producer, topic) = rig.start_from(builder);
+        let record = key.into_iter().fold(Record::new(""), Record::key);
+        topic.send(partition.into_iter().fold(record, Record::partition)).and_then(outcome)
     };
     let ported = || rig.builder(&[("message.timeout.ms", "60000")]);
-    assert_eq!(warnings(ported(), Some("kafka"), None), 1);
-    assert_eq!(warnings(ported(), None, None), 0);
-    assert_eq!(warnings(ported(), Some("kafka"), Some(0)), 0);
+    for key in ["kafka", ""] {
+        let error = send(&rig, ported(), Some(key), None).unwrap_err();
+        let answers = ["partitioner=consistent_random", "partitioner=murmur2_random"];
+        assert_error(&error, ErrorKind::Config, &answers);
+        assert_eq!(error.fate(), Some(Fate::NotWritten));
+    }
+    send(&rig, ported(), None, None).unwrap();
+    send(&rig, ported(), Some("kafka"), Some(0)).unwrap();
 
     let own = |_: &TopicView<'_>, _: Option<&[u8]>, _: Option<&[u8]>| Some(0);
     let chosen = ported().set("partitioner", "murmur2_random");
     let ignoring = ported().set("partitioner.ignore.keys", true);
     for builder in [rig.builder(&[]), chosen, ignoring, ported().partitioner(own)] {
-        assert_eq!(warnings(builder, Some("kafka"), None), 0);
+        send(&rig, builder, Some("kafka"), None).unwrap();
     }
+
+    // With one partition, both partitioners give the same answer.
+    let narrow = Rig::new(Driver::io_uring(), 1);
+    send(&narrow, narrow.builder(&[("message.timeout.ms", "60000")]), Some("kafka"), None).unwrap();
 }

@@ -130,6 +130,61 @@ fn a_stuck_broker_leaves_room_for_the_others_and_keyless_records_move_away(drive
     rig.assert_log_is_as(&[all_written(sent), flowing].concat());
 }
 
+#[test]
+fn a_healthy_topic_can_keep_a_megabyte_in_flight_beside_one_that_refuses_everything() {
+    let rig = Rig::on_one_broker(Driver::io_uring(), 4);
+    let (producer, healthy) = rig.start(&[]);
+    rig.cluster.create_topic("sick", 1).unwrap();
+    rig.inject(Fault::error(NOT_ENOUGH_REPLICAS).topic("sick").times(usize::MAX));
+    let sick = producer.topic("sick").unwrap();
+    sick.ready(PATIENCE).unwrap();
+    let stuck = fill(&sick, 0, 0);
+    assert!(stuck.len() > 25_000, "a lone partition got {}", stuck.len());
+    outcome(send_to(&healthy, 0, 0)).unwrap();
+
+    let value = [0; FILLER_LEN];
+    let try_send = |n| healthy.try_send(Record::new(&value).partition(n % 4)).unwrap();
+    for _ in 0..10 {
+        all_written((0..1000).map(try_send).collect::<Vec<_>>());
+    }
+    rig.cluster.clear_faults();
+    all_written(stuck);
+}
+
+#[test]
+fn topics_that_refuse_everything_leave_room_for_a_healthy_one_on_the_same_broker() {
+    const SLAB_LEN: usize = 8 << 20;
+    let rig = Rig::on_one_broker(Driver::io_uring(), 1);
+    let slab = ("buffer.memory", &*SLAB_LEN.to_string());
+    let (producer, healthy) = rig.start(&[slab, ("max.block.ms", "10000"), QUICK_RETRIES]);
+    let (mut stuck, mut waiters) = (Vec::new(), Vec::new());
+    for number in 0..12 {
+        let name = format!("sick-{number}");
+        rig.cluster.create_topic(&name, 1).unwrap();
+        let sick = producer.topic(&name).unwrap();
+        outcome(send_to(&sick, 0, 0)).unwrap();
+        rig.inject(Fault::error(NOT_ENOUGH_REPLICAS).topic(&name).times(usize::MAX));
+        // It takes all that it can before the producer hears of the first refusal.
+        rig.cluster.hold_answers(1).unwrap();
+        stuck.extend(fill(&sick, 0, 1));
+        rig.cluster.release_answers(1).unwrap();
+        waiters
+            .push(start_waiting(async move { sick.send_async(Record::new(&[0; 900_000])).await }));
+        assert!(stuck.len() * FILLER_LEN > SLAB_LEN * 2 / 3, "the first had the slab to itself");
+
+        // After one sick topic, and after them all, more than the free part of the slab passes.
+        if number % 11 == 0 {
+            let value = [0; FILLER_LEN];
+            let sent: Vec<_> =
+                (0..2000).map(|_| healthy.send(Record::new(&value)).unwrap()).collect();
+            all_written(sent);
+        }
+    }
+    drop(waiters);
+    rig.cluster.clear_faults();
+    all_written(stuck);
+}
+
 #[apply(over_both_drivers)]
 fn keyless_records_avoid_a_leaderless_partition(driver: Driver) {
     let rig = Rig::new(driver, 2);
@@ -193,4 +248,23 @@ fn ten_thousand_partitions_have_open_batches_in_the_default_slab(driver: Driver)
     sent.extend(send_around(&topic, PARTITIONS, 5 * PARTITIONS..40 * PARTITIONS));
     producer.flush(PATIENCE).unwrap();
     rig.assert_log_is_as(&all_written(sent));
+}
+
+#[test]
+fn a_partition_that_no_longer_exists_is_not_said_to_lack_a_leader() {
+    for (partitions, phrase) in [(None, "topic no longer exists"), (Some(1), "now has 1")] {
+        let cluster = Cluster::builder().brokers(1).auto_create(false).start().unwrap();
+        let rig = Rig::on(cluster, Driver::io_uring(), TopicConfig::new(2));
+        let (producer, topic) = rig.start(&[LINGER_FOR_EVER, QUICK_RETRIES]);
+        send_to(&topic, 1, 0);
+        rig.cluster.delete_topic(&rig.topic).unwrap();
+        partitions.into_iter().for_each(|n| rig.cluster.create_topic(&rig.topic, n).unwrap());
+        let says_so = |text: String| {
+            assert!(!text.contains("no leader"), "{text}");
+            text.contains(phrase)
+        };
+        wait_until("a flush says so", || says_so(producer.flush(MOMENT).unwrap_err().to_string()));
+        wait_until("the status says so", || says_so(format!("{:?}", producer.status())));
+        producer.purge(PATIENCE).unwrap();
+    }
 }

@@ -5,7 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use kuring::{Producer, TopicView};
+use kuring_testkit::Fault;
 
+use crate::staging::{NOT_ENOUGH_REPLICAS, QUICK_RETRIES};
 use crate::support::*;
 
 const NO_LINGER: (&str, &str) = ("linger.ms", "0");
@@ -47,6 +49,41 @@ fn a_slow_broker_gets_a_small_share_unless_adaptive_partitioning_is_off() {
     let (adaptive, uniform) =
         (share_of_a_slow_broker(&[]), share_of_a_slow_broker(&[NOT_ADAPTIVE]));
     assert!((1..45).contains(&adaptive) && (50..150).contains(&uniform), "{adaptive}, {uniform}");
+}
+
+/// The percentage of a steady keyless stream that goes to broker 1, whose trouble starts with it.
+fn share_of_a_sick_broker(partitions: i32, is_silent: bool, settings: &[(&str, &str)]) -> usize {
+    const RECORDS: usize = 1500;
+    let rig = Rig::new(Driver::io_uring(), partitions);
+    let (_producer, topic) = rig.start(&[&[QUICK_RETRIES], settings].concat());
+    all_written(send_around(&topic, partitions as u64, 0..partitions as u64));
+    if is_silent {
+        rig.cluster.hold_answers(1).unwrap();
+    } else {
+        rig.inject(Fault::error(NOT_ENOUGH_REPLICAS).broker(1).times(usize::MAX));
+    }
+    let send = |_| {
+        thread::sleep(Duration::from_millis(1));
+        topic.send(Record::new(&[0; 100])).unwrap()
+    };
+    let sent: Vec<_> = (0..RECORDS).map(send).collect();
+    rig.cluster.clear_faults();
+    rig.cluster.release_answers(1).unwrap();
+    let sick = all_written(sent).iter().filter(|written| written.partition() % 3 == 0).count();
+    wait_until("it is used again", || place(&topic, Record::new("keyless")) % 3 == 0);
+    100 * sick / RECORDS
+}
+
+#[test]
+fn a_steady_stream_keeps_away_from_a_partition_that_refuses_or_whose_broker_is_silent() {
+    // The Java client sends it 13%, or a third if it does not adapt.
+    for (partitions, is_silent) in [(3, false), (3, true), (300, true)] {
+        let share = share_of_a_sick_broker(partitions, is_silent, &[]);
+        println!("{partitions} partitions, silent: {is_silent}: {share}%");
+        assert!(share < 13, "{share}% with {partitions} partitions; silent: {is_silent}");
+    }
+    let share = share_of_a_sick_broker(3, false, &[NOT_ADAPTIVE]);
+    assert!((1..40).contains(&share), "{share}% without adapting");
 }
 
 #[test]

@@ -11,11 +11,13 @@ mod controls;
 mod guard;
 mod plain_send;
 mod pump;
+mod refusals;
 mod rig;
 mod sender;
 mod typed_send;
 
 use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Waker};
 
 use kuring::{ErrorKind, Header, Record, Topic};
 use kuring_testkit::{Fault, RequestKind};
@@ -233,6 +235,29 @@ fn refusing_a_token_that_nothing_would_hear() {
     on_each_backend(|rig| {
         let producer = rig.builder().build().unwrap();
         assert_refuses(&rig.ready_topic(&producer), any_record, ErrorKind::InvalidRecord);
+    });
+}
+
+#[test]
+fn refusing_a_key_that_the_settings_do_not_place() {
+    on_each_backend(|rig| {
+        let (_producer, topic, _outcomes) =
+            rig.start(rig.builder().set("message.timeout.ms", 60_000));
+        assert_refuses(&topic, |_| Record::new("").key("key"), ErrorKind::Config);
+    });
+}
+
+#[test]
+fn refusing_to_pass_a_send_that_waits() {
+    on_each_backend(|rig| {
+        let (_producer, topic, _outcomes) = rig.start(rig.builder());
+        (1..=BROKERS).for_each(|broker| rig.cluster.pause_broker(broker).unwrap());
+        let large = || Record::new(&BYTES[..200_000]).partition(0);
+        while topic.try_send(large()).is_ok() {}
+        let mut waiter = std::pin::pin!(topic.send_async(large()));
+        assert!(waiter.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        (1..=BROKERS).for_each(|broker| rig.cluster.resume_broker(broker).unwrap());
+        assert_refuses(&topic, |_| Record::new("").partition(0), ErrorKind::Full);
     });
 }
 

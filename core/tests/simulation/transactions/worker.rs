@@ -197,7 +197,7 @@ impl<'a> Worker<'a> {
                         self.sent.borrow_mut().push(Sent { story, draft, receipt });
                         break;
                     }
-                    Err(refused) if refused.wait().is_some() && patience > 0 => {}
+                    Err(refused) if refused.is_worth_waiting() && patience > 0 => {}
                     Err(refused) => {
                         self.hear("send", pass.refuse(refused.error(&topic)));
                         break;

@@ -1,6 +1,9 @@
 //! Async calls when they have to wait.
 
+mod cost;
+mod crowd;
 mod deadlines;
+mod order;
 mod turns;
 mod waking;
 
