@@ -8,7 +8,8 @@ use kuring_core::intake::Sink;
 use kuring_core::offsets::{ConsumerOffset, GroupMetadata};
 use kuring_core::record::Record;
 use kuring_core::wire::{
-    api_versions, find_coordinator, init_producer_id, metadata, produce, sasl, transaction,
+    api_versions, describe_producers, find_coordinator, init_producer_id, list_offsets, metadata,
+    produce, sasl, transaction,
 };
 use kuring_testkit::KafkaVersion;
 use kuring_testkit::internal::ModelConfig;
@@ -42,6 +43,10 @@ pub fn check_parsers(bytes: &[u8], meter: HeapMeter) {
             let _ = black_box(transaction::parse_end(bytes, version));
             let _ = black_box(sasl::parse_handshake(bytes, version));
             let _ = black_box(sasl::parse_reply(bytes, version));
+            let _ = black_box(list_offsets::parse(bytes, version, |_, _, end| _ = black_box(end)));
+            let _ = black_box(describe_producers::parse(bytes, version, |_, _, ids| {
+                _ = black_box(ids)
+            }));
             let _ = black_box(metadata::parse(bytes, version));
             let _ = black_box(produce::parse(bytes, version, |answer| _ = black_box(answer)));
         }

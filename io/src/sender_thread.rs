@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use kuring_core::config::Config;
 use kuring_core::error::{Cause, Failure};
-use kuring_core::intake::{Intake, Sink};
+use kuring_core::intake::{Caller, Intake, Sink};
 use kuring_core::sender::{Action, Sender};
 use kuring_core::time::Time;
 
+use crate::clock::ThisThread;
 use crate::compressors::Compressors;
 use crate::driver::{self, Driver, Event};
 use crate::errands::Errands;
@@ -143,6 +144,7 @@ impl Running {
             [Spinner::holding(RUNNING_CALLER_WAIT), Spinner::yielding(WAKING_CALLER_WAIT)];
         let mut now = clock::now();
         loop {
+            self.sender.handle_wall_clock(now, ThisThread.unix_millis());
             self.sender.handle_turn(now);
             if self.sender.is_finished() {
                 return Ok(());

@@ -17,7 +17,7 @@ const REBOOTSTRAP_AFTER_MIN: Duration = Duration::from_millis(500);
 impl Sender {
     /// Keeps what [`describe_cluster`](Self::describe_cluster) tells. If the id shows that this is
     /// another cluster than before, nothing that the old one granted holds.
-    pub(super) fn learn_cluster(&mut self, response: &Response<'_>) {
+    pub(super) fn learn_cluster(&mut self, node: usize, response: &Response<'_>) {
         let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let known_id = self.cluster.take().and_then(|cluster| cluster.id);
         let id = given(response.cluster_id).or_else(|| known_id.clone());
@@ -30,6 +30,10 @@ impl Sender {
                 );
             }
             self.identity.discard();
+            if self.network.nodes[node].role == Role::Bootstrap {
+                // Connections to the old cluster's brokers must not outlive it.
+                self.dismiss_brokers(&BTreeMap::new(), Vec::new());
+            }
             if self.transactor.has_epoch() {
                 self.halt_transactions(ErrorKind::Broker, "the cluster's id has changed", None);
             }

@@ -8,10 +8,8 @@ use std::time::Duration;
 
 use crate::config::Config;
 
-/// Java's default `batch.size`. Whatever link and topic take Java's batches take this many bytes.
-pub(super) const UNGROWN_BATCH_LEN: usize = 16 << 10;
 /// What a link is trusted with before it has carried anything: less than Java's five batches.
-const FIRST_ALLOWANCE: usize = 4 * UNGROWN_BATCH_LEN;
+const FIRST_ALLOWANCE: usize = 64 << 10;
 /// One answer raises the allowance to this many times its request at most, because a traffic
 /// shaper lets a short burst through much faster than it lets a stream.
 const GROWTH_MAX: usize = 4;
@@ -27,14 +25,9 @@ impl Capacity {
         Self(FIRST_ALLOWANCE)
     }
 
-    /// The longest batch to add to a request that has `request_len` bytes of batches already.
-    pub(super) fn batch_len_max(self, request_len: usize, config: &Config) -> usize {
-        match config.batch_size {
-            Some(_) => usize::MAX,
-            // No answer ever tells what the link carries, or that the topic refused a batch.
-            None if config.acks == 0 => UNGROWN_BATCH_LEN,
-            None => self.0.saturating_sub(request_len).max(UNGROWN_BATCH_LEN),
-        }
+    /// What is left for a request that has `request_len` bytes of batches already.
+    pub(super) fn left_after(self, request_len: usize) -> usize {
+        self.0.saturating_sub(request_len)
     }
 
     /// Learns from a request with `len` bytes of batches that was answered after `latency`.

@@ -21,8 +21,16 @@ const MEASUREMENT_INTERVAL_MIN: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub(super) struct Connection {
-    /// `None` until the broker has answered ApiVersions, and with SASL has accepted the login.
+    /// `None` until the broker has answered ApiVersions, has accepted any SASL login, and has shown
+    /// that it is the one that we meant.
     pub(super) versions: Option<Versions>,
+    /// The versions, while only that last step is left.
+    pub(super) unverified: Option<Versions>,
+    /// Its broker has shown a new id for a topic, so it takes no batch until a Metadata request
+    /// after the one of this number has been answered.
+    pub(super) awaits_refresh_after: Option<u64>,
+    /// It may have reached the wrong broker. It takes no more requests, and closes when it is idle.
+    pub(super) is_retiring: bool,
     pub(super) login: Option<Login>,
     /// The version in which to ask for versions again, as soon as the frame is back.
     pub(super) version_to_try: Option<i16>,
@@ -72,8 +80,14 @@ pub(super) enum Purpose {
     ApiVersions,
     SaslHandshake,
     SaslAuthenticate,
+    /// Whether this is the broker that we meant, by ApiVersions or by Metadata.
+    Verify(Api),
+    /// ApiVersions again, for the cluster's features.
+    Features,
     Metadata,
     InitProducerId,
+    /// One of the two requests of a resend check, about the partitions in these slots.
+    ResendCheck(Api, Vec<usize>),
     Produce(Shipment),
     Transaction(Question),
 }
@@ -104,7 +118,8 @@ pub(super) struct Parcel {
 impl Purpose {
     pub(super) fn api(&self) -> Api {
         match self {
-            Self::ApiVersions => Api::ApiVersions,
+            Self::ApiVersions | Self::Features => Api::ApiVersions,
+            Self::Verify(api) | Self::ResendCheck(api, _) => *api,
             Self::SaslHandshake => Api::SaslHandshake,
             Self::SaslAuthenticate => Api::SaslAuthenticate,
             Self::Metadata => Api::Metadata,
@@ -123,6 +138,9 @@ impl Connection {
     pub(super) fn new(now: Time) -> Self {
         Self {
             versions: None,
+            unverified: None,
+            awaits_refresh_after: None,
+            is_retiring: false,
             login: None,
             version_to_try: None,
             requests: VecDeque::new(),
@@ -143,6 +161,7 @@ impl Connection {
 
     pub(super) fn has_room(&self, cx: &Context) -> bool {
         self.versions.is_some()
+            && !self.is_retiring
             && self.is_frame_free()
             && self.requests.len() < cx.config.in_flight_max
             && self.throttled_until <= cx.now
@@ -168,12 +187,15 @@ impl Connection {
 
     /// Whether the broker has answered ApiVersions.
     pub(super) fn is_greeted(&self) -> bool {
-        self.versions.is_some() || self.login.is_some()
+        self.versions.or(self.unverified).is_some() || self.login.is_some()
     }
 
     /// A SASL listener tells anyone its versions, and hangs up at any other request.
     pub(super) fn may_lack_login(&self) -> bool {
-        let knows_sasl = self.versions.is_some_and(|all| all.of(Api::SaslHandshake).is_some());
+        let knows_sasl = self
+            .versions
+            .or(self.unverified)
+            .is_some_and(|all| all.of(Api::SaslHandshake).is_some());
         knows_sasl && self.login.is_none() && !self.has_served && self.unheeded.is_none()
     }
 
@@ -210,8 +232,11 @@ impl Connection {
         loop {
             let Some((size, rest)) = bytes.split_first_chunk() else { return Ok(None) };
             let size = u32::from_be_bytes(*size) as usize;
-            let size_max =
-                if self.versions.is_some() { RESPONSE_LEN_MAX } else { FIRST_RESPONSE_LEN_MAX };
+            let size_max = if self.versions.or(self.unverified).is_some() {
+                RESPONSE_LEN_MAX
+            } else {
+                FIRST_RESPONSE_LEN_MAX
+            };
             if !(4..=size_max).contains(&size) {
                 let what = format!("a response of {size} bytes, outside 4 to {size_max}");
                 return Err(self.breach(bytes, what));

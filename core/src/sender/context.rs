@@ -25,6 +25,8 @@ pub(super) struct Context {
     pub(super) now: Time,
     /// All that had arrived by then has been read, so deadlines are judged against this time.
     pub(super) turn_began: Time,
+    /// The last reading of the wall clock, in milliseconds since the Unix epoch, and when it was.
+    pub(super) wall_clock: (Time, i64),
     pub(super) wake_at: Time,
     pub(super) failure_warnings: Hush,
     /// The open transaction, which every record with no outcome is in.
@@ -42,6 +44,13 @@ impl Context {
 
     pub(super) fn wake_by(&mut self, time: Time) {
         self.wake_at = self.wake_at.min(time);
+    }
+
+    /// How long ago a record's timestamp was, or zero if it is in the future.
+    pub(super) fn age_of(&self, unix_millis: i64) -> Duration {
+        let (read_at, reading) = self.wall_clock;
+        let now = reading.saturating_add(self.now.since(read_at).as_millis() as i64);
+        Duration::from_millis(now.saturating_sub(unix_millis).max(0) as u64)
     }
 
     /// Counts for the topic and for the whole producer.

@@ -9,7 +9,7 @@ use super::node::Link;
 use super::{ConnectionId, Frame, Job, Sender};
 use crate::error::Cause;
 use crate::time::Time;
-use crate::wire::Malformed;
+use crate::wire::{Api, Malformed};
 
 /// A connection's buffer keeps this much memory after a large response.
 const INBOX_KEPT_LEN: usize = 64 << 10;
@@ -40,7 +40,7 @@ impl Sender {
     pub fn handle_connected(&mut self, now: Time, id: ConnectionId) {
         let Some(slot) = self.begin_event(now, id) else { return };
         self.network.nodes[slot].link = Link::Open(Connection::new(now));
-        self.ask_versions(slot, self.network.nodes[slot].greeting.version());
+        self.greet(slot);
     }
 
     /// The job of an [`Action::Pack`](super::Action::Pack) has been run.
@@ -169,6 +169,15 @@ impl Sender {
         }
     }
 
+    /// Closes a connection that is retiring, once it has all its answers. The next looks the
+    /// broker's address up again.
+    pub(super) fn close_if_retired(&mut self, slot: usize) {
+        let is_over = |c: &Connection| c.is_retiring && !c.is_busy() && c.is_frame_free();
+        if self.network.nodes[slot].connection().is_some_and(is_over) {
+            self.disconnect(slot, None);
+        }
+    }
+
     fn begin_event(&mut self, now: Time, id: ConnectionId) -> Option<usize> {
         self.cx.now = now;
         self.network.current(id)
@@ -182,11 +191,16 @@ impl Sender {
         if let Purpose::Produce(shipment) = &purpose {
             node.capacity.observe(shipment.len, latency, &self.cx.config);
         }
-        node.rebuffs.take_if(|_| !matches!(purpose, Purpose::ApiVersions));
+        node.rebuffs.take_if(|_| purpose.api() != Api::ApiVersions);
         let handled = match &mut purpose {
             Purpose::ApiVersions => self.hear_versions(slot, body, version),
             Purpose::SaslHandshake => self.hear_handshake(slot, body, version),
             Purpose::SaslAuthenticate => self.hear_login(slot, body, version),
+            Purpose::Verify(api) => self.hear_verification(slot, *api, body, version),
+            Purpose::Features => self.hear_features(body, version),
+            Purpose::ResendCheck(api, slots) => {
+                self.hear_resend_check(slot, *api, slots, body, version)
+            }
             Purpose::Metadata => self.hear_metadata(slot, body, version),
             Purpose::InitProducerId => self.hear_identity(slot, body, version),
             Purpose::Produce(shipment) => self.hear_produce(slot, shipment, body, version),
@@ -232,6 +246,8 @@ impl Sender {
     pub(super) fn abandon(&mut self, purpose: Purpose, cause: &Cause) {
         match purpose {
             Purpose::ApiVersions | Purpose::SaslHandshake | Purpose::SaslAuthenticate => {}
+            Purpose::Verify(_) | Purpose::Features => {}
+            Purpose::ResendCheck(_, slots) => self.abandon_resend_check(&slots, cause),
             Purpose::Metadata => self.topics.request_failed(cause, &mut self.cx),
             Purpose::InitProducerId => self.identity.request_failed(cause.clone(), &mut self.cx),
             Purpose::Produce(shipment) => self.finish_shipment(shipment, Err(cause)),

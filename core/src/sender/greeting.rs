@@ -8,7 +8,7 @@ use super::Sender;
 use super::connection::Purpose;
 use super::login::Login;
 use crate::error::{Cause, TlsFailure};
-use crate::wire::api_versions::{self, Response, Versions};
+use crate::wire::api_versions::{self, FEATURES_FROM, IDENTITY_FROM, Response, Versions};
 use crate::wire::{Api, Malformed};
 
 /// A listener of another protocol hangs up as a restarting broker does, but goes on doing so.
@@ -41,9 +41,9 @@ pub(super) enum Greeting {
 }
 
 impl Greeting {
-    pub(super) fn version(self) -> i16 {
+    fn version(self, newest: i16) -> i16 {
         match self {
-            Self::Newest | Self::NewestAgain => Api::ApiVersions.newest(),
+            Self::Newest | Self::NewestAgain => newest,
             Self::Oldest | Self::OldestOnly => 0,
         }
     }
@@ -58,7 +58,7 @@ impl Greeting {
 
     fn after_answer(self, versions: &Versions) -> Self {
         match self {
-            Self::Oldest if versions.of(Api::ApiVersions) == Some(Api::ApiVersions.newest()) => {
+            Self::Oldest if versions.of(Api::ApiVersions) >= Some(FEATURES_FROM) => {
                 Self::NewestAgain
             }
             Self::NewestAgain => Self::Newest,
@@ -68,12 +68,25 @@ impl Greeting {
 }
 
 impl Sender {
+    /// Sends a connection's first request. Where that can verify the broker too, it saves a round
+    /// trip; an older broker would refuse that version, which costs one.
+    pub(super) fn greet(&mut self, slot: usize) {
+        let node = &self.network.nodes[slot];
+        let verifies = self.network.offers_identity_check
+            && !self.cx.config.security.uses_sasl
+            && self.expected_cluster().zip(node.broker_id()).is_some();
+        let newest = if verifies { IDENTITY_FROM } else { FEATURES_FROM };
+        self.ask_versions(slot, node.greeting.version(newest));
+    }
+
     pub(super) fn ask_versions(&mut self, slot: usize, version: i16) {
-        let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
+        let node = &mut self.network.nodes[slot];
+        let expected = self.cluster.as_ref().and_then(|c| c.id.as_deref()).zip(node.broker_id());
+        let Some(connection) = node.connection_mut() else { return };
         // A driver may report an answer before the send that it answers, and still have the frame.
         connection.version_to_try = connection.frame.is_none().then_some(version);
         let writer = connection.begin(Purpose::ApiVersions, version, &self.cx);
-        writer.into_iter().for_each(api_versions::write_request);
+        writer.into_iter().for_each(|writer| api_versions::write_request(writer, expected));
         self.network.transmit(slot);
     }
 
@@ -85,15 +98,14 @@ impl Sender {
     ) -> Result<(), Malformed> {
         match api_versions::parse(body, version)? {
             Response::TryVersion(older) => self.ask_versions(slot, older),
-            Response::Refused(code) => {
-                self.disconnect(slot, Some(self.network.nodes[slot].answered(code, "")))
-            }
-            Response::Agreed(versions) => self.agree(slot, versions),
+            Response::Refused(code) => self.hear_refused_versions(slot, code),
+            Response::Agreed(versions) => self.agree(slot, versions, version >= IDENTITY_FROM),
         }
         Ok(())
     }
 
-    fn agree(&mut self, slot: usize, versions: Versions) {
+    fn agree(&mut self, slot: usize, versions: Versions, is_verified: bool) {
+        self.network.offers_identity_check = versions.of(Api::ApiVersions) >= Some(IDENTITY_FROM);
         let node = &mut self.network.nodes[slot];
         let lacking = |apis: [Api; 2]| apis.into_iter().find(|api| versions.of(*api).is_none());
         let uses_sasl = self.cx.config.security.uses_sasl;
@@ -113,10 +125,10 @@ impl Sender {
         } else if let Some(connection) = node.connection_mut() {
             if uses_sasl {
                 connection.login = Some(Login::new(versions));
+            } else if is_verified {
+                self.establish(slot, versions);
             } else {
-                connection.versions = Some(versions);
-                self.network.mark_established(slot, &self.cx);
-                self.waits.news = true;
+                self.verify_or_establish(slot, versions);
             }
         }
     }
@@ -147,10 +159,14 @@ impl Sender {
                      or security.protocol may be wrong"
                 )));
             }
-            (_, Some(connection)) if connection.versions.is_none() => {
+            (_, Some(connection)) if connection.versions.or(connection.unverified).is_none() => {
                 return Some(node.cause(format_args!("closed the connection in the login{how}")));
             }
-            (_, Some(connection)) if connection.requests.is_empty() => return None,
+            (_, Some(connection))
+                if connection.versions.is_some() && connection.requests.is_empty() =>
+            {
+                return None;
+            }
             (_, Some(connection)) if connection.may_lack_login() => format!(
                 "closed the connection at the first request{how}; it may need SASL, so check \
                  security.protocol"

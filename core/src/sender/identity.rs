@@ -33,12 +33,19 @@ impl Identity {
         *self = Self { current: Some(producer), is_transactional: true, ..Self::default() };
     }
 
-    /// The stamp for a partition's next piece, where `next` would follow on from its last.
-    pub(super) fn stamp(&mut self, next: Option<Stamp>, after_gap: bool) -> Option<Stamp> {
-        let is_current = |stamp: &Stamp| Some((stamp.producer_id, stamp.epoch)) == self.current;
-        let continued =
-            next.filter(|next| if self.is_transactional { is_current(next) } else { !after_gap });
-        continued.or_else(|| self.fresh_stamp(next))
+    /// The stamp for a partition's next piece, where `next` would follow on from its last. `None`
+    /// if it needs a [fresh one](Self::fresh_stamp).
+    pub(super) fn continued_stamp(&self, next: Stamp, after_gap: bool) -> Option<Stamp> {
+        if self.is_transactional {
+            (Some((next.producer_id, next.epoch)) == self.current).then_some(next)
+        } else if !after_gap {
+            Some(next)
+        } else if self.current.is_some_and(|(id, _)| id != next.producer_id) {
+            // Only a higher epoch of the same id fences a request that is still on its way.
+            Some(Stamp { epoch: next.epoch.checked_add(1)?, sequence: 0, ..next })
+        } else {
+            None
+        }
     }
 
     /// Sequence 0 of an epoch that a partition whose last stamp was `used` has never had.
@@ -62,7 +69,7 @@ impl Identity {
         }
     }
 
-    /// For when the cluster turns out to be another, which may have given our id to someone else.
+    /// For when the cluster may be another, or a rebuilt one, which may have given our id to someone else.
     pub(super) fn discard(&mut self) {
         self.current = None;
     }

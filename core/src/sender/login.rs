@@ -92,7 +92,7 @@ impl Sender {
     pub(super) fn advance_login(&mut self, slot: usize) {
         let Self { network, authenticator: Some(authenticator), cx, .. } = self else { return };
         let Some(connection) = network.nodes[slot].connection_mut() else { return };
-        let is_free = connection.is_frame_free();
+        let is_free = connection.is_frame_free() && connection.unverified.is_none();
         let Some(login) = connection.login.as_mut().filter(|_| is_free) else { return };
         let version_of = |api| login.versions.of(api).unwrap_or(0);
         let (handshake, authenticate) =
@@ -187,14 +187,14 @@ impl Sender {
                 let share = 0.75 + 0.1 * cx.random.f64();
                 login.due_at =
                     lifetime.map_or(Time::NEVER, |all| login.spoke_at + all.mul_f64(share));
-                match connection.versions.replace(login.versions) {
-                    Some(_) => {
-                        login.allowed_at = cx.now + BETWEEN_LOGINS_MIN;
-                        tracing::debug!("logged in to {} again", network.nodes[slot]);
-                    }
-                    None => network.mark_established(slot, cx),
+                if connection.versions.is_some() {
+                    login.allowed_at = cx.now + BETWEEN_LOGINS_MIN;
+                    tracing::debug!("logged in to {} again", network.nodes[slot]);
+                    self.waits.news = true;
+                } else {
+                    let versions = login.versions;
+                    self.verify_or_establish(slot, versions);
                 }
-                self.waits.news = true;
             }
             Err(why) => {
                 let cause = network.nodes[slot].cause(format_args!("failed the login: {why}"));

@@ -24,7 +24,7 @@ const RING_SLOTS_MAX: usize = 512;
 
 impl Sender {
     pub(super) fn ask_metadata(&mut self, repeat: Repeat) {
-        let Self { topics, network, waits, cx, .. } = self;
+        let Self { topics, network, waits, partitions, cx, .. } = self;
         if topics.is_request_due(cx)
             && let Some(slot) = network.choose(Api::Metadata, repeat, cx)
             && let Some(writer) =
@@ -33,11 +33,11 @@ impl Sender {
             // A request for all topics creates none, so it takes turns with those that name them.
             let may_list = topics.all.is_empty() || topics.requests % 2 == 0;
             let lists = may_list && waits.begin_listing(topics.requests + 1);
-            let names = topics.begin_request(cx);
+            let (may_create, names) = topics.begin_request(|slot| partitions[slot].busy, cx);
             if lists {
                 metadata::write_request_for_all(writer);
             } else {
-                metadata::write_request(writer, names, cx.config.auto_create_topics);
+                metadata::write_request(writer, names, may_create);
             }
         }
     }
@@ -75,9 +75,14 @@ impl Sender {
             }
             return Ok(());
         }
+        if let Some(cause) = self.foreign_cluster(node, response.cluster_id) {
+            self.topics.request_failed(&cause, &mut self.cx);
+            self.reject_stranger(node, cause);
+            return Ok(());
+        }
         self.topics.unanswered_since = None;
         self.cx.intake.board.status.metadata_heard.set(Some(self.cx.now));
-        self.learn_cluster(&response);
+        self.learn_cluster(node, &response);
         self.answer_listings(&response);
         let listed =
             response.brokers.into_iter().map(|broker| (broker.id, broker.address)).collect();
@@ -87,6 +92,9 @@ impl Sender {
             if let Some(number) = self.topics.number_of(TopicRef::Name(topic.name)) {
                 self.update_topic(number, topic, node, &slots, &mut moved);
             }
+        }
+        if self.topics.has_asked_about_known_topics() {
+            self.refresh_is_complete();
         }
         self.topics.end_request(&mut self.cx);
         self.dismiss_brokers(&listed, moved);
@@ -118,6 +126,7 @@ impl Sender {
             .is_empty()
             .then_some(ErrorCode::LEADER_NOT_AVAILABLE));
         let topic = &mut self.topics.all[number];
+        let was_known = !topic.is_unknown();
         topic.answered_by = self.topics.requests;
         topic.shared.set_last_answer(error);
         topic.shared.recount_wanted.store(false, Relaxed);
@@ -128,6 +137,12 @@ impl Sender {
         // A topic that has been deleted keeps its table, with no leaders, in case it comes back.
         let partitions = if error.is_some() { &[] } else { &answer.layout.partitions[..] };
         let recreated = error.is_none() && self.topics.set_id(number, answer.id);
+        // Either may mean a rebuilt cluster, which hands out the same producer ids again.
+        if (recreated || (was_known && error.is_some()))
+            && self.cx.config.transactional_id.is_none()
+        {
+            self.identity.discard();
+        }
         self.grow_topic(number, partitions.len());
         let moved_before = moved.len();
         for index in 0..self.topics.all[number].slots.len() {
@@ -135,7 +150,10 @@ impl Sender {
             let partition = &mut self.partitions[slot];
             if recreated {
                 partition.leader_epoch = None;
-                partition.queue.start_afresh();
+                let last_used = partition.queue.last_connection();
+                let is_still_open = last_used.and_then(|id| self.network.current(id)).is_some();
+                partition.queue.topic_was_recreated(is_still_open, &self.cx);
+                moved.push(slot);
             }
             let Some(entry) = partitions.get(index) else {
                 self.set_leader(slot, None, moved);
@@ -152,7 +170,7 @@ impl Sender {
             topic.pace.got_news();
         }
         if error.is_none() {
-            topic.counted_by = self.topics.requests;
+            (topic.counted_by, topic.is_wanted) = (self.topics.requests, false);
             if std::mem::replace(&mut topic.count, partitions.len()) != topic.count {
                 topic.shared.publish(
                     topic.slots[..topic.count].iter().map(|s| self.partitions[*s].shared.clone()),

@@ -3,7 +3,7 @@
 //! Inputs are `handle_*` and outputs are `poll_*`. A driver repeats these steps until
 //! [`Sender::is_finished`]:
 //!
-//! 1. Call [`handle_turn`](Sender::handle_turn).
+//! 1. Call [`handle_wall_clock`](Sender::handle_wall_clock) and [`handle_turn`](Sender::handle_turn).
 //! 2. Carry out every [`Action`] from [`poll_action`](Sender::poll_action), and measure every
 //!    connection from [`poll_stalled`](Sender::poll_stalled).
 //! 3. If [`try_sleep`](Sender::try_sleep) allows, wait for I/O, for the alarm, or until
@@ -31,6 +31,7 @@ mod partition;
 mod piece;
 mod produce;
 mod queue;
+mod resend_check;
 mod room;
 mod schedule;
 mod sweep;
@@ -39,6 +40,7 @@ mod tests;
 mod topic_waits;
 mod topics;
 mod transaction;
+mod verification;
 mod waits;
 
 use std::collections::BTreeSet;
@@ -114,6 +116,8 @@ pub struct Sender {
     transactor: transaction::Transactor,
     /// `None` until a broker has answered.
     cluster: Option<ClusterInfo>,
+    /// Before this, a connection that has reached a stranger causes no rebootstrap.
+    rebootstrap_at: Time,
     /// Every partition of every topic. A partition's index here is its *slot*.
     partitions: Slab<partition::Partition>,
     busy_partitions: usize,
@@ -159,6 +163,7 @@ impl Sender {
                 random,
                 now: Time::ZERO,
                 turn_began: Time::ZERO,
+                wall_clock: (Time::ZERO, 0),
                 wake_at: Time::ZERO,
                 failure_warnings: Hush::default(),
                 transaction: None,
@@ -168,6 +173,7 @@ impl Sender {
             identity: identity::Identity::default(),
             transactor: transaction::Transactor::default(),
             cluster: None,
+            rebootstrap_at: Time::ZERO,
             partitions: Slab::new(),
             busy_partitions: 0,
             was_busy: false,
@@ -183,6 +189,12 @@ impl Sender {
     /// The application threads' way in.
     pub fn intake(&self) -> &Arc<Intake> {
         &self.cx.intake
+    }
+
+    /// The wall clock shows `unix_millis` at `now`. Brokers forget a producer by the timestamps of its
+    /// records, so the sender has to know how old those are.
+    pub fn handle_wall_clock(&mut self, now: Time, unix_millis: i64) {
+        self.cx.wall_clock = (now, unix_millis);
     }
 
     /// Does all that is due: takes in new work, judges deadlines and writes requests.
@@ -286,6 +298,7 @@ impl Sender {
         self.ask_metadata(Repeat::Later);
         self.ask_identity(Repeat::Later);
         self.ask_coordinator();
+        self.ask_features();
         self.end_due_lingers();
         (0..self.network.nodes.len()).for_each(|node| self.ship(node));
         self.cx.is_due(self.shipping.watch_until);
@@ -295,6 +308,8 @@ impl Sender {
 
     fn serve_node(&mut self, slot: usize) {
         self.advance_login(slot);
+        self.ask_to_verify(slot);
+        self.close_if_retired(slot);
         self.network.transmit(slot);
         self.network.judge_availability(slot, &mut self.cx);
         let node = &self.network.nodes[slot];

@@ -24,6 +24,8 @@ pub(super) struct Network {
     pub(super) actions: VecDeque<Action>,
     /// The connections whose progress the driver is to measure after this turn.
     pub(super) stalled: Vec<ConnectionId>,
+    /// The broker that answered ApiVersions last can verify who it is (KIP-1242).
+    pub(super) offers_identity_check: bool,
 }
 
 /// When to ask a question on a connection whose last request was the same question.
@@ -39,7 +41,7 @@ impl Network {
         let mut nodes: Vec<Node> = config.bootstrap.iter().map(bootstrap).collect();
         // So that a fleet of producers does not start on one broker.
         random.shuffle(&mut nodes);
-        Self { nodes, actions: VecDeque::new(), stalled: Vec::new() }
+        Self { nodes, actions: VecDeque::new(), stalled: Vec::new(), offers_identity_check: false }
     }
 
     /// The slot of the node, if `id` is still its connection.
@@ -265,6 +267,9 @@ impl Network {
             Link::Resolving => Some("has a host name that the resolver has not answered for"),
             Link::Connecting => {
                 Some("has not accepted the connection; check the address and firewalls")
+            }
+            Link::Open(Connection { unverified: Some(_), .. }) => {
+                Some("has not said which cluster it is in")
             }
             Link::Open(Connection { versions: None, login: Some(login), .. }) => {
                 Some(login.awaited_step())

@@ -21,6 +21,8 @@ use crate::wire::writer::Writer;
 const IDLE_MIN: Duration = Duration::from_millis(100);
 /// A longer pause than any quota asks for would put a broker out of use for good.
 const THROTTLE_MAX: Duration = Duration::from_secs(300);
+/// Each denial is followed by a backoff and by fresh metadata, so an election is over by then.
+const DENIALS_BEFORE_RECONNECTING: u32 = 4;
 
 #[derive(Debug)]
 pub(super) struct Node {
@@ -158,6 +160,16 @@ impl Node {
             tracing::warn!(
                 "{self} is throttling this client, by {pause:?}, for exceeding its quota"
             );
+        }
+    }
+
+    /// It has denied this many times in a row that it is the leader or the coordinator, while the
+    /// cluster goes on saying that it is. The connection may have reached another broker, which one
+    /// before Kafka 4.4 cannot tell us.
+    pub(super) fn suspect_after(&mut self, denials: u32) {
+        let is_suspect = denials > 0 && denials.is_multiple_of(DENIALS_BEFORE_RECONNECTING);
+        if let Some(connection) = self.connection_mut().filter(|_| is_suspect) {
+            connection.is_retiring = true;
         }
     }
 

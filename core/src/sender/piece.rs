@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Context;
+use super::{ConnectionId, Context};
 use crate::codec::batch::{self, Stamp};
 use crate::codec::cut::Cut;
 use crate::codec::pack::{Order, Packer};
@@ -32,6 +32,8 @@ pub(super) struct Piece {
     header_is_current: bool,
     /// The request that it is in.
     pub(super) attempt: Option<u64>,
+    /// When its latest attempt was sent, and where to.
+    pub(super) sent: Option<(Time, Route)>,
     pub(super) was_sent: bool,
     pub(super) failures: u32,
     /// Those of them that do not count against `retries`.
@@ -51,6 +53,25 @@ pub(super) struct Doubt {
     /// The index, in the slab's batch, of the first record of the latest such attempt. It is below
     /// the piece's own first record if the piece has been split off since.
     pub(super) first_record: u32,
+    /// When the earliest such attempt was sent, and where to.
+    pub(super) sent_at: Time,
+    pub(super) route: Route,
+    /// The piece has had new numbers since, for a topic that was re-created.
+    pub(super) was_renumbered: bool,
+}
+
+/// Where an attempt was sent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Route {
+    pub(super) connection: ConnectionId,
+    pub(super) leader_epoch: Option<i32>,
+}
+
+impl Route {
+    /// A restart of the leader raises the epoch, even if it stays the leader.
+    pub(super) fn has_same_leader(self, other: Self) -> bool {
+        (self.connection.slot(), self.leader_epoch) == (other.connection.slot(), other.leader_epoch)
+    }
 }
 
 impl Piece {
@@ -64,6 +85,7 @@ impl Piece {
             stamp: None,
             header_is_current: false,
             attempt: None,
+            sent: None,
             was_sent: false,
             failures: 0,
             free_failures: 0,
@@ -92,6 +114,15 @@ impl Piece {
 
     pub(super) fn is_sendable(&self) -> bool {
         self.verdict.is_none() && self.attempt.is_none()
+    }
+
+    /// Notes that its latest attempt may have been written.
+    pub(super) fn cast_doubt(&mut self) {
+        let first_record = self.cut.records.start;
+        let first =
+            |(sent_at, route)| Doubt { first_record, sent_at, route, was_renumbered: false };
+        self.doubt =
+            self.doubt.map(|doubt| Doubt { first_record, ..doubt }).or(self.sent.map(first));
     }
 
     pub(super) fn is_in_doubt(&self) -> bool {

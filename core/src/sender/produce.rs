@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::connection::{Parcel, Purpose, Shipment};
 use super::node::Node;
 use super::partition::Offer;
-use super::piece::Piece;
+use super::piece::{Piece, Route};
 use super::queue::{Blame, Name, Setback};
 use super::{Context, Sender};
 use crate::codec::pack::Packer;
@@ -66,17 +66,20 @@ impl Sender {
             && !self.identity.is_missing(&self.cx)
             && let Some(connection) = self.network.nodes[node].connection()
             && connection.has_room(&self.cx)
+            && connection.awaits_refresh_after.is_none()
             && connection
                 .frame
                 .as_ref()
                 .is_some_and(|frame| frame.len() < self.shipping.frame_len_enough)
         {
             self.shipping.attempts += 1;
-            let len = self.load(node);
+            let (len, needed_check) = self.load(node);
             if !self.shipping.parcels.is_empty() {
                 self.write_request(node, len);
                 self.shipping.watch_until = self.cx.now + self.light_sleep_max();
                 self.network.nodes[node].stalled_since = None;
+            } else if let Some(api) = needed_check {
+                self.ask_resend_check(node, api);
             }
             while let Some(parcel) = self.shipping.parcels.pop() {
                 self.review(parcel.slot);
@@ -88,8 +91,9 @@ impl Sender {
     }
 
     /// Launches one piece of each ready partition, as far as `max.request.size` allows, and
-    /// returns their length.
-    fn load(&mut self, node: usize) -> usize {
+    /// returns their length. It stops at a partition that needs a resend check, and names that request.
+    fn load(&mut self, node: usize) -> (usize, Option<Api>) {
+        let connection = self.network.id(node);
         let may_stand_by = self.may_stand_by();
         let Self { partitions, network, identity, shipping, cx, .. } = self;
         let Node { outbox, capacity, .. } = &mut network.nodes[node];
@@ -98,6 +102,9 @@ impl Sender {
         while let Some(&slot) = ready.front() {
             let partition = &mut partitions[slot];
             if let Offer::Now(index) = partition.offer(cx) {
+                if let Some(api) = partition.queue.needed_check(index, connection, cx) {
+                    return (request_len, Some(api));
+                }
                 // Only now is the open batch sealed: until it can really go, records may join it.
                 if index == partition.queue.pieces().len() {
                     let shared = &partition.shared;
@@ -109,14 +116,16 @@ impl Sender {
                     }
                     self.room.made |= partition.absorb(cx);
                 }
-                let len_max = capacity.batch_len_max(request_len, &cx.config);
+                let len_max = capacity.left_after(request_len);
                 let name = Name(&partition.topic, partition.index);
                 if let Some(len) = partition.queue.fit(index, len_max, name, cx) {
                     if request_len > 0 && request_len + len > cx.config.request_size_max {
                         break;
                     }
                     let identity = cx.config.idempotent.then_some(&mut *identity);
-                    if !partition.queue.launch(index, (node, shipping.attempts), identity) {
+                    let route = Route { connection, leader_epoch: partition.leader_epoch };
+                    if !partition.queue.launch(index, (route, shipping.attempts), identity, cx.now)
+                    {
                         cx.wake_by(cx.now);
                         break;
                     }
@@ -131,7 +140,7 @@ impl Sender {
             partition.listed_ready = false;
             ready.pop_front();
         }
-        request_len
+        (request_len, None)
     }
 
     /// Whether a batch that goes may leave a standby. Its records are not announced, which suits
@@ -167,6 +176,7 @@ impl Sender {
         else {
             return;
         };
+        let goes_by_name = writer.version < TOPIC_IDS_FROM;
         let mut request = Request::new(
             writer,
             cx.config.transactional_id.as_deref(),
@@ -182,6 +192,7 @@ impl Sender {
             );
             for parcel in group {
                 let partition = &mut partitions[parcel.slot];
+                partition.queue.was_sent_by_name |= goes_by_name;
                 let Some(piece) = partition.queue.launched_mut(*attempt) else { continue };
                 count_attempt(piece, &partition.topic, cx);
                 let payload = piece.payload(&partition.topic, packer, cx);
@@ -219,6 +230,7 @@ impl Sender {
                 hints.extend(
                     answer.leader_hint.filter(|_| result.is_err()).map(|hint| (slot, hint)),
                 );
+                answer.error.into_iter().for_each(|code| self.count_denial(node, slot, code));
                 self.land(slot, shipment.attempt, result);
             }
         })?;
@@ -265,6 +277,14 @@ impl Sender {
         tracing::debug!("{cause}");
         let may_be_written = moved_away || !code.proves_unwritten();
         Err(Setback { cause, may_be_written, blame: blame(node, &answer, code, version) })
+    }
+
+    /// Notes that the node has answered `code` for the partition, if that denies that it is the leader.
+    pub(super) fn count_denial(&mut self, node: usize, slot: usize, code: ErrorCode) {
+        let partition = &mut self.partitions[slot];
+        if code == ErrorCode::NOT_LEADER_OR_FOLLOWER && partition.leader == Some(node) {
+            self.network.nodes[node].suspect_after(partition.queue.count_denial());
+        }
     }
 
     fn land(&mut self, slot: usize, attempt: u64, result: Result<Ack, Setback>) {

@@ -30,6 +30,8 @@ pub(super) struct Topics {
     due: Option<Time>,
     /// The topics of the request in flight. There is never more than one.
     asked: Option<Vec<usize>>,
+    /// That request lets the broker create them.
+    may_create: bool,
     /// How many requests have been begun.
     pub(super) requests: u64,
     /// How many topics have been found re-created.
@@ -56,11 +58,15 @@ pub(super) struct Topic {
     /// Why the last request did not.
     pub(super) trouble: Option<Cause>,
     is_stale: bool,
+    /// A call waits for it, or has since it was last found.
+    pub(super) is_wanted: bool,
     /// It is in the request in flight.
     pub(super) is_asked: bool,
     pub(super) pace: Pace,
     /// When a sweep last found it in use, and how many batches it had had by then.
     pub(super) used: (Time, u64),
+    /// It was forgotten before its time once, and came back.
+    pub(super) is_recurring: bool,
 }
 
 impl Topic {
@@ -118,8 +124,10 @@ impl Topics {
             counted_by: 0,
             trouble: None,
             is_stale: false,
+            is_wanted: false,
             is_asked: false,
             used: (cx.now, 0),
+            is_recurring: false,
             pace: Pace::default(),
         });
         self.mark_stale(number, cx);
@@ -159,6 +167,22 @@ impl Topics {
         self.by_id.insert(id, number);
         self.recreations += u64::from(previous != NO_TOPIC_ID);
         previous != NO_TOPIC_ID
+    }
+
+    /// Whether a broker has given a topic that we know an id that we have never seen it have.
+    pub(super) fn is_new_id(&self, name: &str, id: TopicId) -> bool {
+        let topic = self.by_name.get(name).map(|number| &self.all[*number]);
+        topic.is_some_and(|topic| {
+            topic.id != NO_TOPIC_ID && ![topic.id, topic.former_id, NO_TOPIC_ID].contains(&id)
+        })
+    }
+
+    /// For a caller who waits for the topic. If it has been deleted, it may be created again.
+    pub(super) fn want_created(&mut self, number: usize, cx: &mut Context) {
+        if self.all[number].is_unknown() {
+            self.all[number].is_wanted = true;
+            self.mark_stale(number, cx);
+        }
     }
 
     pub(super) fn trouble(&self, number: usize) -> Option<Cause> {
@@ -204,19 +228,42 @@ impl Topics {
         is_due
     }
 
-    /// Starts a request for the stale topics, and gives their names.
-    pub(super) fn begin_request(&mut self, cx: &Context) -> impl ExactSizeIterator<Item = &str> {
+    /// Starts a request for some stale topics. It says whether the broker may create them, and gives
+    /// their names. `is_busy` says whether the partition in a slot has records.
+    ///
+    /// A refresh must not bring back a topic that was deleted under an idle handle. Leave to create
+    /// covers a whole request, so the topics that need it are asked about apart from the others.
+    pub(super) fn begin_request(
+        &mut self,
+        is_busy: impl Fn(usize) -> bool,
+        cx: &Context,
+    ) -> (bool, impl ExactSizeIterator<Item = &str>) {
         self.requests += 1;
         self.pace.ask(cx);
-        let asked: Vec<usize> =
-            self.stale.drain(..self.stale.len().min(TOPICS_A_REQUEST_MAX)).collect();
+        let needs_creation = |number: &usize| {
+            let topic = &self.all[*number];
+            let is_needed = topic.count == 0
+                || topic.is_wanted
+                || topic.slots.iter().any(|slot| is_busy(*slot));
+            cx.config.auto_create_topics && topic.is_unknown() && is_needed
+        };
+        let may_create = self.stale.first().is_some_and(needs_creation);
+        let alike = self.stale.extract_if(.., |number| needs_creation(number) == may_create);
+        let asked: Vec<usize> = alike.take(TOPICS_A_REQUEST_MAX).collect();
+        self.may_create = may_create;
         self.due = (!self.stale.is_empty()).then_some(cx.now);
         for number in &asked {
             let topic = &mut self.all[*number];
             (topic.is_stale, topic.is_asked) = (false, true);
             topic.pace.ask(cx);
         }
-        self.asked.insert(asked).iter().map(|number| &**self.all[*number].shared.name())
+        let asked = self.asked.insert(asked).iter();
+        (may_create, asked.map(|number| &**self.all[*number].shared.name()))
+    }
+
+    /// Whether the request in flight is a refresh, or else no topic is left that needs one.
+    pub(super) fn has_asked_about_known_topics(&self) -> bool {
+        !self.may_create || self.stale.iter().all(|number| self.all[*number].is_unknown())
     }
 
     /// Ends the request, and asks again for each held topic whose partitions it did not bring.

@@ -4,11 +4,24 @@ use super::reader::Reader;
 use super::writer::Writer;
 use super::{Api, ErrorCode, Malformed};
 
+/// The first version whose answer has the cluster's features.
+pub(crate) const FEATURES_FROM: i16 = 3;
+/// From this version on, a broker refuses a client that takes it for another (KIP-1242).
+pub(crate) const IDENTITY_FROM: i16 = 5;
+
 /// For each request, the newest version that both sides speak.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Versions {
     newest: [Option<i16>; Api::ALL.len()],
-    /// The level that the cluster has finalized for the feature `transaction.version`.
+    pub(crate) features: Features,
+}
+
+/// What the cluster has finalized, as far as one broker knew when it answered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Features {
+    /// It rises with each change, so the view with the highest is the newest.
+    pub(crate) epoch: i64,
+    /// The level of `transaction.version`.
     pub(crate) transaction_version: i16,
 }
 
@@ -29,10 +42,15 @@ pub enum Response {
     Refused(ErrorCode),
 }
 
-pub(crate) fn write_request(mut writer: Writer<'_>) {
-    if writer.version >= 3 {
+/// `expected` has the ids of the cluster and of the broker that we mean to reach.
+pub(crate) fn write_request(mut writer: Writer<'_>, expected: Option<(&str, i32)>) {
+    if writer.version >= FEATURES_FROM {
         writer.string("kuring");
         writer.string(env!("CARGO_PKG_VERSION"));
+    }
+    if writer.version >= IDENTITY_FROM {
+        writer.nullable_string(expected.map(|(cluster, _)| cluster));
+        writer.i32(expected.map_or(-1, |(_, broker)| broker));
     }
     writer.no_tags();
 }
@@ -44,8 +62,8 @@ pub fn parse(bytes: &[u8], version: i16) -> Result<Response, Malformed> {
         None => {
             let versions = common_versions(&mut reader)?;
             // Version 1 of the protocol always works, so features that cannot be read do no harm.
-            let transaction_version = transaction_version(&mut reader).unwrap_or(0);
-            Ok(Response::Agreed(Versions { transaction_version, ..versions }))
+            let features = features(reader).unwrap_or_default();
+            Ok(Response::Agreed(Versions { features, ..versions }))
         }
         Some(ErrorCode::UNSUPPORTED_VERSION) if version > 0 => {
             // This answer is always in the form of version 0. Since Kafka 2.4 it lists what to use.
@@ -72,9 +90,11 @@ fn common_versions(reader: &mut Reader<'_>) -> Result<Versions, Malformed> {
     Ok(versions)
 }
 
-fn transaction_version(reader: &mut Reader<'_>) -> Result<i16, Malformed> {
+fn features(mut reader: Reader<'_>) -> Result<Features, Malformed> {
+    const FINALIZED_EPOCH: usize = 1;
     const FINALIZED_FEATURES: usize = 2;
     reader.skip(4)?; // throttle time
+    let epoch = { reader }.tag(FINALIZED_EPOCH)?.map_or(Ok(0), |mut field| field.i64())?;
     let mut level = 0;
     if let Some(mut features) = reader.tag(FINALIZED_FEATURES)? {
         features.structs(|reader| {
@@ -83,5 +103,5 @@ fn transaction_version(reader: &mut Reader<'_>) -> Result<i16, Malformed> {
             Ok(())
         })?;
     }
-    Ok(level)
+    Ok(Features { epoch, transaction_version: level })
 }

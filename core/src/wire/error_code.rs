@@ -94,6 +94,7 @@ impl ErrorCode {
     pub(crate) const CORRUPT_MESSAGE: Self = Self(2);
     pub(crate) const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
     pub(crate) const LEADER_NOT_AVAILABLE: Self = Self(5);
+    pub(crate) const NOT_LEADER_OR_FOLLOWER: Self = Self(6);
     pub(crate) const MESSAGE_TOO_LARGE: Self = Self(10);
     pub(crate) const COORDINATOR_NOT_AVAILABLE: Self = Self(15);
     pub(crate) const NOT_COORDINATOR: Self = Self(16);

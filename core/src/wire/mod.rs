@@ -4,9 +4,11 @@
 //! trusted: a parser allocates only for elements that it has really read.
 
 pub mod api_versions;
+pub mod describe_producers;
 mod error_code;
 pub mod find_coordinator;
 pub mod init_producer_id;
+pub mod list_offsets;
 pub mod metadata;
 pub mod produce;
 mod reader;
@@ -37,6 +39,8 @@ pub(crate) enum Api {
     EndTxn,
     SaslHandshake,
     SaslAuthenticate,
+    ListOffsets,
+    DescribeProducers,
 }
 
 struct Spec {
@@ -47,7 +51,7 @@ struct Spec {
 }
 
 impl Api {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 13] = [
         Self::Produce,
         Self::Metadata,
         Self::ApiVersions,
@@ -59,6 +63,8 @@ impl Api {
         Self::EndTxn,
         Self::SaslHandshake,
         Self::SaslAuthenticate,
+        Self::ListOffsets,
+        Self::DescribeProducers,
     ];
 
     fn spec(self) -> Spec {
@@ -66,7 +72,7 @@ impl Api {
             // Kafka 4 advertises Produce 0 to 2 and then refuses them.
             Self::Produce => (0, 3, 13, 9),
             Self::Metadata => (3, 4, 13, 9),
-            Self::ApiVersions => (18, 0, 3, 3),
+            Self::ApiVersions => (18, 0, 5, 3),
             Self::InitProducerId => (22, 0, 4, 2),
             // Kafka 2.5 has these, and is the first that can give a producer a new epoch.
             Self::FindCoordinator => (10, 3, 3, 3),
@@ -77,6 +83,9 @@ impl Api {
             // After version 0 the messages would go bare, with no way to say why a login failed.
             Self::SaslHandshake => (17, 1, 1, i16::MAX),
             Self::SaslAuthenticate => (36, 0, 2, 2),
+            // Version 4 is the first that checks the leader epoch.
+            Self::ListOffsets => (2, 4, 6, 6),
+            Self::DescribeProducers => (61, 0, 0, 0),
         };
         Spec { key, oldest, newest, flexible_from }
     }

@@ -11,7 +11,7 @@ pub(crate) struct Writer<'a> {
     frame: &'a mut Frame,
 
     flexible: bool,
-    pub(super) version: i16,
+    pub(crate) version: i16,
 }
 
 impl<'a> Writer<'a> {

@@ -62,3 +62,15 @@ fn the_bytes_of_later_requests_do_not_excuse_a_broker_that_hangs() {
     }
     assert_eq!(rig.times_of(Deed::Close(address(1))), [began + ms(30_000)]);
 }
+
+#[test]
+fn without_idempotence_a_cut_link_doubles_no_more_than_javas_five_batches() {
+    let mut rig = Rig::new(&[("acks", "1")]);
+    let topic = rig.warm_up();
+    let receipts = rig.append_lines(&topic, 0..50_000);
+    rig.run_for(20 * TRIP);
+    rig.model.inject(Fault::write_then_disconnect().times(5)).unwrap();
+    rig.all_written(&receipts);
+    let doubled = rig.lines_in(TOPIC).len() - 50_000;
+    assert!((1..=5 * 16_384 / 100).contains(&doubled), "{doubled}");
+}

@@ -2,6 +2,7 @@
 
 mod breakdown;
 mod connections;
+mod expiry;
 mod leaders;
 mod lingering;
 mod links;
@@ -10,4 +11,6 @@ mod refusals;
 mod rig;
 mod sleeping;
 mod standby;
+mod strangers;
 mod topics;
+mod upgrades;

@@ -1,12 +1,13 @@
 //! The sender and three model brokers, over a network whose round trip takes [`TRIP`].
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::ErrorKind::ConnectionRefused;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use kuring_core::config::Config;
@@ -23,6 +24,7 @@ use kuring_testkit::internal::{self, Model, ModelConfig};
 pub(crate) const TRIP: Duration = ms(1);
 /// It has three partitions, and broker 1 leads the first.
 pub(crate) const TOPIC: &str = "t";
+const WALL_ORIGIN_MS: i64 = 1_800_000_000_000;
 /// Longer than any default timeout.
 const PATIENCE: Duration = ms(600_000);
 
@@ -61,6 +63,8 @@ pub(crate) struct Rig {
     pub(crate) deeds: Vec<(Time, Deed)>,
     /// The broker behind each address. Any other address refuses connections.
     pub(crate) routes: BTreeMap<SocketAddr, i32>,
+    /// Another cluster, and the addresses that lead to it.
+    pub(crate) stranger: Option<(Vec<SocketAddr>, Model)>,
     /// Addresses from which nothing comes back.
     pub(crate) black_holes: Vec<SocketAddr>,
     /// What every host name resolves to.
@@ -72,6 +76,8 @@ pub(crate) struct Rig {
     /// When each request on that link begins and ends its journey, and its bytes.
     journeys: Vec<(ConnectionId, Time, Time, usize)>,
     sockets: BTreeMap<ConnectionId, SocketAddr>,
+    /// The brokers of the connections whose address has been rerouted since they were made.
+    kept_routes: BTreeMap<ConnectionId, i32>,
     arrivals: VecDeque<(Time, ConnectionId, Arrival)>,
 }
 
@@ -96,12 +102,14 @@ impl Rig {
             now: Time::ZERO,
             deeds: Vec::new(),
             routes: (1..=3).map(|broker| (address(broker), broker)).collect(),
+            stranger: None,
             black_holes: Vec::new(),
             resolved: Vec::new(),
             bandwidth: None,
             sees_progress: false,
             journeys: Vec::new(),
             sockets: BTreeMap::new(),
+            kept_routes: BTreeMap::new(),
             arrivals: VecDeque::new(),
         }
     }
@@ -197,6 +205,17 @@ impl Rig {
         self.run_until(self.now + PATIENCE, answer).unwrap()
     }
 
+    pub(crate) fn block_on<T>(&mut self, future: impl Future<Output = T>) -> T {
+        let future = RefCell::new(Box::pin(future));
+        let context = || Context::from_waker(Waker::noop());
+        let answer = |_: &Self| match future.borrow_mut().as_mut().poll(&mut context()) {
+            Poll::Ready(answer) => Some(answer),
+            Poll::Pending => None,
+        };
+        // The first poll only asks the sender.
+        answer(self).or_else(|| self.run_until(self.now + PATIENCE, answer)).unwrap()
+    }
+
     pub(crate) fn run_for(&mut self, duration: Duration) {
         self.run_until(self.now + duration, |_| None::<()>);
     }
@@ -204,8 +223,19 @@ impl Rig {
     /// Stops a broker as a crash would.
     pub(crate) fn kill(&mut self, broker: i32) {
         self.model.stop_broker(broker).unwrap();
+        self.cut(broker);
+    }
+
+    /// Ends a broker's connections.
+    pub(crate) fn cut(&mut self, broker: i32) {
         let cut = self.sockets.iter().filter(|(_, to)| self.routes.get(to) == Some(&broker));
         self.arrivals.extend(cut.map(|(id, _)| (self.now + TRIP, *id, Arrival::Closed)));
+    }
+
+    pub(crate) fn reroute_new_connections(&mut self, address: SocketAddr, broker: i32) {
+        let before = self.routes.insert(address, broker).unwrap();
+        let open = self.sockets.iter().filter(|(_, to)| **to == address);
+        self.kept_routes.extend(open.map(|(id, _)| (*id, before)));
     }
 
     pub(crate) fn times_of(&self, deed: Deed) -> Vec<Time> {
@@ -220,6 +250,7 @@ impl Rig {
     /// The sender gets a turn only when a sleeping one would, so a timer that it forgets shows.
     fn run_until<T>(&mut self, end: Time, result: impl Fn(&Self) -> Option<T>) -> Option<T> {
         for _ in 0..1_000_000 {
+            self.sender.handle_wall_clock(self.now, self.unix_millis());
             self.sender.handle_turn(self.now);
             let mut has_news = false;
             while let Some(action) = self.sender.poll_action() {
@@ -297,7 +328,12 @@ impl Rig {
             let end = start + Duration::from_secs(request.len() as u64) / bandwidth;
             self.journeys.push((id, start, end, request.len()));
         }
-        match self.model.handle(broker, request, 0) {
+        let now_ms = self.unix_millis();
+        let model = match &mut self.stranger {
+            Some((addresses, model)) if addresses.contains(&self.sockets[&id]) => model,
+            _ => &mut self.model,
+        };
+        match model.handle(broker, request, now_ms) {
             internal::Reply::Answer { frame, .. } => self.answer(id, Arrival::Bytes(frame)),
             internal::Reply::Close => self.answer(id, Arrival::Closed),
             internal::Reply::NoAnswer | internal::Reply::Hang => {}
@@ -317,7 +353,8 @@ impl Rig {
     }
 
     fn broker_at(&self, id: ConnectionId) -> Option<i32> {
-        self.routes.get(self.sockets.get(&id)?).copied().filter(|broker| self.model.is_up(*broker))
+        let broker = self.kept_routes.get(&id).or(self.routes.get(self.sockets.get(&id)?));
+        broker.copied().filter(|broker| self.model.is_up(*broker))
     }
 
     fn answer(&mut self, id: ConnectionId, arrival: Arrival) {
@@ -329,7 +366,7 @@ impl Rig {
 
 impl Caller for Rig {
     fn unix_millis(&self) -> i64 {
-        0
+        WALL_ORIGIN_MS + self.now.since(Time::ZERO).as_millis() as i64
     }
 
     fn now(&self) -> Time {

@@ -123,3 +123,39 @@ fn so_do_topics_that_are_dropped_while_they_are_being_asked_about() {
         rig.run_for(TRIP / 3);
     });
 }
+
+#[test]
+fn fifty_thousand_busy_topics_that_are_used_by_name_are_not_asked_about_again_and_again() {
+    let brokers = ModelConfig { count_only: true, ..ModelConfig::default() };
+    let mut rig = Rig::with_brokers(brokers, &[NO_CREATION]);
+    let names: Vec<_> = (0..50_000).map(|number| format!("topic-{number}")).collect();
+    names.iter().for_each(|name| rig.model.create_topic(name, 1).unwrap());
+    let mut go_round = || {
+        rig.deeds.clear();
+        for names in names.chunks(100) {
+            let topics: Vec<_> =
+                names.iter().map(|name| rig.intake().topic(name).unwrap()).collect();
+            let receipts: Vec<_> = topics.iter().map(|topic| rig.send(topic, 0).unwrap()).collect();
+            rig.all_written(&receipts);
+        }
+        rig.times_of(Deed::AskMetadata).len()
+    };
+    let requests = [(); 5].map(|()| go_round());
+    assert_eq!(requests[4], 0, "{requests:?}");
+}
+
+#[test]
+fn a_deleted_topic_is_created_again_by_a_record_and_not_by_an_idle_handle() {
+    let mut rig = Rig::new(&[("metadata.max.age.ms", "1000")]);
+    let topic = rig.warm_up();
+    rig.write(&topic, 0);
+    rig.model.delete_topic(TOPIC).unwrap();
+    for number in 0..10 {
+        let new = rig.intake().topic(&format!("new-{number}")).unwrap();
+        rig.write(&new, 0);
+        rig.run_for(ms(3000));
+    }
+    assert!(rig.model.partition_count(TOPIC).is_err());
+    rig.write(&topic, 0);
+    assert_eq!(rig.model.records(TOPIC, 0).unwrap().len(), 1);
+}

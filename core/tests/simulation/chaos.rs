@@ -230,9 +230,10 @@ impl<'a> Chaos<'a> {
         }
     }
 
-    /// From Kafka 2.1 two codes blame a record, so there they are left to the topic's own rules.
+    /// The codes that blame a record are left to the topic's own rules.
     fn refusal(&self, code: i16) -> Fault {
-        let would_blame = self.scenario.version == KafkaVersion::V2_1 && [2, 32].contains(&code);
+        let would_blame = [32, 44, 87].contains(&code)
+            || (code == 2 && self.scenario.version == KafkaVersion::V2_1);
         Fault::error(if would_blame { 19 } else { code })
     }
 

@@ -18,22 +18,27 @@
 //!    and keeps its first sequence. If the original is in the log, the broker expects a later
 //!    sequence and refuses the smaller piece, so nothing is written twice. If the broker takes it,
 //!    the original is not in the log and never can be.
-//! 9. Without idempotence, a broker writes the piece behind one that it refuses. So a piece that
-//!    has grown past Java's batch size, and may be too large for its topic, is in flight alone.
+//! 9. Without sequences, batches leave no larger than Java's unless `batch.size` is set. A larger
+//!    one that its topic refuses would be passed by the next, or with `acks=0` lost in silence, and
+//!    the retry of one would write that many more records twice.
+//! 10. A piece in doubt whose timestamps are old goes again only after a check; see [`expiry`].
 
 mod corruption;
+mod expiry;
+mod renumbering;
 mod setback;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use corruption::Corruption;
+use expiry::ResendCheck;
+use renumbering::NewLog;
 pub(super) use setback::{Blame, Setback};
 
-use super::Context;
-use super::capacity::UNGROWN_BATCH_LEN;
 use super::identity::Identity;
-use super::piece::{Piece, Position};
+use super::piece::{Piece, Position, Route};
+use super::{ConnectionId, Context};
 use crate::codec::batch::Stamp;
 use crate::config::{BROKER_MEMORY_BATCHES, Config};
 use crate::error::{Cause, Error, Failure, Fate};
@@ -43,15 +48,20 @@ use crate::time::Time;
 
 /// After this long without an acknowledgement, the broker may have forgotten us.
 const LONG_IDLE: Duration = Duration::from_secs(30);
+/// Java's default `batch.size`. Whatever link and topic take Java's batches take this many bytes.
+const UNGROWN_BATCH_LEN: usize = 16 << 10;
 /// An emptied queue keeps memory for this many pieces.
 const KEPT_PIECES: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     pieces: VecDeque<Piece>,
-    /// Requests that carry a piece of ours, even one that has expired since, and their node.
+    /// Requests that carry a piece of ours, even one that has expired since.
     in_flight: usize,
-    in_flight_to: usize,
+    /// The connection of the latest of those requests.
+    last_connection: Option<ConnectionId>,
+    /// Some request has named the topic, and not given its id.
+    pub(super) was_sent_by_name: bool,
     /// Until when more than one piece may be in flight (rule 2).
     trusted_until: Time,
     pub(super) backoff_until: Time,
@@ -60,7 +70,7 @@ pub(super) struct Queue {
     first_sequence: i32,
     /// A numbered piece has failed, so the next unnumbered one starts a new epoch.
     gap: bool,
-    /// `next_stamp` has another cluster's producer id, so no acknowledgement closes the gap.
+    /// `next_stamp` has a producer id that may no longer be ours, so no acknowledgement closes the gap.
     is_disowned: bool,
     /// The broker has confirmed a gap (rule 3).
     renumber: bool,
@@ -69,6 +79,13 @@ pub(super) struct Queue {
     /// Why and when the last attempt failed, until one succeeds.
     pub(super) trouble: Option<Cause>,
     pub(super) troubled_at: Time,
+    /// The topic has been re-created, and the pieces have yet to be numbered for it.
+    new_log: Option<NewLog>,
+    /// The offset after the last batch that was acknowledged under the current producer id.
+    acknowledged_until: Option<i64>,
+    resend_check: ResendCheck,
+    /// How often in a row the current leader has denied that it is.
+    denials: u32,
     corruption: Corruption,
     /// The topic takes no producer id, and the user has not asked for idempotence.
     is_unsequenced: bool,
@@ -110,7 +127,25 @@ impl Queue {
     }
 
     pub(super) fn is_awaiting_answer(&self) -> bool {
-        self.in_flight > 0
+        self.in_flight > 0 || self.is_being_checked()
+    }
+
+    pub(super) fn last_connection(&self) -> Option<ConnectionId> {
+        self.last_connection
+    }
+
+    /// Counts a `NOT_LEADER_OR_FOLLOWER` of the current leader, and returns how many there have been.
+    /// The answers to requests that were in flight together count as one.
+    pub(super) fn count_denial(&mut self) -> u32 {
+        if self.in_flight > 1 {
+            return 0;
+        }
+        self.denials = self.denials.saturating_add(1);
+        self.denials
+    }
+
+    fn last_node(&self) -> Option<usize> {
+        self.last_connection.map(ConnectionId::slot)
     }
 
     pub(super) fn has_used(&self, producer: (i64, i16)) -> bool {
@@ -121,29 +156,26 @@ impl Queue {
     /// if that would be a new one.
     pub(super) fn next(&self, leader: usize, cx: &Context) -> Option<usize> {
         let may_overlap =
-            !self.gapless && cx.now < self.trusted_until && self.in_flight_to == leader;
-        if cx.now < self.backoff_until || (self.in_flight > 0 && !may_overlap) {
+            !self.gapless && cx.now < self.trusted_until && self.last_node() == Some(leader);
+        if cx.now < self.backoff_until
+            || (self.in_flight > 0 && !may_overlap)
+            || self.is_being_checked()
+            || self.new_log.is_some()
+        {
             return None;
         }
         let index = self.pieces.iter().position(Piece::is_sendable).unwrap_or(self.pieces.len());
         let is_cut_off =
             self.pieces.get(index).map_or(self.cutoff.is_some(), |piece| self.is_cut_off(piece));
-        let is_safe = match cx.config.idempotent && !self.is_unsequenced {
-            true => index < BROKER_MEMORY_BATCHES,
-            false => !self.has_grown_piece_in_flight(index, cx),
-        };
-        (is_safe && !is_cut_off).then_some(index)
+        let is_remembered = !self.has_sequences(cx) || index < BROKER_MEMORY_BATCHES;
+        (is_remembered && !is_cut_off).then_some(index)
     }
 
-    /// Rule 9, for the pieces before `index`.
-    fn has_grown_piece_in_flight(&self, index: usize, cx: &Context) -> bool {
-        let has_grown =
-            |piece: &Piece| piece.cut.len() > UNGROWN_BATCH_LEN && piece.cut.count() > 1;
-        cx.config.batch_size.is_none()
-            && self.pieces.range(..index).any(|piece| piece.attempt.is_some() && has_grown(piece))
+    fn has_sequences(&self, cx: &Context) -> bool {
+        cx.config.idempotent && !self.is_unsequenced
     }
 
-    /// Cuts the piece at `index` down to what the topic accepts and to `link_len_max`, and returns
+    /// Cuts the piece at `index` down to what the topic accepts and to `link_len_max` (rule 9), and returns
     /// its length. A piece in doubt stays whole, since only then can a broker recognise it.
     pub(super) fn fit(
         &mut self,
@@ -154,9 +186,14 @@ impl Queue {
     ) -> Option<usize> {
         let piece = self.pieces.get(index).filter(|piece| piece.is_sendable())?;
         let topic_len_max = name.0.batch_len_max();
+        let len_max = match cx.config.batch_size {
+            Some(_) => usize::MAX,
+            None if self.has_sequences(cx) => link_len_max.max(UNGROWN_BATCH_LEN),
+            None => UNGROWN_BATCH_LEN,
+        };
         if piece.cut.count() > 1 && !piece.is_in_doubt() {
-            if piece.cut.len() > link_len_max && link_len_max < topic_len_max {
-                self.split(index, link_len_max);
+            if piece.cut.len() > len_max && len_max < topic_len_max {
+                self.split(index, len_max);
             } else if piece.cut.len() > topic_len_max {
                 self.split_refused(index, topic_len_max, name, cx);
             }
@@ -181,15 +218,18 @@ impl Queue {
     pub(super) fn launch(
         &mut self,
         index: usize,
-        (node, attempt): (usize, u64),
+        (route, attempt): (Route, u64),
         identity: Option<&mut Identity>,
+        now: Time,
     ) -> bool {
         let piece = &mut self.pieces[index];
         if let Some(identity) = identity
             && piece.stamp.is_none()
             && !self.is_unsequenced
         {
-            let Some(mut stamp) = identity.stamp(self.next_stamp, self.gap) else {
+            let next = self.next_stamp.filter(|_| !self.is_disowned);
+            let stamp = next.and_then(|next| identity.continued_stamp(next, self.gap));
+            let Some(mut stamp) = stamp.or_else(|| identity.fresh_stamp(self.next_stamp)) else {
                 return false;
             };
             if self.next_stamp.is_none() && stamp.epoch == 0 {
@@ -197,15 +237,15 @@ impl Queue {
             }
             // No broker has state for a new id (rule 2).
             if self.next_stamp.is_some_and(|next| next.producer_id != stamp.producer_id) {
-                self.trusted_until = Time::ZERO;
+                (self.trusted_until, self.acknowledged_until) = (Time::ZERO, None);
             }
             piece.restamp(Some(stamp));
             self.next_stamp = Some(stamp.after(piece.cut.count()));
             (self.gap, self.is_disowned) = (false, false);
         }
-        piece.attempt = Some(attempt);
+        (piece.attempt, piece.sent) = (Some(attempt), Some((now, route)));
         self.in_flight += 1;
-        self.in_flight_to = node;
+        self.last_connection = Some(route.connection);
         true
     }
 
@@ -230,17 +270,21 @@ impl Queue {
             ack.log_append_time.take_if(|time| *time == piece.cut.max_timestamp());
         }
         piece.verdict = Some(Ok(ack));
+        // A later batch may have been taken ahead of an earlier one that is still in doubt.
+        if index == 0 {
+            self.acknowledged_until = ack.after(piece.cut.count()).base_offset;
+        }
         // Some services acknowledge any old sequence as a duplicate, and then give no offset.
         if piece.stamp.is_some() && ack.base_offset.is_some() {
             self.dispel_doubts_behind(index);
         }
         self.corruption.acknowledged();
-        if index == 0 && !self.renumber && leader == Some(self.in_flight_to) {
+        if index == 0 && !self.renumber && leader == self.last_node() {
             if !self.is_disowned {
                 (self.trusted_until, self.gap) = (cx.now + LONG_IDLE, false);
             }
             self.backoff_until = Time::ZERO;
-            self.trouble = None;
+            (self.trouble, self.denials) = (None, 0);
         }
     }
 
@@ -272,11 +316,11 @@ impl Queue {
 
     pub(super) fn leader_changed(&mut self) {
         self.distrust();
-        self.backoff_until = Time::ZERO;
+        (self.backoff_until, self.denials) = (Time::ZERO, 0);
     }
 
     /// The broker's state may no longer follow from our numbers.
-    pub(super) fn start_afresh(&mut self) {
+    fn start_afresh(&mut self) {
         self.distrust();
         self.gap = true;
     }

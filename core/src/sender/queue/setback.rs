@@ -1,14 +1,14 @@
-//! What a queue does when an attempt fails: retry, split, thin, renumber or give up.
+//! What a queue does when an attempt fails: retry, split, thin or give up.
 
 use std::collections::BTreeMap;
 
-use super::{Name, Queue};
+use super::{Name, Queue, ResendCheck};
 use crate::error::{Cause, Error, ErrorKind, Failure};
 use crate::sender::Context;
-use crate::sender::piece::{Doubt, Piece, Position};
+use crate::sender::piece::{Piece, Position};
 use crate::wire::ErrorCode;
 
-const BEHIND_A_GAP: &str = "an earlier attempt went unanswered, and after a gap in the sequence \
+pub(super) const BEHIND_A_GAP: &str = "an earlier attempt went unanswered, and after a gap in the sequence \
                             numbers a retry could duplicate it";
 const HALTED: &str = "an earlier record failed, and enable.gapless.guarantee lets none follow it";
 
@@ -43,11 +43,14 @@ impl Queue {
         cx: &mut Context,
     ) {
         self.distrust();
+        if !self.is_being_checked() {
+            self.resend_check = ResendCheck::Unasked;
+        }
         let Some(index) = self.land(attempt) else { return };
         let Setback { cause, may_be_written, blame } = setback;
         let piece = &mut self.pieces[index];
         if may_be_written {
-            piece.doubt = Some(Doubt { first_record: piece.cut.records.start });
+            piece.cast_doubt();
         }
         let (len, has_several) = (piece.cut.len(), piece.cut.count() > 1);
         let culprits = match blame {
@@ -138,35 +141,6 @@ impl Queue {
             );
         }
         self.pieces[index].restamp(None);
-    }
-
-    /// Applies rules 3 and 4, if they are due.
-    pub(in crate::sender) fn renumber_if_due(&mut self, name: Name<'_>) {
-        if !self.renumber || self.in_flight > 0 {
-            return;
-        }
-        (self.renumber, self.gap) = (false, true);
-        let last_written = self.pieces.iter().rposition(Piece::may_be_written);
-        for index in 0..self.pieces.len() {
-            let piece = &mut self.pieces[index];
-            let what = match piece.is_in_doubt() {
-                _ if piece.verdict.is_some() => continue,
-                true => BEHIND_A_GAP,
-                false if Some(index) < last_written => {
-                    "later records may be in the log already, and a retry would break their order"
-                }
-                false => {
-                    piece.restamp(None);
-                    piece.precedes_gap = false;
-                    continue;
-                }
-            };
-            self.fail(
-                index,
-                Failure::new(ErrorKind::Broker, what).because(self.trouble.clone()),
-                name,
-            );
-        }
     }
 
     /// Fails the oldest pieces for as long as `is_lost` says so.
@@ -265,7 +239,7 @@ impl Queue {
         }
     }
 
-    fn fail(&mut self, index: usize, failure: Failure, name: Name<'_>) {
+    pub(super) fn fail(&mut self, index: usize, failure: Failure, name: Name<'_>) {
         let error = name.error(failure, self.pieces[index].fate());
         self.cut_off_after(self.pieces[index].position(), &error);
         self.pieces[index].verdict = Some(Err(error));

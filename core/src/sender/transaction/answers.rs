@@ -35,6 +35,10 @@ impl Sender {
         match heard {
             Err((code, place)) => {
                 let cause = self.network.nodes[slot].answered(code, "");
+                if code == ErrorCode::NOT_COORDINATOR {
+                    self.network.nodes[slot]
+                        .suspect_after(self.transactor.failures.saturating_add(1));
+                }
                 self.hear_refusal(question, code, cause.reworded(format_args!("{cause}{place}")));
             }
             // Finding a coordinator that then refuses is no progress.

@@ -79,9 +79,10 @@ impl Sender {
             let refusal = || Err(Failure::new(ErrorKind::Misuse, what).into());
             return (!open.gate.read().is_shut()).then(refusal);
         }
-        if transactor.producer.is_none() || transactor.is_spent {
+        if transactor.needs_epoch() {
             return None;
         }
+        transactor.features.transaction_began(cx.now);
         let gate = transactor.open.insert(Open::default()).gate.clone();
         cx.transaction = Some(gate.clone());
         Some(Ok(Transaction::new(cx.intake.clone(), gate)))

@@ -16,6 +16,7 @@
 mod answers;
 mod calls;
 mod coordinators;
+mod features;
 mod requests;
 
 use std::collections::VecDeque;
@@ -36,6 +37,7 @@ use crate::wire::{Api, ErrorCode, transaction};
 pub(super) struct Transactor {
     producer: Option<(i64, i16)>,
     is_v2: bool,
+    features: features::FeatureWatch,
     /// The next transaction must not have this epoch (rules 4 and 6).
     is_spent: bool,
     open: Option<Open>,
@@ -102,6 +104,11 @@ impl Transactor {
     pub(super) fn version_max(&self, api: Api) -> i16 {
         let is_v1 = self.producer.is_some() && !self.is_v2;
         if is_v1 { transaction::newest_under_v1(api) } else { api.newest() }
+    }
+
+    /// Whether the next transaction has to wait for a new epoch.
+    fn needs_epoch(&self) -> bool {
+        self.producer.is_none() || self.is_spent || self.features.has_changed()
     }
 
     pub(super) fn has_epoch(&self) -> bool {

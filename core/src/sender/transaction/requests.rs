@@ -53,7 +53,7 @@ impl Transactor {
             Some(if is_known { question } else { Question::Find(subject, key.to_owned()) })
         };
         let Some(open) = &self.open else {
-            let needs_epoch = (self.producer.is_none() || self.is_spent) && !is_closing;
+            let needs_epoch = self.needs_epoch() && !is_closing;
             return if needs_epoch { to_coordinator(Question::Init, id) } else { None };
         };
         let question = match open.stage {
@@ -114,8 +114,9 @@ impl Sender {
                 find_coordinator::write_request(writer, subject, &key)
             }
             (Question::Init, _) | (_, None) => {
-                transactor.is_v2 = versions.transaction_version >= 2
-                    && versions.of(Api::EndTxn) > Some(transaction::newest_under_v1(Api::EndTxn));
+                // Until the answer comes, no transaction may begin under the old epoch.
+                transactor.is_spent = true;
+                transactor.is_v2 = transactor.features.choose_protocol(&versions);
                 let timeout = cx.config.transaction_timeout;
                 init_producer_id::write(writer, Some(id), timeout, transactor.producer);
             }

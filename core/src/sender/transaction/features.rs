@@ -1,0 +1,84 @@
+//! Following the cluster's `transaction.version`, which an operator may change at any time.
+//!
+//! A producer's protocol is fixed for the life of its epoch. When the level changes, the open
+//! transaction ends under the old protocol, and the next begins with a new epoch under the new one.
+
+use std::time::Duration;
+
+use super::Transactor;
+use crate::sender::Sender;
+use crate::sender::connection::Purpose;
+use crate::sender::network::Repeat;
+use crate::time::Time;
+use crate::wire::api_versions::{self, FEATURES_FROM, Features, Response, Versions};
+use crate::wire::{Api, Malformed, transaction};
+
+/// A busy producer on version 1 asks whether version 2 has come this often at most.
+const ASKING_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(super) struct FeatureWatch {
+    newest: Features,
+    /// The level that the cluster had when the producer last asked for an epoch.
+    level_in_use: i16,
+    /// The coordinator could speak version 2, if the cluster were upgraded.
+    may_be_upgraded: bool,
+    is_question_due: bool,
+    ask_after: Time,
+}
+
+impl FeatureWatch {
+    /// Says whether the epoch that is asked of a coordinator with these versions follows version 2.
+    pub(super) fn choose_protocol(&mut self, versions: &Versions) -> bool {
+        let speaks_v2 = versions.of(Api::EndTxn) > Some(transaction::newest_under_v1(Api::EndTxn));
+        self.level_in_use = self.newest.transaction_version;
+        self.may_be_upgraded = speaks_v2 && self.level_in_use < 2;
+        speaks_v2 && self.level_in_use >= 2
+    }
+
+    pub(super) fn has_changed(&self) -> bool {
+        (self.newest.transaction_version >= 2) != (self.level_in_use >= 2)
+    }
+
+    /// An upgrade closes no connection, so only asking again shows it.
+    pub(super) fn transaction_began(&mut self, now: Time) {
+        self.is_question_due |= self.may_be_upgraded && self.ask_after <= now;
+    }
+}
+
+impl Transactor {
+    /// A broker that lags behind the others must not undo what they have said.
+    pub(in crate::sender) fn learn_features(&mut self, features: Features) {
+        let newest = self.features.newest;
+        if (features.epoch, features.transaction_version)
+            > (newest.epoch, newest.transaction_version)
+        {
+            self.features.newest = features;
+        }
+    }
+}
+
+impl Sender {
+    pub(in crate::sender) fn ask_features(&mut self) {
+        let Self { transactor, network, cx, .. } = self;
+        let watch = &mut transactor.features;
+        if watch.is_question_due
+            && let Some(slot) = network.choose(Api::ApiVersions, Repeat::Now, cx)
+            && let Some(writer) = network.nodes[slot].begin(Purpose::Features, FEATURES_FROM, cx)
+        {
+            api_versions::write_request(writer, None);
+            (watch.is_question_due, watch.ask_after) = (false, cx.now + ASKING_INTERVAL);
+        }
+    }
+
+    pub(in crate::sender) fn hear_features(
+        &mut self,
+        body: &[u8],
+        version: i16,
+    ) -> Result<(), Malformed> {
+        if let Response::Agreed(versions) = api_versions::parse(body, version)? {
+            self.transactor.learn_features(versions.features);
+        }
+        Ok(())
+    }
+}
