@@ -91,6 +91,12 @@ impl Cut {
         front
     }
 
+    /// Undoes [`split_front`](Self::split_front).
+    pub(crate) fn rejoin(&mut self, front: Self) {
+        (self.records.start, self.bytes.start) = (front.records.start, front.bytes.start);
+        self.holes.splice(..0, front.holes);
+    }
+
     /// Makes a hole of each record for which `error_of` has an error. It is asked in order, with
     /// the record's place among those that were sent.
     pub(crate) fn thin(&mut self, mut error_of: impl FnMut(u32) -> Option<Error>) {

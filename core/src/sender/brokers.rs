@@ -22,7 +22,7 @@ impl Sender {
         let known_id = self.cluster.take().and_then(|cluster| cluster.id);
         let id = given(response.cluster_id).or_else(|| known_id.clone());
         if let Some(known) = known_id.filter(|known| Some(known) != id.as_ref()) {
-            if self.health.cluster_warnings.allows(self.cx.now) {
+            if self.cluster_change_warnings.allows(self.cx.now) {
                 tracing::warn!(
                     "the cluster's id has changed from {} to {}",
                     quoted(&known),
@@ -159,6 +159,7 @@ impl Sender {
             tracing::warn!("going back to bootstrap.servers: {cause}");
         }
         self.partitions.iter_mut().for_each(|(_, partition)| partition.leader_epoch = None);
+        self.topics.unanswered_since = None;
         self.dismiss_brokers(&BTreeMap::new(), Vec::new());
         for slot in 0..self.network.nodes.len() {
             if self.network.nodes[slot].is_established() {

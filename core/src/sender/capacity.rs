@@ -6,7 +6,8 @@
 
 use std::time::Duration;
 
-use crate::config::Config;
+use super::Context;
+use crate::time::Time;
 
 /// What a link is trusted with before it has carried anything: less than Java's five batches.
 const FIRST_ALLOWANCE: usize = 64 << 10;
@@ -18,29 +19,47 @@ const SHARE_OF_TIMEOUT: u32 = 10;
 
 /// The bytes of one request that may be in grown batches.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Capacity(usize);
+pub(super) struct Capacity {
+    allowance: usize,
+    /// When a request was last lost with its connection.
+    lost_at: Option<Time>,
+    grows_after: Time,
+}
 
 impl Capacity {
     pub(super) fn new() -> Self {
-        Self(FIRST_ALLOWANCE)
+        Self { allowance: FIRST_ALLOWANCE, lost_at: None, grows_after: Time::ZERO }
     }
 
     /// What is left for a request that has `request_len` bytes of batches already.
     pub(super) fn left_after(self, request_len: usize) -> usize {
-        self.0.saturating_sub(request_len)
+        self.allowance.saturating_sub(request_len)
     }
 
     /// Learns from a request with `len` bytes of batches that was answered after `latency`.
-    pub(super) fn observe(&mut self, len: usize, latency: Duration, config: &Config) {
-        let target = config.request_timeout / SHARE_OF_TIMEOUT;
+    pub(super) fn observe(&mut self, len: usize, latency: Duration, cx: &Context) {
+        let target = cx.config.request_timeout / SHARE_OF_TIMEOUT;
         let in_target = (len as u128 * target.as_nanos()) / latency.as_nanos().max(1);
         let carried = in_target.min((GROWTH_MAX * len) as u128) as usize;
         // A small request that is answered quickly says nothing against a large one.
-        self.0 = if latency <= target { self.0.max(carried) } else { self.0.min(carried) };
+        if latency > target {
+            self.allowance = self.allowance.min(carried);
+        } else if cx.now >= self.grows_after {
+            self.allowance = self.allowance.max(carried);
+        }
     }
 
     /// For when a request has timed out.
     pub(super) fn collapse(&mut self) {
-        self.0 = 0;
+        self.allowance = 0;
+    }
+
+    /// For when a connection has ended under a request. Once is chance, but a link that is cut again
+    /// and again may never last for as long as a large request takes.
+    pub(super) fn lose(&mut self, cx: &Context) {
+        let timeout = cx.config.request_timeout;
+        if self.lost_at.replace(cx.now).is_some_and(|at| cx.now <= at + timeout) {
+            (self.allowance, self.grows_after) = (0, cx.now + timeout);
+        }
     }
 }

@@ -189,7 +189,7 @@ impl Sender {
         let latency = self.cx.now.since(begun_at);
         node.counters.request_latency.add(latency);
         if let Purpose::Produce(shipment) = &purpose {
-            node.capacity.observe(shipment.len, latency, &self.cx.config);
+            node.capacity.observe(shipment.len, latency, &self.cx);
         }
         node.rebuffs.take_if(|_| purpose.api() != Api::ApiVersions);
         let handled = match &mut purpose {
@@ -232,6 +232,9 @@ impl Sender {
 
     pub(super) fn disconnect(&mut self, slot: usize, cause: Option<Cause>) {
         let unanswered = self.network.hang_up(slot);
+        if unanswered.iter().any(|request| request.purpose.api() == Api::Produce) {
+            self.network.nodes[slot].capacity.lose(&self.cx);
+        }
         self.network.recover(slot, cause.as_ref(), &mut self.cx);
         if let Some(cause) = &cause {
             unanswered.into_iter().for_each(|request| self.abandon(request.purpose, cause));

@@ -11,7 +11,7 @@ use crate::error::{Cause, TlsFailure};
 use crate::wire::api_versions::{self, FEATURES_FROM, IDENTITY_FROM, Response, Versions};
 use crate::wire::{Api, Malformed};
 
-/// A listener of another protocol hangs up as a restarting broker does, but goes on doing so.
+/// A SASL listener hangs up at the first request as a restarting broker may, but goes on doing so.
 const REBUFFED_FOR_LONG: Duration = Duration::from_secs(3);
 
 /// What a driver puts in an `io::Error` when the operating system gives it no socket. That is no
@@ -142,7 +142,8 @@ impl Sender {
             error.as_ref().and_then(io::Error::get_ref).is_some_and(|e| e.is::<NoSocket>());
         let rebuff = match (tls, node.connection()) {
             (Some(TlsFailure::Refused(why)), _) => return Some(node.cause(why).denying()),
-            (Some(TlsFailure::HungUp(why)), _) => why.clone(),
+            // A load balancer does just this while its brokers restart, so waiting may help.
+            (Some(TlsFailure::HungUp(why)), _) => return Some(node.cause(why)),
             _ if is_local => return Some(node.cause(format_args!("was not tried{how}"))),
             (_, None) if node.broker_id().is_some() => {
                 let what = format_args!("cannot be reached at that advertised address{how}");

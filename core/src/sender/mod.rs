@@ -116,6 +116,7 @@ pub struct Sender {
     transactor: transaction::Transactor,
     /// `None` until a broker has answered.
     cluster: Option<ClusterInfo>,
+    cluster_change_warnings: Hush,
     /// Before this, a connection that has reached a stranger causes no rebootstrap.
     rebootstrap_at: Time,
     /// Every partition of every topic. A partition's index here is its *slot*.
@@ -173,6 +174,7 @@ impl Sender {
             identity: identity::Identity::default(),
             transactor: transaction::Transactor::default(),
             cluster: None,
+            cluster_change_warnings: Hush::default(),
             rebootstrap_at: Time::ZERO,
             partitions: Slab::new(),
             busy_partitions: 0,

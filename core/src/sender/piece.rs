@@ -43,6 +43,8 @@ pub(super) struct Piece {
     pub(super) doubt: Option<Doubt>,
     /// It has lost records since later pieces were numbered, so their sequences no longer follow.
     pub(super) precedes_gap: bool,
+    /// It was split off the next piece only to get through a link that keeps being cut.
+    pub(super) is_trial: bool,
     /// Its outcome, while it waits for the pieces before it to have theirs.
     pub(super) verdict: Option<Verdict>,
 }
@@ -58,6 +60,12 @@ pub(super) struct Doubt {
     pub(super) route: Route,
     /// The piece has had new numbers since, for a topic that was re-created.
     pub(super) was_renumbered: bool,
+    /// The piece has been split or thinned since, so a broker would not recognise it.
+    pub(super) was_cut: bool,
+    /// How many attempts at the piece as it is now were lost with their connections.
+    pub(super) losses: u32,
+    /// It has been sent again behind a gap, and was not recognised.
+    pub(super) was_probed: bool,
 }
 
 /// Where an attempt was sent.
@@ -91,6 +99,7 @@ impl Piece {
             free_failures: 0,
             doubt: None,
             precedes_gap: false,
+            is_trial: false,
             verdict: None,
         };
         piece.conclude_if_empty();
@@ -119,8 +128,15 @@ impl Piece {
     /// Notes that its latest attempt may have been written.
     pub(super) fn cast_doubt(&mut self) {
         let first_record = self.cut.records.start;
-        let first =
-            |(sent_at, route)| Doubt { first_record, sent_at, route, was_renumbered: false };
+        let first = |(sent_at, route)| Doubt {
+            first_record,
+            sent_at,
+            route,
+            was_renumbered: false,
+            was_cut: false,
+            losses: 0,
+            was_probed: false,
+        };
         self.doubt =
             self.doubt.map(|doubt| Doubt { first_record, ..doubt }).or(self.sent.map(first));
     }
@@ -146,9 +162,15 @@ impl Piece {
     /// Splits off the first records. The two pieces keep the sequence numbers that their records had.
     pub(super) fn split_front(&mut self, len_max: usize) -> Self {
         let mut front = Self::new(self.cut.split_front(len_max), self.number, self.opened_at);
+        self.note_cut();
         (front.stamp, front.was_sent, front.doubt) = (self.stamp, self.was_sent, self.doubt);
         self.restamp(self.stamp.map(|stamp| stamp.after(front.cut.count())));
         front
+    }
+
+    pub(super) fn note_cut(&mut self) {
+        self.is_trial = false;
+        self.doubt = self.doubt.map(|doubt| Doubt { was_cut: true, losses: 0, ..doubt });
     }
 
     /// Its verdicts, each with the index of the first record that it covers. Of two with the same

@@ -95,7 +95,7 @@ impl Sender {
     fn load(&mut self, node: usize) -> (usize, Option<Api>) {
         let connection = self.network.id(node);
         let may_stand_by = self.may_stand_by();
-        let Self { partitions, network, identity, shipping, cx, .. } = self;
+        let Self { partitions, network, topics, identity, shipping, cx, .. } = self;
         let Node { outbox, capacity, .. } = &mut network.nodes[node];
         let ready = &mut outbox.ready;
         let mut request_len = 0;
@@ -123,7 +123,7 @@ impl Sender {
                         break;
                     }
                     let identity = cx.config.idempotent.then_some(&mut *identity);
-                    let route = Route { connection, leader_epoch: partition.leader_epoch };
+                    let route = Route { connection, leader_epoch: topics.leader_epoch(partition) };
                     if !partition.queue.launch(index, (route, shipping.attempts), identity, cx.now)
                     {
                         cx.wake_by(cx.now);

@@ -17,7 +17,7 @@ impl Sender {
     /// Sends `api` about all of the node's ready partitions that need it. The node has room.
     pub(super) fn ask_resend_check(&mut self, node: usize, api: Api) {
         let connection = self.network.id(node);
-        let Self { network, partitions, cx, .. } = self;
+        let Self { network, partitions, topics, cx, .. } = self;
         let mut slots = Vec::new();
         network.nodes[node].outbox.ready.retain(|slot| {
             let partition = &mut partitions[*slot];
@@ -36,7 +36,7 @@ impl Sender {
         match network.nodes[node].begin(purpose, api.newest(), cx) {
             Some(writer) if api == Api::ListOffsets => {
                 let asked: Vec<_> =
-                    asked.map(|p| (&**p.topic.name(), p.index, p.leader_epoch)).collect();
+                    asked.map(|p| (&**p.topic.name(), p.index, topics.leader_epoch(p))).collect();
                 list_offsets::write_request(writer, &asked);
             }
             Some(writer) => {
@@ -119,8 +119,10 @@ impl Sender {
             return self.abandon_resend_check(&[slot], &cause);
         }
         let partition = &mut self.partitions[slot];
-        let route =
-            Route { connection: self.network.id(node), leader_epoch: partition.leader_epoch };
+        let route = Route {
+            connection: self.network.id(node),
+            leader_epoch: self.topics.leader_epoch(partition),
+        };
         let name = Name(&partition.topic, partition.index);
         partition.queue.hear_log_end(log_end, route, name, &self.cx);
         self.review(slot);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::Context;
+use super::partition::Partition;
 use crate::error::Cause;
 use crate::intake;
 use crate::time::Time;
@@ -167,6 +168,12 @@ impl Topics {
         self.by_id.insert(id, number);
         self.recreations += u64::from(previous != NO_TOPIC_ID);
         previous != NO_TOPIC_ID
+    }
+
+    /// The leader epoch that the partition's leader will check requests against.
+    pub(super) fn leader_epoch(&self, partition: &Partition) -> Option<i32> {
+        let listed = &self.all[partition.topic.number()].layout.partitions;
+        partition.leader_epoch.or_else(|| listed.get(partition.index as usize)?.reported_epoch)
     }
 
     /// Whether a broker has given a topic that we know an id that we have never seen it have.

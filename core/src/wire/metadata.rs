@@ -53,7 +53,10 @@ pub(crate) struct Layout {
 pub(crate) struct Partition {
     index: i32,
     pub(crate) leader: i32,
+    /// Only with a topic id, since the epochs of a re-created topic start again.
     pub(crate) leader_epoch: Option<i32>,
+    /// The same without that condition. It shows a change, but not which of two views is newer.
+    pub(crate) reported_epoch: Option<i32>,
     /// Where in `replicas` its three lists begin, and where the last ends.
     lists: [u32; 4],
 }
@@ -199,6 +202,7 @@ fn partition(
         index,
         leader,
         leader_epoch: (id != NO_TOPIC_ID && epoch >= 0).then_some(epoch),
+        reported_epoch: (epoch >= 0).then_some(epoch),
         lists,
     })
 }

@@ -48,12 +48,16 @@ fn second_outcome(
     fate
 }
 
-/// A client that may ask for a partition's producers, one that may not, and a broker too old to.
-fn rigs() -> [Rig; 3] {
+/// A client that may ask for a partition's producers, two that may not, one of which is given no
+/// topic ids, and one whose broker is too old to be asked.
+fn rigs() -> [Rig; 4] {
     let mut write_only = Rig::new(&[]);
     write_only.model.deny_reads(true);
     let old = ModelConfig { version: KafkaVersion::V2_1, ..ModelConfig::default() };
-    [Rig::new(&[]), write_only, Rig::with_brokers(old, &[])]
+    let mut no_ids =
+        Rig::with_brokers(ModelConfig { hides_topic_ids: true, ..ModelConfig::default() }, &[]);
+    no_ids.model.deny_reads(true);
+    [Rig::new(&[]), write_only, no_ids, Rig::with_brokers(old, &[])]
 }
 
 #[test]
@@ -85,7 +89,7 @@ fn a_backfill_rides_out_an_ordinary_reconnection() {
 
 #[test]
 fn a_batch_that_the_end_offset_shows_to_be_absent_is_sent_again_after_a_restart() {
-    let [allowed, write_only, _] = rigs();
+    let [allowed, write_only, ..] = rigs();
     for rig in [allowed, write_only] {
         assert_eq!(second_outcome(rig, 48, Fault::disconnect(), Meanwhile::Restart), Ok(1));
     }

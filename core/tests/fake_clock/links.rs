@@ -74,3 +74,26 @@ fn without_idempotence_a_cut_link_doubles_no_more_than_javas_five_batches() {
     let doubled = rig.lines_in(TOPIC).len() - 50_000;
     assert!((1..=5 * 16_384 / 100).contains(&doubled), "{doubled}");
 }
+
+#[test]
+fn a_link_that_is_cut_under_every_large_request_still_carries_everything() {
+    let mut rig = Rig::new(&[]);
+    let topic = rig.warm_up();
+    let mut receipts = rig.append_lines(&topic, 0..20_000);
+    rig.all_written(&receipts);
+    rig.request_len_max = 48 << 10;
+    receipts = rig.append_lines(&topic, 20_000..40_000);
+    rig.all_written(&receipts);
+    assert!(rig.lines_in(TOPIC).into_iter().eq(0..40_000));
+    assert!(connections_closed(&rig) < 10, "{}", connections_closed(&rig));
+}
+
+#[test]
+fn a_large_batch_whose_answers_keep_being_lost_is_still_recognised() {
+    let mut rig = Rig::new(&[]);
+    let topic = rig.warm_up();
+    rig.model.inject(Fault::write_then_disconnect().times(7)).unwrap();
+    let receipts = rig.append_lines(&topic, 0..500);
+    assert!(rig.fates(&receipts).into_iter().eq((0..500).map(Ok)));
+    assert!(rig.lines_in(TOPIC).into_iter().eq(0..500));
+}

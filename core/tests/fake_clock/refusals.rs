@@ -151,3 +151,30 @@ fn idempotence_that_nobody_asked_for_yields_to_a_cluster_that_cannot_give_it() {
         }
     }
 }
+
+#[test]
+fn records_in_doubt_arrive_behind_one_that_is_refused_for_good() {
+    let huge = vec![0; 20_000];
+    // The refused record is alone in its batch, or the first of a batch.
+    for (is_alone, is_too_large) in [(true, true), (true, false), (false, true), (false, false)] {
+        let mut rig = Rig::new(&[]);
+        let topic = match is_too_large {
+            true => rig.warm_up_with("max.message.bytes", "10000"),
+            false => rig.warm_up_with("cleanup.policy", "compact"),
+        };
+        let mut receipts = rig.append_lines(&topic, 0..1);
+        rig.all_written(&receipts);
+        rig.model.inject(Fault::write_then_disconnect().times(3)).unwrap();
+        let refused =
+            rig.append(&topic, Record::new(if is_too_large { &huge[..] } else { b"no key" }));
+        for first in [1, 11] {
+            if is_alone || first > 1 {
+                rig.run_for(TRIP / 4);
+            }
+            receipts.extend(rig.append_lines(&topic, first..first + 10));
+        }
+        rig.outcome(&refused).unwrap_err();
+        assert!(rig.fates(&receipts).into_iter().eq((0..21).map(Ok)), "{is_alone}, {is_too_large}");
+        assert!(rig.lines_in(TOPIC).into_iter().eq(0..21));
+    }
+}

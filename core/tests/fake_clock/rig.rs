@@ -73,6 +73,8 @@ pub(crate) struct Rig {
     pub(crate) bandwidth: Option<u32>,
     /// Whether the driver can see that link's progress. Behind a proxy with large buffers it cannot.
     pub(crate) sees_progress: bool,
+    /// A longer request ends its connection before it has arrived.
+    pub(crate) request_len_max: usize,
     /// When each request on that link begins and ends its journey, and its bytes.
     journeys: Vec<(ConnectionId, Time, Time, usize)>,
     sockets: BTreeMap<ConnectionId, SocketAddr>,
@@ -107,6 +109,7 @@ impl Rig {
             resolved: Vec::new(),
             bandwidth: None,
             sees_progress: false,
+            request_len_max: usize::MAX,
             journeys: Vec::new(),
             sockets: BTreeMap::new(),
             kept_routes: BTreeMap::new(),
@@ -318,6 +321,9 @@ impl Rig {
 
     fn serve(&mut self, id: ConnectionId, request: &[u8]) {
         let Some(broker) = self.broker_at(id) else { return };
+        if request.len() > self.request_len_max {
+            return self.answer(id, Arrival::Closed);
+        }
         match request[4..6] {
             [0, 0] => self.deeds.push((self.now, Deed::Produce(broker))),
             [0, 3] => self.deeds.push((self.now, Deed::AskMetadata)),

@@ -108,7 +108,7 @@ fn another_clusters_id_is_listed_and_logged() {
     let (producer, _topic) = rig.start(&[("metadata.max.age.ms", "20")]);
     let before = rig.cluster.cluster_id();
     rig.cluster.set_cluster_id("another").unwrap();
-    logs.wait_for(&[&before, "\"another\""]);
+    logs.wait_for(&["has changed", &before, "\"another\""]);
     assert_eq!(producer.cluster().unwrap().id.as_deref(), Some("another"));
 }
 

@@ -14,16 +14,14 @@
 //! 6. Under the gapless guarantee nothing that is behind a failure is sent. One piece at a time is
 //!    in flight, because a broker that has lost our state would take a later one over a gap.
 //! 7. In a transaction nothing gets new numbers. What would need them fails.
-//! 8. A piece in doubt that the broker refuses for its size, or for one of its records, is cut down
-//!    and keeps its first sequence. If the original is in the log, the broker expects a later
-//!    sequence and refuses the smaller piece, so nothing is written twice. If the broker takes it,
-//!    the original is not in the log and never can be.
+//! 8. A piece in doubt that cannot go unchanged keeps its first sequence; see [`doubt`].
 //! 9. Without sequences, batches leave no larger than Java's unless `batch.size` is set. A larger
 //!    one that its topic refuses would be passed by the next, or with `acks=0` lost in silence, and
 //!    the retry of one would write that many more records twice.
 //! 10. A piece in doubt whose timestamps are old goes again only after a check; see [`expiry`].
 
 mod corruption;
+mod doubt;
 mod expiry;
 mod renumbering;
 mod setback;
@@ -72,6 +70,8 @@ pub(super) struct Queue {
     gap: bool,
     /// `next_stamp` has a producer id that may no longer be ours, so no acknowledgement closes the gap.
     is_disowned: bool,
+    /// No late request can fill that gap, and no piece behind it is known to be written.
+    gap_is_final: bool,
     /// The broker has confirmed a gap (rule 3).
     renumber: bool,
     /// The last acknowledgement that could not be for a duplicate had a log append time.
@@ -164,10 +164,13 @@ impl Queue {
         {
             return None;
         }
-        let index = self.pieces.iter().position(Piece::is_sendable).unwrap_or(self.pieces.len());
+        let first_sendable = || self.pieces.iter().position(Piece::is_sendable);
+        let probe = self.next_probe();
+        let index = probe.or_else(first_sendable).unwrap_or(self.pieces.len());
         let is_cut_off =
             self.pieces.get(index).map_or(self.cutoff.is_some(), |piece| self.is_cut_off(piece));
-        let is_remembered = !self.has_sequences(cx) || index < BROKER_MEMORY_BATCHES;
+        let is_remembered =
+            !self.has_sequences(cx) || index < BROKER_MEMORY_BATCHES || probe.is_some();
         (is_remembered && !is_cut_off).then_some(index)
     }
 
@@ -176,7 +179,7 @@ impl Queue {
     }
 
     /// Cuts the piece at `index` down to what the topic accepts and to `link_len_max` (rule 9), and returns
-    /// its length. A piece in doubt stays whole, since only then can a broker recognise it.
+    /// its length. A piece in doubt stays whole if it can, since only then is it recognised.
     pub(super) fn fit(
         &mut self,
         index: usize,
@@ -191,11 +194,13 @@ impl Queue {
             None if self.has_sequences(cx) => link_len_max.max(UNGROWN_BATCH_LEN),
             None => UNGROWN_BATCH_LEN,
         };
-        if piece.cut.count() > 1 && !piece.is_in_doubt() {
-            if piece.cut.len() > len_max && len_max < topic_len_max {
-                self.split(index, len_max);
-            } else if piece.cut.len() > topic_len_max {
-                self.split_refused(index, topic_len_max, name, cx);
+        let (len, is_in_doubt) = (piece.cut.len(), piece.is_in_doubt());
+        if piece.cut.count() > 1 && len > len_max.min(topic_len_max) {
+            match (is_in_doubt, len_max < topic_len_max) {
+                (false, true) => self.split(index, len_max),
+                (false, false) => self.split_refused(index, topic_len_max, name, cx),
+                (true, true) if index == 0 => self.begin_trial(len_max),
+                (true, _) => {}
             }
         }
         Some(self.pieces[index].cut.len())
@@ -241,7 +246,7 @@ impl Queue {
             }
             piece.restamp(Some(stamp));
             self.next_stamp = Some(stamp.after(piece.cut.count()));
-            (self.gap, self.is_disowned) = (false, false);
+            (self.gap, self.gap_is_final, self.is_disowned) = (false, false, false);
         }
         (piece.attempt, piece.sent) = (Some(attempt), Some((now, route)));
         self.in_flight += 1;
@@ -278,6 +283,7 @@ impl Queue {
         if piece.stamp.is_some() && ack.base_offset.is_some() {
             self.dispel_doubts_behind(index);
         }
+        self.gap_is_final = false;
         self.corruption.acknowledged();
         if index == 0 && !self.renumber && leader == self.last_node() {
             if !self.is_disowned {
@@ -285,18 +291,6 @@ impl Queue {
             }
             self.backoff_until = Time::ZERO;
             (self.trouble, self.denials) = (None, 0);
-        }
-    }
-
-    /// Applies rule 8 once the broker has taken the piece at `index`.
-    fn dispel_doubts_behind(&mut self, index: usize) {
-        let taken = &self.pieces[index];
-        let ((number, first_record), precedes_gap) = (taken.position(), taken.precedes_gap);
-        // No sequence behind a gap is ever accepted, so those pieces need new numbers anyway.
-        self.renumber |= precedes_gap;
-        let later = self.pieces.range_mut(index + 1..);
-        for piece in later.take_while(|piece| precedes_gap || piece.number == number) {
-            piece.doubt.take_if(|doubt| precedes_gap || doubt.first_record <= first_record);
         }
     }
 

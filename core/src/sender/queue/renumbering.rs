@@ -51,7 +51,8 @@ impl Queue {
             if let Some(new_log) = self.new_log.take() {
                 self.renumber_for(new_log, name);
             }
-            if self.renumber {
+            if self.renumber && self.next_probe().is_none() {
+                self.end_probes();
                 self.renumber_after_gap(name);
             }
         }
@@ -65,6 +66,7 @@ impl Queue {
         let last_written = self.pieces.iter().rposition(may_be_there);
         let kept = last_written.filter(|_| new_log == NewLog::InSameCluster).map_or(0, |at| at + 1);
         self.renumber &= kept > 0;
+        self.gap_is_final = false;
         self.acknowledged_until = None;
         for index in kept..self.pieces.len() {
             let piece = &mut self.pieces[index];

@@ -51,7 +51,22 @@ impl Queue {
         let piece = &mut self.pieces[index];
         if may_be_written {
             piece.cast_doubt();
+            piece
+                .doubt
+                .iter_mut()
+                .for_each(|doubt| doubt.losses += u32::from(cause.code.is_none()));
         }
+        // A broker checks a batch's size and records before its sequence.
+        let is_unrecognised = matches!(blame, Blame::Records(_) | Blame::UnnamedRecord)
+            || cause.code.is_some_and(ErrorCode::is_too_large)
+            || cause.code == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
+        if is_unrecognised && cx.transaction.is_none() && self.hear_probe(index) {
+            return;
+        }
+        if index == 0 && cause.code.is_some_and(ErrorCode::refuses_sequence) && self.end_trial() {
+            return;
+        }
+        let piece = &mut self.pieces[index];
         let (len, has_several) = (piece.cut.len(), piece.cut.count() > 1);
         let culprits = match blame {
             Blame::Batch => None,
@@ -71,6 +86,8 @@ impl Queue {
         let refuses_sequence =
             piece.stamp.is_some() && code.is_some_and(ErrorCode::refuses_sequence);
         if (refuses_sequence || culprits.is_some()) && piece.stamp.is_some() && index > 0 {
+            // If this was a probe, its answer has shown nothing.
+            self.gap_is_final &= !piece.is_in_doubt();
             return;
         }
         if let Some(culprits) = culprits {
@@ -128,6 +145,11 @@ impl Queue {
                 Some(_) => (ErrorKind::Broker, "the broker refused its batch"),
             };
             self.fail(index, Failure::new(kind, what).because(cause.clone()), name);
+            let never_lands =
+                !self.pieces[index].is_in_doubt() || kind == ErrorKind::RecordTooLarge;
+            if index == 0 && never_lands && !refuses_sequence {
+                self.leave_gap();
+            }
         }
         (self.trouble, self.troubled_at) = (Some(cause), cx.now);
     }
@@ -226,10 +248,12 @@ impl Queue {
             return self.fail(index, Failure::new(ErrorKind::Broker, what).because(blamed), name);
         }
         piece.conclude_if_empty();
+        piece.note_cut();
+        let leaves_gap = any_in_doubt && index == 0 && piece.cut.count() == 0;
         // Fewer records leave a gap before the pieces that were numbered after them.
         if any_in_doubt && piece.cut.count() > 0 {
             piece.precedes_gap = true;
-        } else {
+        } else if !leaves_gap {
             self.renumber |= piece.stamp.is_some();
         }
         let first = piece.cut.holes.iter().find_map(|hole| Some((hole.index, hole.error.clone()?)));
@@ -237,9 +261,14 @@ impl Queue {
             let position = (piece.number, index);
             self.cut_off_after(position, &error);
         }
+        if leaves_gap {
+            self.leave_gap();
+        }
     }
 
     pub(super) fn fail(&mut self, index: usize, failure: Failure, name: Name<'_>) {
+        // A piece that may be written, and is not probed, could hide the others from the broker.
+        self.gap_is_final &= !self.pieces[index].is_in_doubt();
         let error = name.error(failure, self.pieces[index].fate());
         self.cut_off_after(self.pieces[index].position(), &error);
         self.pieces[index].verdict = Some(Err(error));
