@@ -130,7 +130,8 @@ public final class JavaClient {
                     continue;
                 }
                 if (perSecond > 0) {
-                    TimeUnit.NANOSECONDS.sleep(began + outcomes.size() * 1_000_000_000L / perSecond - System.nanoTime());
+                    long due = began + outcomes.size() * 1_000_000_000L / perSecond;
+                    TimeUnit.NANOSECONDS.sleep(due - System.nanoTime());
                 }
                 Long timestamp = ageMs == 0 ? null : System.currentTimeMillis() - ageMs;
                 byte[] value = value(first + outcomes.size(), Integer.parseInt(parts[1]));

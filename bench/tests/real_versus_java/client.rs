@@ -7,7 +7,7 @@
 //! | Command | Effect |
 //! |---|---|
 //! | `open KEY=VALUE...` | Builds the producer. |
-//! | `send LOAD...` | Starts a thread that sends a [`Load`]. With a `transactional.id`, that is one transaction. |
+//! | `send LOAD...` | Starts a thread that sends a [`Load`], in a transaction if there is an id. |
 //! | `outcomes N` | Waits for the session's Nth load, and prints each record's [`Outcome`]. |
 //! | `is-full` | Prints whether a send is waiting for room in the buffer. |
 //! | `close` | Closes the producer, once it has sent what it holds. |

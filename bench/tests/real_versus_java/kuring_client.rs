@@ -76,7 +76,7 @@ impl Session {
             }
             ["is-full"] => {
                 let metrics = self.plain_producer()?.metrics();
-                // A send that waits for metadata counts as waiting too, but the buffer is empty then.
+                // A send that waits for metadata is counted too, but the buffer is empty then.
                 let is_full = metrics.waiting_sends > 0 && metrics.buffer_used_bytes > 0;
                 return Ok(vec![is_full.to_string()]);
             }

@@ -1,8 +1,8 @@
 //! The network between one producer and its brokers, with the faults that a scenario asks for.
 //!
 //! The proxy listens on loopback ports, and each port leads to a broker. It changes nothing that
-//! passes except the brokers' own addresses, which it replaces with its ports. So every producer can
-//! have a proxy to itself, while replicas and the consumer reach the brokers directly.
+//! passes except the brokers' own addresses, which it replaces with its ports. So each producer
+//! can have a proxy to itself, while replicas and the consumer reach the brokers directly.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Read, Write};
@@ -22,7 +22,7 @@ const PRODUCE: i16 = 0;
 pub(crate) enum Fault {
     /// The connection is cut before the broker has the request.
     LoseRequest,
-    /// The broker gets the request and none behind it. The connection is cut in place of the answer.
+    /// The broker gets the request and none behind it. The connection is cut before the answer.
     LoseAnswer,
     /// The request, and those behind it, wait until [`Proxy::release`].
     HoldRequest,
@@ -246,7 +246,7 @@ impl Shared {
                     // The broker finishes what it has, and then closes its side.
                     let _ = broker.shutdown(Shutdown::Write);
                 }
-                // Closing a socket with unread bytes resets it, which could lose earlier answers too.
+                // Closing a socket with unread bytes resets it, which could lose earlier answers.
                 let _ = io::copy(&mut &*client, &mut io::sink());
             });
             let _ = self.carry_answers(&broker, &client, &unanswered);

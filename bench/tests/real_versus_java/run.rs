@@ -80,6 +80,7 @@ impl<'a> Run<'a> {
 
     /// Builds the producer, behind the proxy.
     pub(crate) fn open(&mut self, settings: &[(&str, &str)]) -> Result<()> {
+        self.notes.is_unacknowledged = settings.contains(&("acks", "0"));
         self.producer = Some(self.open_in(self.client, settings)?);
         Ok(())
     }
@@ -144,6 +145,10 @@ impl<'a> Run<'a> {
 
     /// Ends the producer, reads the logs with `java`'s consumer, and counts.
     pub(crate) fn tally(mut self, java: &Client) -> Result<Tally> {
+        if self.notes.is_unacknowledged {
+            self.producer().close()?;
+            self.proxy.wait_until_drained()?;
+        }
         self.producer = None;
         let log = java.read(self.kafka, &self.topic)?;
         if let Some(other) = self.clusters.other_if_started()

@@ -29,9 +29,9 @@ pub(crate) struct Notes {
     pub(crate) is_unacknowledged: bool,
     /// How many records the other cluster has, if the topic was created there.
     pub(crate) in_wrong_cluster: Option<usize>,
-    /// Injected faults that no request triggered. With any, the scenario has not shown what it says.
+    /// Injected faults that no request triggered. With any, the scenario proves nothing.
     pub(crate) faults_not_met: usize,
-    /// A count of the scenario's own, of which kuring may not have more than Java, and what it counts.
+    /// A count of the scenario's own, and what it counts. kuring's may not be above Java's.
     pub(crate) cost: Option<(usize, &'static str)>,
 }
 

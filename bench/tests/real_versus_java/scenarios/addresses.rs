@@ -6,8 +6,8 @@ use kuring_testkit::internal::Listener;
 use crate::load::Load;
 use crate::run::Run;
 
-/// The broker's address passes to another cluster, while the bootstrap address still leads home. The
-/// broker goes on advertising the lost address until the producer has tried it, and then has a new one.
+/// The broker's address passes to another cluster, while the bootstrap address still leads home.
+/// The broker advertises the lost address until the producer has tried it, and then a new one.
 pub(super) fn other_cluster(run: &mut Run<'_>, listener: Listener) -> Result<()> {
     run.listener = listener;
     let (home, other) = (run.address(run.kafka, 1), run.address(run.clusters.other()?, 1));

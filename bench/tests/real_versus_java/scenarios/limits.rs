@@ -1,5 +1,6 @@
 //! Topics and quotas that refuse some of what a producer would like to send.
 
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,13 +17,7 @@ pub(super) const TINY_LIMIT: usize = 10_000;
 pub(super) fn size_limit(run: &mut Run<'_>, limit: usize, acks: &str, count: usize) -> Result<()> {
     run.create_topic(&[("max.message.bytes", &limit.to_string())])?;
     run.open(&[("acks", acks)])?;
-    run.send(&Load::lines(count))?;
-    if acks == "0" {
-        run.notes.is_unacknowledged = true;
-        run.producer().close()?;
-        run.proxy.wait_until_drained()?;
-    }
-    Ok(())
+    run.send(&Load::lines(count))
 }
 
 /// The whole burst is in flight before any answer. If its batches double from 16 KiB, the fourth is
@@ -75,9 +70,15 @@ pub(super) fn record_over_the_limit(run: &mut Run<'_>) -> Result<()> {
     run.send(&Load::lines(1000).then(1, 2 * SMALL_LIMIT, None).then(999, 100, None))
 }
 
-pub(super) fn quota(run: &mut Run<'_>) -> Result<()> {
+/// `earlier` records go before the quota is set, so that a producer has got used to a fast broker.
+pub(super) fn quota(run: &mut Run<'_>, acks: &str, earlier: usize) -> Result<()> {
     run.create_topic(&[])?;
+    run.open(&[("acks", acks)])?;
+    run.send_first(&Load::lines(earlier))?;
+    if earlier > 0 {
+        // A broker counts the last 11 s against a quota, even if they came before it.
+        thread::sleep(Duration::from_secs(12));
+    }
     run.kafka.set_producer_quota(&run.topic, Some(30_000))?;
-    run.open(&[])?;
     run.send(&Load::lines(20_000))
 }

@@ -17,10 +17,12 @@ pub(super) fn slow(run: &mut Run<'_>) -> Result<()> {
     run.send(&Load::lines(50_000))
 }
 
-pub(super) fn narrow(run: &mut Run<'_>) -> Result<()> {
+/// `earlier` records go before the link narrows, so that a producer has got used to a fast one.
+pub(super) fn narrow(run: &mut Run<'_>, acks: &str, earlier: usize) -> Result<()> {
     run.create_topic(&[])?;
+    run.open(&[("acks", acks)])?;
+    run.send_first(&Load::lines(earlier))?;
     run.proxy.set_bandwidth(28_000);
-    run.open(&[])?;
     run.send(&Load::lines(20_000))
 }
 

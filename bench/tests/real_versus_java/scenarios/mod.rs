@@ -98,10 +98,28 @@ pub(crate) const GROUPS: &[Group] = &[
                 play: |runs| each(runs, limits::record_over_the_limit),
             },
             Scenario {
-                name: "quota",
+                name: "quota-acks-all",
                 title: "A quota of 30 KB/s",
                 goal: Goal::All,
-                play: |runs| each(runs, limits::quota),
+                play: |runs| each(runs, |run| limits::quota(run, "all", 0)),
+            },
+            Scenario {
+                name: "quota-acks-1",
+                title: "The same with `acks=1`",
+                goal: Goal::All,
+                play: |runs| each(runs, |run| limits::quota(run, "1", 0)),
+            },
+            Scenario {
+                name: "quota-acks-0",
+                title: "The same with `acks=0`",
+                goal: Goal::All,
+                play: |runs| each(runs, |run| limits::quota(run, "0", 0)),
+            },
+            Scenario {
+                name: "quota-later",
+                title: "The quota is set after 50,000 records at full speed",
+                goal: Goal::All,
+                play: |runs| each(runs, |run| limits::quota(run, "all", 50_000)),
             },
             Scenario {
                 name: "slow-link",
@@ -110,10 +128,34 @@ pub(crate) const GROUPS: &[Group] = &[
                 play: |runs| each(runs, links::slow),
             },
             Scenario {
-                name: "narrow-link",
+                name: "narrow-link-acks-all",
                 title: "A link of 28 KB/s",
                 goal: Goal::All,
-                play: |runs| each(runs, links::narrow),
+                play: |runs| each(runs, |run| links::narrow(run, "all", 0)),
+            },
+            Scenario {
+                name: "narrow-link-acks-1",
+                title: "The same with `acks=1`",
+                goal: Goal::All,
+                play: |runs| each(runs, |run| links::narrow(run, "1", 0)),
+            },
+            Scenario {
+                name: "narrow-link-acks-0",
+                title: "The same with `acks=0`",
+                goal: Goal::All,
+                play: |runs| each(runs, |run| links::narrow(run, "0", 0)),
+            },
+            Scenario {
+                name: "narrow-link-later",
+                title: "The link narrows after 50,000 records at full speed",
+                goal: Goal::All,
+                play: |runs| each(runs, |run| links::narrow(run, "all", 50_000)),
+            },
+            Scenario {
+                name: "narrow-link-later-acks-1",
+                title: "The same with `acks=1`",
+                goal: Goal::All,
+                play: |runs| each(runs, |run| links::narrow(run, "1", 50_000)),
             },
             Scenario {
                 name: "cut-link",

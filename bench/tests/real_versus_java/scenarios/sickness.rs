@@ -1,7 +1,7 @@
 //! One partition or topic takes no records, while its neighbours are healthy.
 //!
-//! Broker 3 is down. With `min.insync.replicas=2`, a partition that is on it and on one other broker
-//! answers NOT_ENOUGH_REPLICAS.
+//! Broker 3 is down. With `min.insync.replicas=2`, a partition that is on it and on one other
+//! broker answers NOT_ENOUGH_REPLICAS.
 
 use std::thread;
 use std::time::Duration;

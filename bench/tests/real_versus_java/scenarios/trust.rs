@@ -11,7 +11,7 @@ use crate::run::Run;
 
 const PASSWORD: &str = "store-secret";
 
-/// The store has a key, the key's certificate, and the authority that issued both it and the broker's.
+/// The store has a key, its certificate, and the authority that issued that and the broker's.
 pub(super) fn key_with_chain_as_truststore(run: &mut Run<'_>) -> Result<()> {
     let folder = run.kafka.certificates()?;
     let store = folder.join(format!("{}.p12", run.topic));
