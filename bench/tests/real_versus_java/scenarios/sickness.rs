@@ -23,8 +23,10 @@ pub(super) fn refusing_partition(run: &mut Run<'_>) -> Result<()> {
 pub(super) fn silent_partition(run: &mut Run<'_>) -> Result<()> {
     run.create_topic_on(&[&[2], &[1], &[1]], &[])?;
     run.open(&[])?;
-    // Both clients must have their metadata and producer id, or they might ask the silent broker.
-    run.send_first(&Load::lines(1))?;
+    // These keys reach every partition, so that both clients are connected to both brokers.
+    let keyed =
+        (0..20).fold(Load::default(), |load, key| load.then(1, 100, Some(&key.to_string())));
+    run.send_first(&keyed)?;
     run.proxy.silence(run.address(run.kafka, 2));
     stream_until_healed(run, |run| {
         run.proxy.release();
@@ -35,13 +37,13 @@ pub(super) fn silent_partition(run: &mut Run<'_>) -> Result<()> {
 /// Sends 1,000 keyless records a second, then heals partition 0 and counts those that went to it.
 fn stream_until_healed(run: &mut Run<'_>, heal: impl Fn(&Run<'_>) -> Result<()>) -> Result<()> {
     const SECONDS: usize = 20;
-    let count = 1000 * SECONDS - run.outcomes.len();
-    let sending = run.start(&Load { per_second: 1000, ..Load::lines(count) })?;
+    let earlier = run.outcomes.len();
+    let sending = run.start(&Load { per_second: 1000, ..Load::lines(1000 * SECONDS) })?;
     thread::sleep(Duration::from_secs(SECONDS as u64));
     heal(run)?;
     run.finish(sending)?;
     let is_in_sick = |outcome: &&Outcome| matches!(outcome, Outcome::Written { partition: 0, .. });
-    let count = run.outcomes.iter().filter(is_in_sick).count();
+    let count = run.outcomes[earlier..].iter().filter(is_in_sick).count();
     run.notes.cost = Some((count, "sent to that partition"));
     Ok(())
 }
