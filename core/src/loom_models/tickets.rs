@@ -41,6 +41,7 @@ fn acknowledge(rig: &Rig, tickets: &mut TicketPool, base_offset: i64) {
     let mut resolution = Resolution::new("t".into(), 0);
     resolution
         .verdicts
+        .distinct
         .push((0, Ok(Ack { base_offset: Some(base_offset), log_append_time: None })));
     if let Some(promise) = rig.ring.take(tickets).unwrap().promise {
         promise.keep(&resolution, None);
