@@ -7,6 +7,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use kafka_protocol::messages::ProduceResponse;
+use kuring_testkit::internal::with_model;
 use kuring_testkit::{Cluster, Error, Fault, RequestKind, TopicConfig};
 use support::batch::{as_json, at, damaged, golden, plain, stamped};
 use support::*;
@@ -31,8 +32,7 @@ fn answers_as_kafka_does() {
 fn restarts_as_kafka_does() {
     let (cluster, bootstrap) = cluster(1, 1);
     inspection_rules::restart(&mut connect(&bootstrap, 1), "t", || {
-        cluster.stop_broker(1).unwrap();
-        cluster.start_broker(1).unwrap();
+        with_model(&cluster, |model, _| model.restart_broker(1)).unwrap();
         connect(&bootstrap, 1)
     });
 }

@@ -24,9 +24,14 @@ impl Model {
         }
     }
 
-    /// Stops a broker and starts it again. It leads the same partitions under higher leader epochs.
+    /// Shuts a broker down cleanly and starts it again. It leads the same partitions under higher
+    /// leader epochs. It loads producers from a snapshot, which has only the last batch of each, so
+    /// it answers `OUT_OF_ORDER_SEQUENCE_NUMBER` to a resend of an earlier one.
     pub fn restart_broker(&mut self, broker: i32) -> Result<()> {
         self.stop_broker_leaderless(broker)?;
+        for log in self.logs.values_mut().flat_map(|topic| &mut topic.partitions) {
+            log.sequences.snapshot_on(broker);
+        }
         self.start_broker(broker)
     }
 

@@ -39,6 +39,8 @@ struct ProducerState {
     last_timestamp: i64,
     /// The replicas that dropped this state when they restarted. The others still have it.
     forgotten_by: Vec<i32>,
+    /// The replicas that loaded it from a snapshot, and so have only the last of `recent`.
+    snapshot_by: Vec<i32>,
 }
 
 impl ProducerState {
@@ -150,10 +152,17 @@ impl Sequences {
         }
     }
 
+    pub(super) fn snapshot_on(&mut self, broker: i32) {
+        self.0.values_mut().for_each(|state| state.snapshot_by.push(broker));
+    }
+
     /// Leaves only what the leader knows of a producer, before it judges one of its batches.
     pub(super) fn defer_to(&mut self, leader: i32, producer_id: i64) {
-        if self.0.get(&producer_id).is_some_and(|state| state.forgotten_by.contains(&leader)) {
+        let Some(state) = self.0.get_mut(&producer_id) else { return };
+        if state.forgotten_by.contains(&leader) {
             self.0.remove(&producer_id);
+        } else if state.snapshot_by.contains(&leader) {
+            state.recent.drain(..state.recent.len().saturating_sub(1));
         }
     }
 
@@ -165,6 +174,7 @@ impl Sequences {
         let state = self.0.entry(id).or_default();
         state.last_timestamp = timestamp;
         state.forgotten_by.clear();
+        state.snapshot_by.clear();
         if std::mem::replace(&mut state.epoch, epoch) != epoch {
             state.recent.clear();
         }

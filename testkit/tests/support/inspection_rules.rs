@@ -111,13 +111,13 @@ pub fn producers(client: &mut Client, topic: &str) {
     assert_eq!([ask(client, topic, 99).0, ask(client, "never-created", 0).0], [3, 3]);
 }
 
-/// A broker that restarts forgets a producer by its records' timestamps, and leads under a new
-/// epoch. `restart` gives a connection to it once it leads again.
+/// After a clean restart a broker has forgotten the producers whose records have old timestamps,
+/// and all but the last batch of the others. `restart` gives a connection to it once it is back.
 pub fn restart(client: &mut Client, topic: &str, restart: impl FnOnce() -> Client) {
-    const HOUR_MS: i64 = 3_600_000;
-    let (old, recent) =
-        (dated(7, 0, now_ms() - 25 * HOUR_MS), dated(8, 0, now_ms() - 23 * HOUR_MS));
-    assert_eq!([&old, &recent].map(|batch| produce(client, topic, 0, batch)), [(0, 0), (0, 1)]);
+    let aged = |id, sequence, hours: i64| dated(id, sequence, now_ms() - hours * 3_600_000);
+    let batches = [aged(7, 0, 25), aged(8, 0, 23), aged(8, 1, 23)];
+    let send_all = |client: &mut Client| batches.each_ref().map(|b| produce(client, topic, 0, b));
+    assert_eq!(send_all(client), [(0, 0), (0, 1), (0, 2)]);
     let epoch = describe(client, topic).partitions[0].leader_epoch;
 
     let client = &mut restart();
@@ -129,5 +129,5 @@ pub fn restart(client: &mut Client, topic: &str, restart: impl FnOnce() -> Clien
     assert_eq!(ask(client, epoch), 74);
     let listed = client.call(&producers_request(topic, 0), 0).unwrap().topics.remove(0);
     assert!(listed.partitions[0].active_producers.iter().map(|state| state.producer_id.0).eq([8]));
-    assert_eq!([&recent, &old].map(|batch| produce(client, topic, 0, batch)), [(0, 1), (0, 2)]);
+    assert_eq!(send_all(client), [(0, 3), (45, -1), (0, 2)]);
 }
