@@ -9,37 +9,69 @@ use kuring_core::time::Time;
 
 /// What a full set of seeds must have made happen, or the checks would pass for want of trying.
 pub(crate) const GOALS: &[&str] = &[
+    "address led to another cluster",
+    "address led to another older cluster",
+    "address led to the wrong node",
+    "address led to the wrong older node",
     "answer before its send's completion",
+    "answer waited through a pause",
+    "backfill rode out a lost answer",
     "batch compressed",
+    "batch longer than Java's",
     "batch packed on another thread",
     "batch split",
     "close with records pending",
+    "cluster rebuilt",
+    "connection cut on a narrow link",
     "duplicate recognised",
     "epoch bumped",
     "flush failed",
     "flush ok",
     "flush timed out",
     "frame held after a close",
+    "grown batch refused",
     "in-flight limit of 5 reached",
+    "keyless records beside a sick partition",
+    "logged in",
+    "login refused",
     "partition halted",
+    "producer expired at a restart",
+    "producer expired in a sweep",
     "producer forgotten",
+    "record in time after the storm",
     "record not written",
     "record purged",
     "record refused alone",
+    "record refused unnamed",
     "record unknown and absent",
     "record unknown and present",
     "record withdrawn",
-    "record written",
     "record written with no offset",
+    "record written",
     "request from a dead connection",
+    "request outlasted its timeout on a narrow link",
     "reset in mid-frame",
+    "send abandoned",
+    "send cancelled",
+    "send passed a sick neighbour",
+    "send polled late",
+    "send waited behind another",
     "send waited for room",
     "sequence wrapped",
+    "session renewed",
+    "size limit beside lost answers",
+    "size limit with acks=0",
+    "size limit with acks=1",
     "slab full",
     "slab whole again",
     "topic forgotten",
     "topic re-created",
 ];
+
+/// A good record has failed in mild weather. Its batch was in doubt, had been cut for a neighbour
+/// that the topic refuses, and then met a gap in the sequence, after which no broker can say whether
+/// it was written. This is allowed only for as long as it stays rare.
+pub(crate) const SHORTFALL: &str = "good record failed beside a refused one";
 
 /// What is done with a run's events.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,6 +114,11 @@ impl Context {
         self.now.since(Time::ZERO).as_millis() as i64
     }
 
+    /// The application's wall clock.
+    pub(crate) fn wall_ms(&self) -> i64 {
+        self.wall_origin_ms + self.elapsed_ms()
+    }
+
     pub(crate) fn chance(&mut self, probability: f64) -> bool {
         self.random.f64() < probability
     }
@@ -120,7 +157,9 @@ impl Context {
 
     pub(crate) fn cover_if(&mut self, happened: bool, goal: &'static str) {
         if happened {
-            let is_known = GOALS.contains(&goal) || crate::transactions::GOALS.contains(&goal);
+            let is_known = goal == SHORTFALL
+                || GOALS.contains(&goal)
+                || crate::transactions::GOALS.contains(&goal);
             assert!(is_known, "{goal:?} is not among the goals");
             self.coverage.0.insert(goal, 1);
         }
@@ -142,6 +181,10 @@ pub(crate) struct Coverage(BTreeMap<&'static str, u64>);
 impl Coverage {
     pub(crate) fn add(&mut self, other: &Self) {
         other.0.iter().for_each(|(goal, seeds)| *self.0.entry(goal).or_default() += seeds);
+    }
+
+    pub(crate) fn seeds_with(&self, goal: &str) -> u64 {
+        self.0.get(goal).copied().unwrap_or(0)
     }
 
     pub(crate) fn missed(&self, goals: &[&'static str]) -> Vec<&'static str> {

@@ -6,8 +6,10 @@ use kuring_testkit::Record as Logged;
 
 use crate::context::Context;
 use crate::scenario::Scenario;
+use crate::theme::{Sickness, Theme};
 
 const ID_LEN: usize = 4;
+const HOUR_MS: i64 = 3_600_000;
 /// More than a batch header and a record's own framing take.
 pub(crate) const OVERHEAD_MAX: usize = 100;
 
@@ -31,9 +33,13 @@ impl Draft {
     pub(crate) fn draw(scenario: &Scenario, cx: &mut Context) -> Self {
         let topic = cx.random.usize(..scenario.topics.len());
         let partitions = scenario.topics[topic].partitions + i32::from(cx.chance(0.01));
-        let key = cx
-            .chance(if scenario.topics[topic].compacted { 0.9 } else { 0.5 })
-            .then(|| noise(12, cx));
+        let (explicit, keyed) = match scenario.theme {
+            Theme::Sick(Sickness::Keyless { .. }) => (0.0, 0.0),
+            // A key would hide whether its record is for the sick partition.
+            Theme::Sick(Sickness::Partition) => (0.8, 0.0),
+            _ => (0.4, if scenario.topics[topic].compacted { 0.9 } else { 0.5 }),
+        };
+        let key = cx.chance(keyed).then(|| noise(12, cx));
         let value = cx.chance(0.95).then(|| noise(scenario.value_len_max, cx));
         let mut headers: Vec<_> = (0..cx.pick(&[0, 0, 0, 1, 6]))
             .map(|_| (cx.pick(&["", "a", "trace"]), cx.chance(0.8).then(|| noise(8, cx))))
@@ -43,8 +49,8 @@ impl Draft {
         }
         Self {
             topic,
-            partition: cx.chance(0.4).then(|| cx.random.i32(0..partitions)),
-            timestamp: cx.chance(0.2).then(|| cx.random.i64(0..1 << 40) >> cx.random.u8(..41)),
+            partition: cx.chance(explicit).then(|| cx.random.i32(0..partitions)),
+            timestamp: draw_timestamp(scenario, cx),
             has_token: cx.chance(0.7),
             keeps_receipt: cx.chance(0.7),
             has_callback: cx.chance(0.2),
@@ -116,6 +122,18 @@ pub(crate) fn id_of(logged: &Logged) -> usize {
         [logged.value(), logged.key(), logged.headers().next().and_then(|header| header.1)];
     let id = fields.into_iter().flatten().find_map(<[u8]>::first_chunk);
     u32::from_be_bytes(*id.expect("the log has a record that was never sent")) as usize
+}
+
+fn draw_timestamp(scenario: &Scenario, cx: &mut Context) -> Option<i64> {
+    if scenario.is_backfill() {
+        let age = cx.pick(&[48, 48, 48, 48, 48, 24, 12]) * HOUR_MS;
+        return cx.chance(0.95).then(|| cx.wall_ms() - age + cx.random.i64(0..5000));
+    }
+    cx.chance(0.2).then(|| match scenario.is_forgiving() {
+        // A batch in doubt may fail if it is old enough for a broker to have forgotten its producer.
+        true => cx.wall_ms() - (cx.random.i64(0..HOUR_MS) >> cx.random.u8(..22)),
+        false => cx.random.i64(0..1 << 40) >> cx.random.u8(..41),
+    })
 }
 
 fn noise(len_max: usize, cx: &mut Context) -> Vec<u8> {

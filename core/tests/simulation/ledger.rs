@@ -9,9 +9,9 @@ use kuring_core::intake::Receipt;
 use kuring_core::outcome::Written;
 use kuring_core::time::Time;
 
-use crate::context::Context;
+use crate::context::{Context, SHORTFALL};
 use crate::draft::Draft;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Weather};
 
 pub(crate) type Outcome = Result<Written, Error>;
 
@@ -57,6 +57,8 @@ pub(crate) struct Ledger<'a> {
     pub(crate) called_back: Mailbox<(usize, Outcome)>,
     /// Purged records are heard of ahead of older ones.
     pub(crate) has_purged: bool,
+    /// From when the healed cluster has long been taking records, and for which partitions.
+    pub(crate) healthy: Option<(Time, Vec<(usize, i32)>)>,
     /// No earlier entry is still waited for.
     first_awaited: usize,
     pub(crate) tokens_unheard: usize,
@@ -67,12 +69,21 @@ pub(crate) struct Ledger<'a> {
 pub(crate) struct Entry {
     pub(crate) draft: Draft,
     pub(crate) timestamp: i64,
-    deadline: Time,
+    pub(crate) deadline: Time,
+    pub(crate) send: Sending,
     receipt: Option<Receipt>,
     token_is_unheard: bool,
     callback_is_unheard: bool,
     /// It stays `None` for a record with no token, receipt or callback.
     pub(crate) outcome: Option<Outcome>,
+}
+
+/// The call that sent a record.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sending {
+    /// Calls are numbered as they begin.
+    pub(crate) number: u64,
+    pub(crate) has_waited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +101,7 @@ impl<'a> Ledger<'a> {
             woken: Mailbox::new(),
             called_back: Mailbox::new(),
             has_purged: false,
+            healthy: None,
             first_awaited: 0,
             tokens_unheard: 0,
             last_heard: BTreeMap::new(),
@@ -114,6 +126,7 @@ impl<'a> Ledger<'a> {
         self.entries.push(Entry {
             timestamp,
             deadline: cx.now + self.scenario.config.delivery_timeout,
+            send: Sending::default(),
             receipt,
             token_is_unheard: draft.has_token,
             callback_is_unheard: draft.has_callback,
@@ -164,8 +177,17 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// Whether the record's topic has what the [`SHORTFALL`] needs.
+    pub(crate) fn may_fall_short(&self, entry: &Entry) -> bool {
+        let Scenario { weather, config, .. } = self.scenario;
+        let mut neighbours = self.entries.iter().filter(|e| e.draft.topic == entry.draft.topic);
+        *weather == Weather::Mild
+            && config.idempotent
+            && neighbours.any(|other| other.may_be_refused(self.scenario))
+    }
+
     fn hear(&mut self, channel: Channel, id: usize, outcome: Outcome, cx: &mut Context) {
-        let entry = &mut self.entries[id];
+        let entry = &self.entries[id];
         let (topic, partition) = match &outcome {
             Ok(written) => (Some(written.topic()), Some(written.partition())),
             Err(error) => (error.topic(), error.partition()),
@@ -185,11 +207,23 @@ impl<'a> Ledger<'a> {
             return assert!(same, "record {id} has two outcomes: {earlier:?} and {outcome:?}");
         }
         cx.trace(format_args!("record {id}: {outcome:?}"));
+        let healthy =
+            self.healthy.as_ref().filter(|(_, all)| all.contains(&(entry.draft.topic, partition)));
+        let had_time = healthy.is_some_and(|(since, _)| *since < entry.deadline);
+        let is_from_storm = entry.deadline
+            < Time::ZERO + self.scenario.storm + self.scenario.config.delivery_timeout;
+        let is_in_time = had_time && is_from_storm && outcome.is_ok();
+        cx.cover_if(is_in_time && !self.scenario.is_forgiving(), "record in time after the storm");
         if let Err(error) = &outcome {
+            let has_timed_out = error.kind() == ErrorKind::TimedOut;
+            assert!(!(had_time && has_timed_out), "record {id} would have been taken: {error}");
             assert!(error.fate().is_some(), "record {id} has no fate: {error}");
             let is_excused = !self.scenario.is_forgiving() || entry.may_be_refused(self.scenario);
+            let is_shortfall =
+                !is_excused && error.kind() == ErrorKind::Broker && self.may_fall_short(entry);
+            cx.cover_if(is_shortfall, SHORTFALL);
             assert!(
-                is_excused,
+                is_excused || is_shortfall,
                 "record {id} failed in {:?} weather: {error}",
                 self.scenario.weather
             );
@@ -197,10 +231,13 @@ impl<'a> Ledger<'a> {
             cx.cover_if(error.kind() == ErrorKind::Purged, "record purged");
             cx.cover_if(error.kind() == ErrorKind::Halted, "partition halted");
             let is_blamed = error.kind() == ErrorKind::InvalidRecord;
-            assert!(!is_blamed || entry.draft.key.is_none(), "record {id} is blamed for another");
+            let may_be_blamed =
+                self.scenario.blames_at_random || (plan.compacted && entry.draft.key.is_none());
+            assert!(!is_blamed || may_be_blamed, "record {id} is blamed for another");
+            cx.cover_if(is_blamed && self.scenario.names_no_records, "record refused unnamed");
             cx.cover_if(is_blamed, "record refused alone");
         }
-        entry.outcome = Some(outcome);
+        self.entries[id].outcome = Some(outcome);
     }
 }
 

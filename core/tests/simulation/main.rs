@@ -3,7 +3,8 @@
 //! The real sender, slab and rings run on one thread, with a fake clock and a simulated network.
 //! Everything follows from one seed. A run goes through a storm of faults, and then either closes
 //! in the middle of it or heals the cluster and demands progress. At the end the outcomes are held
-//! against the cluster's logs.
+//! against the cluster's logs. A quarter of the runs have a [theme](theme::Theme): one ordinary
+//! condition, such as a narrow link, in place of the mix of faults.
 //!
 //! | Variable | Meaning |
 //! |---|---|
@@ -17,19 +18,24 @@ mod chaos;
 mod context;
 mod draft;
 mod ledger;
+mod login;
 mod network;
 mod recovery;
+mod routes;
 mod scenario;
+mod theme;
 mod transactions;
 mod world;
 mod writer;
 
 use std::panic::catch_unwind;
 
-use context::{Coverage, Report, Tracing};
+use context::{Coverage, Report, SHORTFALL, Tracing};
 
 /// Enough seeds to reach every goal of the coverage many times over.
 const SEEDS: u64 = 5000;
+/// About one seed in a thousand has the [`SHORTFALL`].
+const SEEDS_PER_SHORTFALL_MIN: u64 = 300;
 /// A few failures show better than one whether they share a cause.
 const FAILURES_MAX: usize = 8;
 
@@ -64,6 +70,8 @@ fn run_seeds(world: World, goals: &[&'static str]) {
     println!("{count} seeds from {first}:\n{coverage}");
     if count >= SEEDS {
         assert_eq!(coverage.missed(goals), [""; 0], "the seeds no longer reach these");
+        let short = coverage.seeds_with(SHORTFALL);
+        assert!(short <= count / SEEDS_PER_SHORTFALL_MIN, "in {short} seeds a {SHORTFALL}");
     }
 }
 

@@ -7,18 +7,30 @@ use kuring_core::metrics::{Metrics, State};
 
 use crate::context::ms;
 use crate::draft::{Draft, OVERHEAD_MAX};
+use crate::theme::Theme;
 use crate::world::World;
 
 /// Longer than any backoff and any time limit on a connect.
 const CONVALESCENCE: Duration = ms(2100);
 /// The producer may need a failure to learn that a leader has moved, and may have no retries.
 const TRIES_MAX: usize = 4;
+/// Ample time for a healed cluster to take all that is queued, after every backoff and timeout.
+const CATCHING_UP: Duration = ms(20_000);
 const PAGE_LEN: usize = 2048;
 
 pub(crate) fn demand_progress(world: &mut World<'_>) {
     world.chaos.heal(&mut world.network, &mut world.cx);
     world.cx.trace(format_args!("the cluster is healed"));
+    let healed_at =
+        world.cx.now.max(world.chaos.stalled_until).max(world.network.unreachable_until);
+    let partitions = world.chaos.partitions(&world.network.model);
+    world.app.ledger.healthy = Some((healed_at + CATCHING_UP, partitions));
     settle(world);
+    world.run_for(healed_at.since(world.cx.now));
+    if !world.app.abandoned.is_empty() {
+        // From then on they must hold up nobody.
+        world.run_for(world.scenario.config.block_max);
+    }
     world.network.reset_hung(&world.cx);
     let intake = world.app.handles.intake;
     let Metrics { topics, traffic, .. } = intake.metrics(world.cx.now);
@@ -40,9 +52,17 @@ pub(crate) fn demand_progress(world: &mut World<'_>) {
         led_by.insert(world.network.model.leader(name, partition).unwrap(), (topic, partition));
     }
     // Only a record as large as the slab can show that all of it is free. Its failure would halt a
-    // gapless partition.
+    // gapless partition, and a link that keeps being cut would never carry it. With `acks=0`, its
+    // refusal would take the records behind it along.
+    let is_refused_unheard =
+        world.scenario.theme == Theme::SizeLimit && world.scenario.config.acks == 0;
+    let is_cut = world.scenario.theme.link().is_some_and(|link| link.is_cut);
     let config = &world.scenario.config;
-    if config.request_size_max >= config.buffer_memory && !config.gapless {
+    if config.request_size_max >= config.buffer_memory
+        && !config.gapless
+        && !is_cut
+        && !is_refused_unheard
+    {
         led_by.into_values().for_each(|(topic, partition)| check_slab(topic, partition, world));
         world.cx.cover("slab whole again");
     }

@@ -1,24 +1,23 @@
 //! What a seed decides before its run begins: the cluster, the settings and the load.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use kuring_core::config::Config;
-use kuring_testkit::internal::{Model, ModelConfig};
+use kuring_testkit::internal::{Model, ModelConfig, Sasl};
 use kuring_testkit::{KafkaVersion, TopicConfig};
 
 use crate::context::{Context, ms};
-
-/// Broker `n` has this port plus `n`, and nothing listens on the port itself. No socket is opened.
-const BASE_PORT: u16 = 9000;
+use crate::login::CREDENTIALS;
+use crate::routes::Listener;
+use crate::theme::Theme;
 
 /// How bad the faults get, and so what the run may be held to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Weather {
     /// No attempt is ever in doubt. Nothing may fail or be written twice, though batches split.
     Calm,
-    /// Faults that retries overcome, and all the time in the world. Nothing may fail. Topics have
-    /// no size limit and take any record, because a batch that is in doubt cannot be rebuilt.
+    /// Faults that retries overcome, and all the time in the world. Nothing may fail but the
+    /// records that their topic refuses.
     Mild,
     /// Anything, with short timeouts.
     Harsh,
@@ -26,11 +25,17 @@ pub(crate) enum Weather {
 
 #[derive(Debug)]
 pub(crate) struct Scenario {
+    pub(crate) theme: Theme,
     pub(crate) weather: Weather,
     pub(crate) version: KafkaVersion,
     pub(crate) brokers: i32,
     pub(crate) topics: Vec<TopicPlan>,
     pub(crate) config: Config,
+    pub(crate) sasl: Option<Sasl>,
+    /// The brokers refuse a batch for one record without saying which.
+    pub(crate) names_no_records: bool,
+    /// Scripted errors may be of the kinds that blame a record, whatever the batch holds.
+    pub(crate) blames_at_random: bool,
     /// Outcomes of tokens go to the polled queue, not to a listener.
     pub(crate) polls: bool,
     /// Records are sent by their topic's name, so an idle topic is forgotten.
@@ -40,11 +45,13 @@ pub(crate) struct Scenario {
     pub(crate) closes_in_storm: bool,
     pub(crate) latency: Duration,
     pub(crate) writers: usize,
+    /// The writers are futures of `send_async`, which begin together and may be cancelled.
+    pub(crate) is_async: bool,
     pub(crate) records: usize,
     pub(crate) value_len_max: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct TopicPlan {
     pub(crate) name: String,
     pub(crate) partitions: i32,
@@ -56,14 +63,16 @@ pub(crate) struct TopicPlan {
 }
 
 impl Scenario {
-    pub(crate) fn draw(cx: &mut Context) -> Self {
+    pub(crate) fn draw(theme: Theme, cx: &mut Context) -> Self {
         use KafkaVersion::{V2_1, V2_8, V3_9, V4};
-        use Weather::{Calm, Harsh, Mild};
-        let weather = cx.pick(&[Calm, Mild, Mild, Harsh, Harsh, Harsh, Harsh, Harsh]);
+        let weather = theme.draw_weather(cx);
         let brokers = cx.random.i32(1..=4);
         let version = cx.pick(&[V2_1, V2_8, V3_9, V4]);
-        let may_compact = weather != Mild;
-        let mut config = draw_config(weather, brokers, cx);
+        let sasl = cx.chance(0.2).then(|| Sasl {
+            credentials: CREDENTIALS,
+            session_lifetime: cx.pick(&[None, Some(ms(1500)), Some(ms(3000))]),
+        });
+        let mut config = draw_config(theme, weather, brokers, sasl.is_some(), cx);
         // Kafka 2.1 demands that a producer start at 0.
         if version != V2_1 && cx.chance(0.3) {
             config.first_sequence = i32::MAX - cx.random.i32(0..100);
@@ -72,27 +81,32 @@ impl Scenario {
             name: format!("t{number}"),
             partitions: cx.pick(&[1, 1, 2, 3, 7]),
             replicas: cx.random.i32(1..=brokers),
-            batch_len_max: cx
-                .pick(&[None, None, Some(700), Some(3000)])
-                .filter(|_| weather != Mild),
+            batch_len_max: cx.pick(&[None, None, Some(700), Some(3000)]),
             broker_sets_time: cx.chance(0.25),
-            compacted: may_compact && cx.chance(0.2),
+            compacted: cx.chance(0.2),
         });
-        Self {
+        let mut scenario = Self {
+            theme,
             weather,
             brokers,
             topics: topics.collect(),
             version,
             config,
+            sasl,
+            names_no_records: cx.chance(0.2),
+            blames_at_random: weather == Weather::Harsh && cx.chance(0.3),
             polls: cx.random.bool(),
             sends_by_name: cx.chance(0.3),
             storm: ms(cx.pick(&[100, 1000, 4000])),
             closes_in_storm: cx.chance(0.25),
             latency: ms(cx.pick(&[1, 4, 10])),
             writers: cx.random.usize(1..=3),
+            is_async: cx.chance(0.25),
             records: cx.pick(&[30, 200, 600]),
             value_len_max: cx.pick(&[20, 300, 300, 5000]),
-        }
+        };
+        theme.adapt(&mut scenario, cx);
+        scenario
     }
 
     /// Whether nothing may fail.
@@ -101,20 +115,45 @@ impl Scenario {
     }
 
     pub(crate) fn build_cluster(&self) -> Model {
-        let addresses: Vec<_> = (1..=self.brokers).map(address_of).collect();
-        let config = ModelConfig {
+        let addresses: Vec<_> =
+            (1..=self.brokers).map(|broker| Listener::First.address(broker)).collect();
+        let mut model = Model::new(&addresses, self.broker_config()).unwrap();
+        self.topics.iter().for_each(|topic| topic.create(topic.partitions, &mut model));
+        model.deny_reads(matches!(self.theme, Theme::Backfill { denies_reads: true, .. }));
+        model
+    }
+
+    pub(crate) fn broker_config(&self) -> ModelConfig {
+        let mut config = ModelConfig {
             version: self.version,
             auto_create: false,
-            producer_expiration_ms: i64::MAX,
-            ..<_>::default()
+            names_no_records: self.names_no_records,
+            sasl: self.sasl,
+            ..ModelConfig::default()
         };
-        let mut model = Model::new(&addresses, config).unwrap();
-        self.topics.iter().for_each(|topic| topic.create(topic.partitions, &mut model));
-        model
+        if !self.is_backfill() {
+            config.producer_expiration_ms = i64::MAX;
+        }
+        config
+    }
+
+    pub(crate) fn is_backfill(&self) -> bool {
+        matches!(self.theme, Theme::Backfill { .. })
+    }
+
+    /// The brokers' wall clock. It is ahead of every record's timestamp, by years unless it is to
+    /// expire producers. A broker's time that equals a batch's largest timestamp is all that it
+    /// says of a duplicate, so then nobody could tell whose time the log has.
+    pub(crate) fn broker_ms(&self, cx: &Context) -> i64 {
+        if self.is_backfill() { cx.wall_ms() + 1000 } else { 1_900_000_000_000 + cx.elapsed_ms() }
     }
 }
 
 impl TopicPlan {
+    pub(crate) fn renamed(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self.clone() }
+    }
+
     pub(crate) fn create(&self, partitions: i32, model: &mut Model) {
         let mut config = TopicConfig::new(partitions).replicas(self.replicas);
         if let Some(len) = self.batch_len_max {
@@ -130,22 +169,20 @@ impl TopicPlan {
     }
 }
 
-pub(crate) fn address_of(broker: i32) -> SocketAddr {
-    ([127, 0, 0, 1], BASE_PORT + broker as u16).into()
-}
-
-pub(crate) fn broker_at(port: u16) -> i32 {
-    i32::from(port - BASE_PORT)
-}
-
-fn draw_config(weather: Weather, brokers: i32, cx: &mut Context) -> Config {
+fn draw_config(
+    theme: Theme,
+    weather: Weather,
+    brokers: i32,
+    uses_sasl: bool,
+    cx: &mut Context,
+) -> Config {
     const FOR_EVER: u64 = i32::MAX as u64;
     let harsh = weather == Weather::Harsh;
     let idempotent = cx.chance(0.7);
     let linger = cx.pick(&[0, 0, 1, 5, 100]);
     let request_timeout =
         if weather == Weather::Calm { 30_000 } else { cx.pick(&[100, 300, 1000]) };
-    let patience = if harsh { cx.pick(&[0, 200, 1000, 5000]) } else { 600_000 };
+    let patience = if harsh { cx.pick(&[0, 200, 1000, 5000, 30_000]) } else { 600_000 };
     let retries = if harsh { cx.pick(&[0, 1, 3, FOR_EVER, FOR_EVER, FOR_EVER]) } else { FOR_EVER };
     let in_flight = cx.pick(&[1, 2, 5, 5, if idempotent { 5 } else { 9 }]);
     let mut numbers = vec![
@@ -177,7 +214,10 @@ fn draw_config(weather: Weather, brokers: i32, cx: &mut Context) -> Config {
     // Broker 0 does not exist.
     let listed = cx.random.i32(0..=1)..=cx.random.i32(1..=brokers);
     let host = cx.pick(&["127.0.0.1", "kafka.test"]);
-    let bootstrap: Vec<_> = listed.map(|id| format!("{host}:{}", address_of(id).port())).collect();
+    let listener =
+        if theme == Theme::SwappedAddresses { Listener::Bootstrap } else { Listener::First };
+    let bootstrap: Vec<_> =
+        listed.map(|id| format!("{host}:{}", listener.address(id).port())).collect();
     let acks = if idempotent { "all" } else { cx.pick(&["all", "1", "1", "0"]) };
     let mut settings = vec![
         ("bootstrap.servers", bootstrap.join(",")),
@@ -186,6 +226,15 @@ fn draw_config(weather: Weather, brokers: i32, cx: &mut Context) -> Config {
         ("compression.type", cx.pick(&["none", "none", "none", "snappy"]).to_owned()),
         ("enable.gapless.guarantee", (harsh && idempotent && cx.chance(0.2)).to_string()),
     ];
+    if uses_sasl {
+        let login = [
+            ("security.protocol", "SASL_PLAINTEXT"),
+            ("sasl.mechanism", "PLAIN"),
+            ("sasl.username", "user"),
+            ("sasl.password", "secret"),
+        ];
+        settings.extend(login.map(|(key, value)| (key, value.to_owned())));
+    }
     settings.extend(numbers.into_iter().map(|(key, number)| (key, number.to_string())));
     // The setting's least value is longer than any storm.
     Config { topic_idle_max: ms(cx.pick(&[0, 300, 300_000])), ..Config::parse(&settings).unwrap() }

@@ -17,8 +17,10 @@ use crate::app::App;
 use crate::chaos::Chaos;
 use crate::context::{Context, Report, Tracing, ms};
 use crate::ledger::Mailbox;
+use crate::login::Plain;
 use crate::network::Network;
 use crate::scenario::Scenario;
+use crate::theme::Theme;
 use crate::{audit, recovery};
 
 /// More turns than this with no time passing are a busy loop.
@@ -44,7 +46,7 @@ pub(crate) struct World<'a> {
 
 pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
     let mut cx = Context::new(seed, tracing);
-    let scenario = &Scenario::draw(&mut cx);
+    let scenario = &Scenario::draw(Theme::draw(&mut cx), &mut cx);
     cx.trace(format_args!("{scenario:?}"));
 
     let listened = Mailbox::new();
@@ -58,13 +60,16 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
     let alarm = Arc::new(AtomicBool::new(false));
     let bell = alarm.clone();
     let ring = Box::new(move || bell.store(true, Relaxed));
-    let sender = Sender::new(scenario.config.clone(), sink, None, ring, cx.random.u64(..)).unwrap();
+    let mut sender =
+        Sender::new(scenario.config.clone(), sink, None, ring, cx.random.u64(..)).unwrap();
+    sender.authenticate_with(Box::new(Plain));
     let intake = sender.intake().clone();
+    let mut network = Network::new(scenario, &mut cx);
     let mut world = World {
         scenario,
         app: App::new(scenario, &intake, listened, &mut cx),
-        network: Network::new(scenario, &mut cx),
-        chaos: Chaos::new(scenario, &mut cx),
+        chaos: Chaos::new(scenario, &mut network.model, &mut cx),
+        network,
         cx,
         sender: Some(sender),
         alarm,
@@ -164,6 +169,9 @@ impl World<'_> {
         assert!(self.turns_at_once <= TURNS_AT_ONCE_MAX, "the sender is in a busy loop");
         self.turn_at = None;
         self.alarm.store(false, Relaxed);
+        let was_paused = self.scenario.theme == Theme::Pause && cx.now == self.chaos.stalled_until;
+        cx.cover_if(was_paused && network.holds_answer(), "answer waited through a pause");
+        sender.handle_wall_clock(cx.now, cx.wall_ms());
         network.report(sender, cx.now);
         sender.handle_turn(cx.now);
         if sender.is_finished() {
@@ -176,9 +184,7 @@ impl World<'_> {
             assert!(deadline > cx.now, "a turn left {what} unanswered past its deadline");
         }
         let Some(sender) = &mut self.sender else { return };
-        while let Some(action) = sender.poll_action() {
-            network.perform(action, cx);
-        }
+        network.serve_sender(sender, cx);
         if self.turns_at_once == 1 && cx.chance(0.1) {
             app.interleave(cx);
         }

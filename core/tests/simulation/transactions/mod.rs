@@ -24,14 +24,19 @@ use self::troubles::Troubles;
 use self::worker::Worker;
 use crate::chaos::Chaos;
 use crate::context::{Context, Report, Tracing, ms};
+use crate::login::Plain;
 use crate::network::Network;
 use crate::scenario::{Scenario, Weather};
+use crate::theme::Theme;
 use crate::world::{STEPS_MAX, TURNS_AT_ONCE_MAX};
 
 const ID: &str = "simulated";
+/// The version of EndTxn that belongs to version 2 of the transaction protocol.
+const END_TXN_V2: u8 = 5;
 
 /// What a full set of seeds must have made happen.
 pub(crate) const GOALS: &[&str] = &[
+    "changed to version 2 while running",
     "commit failed",
     "commit in doubt and absent",
     "commit in doubt and present",
@@ -67,7 +72,11 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
     cx.trace(format_args!("{scenario:?}"));
     let mut network = Network::new(scenario, &mut cx);
     let is_v2 = scenario.version == KafkaVersion::V4
-        && (cx.chance(0.85) || network.model.set_transaction_version(1).is_err());
+        && (cx.chance(0.7) || network.model.set_transaction_version(1).is_err());
+    // The producer learns of an upgrade on a new connection, and calm weather breaks none.
+    let may_upgrade =
+        scenario.version == KafkaVersion::V4 && !is_v2 && scenario.weather != Weather::Calm;
+    let upgrades = may_upgrade && cx.chance(0.7);
     if cx.chance(0.2) {
         network.model.use_up_epochs(ID, cx.random.u8(..4)).unwrap();
     }
@@ -76,9 +85,9 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
     let mut world = World {
         scenario,
         worker,
+        chaos: Chaos::new(scenario, &mut network.model, &mut cx),
         network,
-        chaos: Chaos::new(scenario, &mut cx),
-        troubles: Troubles::new(scenario, &mut cx),
+        troubles: Troubles::new(scenario, upgrades, &mut cx),
         cx,
         sender: None,
         alarm: Arc::default(),
@@ -87,7 +96,8 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
         is_healed: false,
     };
 
-    let mut work = pin!(worker.work(plans));
+    // The first transaction after an upgrade may have begun before the producer heard of it.
+    let mut work = pin!(worker.work(plans, if upgrades { 2 } else { 1 }));
     let mut steps = 0..STEPS_MAX;
     while work.as_mut().poll(&mut task::Context::from_waker(Waker::noop())).is_pending() {
         assert!(steps.next().is_some(), "the run does not end");
@@ -97,12 +107,18 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
     while world.network.carries_requests() {
         world.step();
     }
+    if upgrades {
+        let versions = &world.network.end_txn_versions;
+        assert_eq!(versions.last(), Some(&END_TXN_V2), "the producer stays on version 1");
+        world.cx.cover_if(versions[0] < END_TXN_V2, "changed to version 2 while running");
+    }
     audit::audit(worker, &world.network.model, is_v2, &mut world.cx);
     world.cx.into_report()
 }
 
 fn draw_scenario(cx: &mut Context) -> Scenario {
-    let mut scenario = Scenario::draw(cx);
+    let theme = if cx.chance(0.08) { Theme::SwappedAddresses } else { Theme::Mixed };
+    let mut scenario = Scenario::draw(theme, cx);
     scenario.version =
         cx.pick(&[KafkaVersion::V2_8, KafkaVersion::V3_9, KafkaVersion::V4, KafkaVersion::V4]);
     let is_hasty = scenario.weather == Weather::Harsh && cx.chance(0.3);
@@ -152,18 +168,20 @@ impl World<'_> {
             network.step(cx);
         } else if chaos.next_due() <= cx.now {
             chaos.step(network, cx);
-        } else if troubles.next_due() <= cx.now && troubles.step(&mut network.model, cx).is_break()
-        {
+        } else if troubles.next_due() <= cx.now && troubles.step(network, cx).is_break() {
             self.end_producer();
         }
     }
 
     fn start_producer(&mut self) {
+        self.network.end_txn_versions.clear();
         let bell = self.alarm.clone();
         let (sink, ring) = (Sink::listener(|_, _| {}), Box::new(move || bell.store(true, Relaxed)));
         let sender =
             Sender::new(self.scenario.config.clone(), sink, None, ring, self.cx.random.u64(..));
-        self.worker.producer.set(Some(self.sender.insert(sender.unwrap()).intake().clone()));
+        let sender = self.sender.insert(sender.unwrap());
+        sender.authenticate_with(Box::new(Plain));
+        self.worker.producer.set(Some(sender.intake().clone()));
         self.turn_at = self.cx.now;
     }
 
@@ -180,14 +198,13 @@ impl World<'_> {
         self.turns_at_once += 1;
         assert!(self.turns_at_once <= TURNS_AT_ONCE_MAX, "the sender is in a busy loop");
         self.alarm.store(false, Relaxed);
+        sender.handle_wall_clock(cx.now, cx.wall_ms());
         network.report(sender, cx.now);
         sender.handle_turn(cx.now);
         if sender.is_finished() {
             return self.end_producer();
         }
-        while let Some(action) = sender.poll_action() {
-            network.perform(action, cx);
-        }
+        network.serve_sender(sender, cx);
         self.turn_at = if sender.try_sleep() { sender.poll_timeout() } else { cx.now };
     }
 }

@@ -8,6 +8,7 @@ use kuring_testkit::{Fault, RequestKind};
 
 use super::ID;
 use crate::context::{Agenda, Context};
+use crate::network::Network;
 use crate::scenario::{Scenario, Weather};
 
 /// Each kind of trouble, and the best weather that has it.
@@ -31,6 +32,8 @@ enum Trouble {
     Refusal,
     TimeOut,
     Crash,
+    /// `transaction.version` goes from 1 to 2, and every connection is then made again.
+    Upgrade,
 }
 
 pub(super) struct Troubles<'a> {
@@ -39,7 +42,7 @@ pub(super) struct Troubles<'a> {
 }
 
 impl<'a> Troubles<'a> {
-    pub(super) fn new(scenario: &'a Scenario, cx: &mut Context) -> Self {
+    pub(super) fn new(scenario: &'a Scenario, upgrades: bool, cx: &mut Context) -> Self {
         let possible = TROUBLES.iter().filter(|(_, weather)| *weather <= scenario.weather);
         let mut troubles: Vec<_> = possible.map(|(trouble, _)| *trouble).collect();
         cx.random.shuffle(&mut troubles);
@@ -47,6 +50,9 @@ impl<'a> Troubles<'a> {
         let mut agenda = Agenda::new();
         for _ in 0..cx.pick(&[0, 4, 15]) {
             agenda.add(cx.now + scenario.storm.mul_f64(cx.random.f64()), cx.pick(&troubles));
+        }
+        if upgrades {
+            agenda.add(cx.now + scenario.storm.mul_f64(0.9 * cx.random.f64()), Trouble::Upgrade);
         }
         Self { scenario, agenda }
     }
@@ -61,7 +67,7 @@ impl<'a> Troubles<'a> {
     }
 
     /// Breaks if the producer's process is to die.
-    pub(super) fn step(&mut self, model: &mut Model, cx: &mut Context) -> ControlFlow<()> {
+    pub(super) fn step(&mut self, network: &mut Network<'_>, cx: &mut Context) -> ControlFlow<()> {
         use RequestKind::*;
         let Some(trouble) = self.agenda.pop() else { return ControlFlow::Continue(()) };
         let kind = cx.pick(&[
@@ -95,6 +101,7 @@ impl<'a> Troubles<'a> {
             _ => None,
         };
         cx.trace(format_args!("{trouble:?} {fault:?}"));
+        let model = &mut network.model;
         let broker = cx.random.i32(1..=self.scenario.brokers);
         match (trouble, fault) {
             (_, Some(fault)) => model.inject(fault.times(cx.pick(&[1, 1, 3]))).unwrap(),
@@ -109,6 +116,10 @@ impl<'a> Troubles<'a> {
             (Trouble::ReleaseMarkers, _) => model.release_markers(),
             (Trouble::TimeOut, _) if model.has_open_transaction(ID) => {
                 model.time_out_transaction(ID).unwrap()
+            }
+            (Trouble::Upgrade, _) => {
+                model.set_transaction_version(2).unwrap();
+                network.cut_all(cx);
             }
             (Trouble::Crash, _) => return ControlFlow::Break(()),
             _ => {}

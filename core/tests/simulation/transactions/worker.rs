@@ -115,7 +115,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    pub(super) async fn work(&self, plans: Vec<Plan>) {
+    /// After the storm, it goes on until one producer has committed `last_commits` times in a row.
+    pub(super) async fn work(&self, plans: Vec<Plan>, last_commits: usize) {
         let (pause, mut intake) = (self.scenario.storm / plans.len() as u32, self.start().await);
         for plan in plans {
             self.transact(&mut intake, plan).await;
@@ -124,16 +125,21 @@ impl<'a> Worker<'a> {
         self.clock.sleep((Time::ZERO + self.scenario.storm).since(self.clock.now())).await;
 
         let topics = 0..self.scenario.topics.len();
-        let mut tries = 0..LAST_TRIES_MAX;
+        let (mut tries, mut commits) = (0..LAST_TRIES_MAX, 0);
         loop {
             self.clock.sleep(ms(2100)).await;
             let lanes = vec![topics.clone().map(|topic| Draft::plain(topic, 0, 10)).collect()];
             let plan =
                 Plan { lanes, sends_offsets: true, ending: Ending::Commit, cut_short_after: None };
-            if self.transact(&mut intake, plan).await == Told::Committed {
+            let told = self.transact(&mut intake, plan).await;
+            commits = if told == Told::Committed { commits + 1 } else { 0 };
+            if commits == last_commits {
                 return self.close(&intake, FOR_EVER).await;
             }
-            assert!(tries.next().is_some(), "nothing commits after the cluster has healed");
+            assert!(
+                commits > 0 || tries.next().is_some(),
+                "nothing commits after the cluster has healed"
+            );
         }
     }
 

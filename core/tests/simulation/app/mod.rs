@@ -1,5 +1,7 @@
 //! The application: threads that send in bursts, and one that flushes, polls and closes.
 
+mod threads;
+
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -8,11 +10,15 @@ use kuring_core::error::{Error, ErrorKind};
 use kuring_core::intake::{self, Intake, Poller, Reply, Seen};
 use kuring_core::time::Time;
 
+use self::threads::Thread;
 use crate::context::{Agenda, Context, ms};
-use crate::draft::Draft;
 use crate::ledger::{Ledger, Mailbox, Outcome};
 use crate::scenario::Scenario;
+use crate::theme::Theme;
 use crate::writer::{Handles, Writer};
+
+/// How many sends one task has under way at most.
+const FUTURES: usize = 24;
 
 pub(crate) struct App<'a> {
     scenario: &'a Scenario,
@@ -20,6 +26,9 @@ pub(crate) struct App<'a> {
     pub(crate) ledger: Ledger<'a>,
     agenda: Agenda<Event>,
     threads: Vec<Thread<'a>>,
+    sends_begun: u64,
+    /// Futures that are never polled again, and not dropped either.
+    pub(crate) abandoned: Vec<Writer<'a>>,
     woken: Mailbox<usize>,
     listened: Mailbox<(u64, Outcome)>,
     poller: Option<Poller>,
@@ -28,19 +37,10 @@ pub(crate) struct App<'a> {
     flush: Option<(Call<intake::Flushed>, usize)>,
     close: Option<Call<()>>,
     is_closing: bool,
+    was_refused_room: bool,
     seen: Seen,
     /// The flushes that did not time out.
     pub(crate) flushes: Vec<Flushed>,
-}
-
-#[derive(Default)]
-struct Thread<'a> {
-    blocks: bool,
-    /// How many records it has yet to begin sending.
-    backlog: usize,
-    writer: Option<Writer<'a>>,
-    /// When it runs next, unless it is woken before.
-    due: Option<Time>,
 }
 
 struct Call<T> {
@@ -57,10 +57,15 @@ pub(crate) struct Flushed {
 }
 
 enum Event {
-    Burst { thread: usize, records: usize },
+    Burst {
+        thread: usize,
+        records: usize,
+    },
     Flush,
     Purge,
     Ready,
+    /// A future that waits is dropped, abandoned, or polled late.
+    Mistreat,
 }
 
 impl<'a> App<'a> {
@@ -83,10 +88,15 @@ impl<'a> App<'a> {
         (0..cx.pick(&[0, 3, 20])).for_each(|_| sometime(Event::Flush, cx));
         (0..cx.pick(&[0, 3])).for_each(|_| sometime(Event::Ready, cx));
 
-        if !scenario.is_forgiving() {
+        if !scenario.is_forgiving() && !scenario.theme.is_faultless() {
             (0..cx.pick(&[0, 0, 1, 8])).for_each(|_| sometime(Event::Purge, cx));
         }
 
+        if scenario.is_async && !matches!(scenario.theme, Theme::Sick(_)) {
+            (0..cx.pick(&[0, 5, 40])).for_each(|_| sometime(Event::Mistreat, cx));
+        }
+
+        let threads = if scenario.is_async { FUTURES } else { scenario.writers };
         let mut handles = Handles { intake, scenario, held: Vec::new() };
         if !scenario.sends_by_name {
             handles.hold_all();
@@ -97,7 +107,9 @@ impl<'a> App<'a> {
             handles,
             ledger: Ledger::new(scenario),
             agenda,
-            threads: (0..scenario.writers).map(thread).collect(),
+            threads: (0..threads).map(thread).collect(),
+            sends_begun: 0,
+            abandoned: Vec::new(),
             woken: Mailbox::new(),
             listened,
             poller: scenario.polls.then(|| Poller::new(intake.clone())),
@@ -106,6 +118,7 @@ impl<'a> App<'a> {
             flush: None,
             close: None,
             is_closing: false,
+            was_refused_room: false,
             seen: Seen::default(),
             flushes: Vec::new(),
         }
@@ -128,15 +141,6 @@ impl<'a> App<'a> {
         self.notice(cx);
     }
 
-    /// Lets a thread that is about to run do so now, as it can at any point of the sender's loop.
-    pub(crate) fn interleave(&mut self, cx: &mut Context) {
-        let thread = cx.random.usize(..self.threads.len());
-        if self.threads[thread].writer.is_none() && self.threads[thread].backlog > 0 {
-            self.run_thread(thread, cx);
-            self.notice(cx);
-        }
-    }
-
     /// Takes in all that the sender has delivered, answered or woken.
     pub(crate) fn notice(&mut self, cx: &mut Context) {
         self.ledger.hear_receipts(cx);
@@ -144,8 +148,8 @@ impl<'a> App<'a> {
             self.ledger.hear_token(token, outcome, cx);
         }
         for thread in self.woken.take() {
-            let due = cx.within(Duration::from_micros(50));
             let thread = &mut self.threads[thread];
+            let due = cx.within(Duration::from_micros(50)).max(thread.busy_until);
             if thread.writer.is_some() {
                 thread.due = Some(thread.due.map_or(due, |earlier| earlier.min(due)));
             }
@@ -197,12 +201,6 @@ impl<'a> App<'a> {
         self.flushes.last().is_some_and(|last| last.accepted_before == self.ledger.entries.len())
     }
 
-    /// Has the first thread, which must be idle, send `draft` and wait if it must.
-    pub(crate) fn send(&mut self, draft: Draft, cx: &mut Context) {
-        let writer = Writer::new(draft, 0, true, self.woken.waker(0));
-        self.threads[0] = Thread { writer: Some(writer), due: Some(cx.now), ..Thread::default() };
-    }
-
     pub(crate) fn flush(&mut self, timeout: Duration, cx: &mut Context) {
         cx.trace(format_args!("flush for {timeout:?}"));
         let deadline = cx.now + timeout;
@@ -221,12 +219,16 @@ impl<'a> App<'a> {
         let config = &self.scenario.config;
         match event {
             Event::Burst { thread, records } => {
-                let thread = &mut self.threads[thread];
-                thread.backlog += records;
-                if thread.writer.is_none() {
-                    thread.due = Some(cx.now);
+                for record in 0..records {
+                    let index = if self.scenario.is_async { record % FUTURES } else { thread };
+                    let thread = &mut self.threads[index];
+                    thread.backlog += 1;
+                    if thread.writer.is_none() {
+                        thread.due = Some(cx.now);
+                    }
                 }
             }
+            Event::Mistreat => self.mistreat(cx),
             Event::Purge => {
                 cx.trace(format_args!("purge"));
                 self.ledger.has_purged = true;
@@ -247,28 +249,6 @@ impl<'a> App<'a> {
             }
             Event::Flush | Event::Ready => {}
         }
-    }
-
-    fn run_thread(&mut self, lane: usize, cx: &mut Context) {
-        let thread = &mut self.threads[lane];
-        let mut writer = thread.writer.take().unwrap_or_else(|| {
-            thread.backlog -= 1;
-            Writer::new(Draft::draw(self.scenario, cx), lane, thread.blocks, self.woken.waker(lane))
-        });
-        let Poll::Ready(result) = writer.resume(&self.handles, &mut self.ledger, cx) else {
-            (thread.due, thread.writer) = (None, Some(writer));
-            return;
-        };
-        let pause = cx.pick(&[ms(0), ms(0), ms(1), self.scenario.latency]);
-        thread.due = (thread.backlog > 0).then(|| cx.within(pause));
-        let is_expected = match result {
-            Ok(()) => !self.is_closing,
-            Err(ErrorKind::Closed) => self.is_closing,
-            Err(ErrorKind::UnknownPartition) => true,
-            Err(ErrorKind::Full | ErrorKind::NotReady) if !thread.blocks => true,
-            Err(_) => !self.scenario.is_forgiving(),
-        };
-        assert!(is_expected, "a send returned {result:?}");
     }
 
     fn poll(&mut self, cx: &mut Context) {

@@ -1,60 +1,26 @@
 //! The faults that strike the cluster and the clocks, rather than one connection.
 
+mod impostors;
+mod requests;
+mod troubles;
+
+use std::time::Duration;
+
 use kuring_core::time::Time;
 use kuring_testkit::internal::Model;
 use kuring_testkit::{Fault, KafkaVersion, RequestKind};
 
+use self::requests::{CODES_BEFORE_WRITE, NOT_ENOUGH_REPLICAS, NOT_LEADER_OR_FOLLOWER, inject};
+use self::troubles::{Trouble, draw_troubles};
 use crate::context::{Agenda, Context, ms};
 use crate::network::Network;
 use crate::scenario::{Scenario, Weather};
+use crate::theme::{Sickness, Theme};
 
-/// Each kind of trouble, and the best weather that has it.
-const TROUBLES: &[(Trouble, Weather)] = &[
-    (Trouble::ErrorBeforeWrite, Weather::Calm),
-    (Trouble::AddPartitions, Weather::Calm),
-    (Trouble::WallClockJump, Weather::Calm),
-    (Trouble::SenderStall, Weather::Calm),
-    (Trouble::ErrorAfterWrite, Weather::Mild),
-    (Trouble::BrokenRequest, Weather::Mild),
-    (Trouble::ControlError, Weather::Mild),
-    (Trouble::Rebootstrap, Weather::Mild),
-    (Trouble::MoveLeader, Weather::Mild),
-    (Trouble::RemoveLeader, Weather::Mild),
-    (Trouble::StopBroker, Weather::Mild),
-    (Trouble::FreezeMetadata, Weather::Mild),
-    (Trouble::ForgetProducer, Weather::Harsh),
-    (Trouble::DeleteTopic, Weather::Harsh),
-];
-
-/// Every error code of a Produce answer, and one that no Kafka has, under the best weather that has
-/// it. These come with nothing written: calm ones prove that, and mild ones are worth a retry.
-const CODES_BEFORE_WRITE: Codes = [
-    &[2, 19],
-    &[3, 5, 6, 7, 9, 13, 14, 15, 16, 51, 56, 72, 74, 75, 89, 100, 103],
-    &[-1, 10, 17, 18, 21, 29, 31, 32, 35, 42, 43, 44, 45, 47, 48, 49, 53, 59, 76, 87, 90, 120, 999],
-];
-/// And these after the append.
-const CODES_AFTER_WRITE: Codes = [&[], &[5, 6, 7, 9, 13, 20, 56, 74], &[-1, 46, 999]];
-
-type Codes = [&'static [i16]; 3];
-
-#[derive(Clone, Copy, Debug)]
-enum Trouble {
-    ErrorBeforeWrite,
-    ErrorAfterWrite,
-    BrokenRequest,
-    ControlError,
-    Rebootstrap,
-    MoveLeader,
-    RemoveLeader,
-    StopBroker,
-    FreezeMetadata,
-    ForgetProducer,
-    AddPartitions,
-    DeleteTopic,
-    WallClockJump,
-    SenderStall,
-}
+/// Longer than every timeout of a run that has short ones.
+const LONG_STALL: Duration = ms(100_000);
+/// So long that a producer must allow for a sweep of expired producers in the middle.
+const OUTAGE: Duration = ms(30_000);
 
 #[derive(Debug)]
 enum Event {
@@ -63,6 +29,11 @@ enum Event {
     Start { broker: i32 },
     Thaw { broker: i32 },
     Create { topic: usize },
+    AcceptLogins,
+    Restart { broker: i32 },
+    BeginOutage,
+    Sweep,
+    Reroute { port: u16 },
 }
 
 pub(crate) struct Chaos<'a> {
@@ -74,22 +45,42 @@ pub(crate) struct Chaos<'a> {
     pub(crate) stalled_until: Time,
     /// The most partitions that any topic has had.
     pub(crate) partitions_max: i32,
+    /// Some topic has been deleted and created again.
+    pub(crate) has_recreated: bool,
+    /// The brokers that have moved to their second address.
+    moved: Vec<i32>,
+    /// One more fault may answer `CORRUPT_MESSAGE`. A long run of those would blame a record.
+    may_corrupt: bool,
 }
 
 impl<'a> Chaos<'a> {
-    /// A seed has only some kinds of trouble, so that those meet each other often.
-    pub(crate) fn new(scenario: &'a Scenario, cx: &mut Context) -> Self {
-        let possible = TROUBLES.iter().filter(|(_, weather)| *weather <= scenario.weather);
-        let mut troubles: Vec<_> = possible.map(|(trouble, _)| *trouble).collect();
-        cx.random.shuffle(&mut troubles);
-        troubles.truncate(cx.pick(&[2, 4, TROUBLES.len()]));
+    pub(crate) fn new(scenario: &'a Scenario, model: &mut Model, cx: &mut Context) -> Self {
+        if let Theme::Sick(sickness) = scenario.theme {
+            let refusal = Fault::error(NOT_ENOUGH_REPLICAS).topic(&scenario.topics[0].name);
+            let fault = match sickness {
+                Sickness::Topic => refusal,
+                Sickness::Keyless { is_silent: true } => Fault::never_answer().broker(1),
+                Sickness::Partition | Sickness::Keyless { .. } => refusal.partition(0),
+            };
+            model.inject(fault.times(usize::MAX)).unwrap();
+        }
+        let troubles = draw_troubles(scenario, cx);
         let mut agenda = Agenda::new();
         for _ in 0..cx.pick(&[3, 15, 50]) {
             let due = cx.now + scenario.storm.mul_f64(cx.random.f64());
             agenda.add(due, Event::Strike(cx.pick(&troubles)));
         }
         let partitions_max = scenario.topics.iter().map(|topic| topic.partitions).fold(0, i32::max);
-        Self { scenario, agenda, forgets_after: None, stalled_until: Time::ZERO, partitions_max }
+        Self {
+            scenario,
+            agenda,
+            forgets_after: None,
+            stalled_until: Time::ZERO,
+            partitions_max,
+            has_recreated: false,
+            moved: Vec::new(),
+            may_corrupt: scenario.is_forgiving(),
+        }
     }
 
     pub(crate) fn next_due(&self) -> Time {
@@ -113,16 +104,40 @@ impl<'a> Chaos<'a> {
             Event::Create { topic } => {
                 let plan = &self.scenario.topics[topic];
                 plan.create(cx.random.i32(1..=plan.partitions), model);
+                self.has_recreated = true;
                 cx.cover("topic re-created");
             }
+            Event::AcceptLogins => model.refuse_logins(false),
+            Event::Restart { broker } if model.is_up(broker) => {
+                model.restart_broker(broker).unwrap();
+                let has_expired = self.scenario.is_backfill() && model.stats().records() > 0;
+                cx.cover_if(has_expired, "producer expired at a restart");
+                network.cut_off(broker, cx.chance(0.3), cx);
+            }
+            Event::Restart { .. } => {}
+            Event::BeginOutage if network.unreachable_until != Time::ZERO => {}
+            Event::BeginOutage => {
+                network.unreachable_until = cx.now + OUTAGE;
+                network.cut_all(cx);
+                self.agenda.add(cx.now + OUTAGE / 2, Event::Sweep);
+            }
+            Event::Sweep => {
+                model.expire_producers(self.scenario.broker_ms(cx));
+                cx.cover_if(model.stats().records() > 0, "producer expired in a sweep");
+            }
+            // Connections that were made to the wrong peer stay open.
+            Event::Reroute { port } => drop(network.routes.wrong.remove(&port)),
         }
     }
 
-    /// Undoes every fault that has not run its course.
+    /// Undoes every fault that has not run its course, but for an outage, which ends by itself.
     pub(crate) fn heal(&mut self, network: &mut Network<'_>, cx: &mut Context) {
-        while let Some(event) = self.agenda.pop() {
-            if !matches!(event, Event::Strike(_) | Event::Elect { .. }) {
-                self.handle(event, network, cx);
+        let mut agenda = std::mem::replace(&mut self.agenda, Agenda::new());
+        while let (due, Some(event)) = (agenda.next_due(), agenda.pop()) {
+            match event {
+                Event::Strike(_) | Event::Elect { .. } | Event::BeginOutage => {}
+                Event::Sweep => self.agenda.add(due, event),
+                _ => self.handle(event, network, cx),
             }
         }
         self.forgets_after = None;
@@ -171,7 +186,7 @@ impl<'a> Chaos<'a> {
 
     fn strike(&mut self, trouble: Trouble, network: &mut Network<'_>, cx: &mut Context) {
         let Scenario { weather, brokers, topics, storm, .. } = self.scenario;
-        let model = &mut network.model;
+        let (is_busy, model) = (network.has_several_in_flight(), &mut network.model);
         let Some((topic, partition)) = cx.random.choice(self.partitions(model)) else { return };
         let (name, broker) = (&topics[topic].name, cx.random.i32(1..=*brokers));
         let over_at = cx.within(*storm / 2);
@@ -225,38 +240,32 @@ impl<'a> Chaos<'a> {
             Trouble::WallClockJump => cx.wall_origin_ms += cx.random.i64(-3_600_000..3_600_000),
             Trouble::SenderStall => {
                 let is_long = *weather == Weather::Harsh && cx.chance(0.1);
-                self.stalled_until = cx.within(if is_long { ms(100_000) } else { *storm / 8 });
+                self.stalled_until = cx.within(if is_long { LONG_STALL } else { *storm / 8 });
             }
+            Trouble::RefuseLogins => {
+                model.refuse_logins(true);
+                cx.cover_if(self.scenario.sasl.is_some(), "login refused");
+                self.agenda.add(over_at, Event::AcceptLogins);
+                network.cut_off(broker, false, cx);
+            }
+            Trouble::Pause if self.stalled_until == Time::ZERO && is_busy => {
+                self.stalled_until = cx.now + LONG_STALL
+            }
+            Trouble::Pause => {}
+            Trouble::NotLeader => inject(Fault::error(NOT_LEADER_OR_FOLLOWER), model, cx),
+            Trouble::Restart | Trouble::Outage => {
+                model.inject(Fault::write_then_never_answer().broker(broker)).unwrap();
+                let is_outage = matches!(trouble, Trouble::Outage);
+                let event = if is_outage { Event::BeginOutage } else { Event::Restart { broker } };
+                self.agenda.add(cx.within(self.scenario.config.request_timeout), event);
+            }
+            Trouble::Neighbour => {
+                let producer = (model.issue_producer_id(), 0);
+                model.append_for(producer, 0, name, partition).unwrap();
+            }
+            Trouble::SwapAddress => self.swap_address(broker, over_at, network, cx),
+            Trouble::Rebuild => self.rebuild(network, cx),
         }
-    }
-
-    /// The codes that blame a record are left to the topic's own rules.
-    fn refusal(&self, code: i16) -> Fault {
-        let would_blame = [32, 44, 87].contains(&code)
-            || (code == 2 && self.scenario.version == KafkaVersion::V2_1);
-        Fault::error(if would_blame { 19 } else { code })
-    }
-
-    fn request_fault(&self, trouble: Trouble, cx: &mut Context) -> Fault {
-        let code = |codes: Codes, cx: &mut Context| {
-            let classes = codes[..=self.scenario.weather as usize].iter().filter(|c| !c.is_empty());
-            let class = cx.pick(&classes.collect::<Vec<_>>());
-            cx.pick(class)
-        };
-        let fault = match (trouble, cx.random.u8(..7)) {
-            (Trouble::ErrorBeforeWrite, _) => self.refusal(code(CODES_BEFORE_WRITE, cx)),
-            (Trouble::ErrorAfterWrite, _) => Fault::write_then_error(code(CODES_AFTER_WRITE, cx)),
-            (_, 0) => Fault::write_then_disconnect(),
-            (_, 1) => Fault::write_then_never_answer(),
-            (_, 2) => Fault::delay(cx.up_to(self.scenario.config.request_timeout * 3)),
-            (_, 3) => Fault::throttle(cx.up_to(ms(200))),
-            (_, kind) => {
-                use RequestKind::{ApiVersions, InitProducerId, Metadata, Produce};
-                let fault = if kind == 4 { Fault::never_answer() } else { Fault::disconnect() };
-                return fault.on(cx.pick(&[Produce, Metadata, ApiVersions, InitProducerId]));
-            }
-        };
-        if cx.chance(0.3) { fault.partition(0) } else { fault }
     }
 
     fn elect(&mut self, topic: usize, partition: i32, model: &mut Model, cx: &mut Context) {
@@ -267,10 +276,4 @@ impl<'a> Chaos<'a> {
             model.move_leader(&self.scenario.topics[topic].name, partition, broker).unwrap();
         }
     }
-}
-
-fn inject(fault: Fault, model: &mut Model, cx: &mut Context) {
-    let fault = fault.times(cx.pick(&[1, 1, 1, 2, 6]));
-    cx.trace(format_args!("    {fault:?}"));
-    model.inject(fault).unwrap();
 }

@@ -1,5 +1,7 @@
 //! After the close: hold what the application was told against the cluster's logs.
 
+mod themes;
+
 use std::collections::BTreeMap;
 
 use kuring_core::error::Fate;
@@ -8,10 +10,11 @@ use kuring_core::outcome::Written;
 use kuring_testkit::{BatchInfo, Codec, Record as Logged};
 
 use crate::app::App;
-use crate::context::Context;
+use crate::context::{Context, SHORTFALL};
 use crate::draft::id_of;
 use crate::ledger::Entry;
 use crate::scenario::{Scenario, Weather};
+use crate::theme::JAVA_BATCH_LEN;
 use crate::world::World;
 
 /// What the logs have of one record.
@@ -30,12 +33,16 @@ pub(crate) fn audit(world: &mut World<'_>) {
         for partition in 0..chaos.partitions_max {
             // A topic that was deleted has not kept what it acknowledged, so each is judged alone.
             for log in model.records_by_incarnation(&plan.name, partition).unwrap() {
-                check_log(&log, topic, entries, scenario, &mut found);
+                check_log(&log, topic, entries, (scenario, chaos.has_recreated), &mut found);
             }
             let batches = model.batches(&plan.name, partition).unwrap_or_default();
             let wraps = |batch: &BatchInfo| {
                 batch.base_sequence().checked_add(batch.record_count() as i32).is_none()
             };
+            let has_grown = batches
+                .iter()
+                .any(|batch| batch.size() > JAVA_BATCH_LEN && batch.record_count() > 1);
+            cx.cover_if(has_grown, "batch longer than Java's");
             cx.cover_if(batches.iter().any(wraps), "sequence wrapped");
             cx.cover_if(batches.iter().any(|batch| batch.producer_epoch() > 0), "epoch bumped");
             cx.cover_if(
@@ -48,9 +55,27 @@ pub(crate) fn audit(world: &mut World<'_>) {
     for (id, entry) in entries.iter().enumerate() {
         check_outcome(id, entry, found[id], scenario, cx);
     }
-    check_counts(app, &found, scenario);
+    check_order_of_sends(entries, &found, cx);
+    check_counts(app, &found, scenario, cx);
     if scenario.config.gapless {
         check_prefixes(entries, &found);
+    }
+    themes::audit(world, &found);
+}
+
+/// A send that had to wait is not passed in its partition by one that began later.
+fn check_order_of_sends(entries: &[Entry], found: &[Found], cx: &mut Context) {
+    let mut latest_by_partition = BTreeMap::new();
+    for (id, entry) in entries.iter().enumerate() {
+        let Some(partition) = found[id].partition.or(failed_in(entry)) else { continue };
+        let latest =
+            latest_by_partition.entry((entry.draft.topic, partition)).or_insert(entry.send);
+        let is_passed = entry.send.has_waited && entry.send.number < latest.number;
+        assert!(!is_passed, "record {id} waited, and a send that began later passed it");
+        if latest.number < entry.send.number {
+            cx.cover_if(latest.has_waited && entry.send.has_waited, "send waited behind another");
+            *latest = entry.send;
+        }
     }
 }
 
@@ -58,12 +83,10 @@ pub(crate) fn audit(world: &mut World<'_>) {
 fn check_prefixes(entries: &[Entry], found: &[Found]) {
     let mut first_missing = BTreeMap::new();
     for (id, entry) in entries.iter().enumerate() {
-        let failed_in =
-            entry.outcome.as_ref().and_then(|outcome| outcome.as_ref().err()?.partition());
         if let Some(partition) = found[id].partition {
             let gap = first_missing.get(&(entry.draft.topic, partition));
             assert!(gap.is_none(), "record {id} is in the log, and record {gap:?} is not");
-        } else if let Some(partition) = failed_in.or(entry.draft.partition) {
+        } else if let Some(partition) = failed_in(entry).or(entry.draft.partition) {
             first_missing.entry((entry.draft.topic, partition)).or_insert(id);
         }
     }
@@ -73,11 +96,12 @@ fn check_log(
     log: &[Logged],
     topic: usize,
     entries: &[Entry],
-    scenario: &Scenario,
+    (scenario, has_recreated): (&Scenario, bool),
     found: &mut [Found],
 ) {
     let (config, plan) = (&scenario.config, &scenario.topics[topic]);
-    let is_once = config.idempotent || (scenario.weather == Weather::Calm && config.acks != 0);
+    let is_exact = config.idempotent || scenario.theme.is_faultless();
+    let is_once = is_exact || (scenario.weather == Weather::Calm && config.acks != 0);
     let mut is_here = vec![false; entries.len()];
     let mut last = None;
     for logged in log {
@@ -103,8 +127,10 @@ fn check_log(
             (written.offset(), written.timestamp()) == (Some(logged.offset()), logged.timestamp())
         });
         found[id].as_reported |= is_as_reported;
-        // Without idempotence nothing stops an abandoned attempt from arriving late.
-        if config.idempotent || (config.in_flight_max == 1 && is_as_reported) {
+        // Without idempotence nothing stops an abandoned attempt from arriving late. Nor does the
+        // new producer id that a re-created topic brings, where a new epoch would.
+        let may_be_late = has_recreated && written(entry).is_none();
+        if (is_exact && !may_be_late) || (config.in_flight_max == 1 && is_as_reported) {
             assert!(last < Some(id), "{} is behind record {last:?}", place());
             last = Some(id);
         }
@@ -116,7 +142,13 @@ fn check_outcome(id: usize, entry: &Entry, found: Found, scenario: &Scenario, cx
     let is_heard = entry.draft.has_token || entry.draft.keeps_receipt || entry.draft.has_callback;
     assert_eq!(outcome.is_some(), is_heard, "record {id} has no outcome");
     match (written(entry), entry.fate()) {
-        (Some(written), _) if scenario.config.acks == 0 => assert_eq!(written.offset(), None),
+        (Some(written), _) if scenario.config.acks == 0 => {
+            assert_eq!(written.offset(), None);
+            assert!(
+                is_logged || !scenario.theme.is_faultless(),
+                "record {id} is lost, with no fault"
+            );
+        }
         // DUPLICATE_SEQUENCE_NUMBER says that a batch is in the log, and not where.
         (Some(written), _) if written.offset().is_none() && scenario.weather == Weather::Harsh => {
             assert!(is_logged, "record {id} is not in the log in spite of {outcome:?}");
@@ -137,7 +169,7 @@ fn check_outcome(id: usize, entry: &Entry, found: Found, scenario: &Scenario, cx
 }
 
 /// The counts of flushes and of the close, which also speak for the records that nobody hears of.
-fn check_counts(app: &App<'_>, found: &[Found], scenario: &Scenario) {
+fn check_counts(app: &App<'_>, found: &[Found], scenario: &Scenario, cx: &mut Context) {
     let entries = &app.ledger.entries;
     let is_lost = |id: usize| found[id].partition.is_none() && scenario.config.acks != 0;
     let failed: Vec<_> =
@@ -159,16 +191,25 @@ fn check_counts(app: &App<'_>, found: &[Found], scenario: &Scenario) {
     let total = result.err().and_then(|error| error.undelivered()).unwrap_or_default();
     let unheard = entries.iter().filter(|entry| entry.outcome.is_none());
     let may_fail = |entry: &&Entry| !scenario.is_forgiving() || entry.may_be_refused(scenario);
-    let may_have_failed = unheard.filter(may_fail).count() as u64;
+    let may_have_failed = unheard.clone().filter(may_fail).count() as u64;
     let mut beyond_heard = 0;
     for (fate, counted) in [(Fate::NotWritten, total.not_written), (Fate::Unknown, total.unknown)] {
         let heard = entries.iter().filter(|entry| entry.fate() == Some(fate)).count() as u64;
         assert!(heard <= counted, "the close counted {counted} {fate:?}, and {heard} were heard");
         beyond_heard += counted - heard;
     }
-    assert!(beyond_heard <= may_have_failed, "the close counted too many failures: {total:?}");
+    if beyond_heard > may_have_failed {
+        let at_risk = unheard.filter(|entry| may_fail(entry) || app.ledger.may_fall_short(entry));
+        let is_shortfall = beyond_heard <= at_risk.count() as u64;
+        assert!(is_shortfall, "the close counted too many failures: {total:?}");
+        cx.cover(SHORTFALL);
+    }
     let counted = total.not_written + total.unknown;
     assert!(failed.len() as u64 <= counted, "the close counted {counted} among {failed:?}");
+}
+
+fn failed_in(entry: &Entry) -> Option<i32> {
+    entry.outcome.as_ref()?.as_ref().err()?.partition()
 }
 
 fn written(entry: &Entry) -> Option<&Written> {

@@ -1,0 +1,48 @@
+//! How a run breaks connections on purpose, and heals them.
+
+use std::io::ErrorKind;
+
+use super::{Event, Network, Socket};
+use crate::context::Context;
+use crate::routes::Peer;
+
+impl Network<'_> {
+    /// Ends a broker's connections. If it is `silent`, the client is left to find out by itself.
+    pub(crate) fn cut_off(&mut self, broker: i32, silent: bool, cx: &mut Context) {
+        self.cut(|socket| socket.peer == Peer { broker, is_foreign: false }, silent, cx);
+    }
+
+    /// Ends every connection, and the client hears of it.
+    pub(crate) fn cut_all(&mut self, cx: &mut Context) {
+        self.cut(|_| true, false, cx);
+    }
+
+    /// Makes a port lead to `peer`, and ends the connections that were made to it.
+    pub(crate) fn misroute(&mut self, port: u16, peer: Peer, cx: &mut Context) {
+        self.routes.wrong.insert(port, peer);
+        self.cut(|socket| socket.port == port, false, cx);
+    }
+
+    /// No more damage is done. Connections that hang already go on hanging.
+    pub(crate) fn heal(&mut self) {
+        (self.damage, self.jitter) = (0.0, 0.0);
+    }
+
+    /// Resets the connections that hang, as TCP does in the end.
+    pub(crate) fn reset_hung(&mut self, cx: &Context) {
+        for &at in self.open.values() {
+            if !(self.sockets[at].broker_reads && self.sockets[at].answers_arrive) {
+                self.agenda.add(cx.now, (at, Event::Ended(Some(ErrorKind::TimedOut))));
+            }
+        }
+    }
+
+    fn cut(&mut self, is_cut: impl Fn(&Socket) -> bool, silent: bool, cx: &mut Context) {
+        for at in 0..self.sockets.len() {
+            let socket = &mut self.sockets[at];
+            if is_cut(socket) && std::mem::take(&mut socket.broker_reads) && !silent {
+                self.send_down(at, Event::Ended(None), cx);
+            }
+        }
+    }
+}
