@@ -12,6 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use socket2::SockRef;
 
 use crate::PATIENCE;
 
@@ -69,6 +70,7 @@ struct State {
     is_down: bool,
     round_trip: Duration,
     link: Option<Link>,
+    receive_buffer: Option<usize>,
     produce_bytes: usize,
     requests_by_api_key: HashMap<i16, usize>,
     /// Both sockets of each open connection, by a number of its own.
@@ -95,6 +97,9 @@ impl Proxy {
     /// Opens a new port that leads to a broker. The port stays bound until the program ends.
     pub(crate) fn listen(&self, broker: SocketAddr) -> Result<u16> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        if let Some(bytes) = self.0.lock().receive_buffer {
+            SockRef::from(&listener).set_recv_buffer_size(bytes)?;
+        }
         let (port, shared) = (listener.local_addr()?.port(), self.0.clone());
         self.redirect(port, broker);
         thread::spawn(move || {
@@ -158,6 +163,12 @@ impl Proxy {
     /// No answer arrives sooner than this after its request.
     pub(crate) fn set_round_trip(&self, round_trip: Duration) {
         self.0.change(|state| state.round_trip = round_trip);
+    }
+
+    /// Limits what the ports opened from now on take ahead of the link. Otherwise the kernel grows
+    /// a busy connection's buffer to megabytes, and the producer sees its bytes leave at once.
+    pub(crate) fn set_receive_buffer(&self, bytes: usize) {
+        self.0.change(|state| state.receive_buffer = Some(bytes));
     }
 
     pub(crate) fn set_bandwidth(&self, bytes_per_second: u32) {

@@ -19,6 +19,16 @@ pub(super) fn slow(run: &mut Run<'_>) -> Result<()> {
 
 /// `earlier` records go before the link narrows, so that a producer has got used to a fast one.
 pub(super) fn narrow(run: &mut Run<'_>, acks: &str, earlier: usize) -> Result<()> {
+    run.proxy.set_receive_buffer(64 << 10);
+    narrow_behind_deep_buffer(run, acks, earlier)
+}
+
+/// As behind a sidecar or a tunnel, which takes bytes long before the link has carried them.
+pub(super) fn narrow_behind_deep_buffer(
+    run: &mut Run<'_>,
+    acks: &str,
+    earlier: usize,
+) -> Result<()> {
     run.create_topic(&[])?;
     run.open(&[("acks", acks)])?;
     run.send_first(&Load::lines(earlier))?;

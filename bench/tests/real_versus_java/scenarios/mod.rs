@@ -158,6 +158,12 @@ pub(crate) const GROUPS: &[Group] = &[
                 play: |runs| each(runs, |run| links::narrow(run, "1", 50_000)),
             },
             Scenario {
+                name: "narrow-link-buffered",
+                title: "The same with `acks=all`, behind a TCP proxy that buffers megabytes",
+                goal: Goal::All,
+                play: |runs| each(runs, |run| links::narrow_behind_deep_buffer(run, "all", 50_000)),
+            },
+            Scenario {
                 name: "cut-link",
                 title: "Three cut connections, two of them with an answer lost",
                 goal: Goal::All,
