@@ -16,8 +16,10 @@ pub(crate) enum Goal {
     AllBut(usize),
     /// Every record is in the log once and in order. Some may be reported as unknown.
     AllInLog,
-    /// Every record is in the log and is reported as written. Without idempotence some are doubled.
-    AtLeastOnce,
+    /// Every record is in the log and is reported as written. Without idempotence, a lost answer
+    /// doubles its batch. How full that batch was is chance, so kuring may double this many records
+    /// even if Java doubles fewer.
+    AtLeastOnce(usize),
     /// No record is in the log.
     Nothing,
 }
@@ -103,9 +105,10 @@ impl Tally {
     /// Each way in which kuring, whose tally this is, is worse than Java or misses the goal.
     pub(crate) fn shortfalls(&self, java: &Self, goal: Goal) -> Vec<&'static str> {
         let cost = |tally: &Self| tally.notes.cost.map(|(count, _)| count);
+        let may_double = if let Goal::AtLeastOnce(count) = goal { count } else { 0 };
         let checks = [
             (self.delivered < java.delivered, "kuring delivers fewer records than Java"),
-            (self.doubled > java.doubled, "kuring doubles more records than Java"),
+            (self.doubled > java.doubled.max(may_double), "kuring doubles more records than Java"),
             (self.reordered > java.reordered, "kuring reorders more records than Java"),
             (cost(self) > cost(java), "kuring's count for this scenario is above Java's"),
             (self.falsely_written > 0, "kuring says \"written\" of a record that is not there"),
@@ -124,7 +127,7 @@ impl Tally {
             Goal::All => self.meets(Goal::AllBut(0)),
             Goal::AllBut(count) => is_clean && missing == count && self.failed == count,
             Goal::AllInLog => is_clean && missing == 0,
-            Goal::AtLeastOnce => missing == 0 && self.failed == 0,
+            Goal::AtLeastOnce(_) => missing == 0 && self.failed == 0,
             Goal::Nothing => self.delivered == 0,
         }
     }

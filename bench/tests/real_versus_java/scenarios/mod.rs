@@ -17,6 +17,8 @@ use crate::tally::Goal;
 
 /// A release whose ApiVersions cannot check the cluster id and the node id.
 const OLD_VERSION: &str = "3.9.2";
+/// The most records of 100 bytes that Java's default `batch.size` holds.
+const LINES_IN_A_BATCH: usize = 150;
 
 /// Scenarios that run side by side on one cluster. One that disturbs the whole cluster is alone.
 pub(crate) struct Group {
@@ -70,7 +72,7 @@ pub(crate) const GROUPS: &[Group] = &[
             Scenario {
                 name: "tiny-limit-acks-1",
                 title: "The same with `acks=1`",
-                goal: Goal::AtLeastOnce,
+                goal: Goal::All,
                 play: |runs| each(runs, |run| limits::size_limit(run, TINY_LIMIT, "1", 4000)),
             },
             Scenario {
@@ -172,7 +174,7 @@ pub(crate) const GROUPS: &[Group] = &[
             Scenario {
                 name: "cut-link-acks-1",
                 title: "The same with `acks=1`",
-                goal: Goal::AtLeastOnce,
+                goal: Goal::AtLeastOnce(2 * LINES_IN_A_BATCH),
                 play: |runs| each(runs, |run| links::cut(run, &[("acks", "1")])),
             },
             Scenario {
