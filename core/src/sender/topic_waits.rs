@@ -99,6 +99,7 @@ impl Waits {
 
 impl Sender {
     pub(super) fn await_topic(&mut self, topic: Handle, goal: Goal, deadline: Time) {
+        self.topics.want_created(topic.number(), &mut self.cx);
         let known = &self.topics.all[topic.number()];
         let count = known.count;
         if known.is_unknown() && !self.cx.config.auto_create_topics {
