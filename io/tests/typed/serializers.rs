@@ -97,11 +97,12 @@ fn sends_that_wait_keep_their_own_bytes_and_may_end_on_another_thread() {
         .map(|text| start_waiting(topic.send_async(TypedRecord::new(text).key(text))));
     drop(cancelled);
     rig.cluster.resume_broker(1).unwrap();
-    topic.send(TypedRecord::new("c")).unwrap();
+    let c = start_waiting(topic.send_async(TypedRecord::new("c")));
     thread::scope(|scope| drop(scope.spawn(|| a.0.finish(a.1).unwrap())));
     b.0.finish(b.1).unwrap();
+    c.0.finish(c.1).unwrap();
     producer.close(PATIENCE).unwrap();
-    assert_eq!(log_as_text(&rig), ["null=c value=c", "a=a key=a value=a", "b=b key=b value=b"]);
+    assert_eq!(log_as_text(&rig), ["a=a key=a value=a", "b=b key=b value=b", "null=c value=c"]);
 }
 
 #[test]
