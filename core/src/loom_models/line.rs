@@ -59,7 +59,10 @@ impl Shared {
         if turn.is_some() && !self.has_room.load(Relaxed) {
             return Err(Lack::Room(Room::Pages(0)));
         }
-        Ok(self.records.fetch_add(1, Relaxed))
+        // Not one atomic step, so that a send which is not ordered after another can miss its record.
+        let index = self.records.load(Relaxed);
+        self.records.store(index + 1, Relaxed);
+        Ok(index)
     }
 
     /// The loop of `Waiter::poll`. Loom reports a lost wake-up as a deadlock.
@@ -96,11 +99,24 @@ fn a_waiter_is_not_passed_while_it_moves_to_its_partition_and_appends() {
         let shared = Shared::new(false);
         let (place, theirs) = (shared.join(None), shared.clone());
         let waiter = spawn(move || theirs.wait(place));
-        let _ = shared.append(None);
+        assert_eq!(shared.append(None), Err(Lack::Turn));
         shared.make_room();
-        let _ = shared.append(None);
+        assert_ne!(shared.append(None), Ok(0));
         assert_eq!(waiter.join().unwrap(), Some(0));
     });
+}
+
+#[test]
+fn a_send_that_finds_the_waiter_gone_finds_its_record() {
+    for partition in [None, Some(0)] {
+        model(move || {
+            let shared = Shared::new(true);
+            let (place, theirs) = (shared.join(partition), shared.clone());
+            let later = spawn(move || theirs.append(None));
+            assert_eq!(shared.wait(place), Some(0));
+            assert_ne!(later.join().unwrap(), Ok(0));
+        });
+    }
 }
 
 #[test]
@@ -121,8 +137,8 @@ fn a_waiter_that_expires_in_the_middle_of_its_try_is_first_or_not_accepted() {
         let (place, theirs) = (shared.join(Some(0)), shared.clone());
         let waiter = spawn(move || theirs.wait(place));
         shared.line.expire(Time::ZERO, |_, _| Failure::new(ErrorKind::Full, "late").into());
-        let _ = shared.append(None);
-        assert!(matches!(waiter.join().unwrap(), None | Some(0)));
+        let (later, waiter) = (shared.append(None), waiter.join().unwrap());
+        assert!(waiter.is_none() || (waiter == Some(0) && later != Ok(0)));
     });
 }
 
