@@ -20,8 +20,8 @@ fn metadata(listener: Listener, settings: &str, flags: &str) -> Ended {
     let folder = format!("{}/", kafka.certificates().unwrap().display());
     let config = file(settings.replace(' ', "\n").replace('@', &folder));
     let port = kafka.port_of(listener);
-    let arguments =
-        format!("metadata --bootstrap-server localhost:{port} --timeout-ms 60000 {flags}");
+    let patience = if flags.contains("--timeout-ms") { "" } else { "--timeout-ms 60000" };
+    let arguments = format!("metadata --bootstrap-server localhost:{port} {patience} {flags}");
     run(kuring(&arguments).arg("--command-config").arg(config.path()), "")
 }
 
@@ -57,7 +57,13 @@ fn a_certificate_fails_at_the_tls_step() {
 fn tls_on_one_side_only_fails_at_the_tls_step() {
     assert_fails(Listener::Tls, "", "TLS", "answered in TLS");
     assert_fails(Listener::SaslTls, SASL, "TLS", "answered in TLS");
-    assert_fails(Listener::Plain, TLS, "TLS", "security.protocol");
+    // This listener only hangs up, which is waited out.
+    let stderr = metadata(Listener::Plain, TLS, "--timeout-ms 5000").expect(1, &[]).stderr;
+    let verdict = stderr.lines().last().unwrap();
+    assert!(
+        verdict.contains("at the TLS step") && verdict.contains("security.protocol"),
+        "{stderr}"
+    );
 }
 
 #[test]

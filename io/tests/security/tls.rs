@@ -115,13 +115,22 @@ fn a_missing_or_untrusted_client_certificate_is_named(driver: Driver) {
     }
 }
 
+/// It hangs up as a load balancer does while its brokers restart.
+#[apply(over_both_drivers)]
+fn a_listener_with_no_tls_is_waited_for_and_then_named(driver: Driver) {
+    let case = Case::new(driver);
+    let builder = case.to(Tls, &[("bootstrap.servers", &case.address(Plain))]);
+    let producer = driver.build(builder.max_block(Duration::from_secs(6)));
+    let error = producer.send(&case.topic, Record::new("")).unwrap_err();
+    assert_error(&error, ErrorKind::TimedOut, &["may have no TLS", "security.protocol"]);
+}
+
 #[apply(over_both_drivers)]
 fn the_wrong_protocol_for_a_port_is_named(driver: Driver) {
     let case = Case::new(driver);
     let at = |listener| case.address(listener);
     let wrong = [
         (case.to(Plain, &[("bootstrap.servers", &at(Tls))]), "answered in TLS"),
-        (case.to(Tls, &[("bootstrap.servers", &at(Plain))]), "may have no TLS"),
         (case.to(Plain, &[("bootstrap.servers", &at(Sasl))]), "may need SASL"),
         (case.to(Tls, &[("bootstrap.servers", &at(SaslTls))]), "may need SASL"),
         (case.to(Sasl, &PLAIN).set("bootstrap.servers", at(Plain)), "may have no SASL"),
