@@ -72,7 +72,8 @@ impl Producer {
     /// Short for `topic(name)?.send(record)`. It takes a lock to find the topic.
     ///
     /// A topic with no handle is forgotten after `metadata.max.idle.ms`, or sooner if over 2,000
-    /// are idle. Its next record then waits for its partitions again.
+    /// are idle. Its next record then waits for its partitions again. One that was forgotten early
+    /// and comes back is then kept for the whole of `metadata.max.idle.ms`.
     pub fn send<W: ValueWriter>(
         &self,
         topic: &str,
@@ -264,7 +265,7 @@ impl Producer {
     }
 
     pub(crate) fn start(plan: Plan) -> Result<Self, Error> {
-        let (block_max, drop_timeout) = (plan.config.block_max, plan.config.request_timeout);
+        let (block_max, drop_timeout) = (plan.config.block_max, plan.config.broker_timeout);
         let (started, thread) = sender_thread::spawn(plan)?;
         let (thread, reported) = (Mutex::new(Some(thread)), Reported::default());
         let shared =

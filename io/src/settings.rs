@@ -64,7 +64,7 @@ impl Builder {
     }
 
     /// `batch.size`: the most bytes in a batch. By default batches grow past 16 KiB with the load,
-    /// as far as the link to the broker has shown that it can carry, and never with `acks=0`.
+    /// as far as the link to the broker has shown that it can carry, and only with idempotence.
     pub fn batch_size(self, bytes: usize) -> Self {
         self.set("batch.size", bytes)
     }

@@ -42,7 +42,12 @@ pub struct Config {
     pub buffer_memory: usize,
     pub block_max: Duration,
     pub request_size_max: usize,
+    /// How long the client waits for an answer.
     pub request_timeout: Duration,
+    /// How long a Produce request lets the broker wait for its replicas: `request.timeout.ms`. It is
+    /// less than `request_timeout` only among settings in librdkafka's names.
+    pub broker_timeout: Duration,
+    pub socket_timeout: Option<Duration>,
     pub delivery_timeout: Duration,
     pub retry_backoff: Backoff,
     pub reconnect_backoff: Backoff,

@@ -21,7 +21,7 @@ values is an error. A key that both clients have takes Java's meaning.
 
 Settings count as written for librdkafka if they have a key of this table, or a key that only
 librdkafka has and that does nothing here. The keys in the tables above do not count, such as
-`sasl.username` and `ssl.ca.location`, except `sasl.oauthbearer.method`.
+`sasl.username` and `ssl.ca.location`, except `sasl.oauthbearer.method` and `socket.timeout.ms`.
 
 librdkafka's defaults do not apply. **The two clients put a key on different partitions**, so
 settings that were written for librdkafka must choose: `partitioner=consistent_random` for

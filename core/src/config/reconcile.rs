@@ -11,6 +11,9 @@ use crate::error::Error;
 /// because librdkafka allocates only what it uses.
 const QUEUE_BYTES_MAX: usize = 256 << 20;
 
+/// librdkafka's default for `socket.timeout.ms`.
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(60);
+
 impl Config {
     pub(super) fn reconcile(
         &mut self,
@@ -30,6 +33,7 @@ impl Config {
         } else {
             self.cover_one_attempt(given)?;
         }
+        self.reconcile_waits_for_an_answer(given);
         if given.has("reconnect.backoff.ms") && !given.has("reconnect.backoff.max.ms") {
             self.reconnect_backoff.max = self.reconnect_backoff.base;
         }
@@ -125,6 +129,18 @@ impl Config {
         self.key_placement_is_ambiguous =
             given.is_for_librdkafka() && !given.has("partitioner.class") && !self.ignore_keys;
         Ok(())
+    }
+
+    /// In librdkafka `request.timeout.ms` limits only the broker, so people set it far below what a
+    /// round trip may take. The client's own wait is `socket.timeout.ms`.
+    fn reconcile_waits_for_an_answer(&mut self, given: &Given<'_>) {
+        self.broker_timeout = self.request_timeout;
+        let limits_only_the_broker = given.is_for_librdkafka() && given.has("request.timeout.ms");
+        if let Some(wait) = self.socket_timeout.or(limits_only_the_broker.then_some(SOCKET_TIMEOUT))
+        {
+            // Half leaves time to try again after a connection that hangs.
+            self.request_timeout = self.request_timeout.max(wait.min(self.delivery_timeout / 2));
+        }
     }
 
     fn cover_one_attempt(&mut self, given: &Given<'_>) -> Result<(), Error> {

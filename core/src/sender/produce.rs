@@ -181,7 +181,7 @@ impl Sender {
             writer,
             cx.config.transactional_id.as_deref(),
             cx.config.acks,
-            cx.config.request_timeout,
+            cx.config.broker_timeout,
             by_topic.clone().count(),
         );
         for group in by_topic {

@@ -144,3 +144,21 @@ fn retries_are_counted_its_way_only_under_its_names() {
         assert_eq!(accepted(settings).retries_count_as_librdkafka, expected, "{settings}");
     }
 }
+
+#[test]
+fn its_request_timeout_limits_the_broker_and_its_socket_timeout_the_client() {
+    for (settings, broker, client) in [
+        ("request.timeout.ms=1000", 1000, 1000),
+        ("request.timeout.ms=1000;message.timeout.ms=300000", 1000, 60_000),
+        ("topic.request.timeout.ms=1000", 1000, 60_000),
+        ("request.timeout.ms=1000;message.timeout.ms=8000", 1000, 4000),
+        ("request.timeout.ms=1000;socket.timeout.ms=3000", 1000, 3000),
+        ("socket.timeout.ms=45000", 30_000, 45_000),
+        ("socket.timeout.ms=10", 30_000, 30_000),
+        ("message.timeout.ms=300000", 30_000, 30_000),
+    ] {
+        let config = accepted(settings);
+        let waits = (config.broker_timeout, config.request_timeout);
+        assert_eq!(waits, (ms(broker), ms(client)), "{settings}");
+    }
+}

@@ -149,3 +149,13 @@ fn a_short_message_timeout_fails_a_record_in_that_time() {
     assert_error(&error, ErrorKind::TimedOut, &["(1.5s)"]);
     wait_until("it was sent", || rig.cluster.stats().last_produce_timeout_ms() == Some(1495));
 }
+
+#[test]
+fn under_librdkafkas_names_an_answer_may_take_longer_than_request_timeout_ms() {
+    let rig = Rig::on_one_broker(Driver::POLL, 1);
+    let (_producer, topic) = rig.start(&[("topic.request.timeout.ms", "50")]);
+    rig.inject(kuring_testkit::Fault::delay(2 * MOMENT).times(usize::MAX));
+    outcome(send_to(&topic, 0, 0)).unwrap();
+    let stats = rig.cluster.stats();
+    assert_eq!((stats.produce_requests(), stats.last_produce_timeout_ms()), (1, Some(50)));
+}

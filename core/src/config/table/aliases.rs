@@ -15,8 +15,9 @@ pub(in crate::config) const ALIASES: &[Alias] = &[
         key: "message.send.max.retries",
         of: "retries",
         apply: None,
-        help: "Counted as librdkafka counts: an attempt that finds the leader moved is free. So is \
-               `retries`, among settings that were written for librdkafka.",
+        help: "Counted as librdkafka counts: an attempt that finds the leader moved is free, \
+               unless the value is 0. `retries` counts in the same way among settings that were \
+               written for librdkafka.",
     },
     Alias {
         key: "max.in.flight",
@@ -145,6 +146,7 @@ pub(in crate::config) const OTHERS_OF_LIBRDKAFKA: Patterns = &[
     "queued.min.messages",
     "queuing.strategy",
     "sasl.oauthbearer.method",
+    "socket.timeout.ms",
     "topic.blacklist",
 ];
 

@@ -23,7 +23,7 @@ pub(super) const SETTINGS: &[Setting] = &[
                8 MiB and `max.request.size`. A larger record gets a batch of its own. \
                If it is not given, a partition's batches grow from 16 KiB towards 1 MiB while they \
                fill, but only as far as the link to the broker has shown that it can carry, and \
-               never with `acks=0`. A batch that a topic finds too large is split, and later ones \
+               only with idempotence, so never with `acks=0` or `acks=1`. A batch that a topic finds too large is split, and later ones \
                stay smaller.",
     },
     Setting {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Preset::Value;
+use super::Preset::{Described, Value};
 use super::Setting;
 use crate::config::parse::{INT_MAX, boolean, choice, int_millis, millis, number};
 
@@ -20,7 +20,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         apply: |c, v| boolean(v).map(|v| c.idempotent = v),
         help: "Number batches so that a retry neither duplicates nor reorders. It needs \
                `acks=all` and `retries` above 0; if it is not given, those turn it off. So does a \
-               cluster that cannot give a producer id, with a warning, but only if the settings \
+               cluster that cannot give a producer id, or a topic whose format is too old for one, \
+               with a warning, but only if the settings \
                were written for librdkafka and need no idempotence.",
     },
     Setting {
@@ -50,7 +51,16 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Value("30000"),
         apply: |c, v| int_millis(v, 1).map(|v| c.request_timeout = v),
         help: "How long a broker has to answer before its connection is dropped and the batches \
-               are retried. Also how long dropping a producer flushes.",
+               are retried. A request whose bytes are still moving does not time out. Also how \
+               long a broker may wait for its replicas, and how long dropping a producer flushes.",
+    },
+    Setting {
+        key: "socket.timeout.ms",
+        default: Described("none"),
+        apply: |c, v| int_millis(v, 1).map(|v| c.socket_timeout = Some(v)),
+        help: "librdkafka's: a longer wait for an answer than `request.timeout.ms`, of up to half \
+               of `delivery.timeout.ms`. It is 60000 if settings that were written for librdkafka \
+               give `request.timeout.ms`, which there limits only the broker.",
     },
     Setting {
         key: "delivery.timeout.ms",

@@ -74,8 +74,8 @@ pub(in crate::config) const IGNORED_OF_LIBRDKAFKA: &[Ignored] = &[
         why: "every outcome that is asked for is reported, with its offset",
     },
     Ignored {
-        keys: &["socket.timeout.ms", "socket.max.fails"],
-        why: "a connection is dropped when one request has no answer in `request.timeout.ms`",
+        keys: &["socket.max.fails"],
+        why: "a connection is dropped as soon as one request times out",
     },
     Ignored {
         keys: &["socket.keepalive.enable", "socket.nagle.disable"],

@@ -43,7 +43,7 @@ pub(super) const SETTINGS: &[Setting] = &[
         help: "Check that a broker's advertised address still leads to that broker, in the cluster \
                that `bootstrap.servers` leads to, before anything is written there. A broker of \
                4.4 or later makes the check itself (KIP-1242), and an older one is asked for its \
-               cluster id.",
+               cluster id. As in Java, `metadata.recovery.strategy=none` turns it off.",
     },
     Setting {
         key: "allow.auto.create.topics",
