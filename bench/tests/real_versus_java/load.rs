@@ -8,6 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, bail};
 
+/// Records with this number or a higher one are another producer's, and are not counted.
+pub(crate) const FIRST_UNCOUNTED: usize = 1_000_000_000;
+
 /// Records that one thread sends in order. It gives up at the first send that is refused.
 #[derive(Clone, Default)]
 pub(crate) struct Load {

@@ -11,7 +11,7 @@ use kuring_testkit::internal::{Listener, RealKafka};
 use crate::PATIENCE;
 use crate::client::{Client, Sending, Session};
 use crate::cluster::Clusters;
-use crate::load::{Load, Outcome};
+use crate::load::{FIRST_UNCOUNTED, Load, Outcome};
 use crate::proxy::Proxy;
 use crate::tally::{Notes, Tally};
 
@@ -150,7 +150,8 @@ impl<'a> Run<'a> {
             self.proxy.wait_until_drained()?;
         }
         self.producer = None;
-        let log = java.read(self.kafka, &self.topic)?;
+        let mut log = java.read(self.kafka, &self.topic)?;
+        log.retain(|entry| entry.number < FIRST_UNCOUNTED);
         if let Some(other) = self.clusters.other_if_started()
             && other.has_topic(&self.topic)?
         {

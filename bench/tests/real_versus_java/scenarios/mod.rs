@@ -11,6 +11,7 @@ use anyhow::Result;
 use kuring_testkit::internal::Listener;
 
 use self::limits::{SMALL_LIMIT, TINY_LIMIT};
+use self::producer_state::Access;
 use crate::cluster::ClusterSpec;
 use crate::run::{Run, each};
 use crate::tally::Goal;
@@ -187,13 +188,31 @@ pub(crate) const GROUPS: &[Group] = &[
                 name: "backfill",
                 title: "Three cut connections, under timestamps two days old",
                 goal: Goal::All,
-                play: |runs| each(runs, producer_state::backfill),
+                play: |runs| each(runs, |run| producer_state::backfill(run, Access::Full)),
             },
             Scenario {
                 name: "backfill-write-only",
                 title: "The same for a user who may write but not read",
                 goal: Goal::All,
-                play: |runs| each(runs, producer_state::backfill_without_read),
+                play: |runs| each(runs, |run| producer_state::backfill(run, Access::WriteOnly)),
+            },
+            Scenario {
+                name: "backfill-shared",
+                title: "Timestamps two days old, and another producer writes during each of three cuts",
+                goal: Goal::All,
+                play: |runs| {
+                    each(runs, |run| producer_state::backfill_beside_neighbour(run, Access::Full))
+                },
+            },
+            Scenario {
+                name: "backfill-shared-write-only",
+                title: "The same for a user who may write but not read",
+                goal: Goal::All,
+                play: |runs| {
+                    each(runs, |run| {
+                        producer_state::backfill_beside_neighbour(run, Access::WriteOnly)
+                    })
+                },
             },
             Scenario {
                 name: "waiting-sends",
@@ -295,10 +314,19 @@ pub(crate) const GROUPS: &[Group] = &[
     Group {
         cluster: ClusterSpec::ONE_BROKER,
         scenarios: &[Scenario {
-            name: "restart",
+            name: "restart-one-record",
             title: "Timestamps two days old, a lost answer, and a clean restart of the broker",
             goal: Goal::AllInLog,
-            play: producer_state::restart_under_old_timestamps,
+            play: producer_state::restart_under_one_record,
+        }],
+    },
+    Group {
+        cluster: ClusterSpec::ONE_BROKER,
+        scenarios: &[Scenario {
+            name: "restart-backfill",
+            title: "The same in the middle of a backfill, with later requests lost",
+            goal: Goal::AllInLog,
+            play: producer_state::restart_under_backfill,
         }],
     },
     Group {

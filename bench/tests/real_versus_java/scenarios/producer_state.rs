@@ -7,37 +7,82 @@ use kuring_testkit::internal::Listener;
 
 use super::links;
 use crate::client::Session;
-use crate::load::Load;
+use crate::load::{FIRST_UNCOUNTED, Load, Outcome};
 use crate::proxy::{Fault, Trigger};
 use crate::run::{Run, each};
+
+/// What the producer's user may do with the topic. DescribeProducers needs Read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Full,
+    WriteOnly,
+}
 
 /// A broker expires a producer a day after the timestamp of its last record.
 fn two_days_old(load: Load) -> Load {
     Load { age: Duration::from_secs(2 * 24 * 60 * 60), ..load }
 }
 
-pub(super) fn backfill(run: &mut Run<'_>) -> Result<()> {
-    run.create_topic(&[])?;
-    send_backfill(run)
-}
-
-/// The user may not ask DescribeProducers, which needs Read.
-pub(super) fn backfill_without_read(run: &mut Run<'_>) -> Result<()> {
-    run.listener = Listener::Sasl;
-    run.create_topic(&[])?;
-    run.kafka.allow_only("User:app", &run.topic)?;
-    send_backfill(run)
-}
-
-fn send_backfill(run: &mut Run<'_>) -> Result<()> {
+pub(super) fn backfill(run: &mut Run<'_>, access: Access) -> Result<()> {
+    create_topic_with_access(run, access)?;
     links::inject_cuts(run);
     run.open(&[])?;
     run.send(&two_days_old(links::lines_to_cut()))
 }
 
+/// Another producer writes during each cut, so the end offset does not tell what the broker took.
+/// The first cut comes before the broker has heard of the producer.
+pub(super) fn backfill_beside_neighbour(run: &mut Run<'_>, access: Access) -> Result<()> {
+    const CUTS: [(usize, Fault); 3] =
+        [(0, Fault::HoldRequest), (2_000_000, Fault::HoldAnswer), (4_500_000, Fault::HoldRequest)];
+    create_topic_with_access(run, access)?;
+    let mut neighbour = run.client.open(&[("bootstrap.servers", &run.kafka.bootstrap())])?;
+    run.open(&[])?;
+    let inject =
+        |run: &Run<'_>, (bytes, fault)| run.proxy.inject(Trigger::after_bytes(bytes), fault);
+    inject(run, CUTS[0]);
+    let sending = run.start(&two_days_old(links::lines_to_cut()))?;
+    for next in 1..=CUTS.len() {
+        run.proxy.wait_until_holding()?;
+        let uncounted = neighbour.start(&run.topic, FIRST_UNCOUNTED, &Load::lines(20_000))?;
+        ensure!(
+            neighbour.outcomes(uncounted)?.iter().all(Outcome::is_written),
+            "the neighbour failed"
+        );
+        run.proxy.go_down();
+        run.proxy.wait_until_drained()?;
+        if let Some(&cut) = CUTS.get(next) {
+            inject(run, cut);
+        }
+        run.proxy.come_up();
+    }
+    run.finish(sending)
+}
+
+fn create_topic_with_access(run: &mut Run<'_>, access: Access) -> Result<()> {
+    run.create_topic(&[])?;
+    if access == Access::WriteOnly {
+        run.listener = Listener::Sasl;
+        run.kafka.allow_only("User:app", &run.topic)?;
+    }
+    Ok(())
+}
+
 /// The restart makes the broker forget the producer, so it would not recognise a retry.
-pub(super) fn restart_under_old_timestamps(runs: &mut [Run<'_>; 2]) -> Result<()> {
-    let record = two_days_old(Load::lines(1));
+pub(super) fn restart_under_one_record(runs: &mut [Run<'_>; 2]) -> Result<()> {
+    restart_under(runs, Load::lines(1), &[(Trigger::NEXT, Fault::HoldAnswer)])
+}
+
+/// Of the requests in flight at the restart, the broker has written the first and not the others.
+pub(super) fn restart_under_backfill(runs: &mut [Run<'_>; 2]) -> Result<()> {
+    let faults =
+        [(Trigger::after_bytes(2_000_000), Fault::HoldAnswer), (Trigger::NEXT, Fault::LoseRequest)];
+    restart_under(runs, links::lines_to_cut(), &faults)
+}
+
+/// One record goes before `load`, and one after it.
+fn restart_under(runs: &mut [Run<'_>; 2], load: Load, faults: &[(Trigger, Fault)]) -> Result<()> {
+    let (record, load) = (two_days_old(Load::lines(1)), two_days_old(load));
     each(runs, |run| {
         run.create_topic(&[])?;
         run.open(&[])?;
@@ -45,8 +90,8 @@ pub(super) fn restart_under_old_timestamps(runs: &mut [Run<'_>; 2]) -> Result<()
     })?;
     let mut sendings = Vec::new();
     for run in runs.iter_mut() {
-        run.proxy.inject(Trigger::NEXT, Fault::HoldAnswer);
-        sendings.push(run.start(&record)?);
+        faults.iter().for_each(|&(trigger, fault)| run.proxy.inject(trigger, fault));
+        sendings.push(run.start(&load)?);
         run.proxy.wait_until_holding()?;
         run.proxy.go_down();
     }
