@@ -76,8 +76,9 @@ impl Session {
             }
             ["is-full"] => {
                 let metrics = self.plain_producer()?.metrics();
-                // A send that waits for metadata is counted too, but the buffer is empty then.
-                let is_full = metrics.waiting_sends > 0 && metrics.buffer_used_bytes > 0;
+                // A send that waits for metadata is counted too, but the buffer is not full then.
+                let is_full = metrics.waiting_sends > 0
+                    && metrics.buffer_used_bytes > metrics.buffer_bytes / 4;
                 return Ok(vec![is_full.to_string()]);
             }
             ["close"] => self.plain_producer()?.close(PATIENCE)?,

@@ -162,7 +162,7 @@ pub(crate) const GROUPS: &[Group] = &[
             },
             Scenario {
                 name: "narrow-link-buffered",
-                title: "The same with `acks=all`, behind a TCP proxy that buffers megabytes",
+                title: "The link narrows behind a TCP proxy that buffers megabytes",
                 goal: Goal::All,
                 play: |runs| each(runs, |run| links::narrow_behind_deep_buffer(run, "all", 50_000)),
             },
@@ -180,7 +180,7 @@ pub(crate) const GROUPS: &[Group] = &[
             },
             Scenario {
                 name: "cut-link-in-flight",
-                title: "The same with librdkafka's `max.in.flight=10`, which Java ignores",
+                title: "Three cut connections, with librdkafka's `max.in.flight=10`, which Java ignores",
                 goal: Goal::All,
                 play: |runs| each(runs, |run| links::cut(run, &[("max.in.flight", "10")])),
             },
@@ -250,7 +250,7 @@ pub(crate) const GROUPS: &[Group] = &[
         cluster: ClusterSpec { version: OLD_VERSION, ..ClusterSpec::ONE_BROKER },
         scenarios: &[Scenario {
             name: "other-cluster-3.9",
-            title: "The same on Kafka 3.9.2, with no login",
+            title: "A broker's address passes to another cluster, on Kafka 3.9.2",
             goal: Goal::All,
             play: |runs| each(runs, |run| addresses::other_cluster(run, Listener::Plain)),
         }],
