@@ -295,8 +295,8 @@ impl<'a> Network<'a> {
 
 impl Sending {
     fn check(&self) {
-        let now = self.frame.unsent().collect::<Vec<_>>().concat();
-        assert!(now == self.expected, "bytes changed while the kernel held them");
+        let rest = self.frame.unsent().try_fold(&self.expected[..], <[u8]>::strip_prefix);
+        assert!(rest.is_some_and(<[u8]>::is_empty), "bytes changed while the kernel held them");
     }
 }
 

@@ -36,13 +36,14 @@ impl Network<'_> {
             cx.trace(format_args!("socket {at} is served {} by another cluster", Summary(request)));
             return foreign.serve(session, *peer, request, self.scenario, cx);
         }
-        let before = self.model.stats().clone();
+        let (records_before, refusals_before) =
+            (self.model.stats().records(), self.model.stats().refused_batches());
         let reply =
             self.model.handle_in(session, peer.broker, request, self.scenario.broker_ms(cx));
         cx.cover_if(session.was_renewed(), "session renewed");
         let stats = self.model.stats();
-        let written = stats.records() - before.records();
-        let refused = stats.refused_batches() > before.refused_batches();
+        let written = stats.records() - records_before;
+        let refused = stats.refused_batches() > refusals_before;
         let refusal = stats.last_refusal().filter(|_| refused).unwrap_or_default();
         cx.trace(format_args!("socket {at} is served {}: +{written} {refusal}", Summary(request)));
         self.refused_size |= refusal.contains("max.message.bytes");
