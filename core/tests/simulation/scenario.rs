@@ -105,6 +105,10 @@ impl Scenario {
             records: cx.pick(&[30, 200, 600]),
             value_len_max: cx.pick(&[20, 300, 300, 5000]),
         };
+        if sasl.is_some() {
+            // A record may have to wait for the eight round trips of a new connection.
+            scenario.latency = scenario.latency.min(scenario.config.delivery_timeout / 30);
+        }
         theme.adapt(&mut scenario, cx);
         scenario
     }

@@ -129,7 +129,7 @@ fn check_log(
         found[id].as_reported |= is_as_reported;
         // Without idempotence nothing stops an abandoned attempt from arriving late. Nor does the
         // new producer id that a re-created topic brings, where a new epoch would.
-        let may_be_late = has_recreated && written(entry).is_none();
+        let may_be_late = has_recreated && !is_as_reported;
         if (is_exact && !may_be_late) || (config.in_flight_max == 1 && is_as_reported) {
             assert!(last < Some(id), "{} is behind record {last:?}", place());
             last = Some(id);
