@@ -10,6 +10,7 @@
 //! |---|---|
 //! | `KURING_SIM_SEED` | The first seed. Given alone, it replays that seed and prints its trace. |
 //! | `KURING_SIM_SEEDS` | How many seeds to run. |
+//! | `KURING_SIM_FAILURES` | How many seeds may fail before the run stops. |
 #![cfg(not(loom))]
 
 mod app;
@@ -37,7 +38,7 @@ const SEEDS: u64 = 5000;
 /// About one seed in a thousand has the [`SHORTFALL`].
 const SEEDS_PER_SHORTFALL_MIN: u64 = 300;
 /// A few failures show better than one whether they share a cause.
-const FAILURES_MAX: usize = 8;
+const FAILURES: u64 = 8;
 
 /// Runs a seed.
 type World = fn(u64, Tracing) -> Report;
@@ -56,13 +57,14 @@ fn run_seeds(world: World, goals: &[&'static str]) {
     let (first, count) = (variable("KURING_SIM_SEED"), variable("KURING_SIM_SEEDS"));
     let is_replay = first.is_some() && count.is_none();
     let (first, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { SEEDS }));
+    let failures_max = variable("KURING_SIM_FAILURES").unwrap_or(FAILURES).max(1);
     let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
     for seed in (0..count).map(|index| first.wrapping_add(index)) {
         match run(world, seed, if is_replay { Tracing::Printed } else { Tracing::Off }) {
             Ok(report) => coverage.add(&report.coverage),
             Err(failure) => failures.push(failure),
         }
-        if failures.len() == FAILURES_MAX {
+        if failures.len() as u64 >= failures_max {
             break;
         }
     }

@@ -45,7 +45,7 @@ pub(crate) struct Link {
     bytes_per_second: u32,
     /// How much the kernel takes ahead of the link.
     pub(crate) send_buffer: usize,
-    /// Every connection is cut after it has had time for a few of Java's batches.
+    /// Every connection is cut after it has had time for two of Java's batches.
     pub(crate) is_cut: bool,
 }
 
@@ -67,7 +67,7 @@ impl Theme {
             3..5 => Self::NarrowLink(Link {
                 bytes_per_second: cx.pick(&[28_000, 100_000]),
                 send_buffer: cx.pick(&[8 << 10, 1 << 20]),
-                is_cut: cx.chance(0.3),
+                is_cut: cx.chance(0.4),
             }),
             5..8 => {
                 let keyless = Sickness::Keyless { is_silent: cx.random.bool() };
@@ -183,7 +183,8 @@ impl Link {
         let config = &mut scenario.config;
         config.request_timeout = ms(cx.pick(&[500, 2000]));
         if self.is_cut {
-            scenario.topics[0].partitions = 1;
+            // The first batches then grow before the link has shown anything.
+            (scenario.topics[0].partitions, scenario.storm) = (1, ms(20));
         } else {
             // The last record of a full slab waits for all the others, and a little for the rest.
             config.delivery_timeout = self.time_for(config.buffer_memory) * 3 / 2 + ms(3000);

@@ -90,7 +90,8 @@ impl App<'_> {
         cx.cover(goal);
         if treatment == 0 {
             thread.busy_until = cx.within(self.scenario.storm / 2);
-            return thread.due = thread.due.map(|due| due.max(thread.busy_until));
+            thread.due = thread.due.map(|due| due.max(thread.busy_until));
+            return;
         }
         self.abandoned.extend(thread.writer.take().filter(|_| treatment == 2));
         thread.due = (thread.backlog > 0).then_some(cx.now);

@@ -25,7 +25,7 @@ impl Network<'_> {
 
     /// No more damage is done. Connections that hang already go on hanging.
     pub(crate) fn heal(&mut self) {
-        (self.damage, self.jitter) = (0.0, 0.0);
+        (self.damage, self.jitter, self.delays_end_txn) = (0.0, 0.0, false);
     }
 
     /// Resets the connections that hang, as TCP does in the end.

@@ -45,6 +45,8 @@ pub(crate) struct Network<'a> {
     jitter: f64,
     /// A broker has refused a batch for its size.
     pub(crate) refused_size: bool,
+    /// The next EndTxn request reaches its broker only after it has timed out.
+    pub(crate) delays_end_txn: bool,
     /// The version of each EndTxn request that has been sent.
     pub(crate) end_txn_versions: Vec<u8>,
 }
@@ -123,6 +125,7 @@ impl<'a> Network<'a> {
             damage: if is_calm { 0.0 } else { cx.pick(&[0.0, 0.003, 0.015, 0.04]) },
             jitter: cx.pick(&[0.0, 0.1, 0.5]),
             refused_size: false,
+            delays_end_txn: false,
             end_txn_versions: Vec::new(),
         }
     }

@@ -55,7 +55,7 @@ impl Network<'_> {
             });
         }
         if let Some(link) = self.scenario.theme.link().filter(|link| link.is_cut) {
-            let lifetime = link.time_for(3 * JAVA_BATCH_LEN) + self.scenario.latency * 40;
+            let lifetime = link.time_for(2 * JAVA_BATCH_LEN) + self.scenario.latency * 40;
             self.agenda.add(cx.now + lifetime, (at, Event::Cut));
         }
         self.sockets[at].broker_reads = is_accepted;
@@ -77,6 +77,10 @@ impl Network<'_> {
             ));
             socket.unanswered += usize::from(config.acks != 0 || request[5] != PRODUCE_KEY);
             self.end_txn_versions.extend((request[5] == END_TXN_KEY).then_some(request[7]));
+            if request[5] == END_TXN_KEY && std::mem::take(&mut self.delays_end_txn) {
+                let late = cx.within(config.request_timeout) + config.request_timeout;
+                socket.up_until = socket.up_until.max(late);
+            }
             let is_slow = |link: Link| link.time_for(request.len()) > config.request_timeout;
             let is_slow = self.scenario.theme.link().is_some_and(is_slow);
             cx.cover_if(is_slow, "request outlasted its timeout on a narrow link");

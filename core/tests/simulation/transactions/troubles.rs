@@ -17,6 +17,7 @@ const TROUBLES: &[(Trouble, Weather)] = &[
     (Trouble::HoldMarkers, Weather::Calm),
     (Trouble::PassingError, Weather::Calm),
     (Trouble::BrokenRequest, Weather::Mild),
+    (Trouble::LateEnd, Weather::Mild),
     (Trouble::Refusal, Weather::Harsh),
     (Trouble::TimeOut, Weather::Harsh),
     (Trouble::Crash, Weather::Harsh),
@@ -29,6 +30,8 @@ enum Trouble {
     ReleaseMarkers,
     PassingError,
     BrokenRequest,
+    /// An EndTxn arrives after its resend, when the next transaction may be open.
+    LateEnd,
     Refusal,
     TimeOut,
     Crash,
@@ -121,6 +124,7 @@ impl<'a> Troubles<'a> {
                 model.set_transaction_version(2).unwrap();
                 network.cut_all(cx);
             }
+            (Trouble::LateEnd, _) => network.delays_end_txn = true,
             (Trouble::Crash, _) => return ControlFlow::Break(()),
             _ => {}
         }
