@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 copy=$PWD/target/mutants/source
-export CARGO_TARGET_DIR=$PWD/target/mutants CARGO_INCREMENTAL=1 RUST_BACKTRACE=0
+export CARGO_TARGET_DIR=$PWD/target/mutants CARGO_INCREMENTAL=1 RUST_BACKTRACE=0 KURING_SIM_FAILURES=1
 rm -rf "$copy"
 mkdir -p "$copy"
 git archive HEAD | tar -xm -C "$copy"
@@ -45,9 +45,9 @@ mutant() {
 mutant "send later batches while an earlier one is being retried" simulation sender/queue/mod.rs \
     '!self.gapless && cx.now < self.trusted_until &&' '!self.gapless &&'
 mutant "renumber a batch whose fate is unknown" simulation sender/queue/setback.rs \
-    'self.renumber |= refuses_sequence;' 'self.renumber |= refuses_sequence || piece.in_doubt; piece.in_doubt = false;'
-mutant "split a batch whose fate is unknown" simulation sender/piece.rs \
-    'self.cut.count() > 1 && !self.in_doubt' 'self.cut.count() > 1'
+    'self.renumber |= refuses_sequence;' 'self.renumber |= refuses_sequence | piece.doubt.take().is_some();'
+mutant "split a batch whose fate is unknown, though no broker has refused it" simulation sender/queue/mod.rs \
+    '(piece.cut.len(), piece.is_in_doubt());' '(piece.cut.len(), false);'
 mutant "call a batch not written after NOT_LEADER_OR_FOLLOWER" simulation wire/error_code.rs \
     '"NOT_LEADER_OR_FOLLOWER", RETRY | STALE' '"NOT_LEADER_OR_FOLLOWER", RETRY | STALE | UNWRITTEN'
 mutant "free a batch's pages when the first of its holders lets go" simulation lockfree/sealed.rs \
@@ -60,6 +60,45 @@ mutant "forget a partition's timer" simulation sender/schedule.rs \
     'timers.insert((due, slot));' ''
 mutant "keep the charge for an unused standby" simulation sender/partition.rs \
     'cx.intake.budget.refund(taken.account, taken.pages_charged);' ''
+mutant "let batches grow without idempotence" simulation sender/queue/mod.rs \
+    'None => UNGROWN_BATCH_LEN,' 'None => usize::MAX,'
+mutant "fail a batch in doubt that is too large for its topic" simulation sender/queue/setback.rs \
+    'if has_several && code.is_some_and(ErrorCode::is_too_large)' \
+    'if has_several && !piece.is_in_doubt() && code.is_some_and(ErrorCode::is_too_large)'
+mutant "fail the batches in doubt behind a refused record" simulation sender/queue/doubt.rs \
+    '_ => self.gap_is_final = true,' '_ => {}'
+mutant "fail a whole batch when the broker names no record" simulation sender/produce.rs \
+    '} else if !code.may_blame_a_record() {' '} else if !code.may_blame_a_record() || version >= RECORD_ERRORS_FROM {'
+mutant "let batches grow whatever the link carries" simulation sender/capacity.rs \
+    'self.allowance.saturating_sub(request_len)' 'usize::MAX - request_len'
+mutant "resend a batch whole however often the link is cut under it" simulation sender/queue/doubt.rs \
+    'if is_stuck && !self.gap_is_final {' 'if is_stuck && false {'
+mutant "time out a request whose bytes still move" simulation sender/events.rs \
+    'before < delivered_bytes' 'before > delivered_bytes'
+mutant "judge deadlines before every answer is read" simulation sender/schedule.rs \
+    'let now = self.cx.turn_began;' 'let now = self.cx.now;'
+mutant "count a change of leader as one of librdkafka's retries" simulation sender/queue/setback.rs \
+    'let is_free = cx.config.retries_count_as_librdkafka' 'let is_free = false'
+mutant "resend a batch in doubt however old its timestamps are" simulation sender/queue/expiry.rs \
+    'self.age_of_doubt(cx) > EXPIRATION_MIN' 'false'
+mutant "fail a backfill's batch in doubt after an ordinary reconnection" simulation sender/queue/expiry.rs \
+    'is_within_expiration || is_reconnection' 'is_within_expiration'
+mutant "write to whatever answers at a broker's address" simulation sender/verification.rs \
+    'if self.expected_cluster().is_none() {' 'if true {'
+mutant "stay connected to the wrong node of an older cluster" simulation sender/node.rs \
+    'connection.is_retiring = true;' ''
+mutant "keep the producer id when a topic's id changes" simulation sender/queue/renumbering.rs \
+    'if cx.config.transactional_id.is_some() || !cx.config.idempotent {' 'if true {'
+mutant "let a send pass one that waits" simulation intake/topic.rs \
+    'self.waiters.load(Acquire) != 0' 'false'
+mutant "keep a cancelled send's place in line" simulation intake/waiter.rs \
+    'if !self.intake.is_inherited() {' 'if self.intake.is_inherited() {'
+mutant "keep keyless records on a sick partition" simulation intake/partition.rs \
+    'if budget.is_well(self.account()) {' 'if !budget.is_down(self.leader_account.load(Relaxed)) {'
+mutant "charge a sick partition's pages to its broker" simulation sender/partition.rs \
+    'self.leader.filter(|_| !is_retrying)' 'self.leader'
+mutant "stay on version 1 after the cluster is upgraded" transactions sender/transaction/mod.rs \
+    ' || self.features.has_changed()' ''
 mutant "commit before every record is acknowledged" transactions sender/transaction/mod.rs \
     'reading.is_drained() && self.busy_partitions == 0' 'reading.is_drained()'
 mutant "keep the epoch after an unanswered request to a coordinator" transactions sender/transaction/answers.rs \
