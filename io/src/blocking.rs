@@ -10,13 +10,14 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use kuring_core::error::{Cause, ErrorKind, Failure};
+use kuring_core::error::{ErrorKind, Failure};
+use kuring_core::intake::Intake;
 use kuring_core::time::Time;
 
 use crate::clock;
 
 /// The sender answers a call at its deadline, with what was in the way. The caller waits this much
-/// longer for that answer, which runs out only if the sender is stuck in a listener or off its CPU.
+/// longer for that answer, which runs out only if the sender is held up, as by a listener.
 pub(crate) const GRACE: Duration = Duration::from_millis(250);
 
 thread_local! {
@@ -43,19 +44,19 @@ pub(crate) fn may_wait() -> Result<(), Failure> {
     if IS_SENDER.get() { Err(Failure::new(ErrorKind::WouldDeadlock, what)) } else { Ok(()) }
 }
 
-/// Why a call's [`GRACE`] ran out.
-pub(crate) fn sender_is_stuck() -> Cause {
-    Cause::new("the sender thread is not responding; a listener or callback may be holding it up")
-}
-
 /// Runs a call that the sender is to answer by `deadline`.
-pub(crate) fn call<F: Future>(deadline: Time, future: F) -> Result<F::Output, Failure> {
+pub(crate) fn call<F: Future>(
+    intake: &Intake,
+    deadline: Time,
+    future: F,
+) -> Result<F::Output, Failure> {
     may_wait()?;
-    wait(deadline, GRACE, future).ok_or_else(unanswered)
+    wait(deadline, GRACE, future).ok_or_else(|| unanswered(intake))
 }
 
-pub(crate) fn unanswered() -> Failure {
-    Failure::new(ErrorKind::TimedOut, "the deadline passed").because(sender_is_stuck())
+/// For a call whose [`GRACE`] ran out.
+pub(crate) fn unanswered(intake: &Intake) -> Failure {
+    Failure::new(ErrorKind::TimedOut, "the deadline passed").because(intake.activity().holdup())
 }
 
 /// Polls when woken, at `deadline`, and for the last time `grace` after it.

@@ -111,13 +111,13 @@ impl Producer {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if no broker has ever answered, after `max.block.ms`.
     pub fn cluster(&self) -> Result<ClusterInfo, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        blocking::call(deadline, self.describe_by(deadline))?
+        blocking::call(self.intake(), deadline, self.describe_by(deadline))?
     }
 
     /// The async twin of [`cluster`](Self::cluster).
     pub async fn cluster_async(&self) -> Result<ClusterInfo, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        yielding::call(deadline, self.describe_by(deadline)).await?
+        yielding::call(self.intake(), deadline, self.describe_by(deadline)).await?
     }
 
     /// Asks a broker for every topic that this client may describe, and gives their partitions by
@@ -137,13 +137,13 @@ impl Producer {
     /// if TLS or the login fails.
     pub fn list_topics(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        blocking::call(deadline, self.list_by(deadline))?
+        blocking::call(self.intake(), deadline, self.list_by(deadline))?
     }
 
     /// The async twin of [`list_topics`](Self::list_topics).
     pub async fn list_topics_async(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        yielding::call(deadline, self.list_by(deadline)).await?
+        yielding::call(self.intake(), deadline, self.list_by(deadline)).await?
     }
 
     /// Sends without lingering every record accepted so far, and waits for their outcomes.
@@ -205,12 +205,12 @@ impl Producer {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if the sender has not finished after `timeout`,
     /// for instance because of slow callbacks. The purge still takes place.
     pub fn purge(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(blocking::call(clock::now() + timeout, self.purge_unsent())??)
+        Ok(blocking::call(self.intake(), clock::now() + timeout, self.purge_unsent())??)
     }
 
     /// The async twin of [`purge`](Self::purge).
     pub async fn purge_async(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(yielding::call(clock::now() + timeout, self.purge_unsent()).await??)
+        Ok(yielding::call(self.intake(), clock::now() + timeout, self.purge_unsent()).await??)
     }
 
     /// Refuses further records, flushes for up to `timeout`, fails what is left, and stops the
@@ -221,9 +221,9 @@ impl Producer {
     ///
     /// # Errors
     /// [`Undelivered`](crate::ErrorKind::Undelivered) as for [`flush`](Self::flush).
-    /// [`TimedOut`](crate::ErrorKind::TimedOut) if a listener, or a thread that has stalled inside
-    /// a send, still holds up the sender a second after `timeout`; the close then finishes in the
-    /// background. From a listener it begins the close and returns
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if a listener, compression, or a thread that has
+    /// stalled inside a send still holds up the sender a second after `timeout`; the close then
+    /// finishes in the background. From a listener it begins the close and returns
     /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
     pub fn close(&self, timeout: Duration) -> Result<(), Error> {
         self.intake().check_process()?;
@@ -326,7 +326,8 @@ impl Shared {
     }
 
     fn stuck(&self) -> Flushed {
-        self.started.intake.flushed(Some(Pending::unanswered(blocking::sender_is_stuck())))
+        let intake = &self.started.intake;
+        intake.flushed(Some(Pending::unanswered(intake.activity().holdup())))
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use kuring_core::config::Config;
 use kuring_core::error::{Cause, Failure};
-use kuring_core::intake::{Caller, Intake, Sink};
+use kuring_core::intake::{Caller, Intake, Sink, SlowWork};
 use kuring_core::sender::{Action, Sender};
 use kuring_core::time::Time;
 
@@ -127,7 +127,8 @@ impl Running {
             Err(_) => Some(Cause::new("it panicked, which is a bug in kuring")),
         };
         let Self { driver, compressors, mut sender, .. } = self;
-        drop((driver, compressors));
+        drop(driver);
+        sender.intake().activity().during(SlowWork::Compressing, || drop(compressors));
         // Should this panic too, dropping the sender still gives every waiter an error.
         if let Some(cause) = breakdown {
             sender.handle_breakdown(cause);

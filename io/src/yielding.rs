@@ -9,6 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use kuring_core::error::Failure;
+use kuring_core::intake::Intake;
 use kuring_core::time::Time;
 
 use crate::blocking::{GRACE, unanswered};
@@ -16,8 +17,12 @@ use crate::clock;
 use crate::timer::Wakeup;
 
 /// The twin of [`blocking::call`](crate::blocking::call).
-pub(crate) async fn call<F: Future>(deadline: Time, future: F) -> Result<F::Output, Failure> {
-    wait(deadline, GRACE, future).await.ok_or_else(unanswered)
+pub(crate) async fn call<F: Future>(
+    intake: &Intake,
+    deadline: Time,
+    future: F,
+) -> Result<F::Output, Failure> {
+    wait(deadline, GRACE, future).await.ok_or_else(|| unanswered(intake))
 }
 
 /// The twin of [`blocking::wait`](crate::blocking::wait).

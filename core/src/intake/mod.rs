@@ -3,6 +3,7 @@
 //! [`Topic::append`] is the send path, and takes no lock. The locks in here serve calls that are
 //! about to wait anyway, and the opening of topics.
 
+mod activity;
 mod append;
 mod budget;
 mod command;
@@ -26,6 +27,7 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+pub use activity::{Activity, SlowWork};
 pub use append::{Caller, Refused};
 pub(crate) use budget::{Budget, Condition, STALLED};
 pub use command::Reply;
@@ -92,6 +94,7 @@ pub struct Intake {
 #[derive(Debug)]
 pub(crate) struct Board {
     pub(crate) status: StatusBoard,
+    activity: Activity,
     pub(crate) traffic: TrafficCounters,
     pub(crate) buffer_exhaustions: Counter,
     pub(crate) brokers: Mutex<BTreeMap<i32, Arc<BrokerCounters>>>,
@@ -127,6 +130,7 @@ impl Intake {
             topics: registry::Registry::default(),
             board: Box::new(Board {
                 status: StatusBoard::new(),
+                activity: Activity::default(),
                 traffic: TrafficCounters::default(),
                 buffer_exhaustions: Counter::default(),
                 brokers: Mutex::default(),
@@ -186,6 +190,11 @@ impl Intake {
     /// Like a flush with no deadline, but batches linger as usual.
     pub fn mark(&self) -> Reply<Flushed> {
         self.ask(|replier| Command::Flush { deadline: Time::NEVER, hurry: false, replier })
+    }
+
+    /// What the sender thread is busy with.
+    pub fn activity(&self) -> &Activity {
+        &self.board.activity
     }
 
     /// The answer to a flush that the sender has not given: it has closed, or is `pending` itself.

@@ -8,7 +8,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::Intake;
+use super::{Intake, SlowWork};
 use crate::codec::record;
 use crate::failed_record::FailedRecord;
 use crate::lockfree::sealed::{Callbacks, Sealed};
@@ -98,7 +98,7 @@ impl Reporter {
             let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::default());
             for (index, facts, callback) in callbacks {
                 cursor.fill(&mut outcome, &batch, resolution, index, facts);
-                contain(&mut self.has_panicked, || (callback.call)(&outcome));
+                contain(intake, &mut self.has_panicked, || (callback.call)(&outcome));
             }
         }
         // A user who has heard all their tokens has no reason to poll for these pages.
@@ -109,7 +109,9 @@ impl Reporter {
             Sink::None => {}
             Sink::Listener(Listener(hear)) => {
                 let mut cursor = Cursor::default();
-                while !contain(&mut self.has_panicked, || hear(&mut cursor, &batch, resolution)) {}
+                while !contain(intake, &mut self.has_panicked, || {
+                    hear(&mut cursor, &batch, resolution)
+                }) {}
             }
             Sink::Queue => {
                 let mut report = self.blank_report(intake);
@@ -213,8 +215,9 @@ impl fmt::Debug for Poller {
 }
 
 /// Runs the user's code, and says whether it returned. Only the first panic is logged.
-fn contain(has_panicked: &mut bool, call: impl FnOnce()) -> bool {
-    let returned = catch_unwind(AssertUnwindSafe(call)).is_ok();
+fn contain(intake: &Intake, has_panicked: &mut bool, call: impl FnOnce()) -> bool {
+    let call = || catch_unwind(AssertUnwindSafe(call)).is_ok();
+    let returned = intake.activity().during(SlowWork::Reporting, call);
     if !returned && !std::mem::replace(has_panicked, true) {
         tracing::error!("a listener or callback panicked; later outcomes are still delivered");
     }

@@ -74,6 +74,11 @@ impl Transaction {
         Arc::ptr_eq(&self.intake, intake)
     }
 
+    /// Its producer.
+    pub fn intake(&self) -> &Intake {
+        &self.intake
+    }
+
     /// A record that is appended while the pass is held is in the transaction.
     #[inline]
     pub fn enter(&self) -> Result<Pass<'_>, Error> {

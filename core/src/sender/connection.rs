@@ -185,6 +185,11 @@ impl Connection {
         self.frame.as_ref().is_some_and(|frame| !frame.awaits_jobs())
     }
 
+    /// Whether its only request has not left, because its batches are still being compressed.
+    pub(super) fn awaits_only_compression(&self) -> bool {
+        self.requests.len() == 1 && self.frame.as_ref().is_some_and(Frame::awaits_jobs)
+    }
+
     /// Whether the broker has answered ApiVersions.
     pub(super) fn is_greeted(&self) -> bool {
         self.versions.or(self.unverified).is_some() || self.login.is_some()

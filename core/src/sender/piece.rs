@@ -7,7 +7,7 @@ use crate::codec::batch::{self, Stamp};
 use crate::codec::cut::Cut;
 use crate::codec::pack::{Order, Packer};
 use crate::error::Fate;
-use crate::intake::Topic;
+use crate::intake::{SlowWork, Topic};
 use crate::lockfree::sealed::Callbacks;
 use crate::lockfree::ticket::Promise;
 use crate::outcome::{Ack, Verdict};
@@ -214,6 +214,10 @@ impl Piece {
                 return Payload::InSlab(&self.cut.batch);
             }
         }
-        Payload::Packed(packer.pack(&self.cut, stamp))
+        if !packer.compresses() {
+            return Payload::Packed(packer.pack(&self.cut, stamp));
+        }
+        let activity = cx.intake.activity();
+        Payload::Packed(activity.during(SlowWork::Compressing, || packer.pack(&self.cut, stamp)))
     }
 }

@@ -208,6 +208,12 @@ impl Sender {
             .is_some_and(|connection| self.cx.now < connection.throttled_until)
         {
             leader.cause("has told this client to pause, for exceeding its quota")
+        } else if leader.connection().is_some_and(|connection| connection.awaits_only_compression())
+        {
+            Cause::new(
+                "compression is holding it up; lower the compression level or batch.size, or \
+                 raise compression.threads",
+            )
         } else if partition.queue.is_awaiting_answer() {
             leader.cause("has not answered yet")
         } else if partition.shared.ring.front().is_some_and(|front| front.sealed) {

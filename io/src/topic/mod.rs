@@ -168,7 +168,7 @@ impl Topic {
         ask: impl FnOnce(Time) -> Reply<Result<T, Error>>,
     ) -> Result<T, Error> {
         let deadline = clock::now() + timeout;
-        let answer = blocking::call(deadline, self.hear(ask(deadline)));
+        let answer = blocking::call(&self.intake, deadline, self.hear(ask(deadline)));
         answer.map_err(|failure| failure.at(self.shared.name(), None))?
     }
 
@@ -178,7 +178,7 @@ impl Topic {
         ask: impl FnOnce(Time) -> Reply<Result<T, Error>>,
     ) -> Result<T, Error> {
         let deadline = clock::now() + timeout;
-        let answer = yielding::call(deadline, self.hear(ask(deadline))).await;
+        let answer = yielding::call(&self.intake, deadline, self.hear(ask(deadline))).await;
         answer.map_err(|failure| failure.at(self.shared.name(), None))?
     }
 

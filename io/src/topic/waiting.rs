@@ -22,7 +22,7 @@ impl Topic {
     ) -> Result<Receipt, Box<Error>> {
         let waiter = Waiter::join_blocking(&self.intake, &self.shared, refused, clock::now())?;
         let deadline = waiter.deadline();
-        let waited = blocking::call(deadline, self.append_in_turn(record, waiter));
+        let waited = blocking::call(&self.intake, deadline, self.append_in_turn(record, waiter));
         let receipt = waited.map_err(|failure| self.shared.unsent(failure))??;
         let others = poll_fn(|context| self.intake.poll_threads_served(context.waker()));
         blocking::wait(deadline.min(clock::now() + STAY_MAX), Duration::ZERO, others);
@@ -35,7 +35,8 @@ impl Topic {
         refused: Refused,
     ) -> Result<Receipt, Error> {
         let waiter = Waiter::join(&self.intake, &self.shared, refused, clock::now())?;
-        let waited = yielding::call(waiter.deadline(), self.append_in_turn(record, waiter));
+        let waited =
+            yielding::call(&self.intake, waiter.deadline(), self.append_in_turn(record, waiter));
         waited.await.unwrap_or_else(|failure| Err(self.shared.unsent(failure)))
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kuring_core::error::Failure;
-use kuring_core::intake::{self, Pass};
+use kuring_core::intake::{self, Intake, Pass};
 use kuring_core::time::Time;
 
 pub use producer::{TransactionalProducer, TransactionalTopic};
@@ -114,7 +114,12 @@ impl Transaction {
         group: &GroupMetadata,
     ) -> Result<(), Error> {
         let deadline = self.deadline();
-        block_on(deadline, ErrorKind::TimedOut, self.shared.send_offsets(offsets, group, deadline))
+        block_on(
+            self.shared.intake(),
+            deadline,
+            ErrorKind::TimedOut,
+            self.shared.send_offsets(offsets, group, deadline),
+        )
     }
 
     /// The async twin of [`send_offsets_to_transaction`](Self::send_offsets_to_transaction). Once
@@ -125,8 +130,13 @@ impl Transaction {
         group: &GroupMetadata,
     ) -> Result<(), Error> {
         let deadline = self.deadline();
-        wait_for(deadline, ErrorKind::TimedOut, self.shared.send_offsets(offsets, group, deadline))
-            .await
+        wait_for(
+            self.shared.intake(),
+            deadline,
+            ErrorKind::TimedOut,
+            self.shared.send_offsets(offsets, group, deadline),
+        )
+        .await
     }
 
     /// Refuses further records, waits for the sends that have begun and for every record to be
@@ -139,14 +149,15 @@ impl Transaction {
     /// call.
     pub fn commit(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        block_on(deadline, ErrorKind::InDoubt, self.shared.commit(deadline))
+        block_on(self.shared.intake(), deadline, ErrorKind::InDoubt, self.shared.commit(deadline))
     }
 
     /// The async twin of [`commit`](Self::commit). Once it has been polled, dropping the future
     /// leaves the commit in doubt, as a timeout does.
     pub async fn commit_async(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        wait_for(deadline, ErrorKind::InDoubt, self.shared.commit(deadline)).await
+        wait_for(self.shared.intake(), deadline, ErrorKind::InDoubt, self.shared.commit(deadline))
+            .await
     }
 
     /// Refuses further records, fails those with no outcome yet as
@@ -157,14 +168,15 @@ impl Transaction {
     /// [`Misuse`](ErrorKind::Misuse) if a commit has begun and has not failed.
     pub fn abort(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        block_on(deadline, ErrorKind::TimedOut, self.shared.abort(deadline))
+        block_on(self.shared.intake(), deadline, ErrorKind::TimedOut, self.shared.abort(deadline))
     }
 
     /// The async twin of [`abort`](Self::abort). Once it has been polled, the abort goes on even if
     /// the future is dropped.
     pub async fn abort_async(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        wait_for(deadline, ErrorKind::TimedOut, self.shared.abort(deadline)).await
+        wait_for(self.shared.intake(), deadline, ErrorKind::TimedOut, self.shared.abort(deadline))
+            .await
     }
 
     #[inline]
@@ -190,24 +202,28 @@ impl fmt::Debug for Transaction {
 
 /// Runs a call that may be repeated. `if_unanswered` is for when the sender itself is held up.
 fn block_on<T>(
+    intake: &Intake,
     deadline: Time,
     if_unanswered: ErrorKind,
     call: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     blocking::may_wait()?;
-    blocking::wait(deadline, GRACE, call).unwrap_or_else(|| Err(unanswered(if_unanswered)))
+    blocking::wait(deadline, GRACE, call).unwrap_or_else(|| Err(unanswered(intake, if_unanswered)))
 }
 
 /// The async twin of [`block_on`].
 async fn wait_for<T>(
+    intake: &Intake,
     deadline: Time,
     if_unanswered: ErrorKind,
     call: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    yielding::wait(deadline, GRACE, call).await.unwrap_or_else(|| Err(unanswered(if_unanswered)))
+    yielding::wait(deadline, GRACE, call)
+        .await
+        .unwrap_or_else(|| Err(unanswered(intake, if_unanswered)))
 }
 
-fn unanswered(kind: ErrorKind) -> Error {
-    let failure = Failure::new(kind, "the deadline passed").because(blocking::sender_is_stuck());
+fn unanswered(intake: &Intake, kind: ErrorKind) -> Error {
+    let failure = Failure::new(kind, "the deadline passed").because(intake.activity().holdup());
     failure.advising(Recovery::Retry)
 }

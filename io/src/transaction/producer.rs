@@ -53,14 +53,24 @@ impl TransactionalProducer {
     /// [`TimedOut`](ErrorKind::TimedOut) after `max.block.ms`, and it goes on. Any other is fatal.
     pub fn init(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        block_on(deadline, ErrorKind::TimedOut, self.inner.intake().init_transactions(deadline))
+        block_on(
+            self.inner.intake(),
+            deadline,
+            ErrorKind::TimedOut,
+            self.inner.intake().init_transactions(deadline),
+        )
     }
 
     /// The async twin of [`init`](Self::init).
     pub async fn init_async(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        wait_for(deadline, ErrorKind::TimedOut, self.inner.intake().init_transactions(deadline))
-            .await
+        wait_for(
+            self.inner.intake(),
+            deadline,
+            ErrorKind::TimedOut,
+            self.inner.intake().init_transactions(deadline),
+        )
+        .await
     }
 
     /// Opens a transaction. It waits for [`init`](Self::init), and for the transaction before if
@@ -70,13 +80,13 @@ impl TransactionalProducer {
     /// As for `init`, and [`Misuse`](ErrorKind::Misuse) if a transaction is open.
     pub fn begin(&self) -> Result<Transaction, Error> {
         let deadline = self.deadline();
-        block_on(deadline, ErrorKind::TimedOut, self.begin_by(deadline))
+        block_on(self.inner.intake(), deadline, ErrorKind::TimedOut, self.begin_by(deadline))
     }
 
     /// The async twin of [`begin`](Self::begin). If it is cancelled, no transaction stays open.
     pub async fn begin_async(&self) -> Result<Transaction, Error> {
         let deadline = self.deadline();
-        wait_for(deadline, ErrorKind::TimedOut, self.begin_by(deadline)).await
+        wait_for(self.inner.intake(), deadline, ErrorKind::TimedOut, self.begin_by(deadline)).await
     }
 
     /// As [`Producer::topic`]. A handle serves all of the producer's transactions.

@@ -144,3 +144,31 @@ fn a_close_with_jobs_outstanding_gives_every_record_its_true_outcome(driver: Dri
         }
     }
 }
+
+#[test]
+fn a_call_that_compression_holds_up_says_so_and_blames_no_listener() {
+    ["0", "1"].into_iter().for_each(assert_compression_is_blamed);
+}
+
+fn assert_compression_is_blamed(threads: &str) {
+    let rig = Rig::on_one_broker(Driver::POLL, 1);
+    let (producer, topic, _heard) = rig.start_listening(&[
+        ("compression.type", "zstd"),
+        ("compression.zstd.level", "19"),
+        ("compression.threads", threads),
+        ("max.request.size", "8000000"),
+    ]);
+    outcome(topic.send(Record::new("heard").token(0)).unwrap()).unwrap();
+    // Text of four letters has matches everywhere, and this level weighs them all.
+    let mut random = fastrand::Rng::with_seed(1);
+    let value: Vec<u8> = std::iter::repeat_with(|| random.u8(..4)).take(3 << 20).collect();
+    let mut said = String::new();
+    wait_until("compression holds up a flush", || {
+        match producer.flush(std::time::Duration::ZERO) {
+            Ok(()) => drop(topic.send(Record::new(&value)).unwrap()),
+            Err(error) => said = error.to_string(),
+        }
+        assert!(!said.contains("listener"), "{said}");
+        said.contains("compression is holding it up")
+    });
+}
