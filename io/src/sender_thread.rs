@@ -186,8 +186,8 @@ impl Running {
             }
         }
         while let Some(id) = sender.poll_stalled() {
-            if let Some(bytes) = driver.delivered_bytes(id) {
-                sender.handle_progress(clock::now(), id, bytes);
+            if let Some(progress) = driver.progress(id) {
+                sender.handle_progress(clock::now(), id, progress);
             }
         }
         Ok(())

@@ -134,6 +134,14 @@ pub enum BackendChoice {
 }
 
 impl Config {
+    /// The setting that [`request_timeout`](Self::request_timeout) comes from.
+    pub(crate) fn request_timeout_setting(&self) -> &'static str {
+        match self.request_timeout == self.broker_timeout {
+            true => "request.timeout.ms",
+            false => "socket.timeout.ms",
+        }
+    }
+
     /// Applies `settings` over the defaults, and logs a warning for each that is not followed.
     /// Of two values for one key the later wins.
     pub fn parse<K: AsRef<str>, V: AsRef<str>>(settings: &[(K, V)]) -> Result<Self, Error> {

@@ -32,7 +32,7 @@ pub struct Metrics {
     pub buffer_used_bytes: u64,
     /// How often sends have begun to find no room.
     pub buffer_exhaustions: u64,
-    /// Sends that are waiting for room.
+    /// Sends that are waiting for metadata or for room.
     pub waiting_sends: u64,
     /// How long ago a broker last answered a metadata request.
     pub metadata_age: Option<Duration>,

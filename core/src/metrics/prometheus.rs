@@ -19,7 +19,7 @@ const PRODUCER: &[Family<Metrics>] = &[
     ("buffer_bytes", "Size of the slab.", |m| Figure::Gauge(m.buffer_bytes as f64)),
     ("buffer_used_bytes", "Bytes of the slab held by batches.", |m| Figure::Gauge(m.buffer_used_bytes as f64)),
     ("buffer_exhaustions_total", "Times that sends began to find no room.", |m| Figure::Counter(m.buffer_exhaustions as f64)),
-    ("waiting_sends", "Sends waiting for room.", |m| Figure::Gauge(m.waiting_sends as f64)),
+    ("waiting_sends", "Sends waiting for metadata or for room.", |m| Figure::Gauge(m.waiting_sends as f64)),
     ("metadata_age_seconds", "Time since metadata was last heard.", |m| Figure::Gauge(m.metadata_age.map_or(f64::NAN, |age| age.as_secs_f64()))),
 ];
 

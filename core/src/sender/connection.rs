@@ -18,6 +18,8 @@ const FIRST_RESPONSE_LEN_MAX: usize = 64 << 10;
 /// More than the five requests that may be in flight, each of which spoils one measurement.
 const MEASUREMENTS_A_TIMEOUT: u32 = 8;
 const MEASUREMENT_INTERVAL_MIN: Duration = Duration::from_millis(1);
+/// A request longer than this may wait for two timeouts, if a proxy may be passing it on.
+const SLOW_TO_FORWARD_LEN: usize = 512 << 10;
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -52,6 +54,8 @@ pub(super) struct Connection {
     /// count is dropped when another request leaves, whose bytes say nothing of the oldest.
     pub(super) measured_at: Time,
     pub(super) delivered_bytes: Option<u64>,
+    /// It also said that the peer has taken every byte.
+    pub(super) is_drained: bool,
     next_correlation_id: i32,
     /// It has answered something after ApiVersions.
     has_served: bool,
@@ -152,6 +156,7 @@ impl Connection {
             moved_at: now,
             measured_at: now,
             delivered_bytes: None,
+            is_drained: false,
             next_correlation_id: 0,
             has_served: false,
             unheeded: None,
@@ -172,6 +177,18 @@ impl Connection {
     pub(super) fn waiting_since(&self) -> Time {
         let begun_at = self.requests.front().map_or(Time::NEVER, |request| request.begun_at);
         begun_at.max(self.moved_at).max(self.throttled_until)
+    }
+
+    /// When the oldest request times out.
+    ///
+    /// A proxy with deep buffers takes a large request at once, and hides how slowly the link behind
+    /// it carries it. A retry would only share that link with the original, so the request gets
+    /// more time. A broker that has died or hangs leaves bytes in our socket, and gets none.
+    pub(super) fn request_deadline(&self, cx: &Context) -> Time {
+        let oldest = self.requests.front().map(|request| &request.purpose);
+        let is_large = matches!(oldest, Some(Purpose::Produce(s)) if s.len > SLOW_TO_FORWARD_LEN);
+        let timeouts = if is_large && self.is_drained { 2 } else { 1 };
+        self.waiting_since() + cx.config.request_timeout * timeouts
     }
 
     /// When to ask the driver whether the bytes of a request that is slow are still moving.

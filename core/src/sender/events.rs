@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use super::connection::{Breach, Connection, Purpose, Request};
 use super::network::Network;
 use super::node::Link;
-use super::{ConnectionId, Frame, Job, Sender};
+use super::{ConnectionId, Frame, Job, Progress, Sender};
 use crate::error::Cause;
 use crate::time::Time;
 use crate::wire::{Api, Malformed};
@@ -87,10 +87,12 @@ impl Sender {
         self.network.stalled.pop()
     }
 
-    /// The peer has taken this many bytes since the connection was made.
-    pub fn handle_progress(&mut self, now: Time, id: ConnectionId, delivered_bytes: u64) {
+    /// The driver's answer to [`poll_stalled`](Self::poll_stalled).
+    pub fn handle_progress(&mut self, now: Time, id: ConnectionId, progress: Progress) {
+        let Progress { delivered_bytes, is_drained } = progress;
         let Some(slot) = self.begin_event(now, id) else { return };
         let Some(connection) = self.network.nodes[slot].connection_mut() else { return };
+        connection.is_drained = is_drained && connection.frame.is_some();
         let before = connection.delivered_bytes.replace(delivered_bytes);
         if before.is_some_and(|before| before < delivered_bytes) {
             connection.moved_at = now;
@@ -156,8 +158,11 @@ impl Sender {
                     Some(step) => self.fail(slot, step),
                     None => {
                         self.network.nodes[slot].capacity.collapse();
-                        let what = "did not answer within request.timeout.ms";
-                        self.fail(slot, format_args!("{what} ({timeout:?})"));
+                        let setting = self.cx.config.request_timeout_setting();
+                        self.fail(
+                            slot,
+                            format_args!("did not answer within {setting} ({timeout:?})"),
+                        );
                     }
                 }
             } else if node.measure_at(&self.cx) <= self.cx.now

@@ -231,7 +231,7 @@ impl Sender {
         }
         self.answer_flushes();
         self.cx.intake.budget.divide(self.partitions.len(), self.busy_partitions);
-        self.serve_line(signalled);
+        self.serve_line();
     }
 
     /// The driver cannot go on. Every record fails with `cause` in the turns that follow.
@@ -363,4 +363,13 @@ impl fmt::Debug for Sender {
             .field("busy_partitions", &self.busy_partitions)
             .finish_non_exhaustive()
     }
+}
+
+/// How far a connection's bytes have come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// How many the peer has acknowledged since the connection was made.
+    pub delivered_bytes: u64,
+    /// Whether it has acknowledged all that were written to the socket.
+    pub is_drained: bool,
 }

@@ -196,7 +196,7 @@ impl Node {
         match &self.link {
             Link::Down => Time::NEVER,
             Link::Open(connection) if connection.versions.is_some() => {
-                connection.waiting_since() + cx.config.request_timeout
+                connection.request_deadline(cx)
             }
             _ => self.setup_deadline,
         }

@@ -173,18 +173,6 @@ impl Piece {
         self.doubt = self.doubt.map(|doubt| Doubt { was_cut: true, losses: 0, ..doubt });
     }
 
-    /// Its verdicts, each with the index of the first record that it covers. Of two with the same
-    /// index the later holds.
-    pub(super) fn spell_out(&self, verdict: &Verdict, out: &mut Vec<(u32, Verdict)>) {
-        let start = self.cut.records.start;
-        out.push((start, verdict.clone()));
-        for (earlier_holes, hole) in (0..).zip(&self.cut.holes) {
-            out.extend(hole.error.clone().map(|error| (hole.index, Err(error))));
-            let sent_before = hole.index - start - earlier_holes;
-            out.push((hole.index + 1, verdict.clone().map(|ack| ack.after(sent_before))));
-        }
-    }
-
     /// The bytes to send. A whole, uncompressed batch goes straight from the slab, unless it needs
     /// a new header while the kernel still has the old one.
     pub(super) fn payload<'a>(

@@ -55,7 +55,7 @@ impl Sender {
 
     /// Fails the sends that have waited too long, and wakes those that may now find room. Nobody
     /// is woken while nothing changes.
-    pub(super) fn serve_line(&mut self, _signalled: bool) {
+    pub(super) fn serve_line(&mut self) {
         self.judge_lag();
         let made = std::mem::take(&mut self.room.made) | self.were_pages_released();
         if made && self.room.pressure_since.is_some() {

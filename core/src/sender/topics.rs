@@ -186,7 +186,7 @@ impl Topics {
 
     /// For a caller who waits for the topic. If it has been deleted, it may be created again.
     pub(super) fn want_created(&mut self, number: usize, cx: &mut Context) {
-        if self.all[number].is_unknown() {
+        if self.all[number].count > 0 && self.all[number].is_unknown() {
             self.all[number].is_wanted = true;
             self.mark_stale(number, cx);
         }

@@ -124,3 +124,22 @@ fn a_check_that_fails_is_made_again() {
         }
     }
 }
+
+#[test]
+fn only_the_batches_that_the_log_has_room_for_stay_unknown() {
+    let mut rig = Rig::new(&[("linger.ms", "0")]);
+    let topic = rig.warm_up();
+    let first = append(&rig, &topic, 0, 48);
+    rig.written(&first);
+    rig.model.inject(Fault::write_then_never_answer()).unwrap();
+    rig.model.inject(Fault::never_answer().times(2)).unwrap();
+    let receipts = [1, 2, 3].map(|number| {
+        let receipt = append(&rig, &topic, number, 48);
+        rig.run_for(2 * TRIP);
+        receipt
+    });
+    rig.model.restart_broker(1).unwrap();
+    rig.cut(1);
+    assert_eq!(rig.fates(&receipts), [Err(Fate::Unknown), Ok(2), Ok(3)]);
+    assert_eq!(rig.lines_in(TOPIC), [0, 1, 2, 3]);
+}

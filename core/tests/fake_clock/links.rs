@@ -97,3 +97,16 @@ fn a_large_batch_whose_answers_keep_being_lost_is_still_recognised() {
     assert!(rig.fates(&receipts).into_iter().eq((0..500).map(Ok)));
     assert!(rig.lines_in(TOPIC).into_iter().eq(0..500));
 }
+
+#[test]
+fn grown_batches_cross_a_link_that_narrows_behind_a_proxy_with_deep_buffers() {
+    let mut rig = Rig::new(&[]);
+    let topic = rig.warm_up();
+    let mut receipts = rig.append_lines(&topic, 0..50_000);
+    rig.all_written(&receipts);
+    rig.bandwidth = NARROW;
+    receipts = rig.append_lines(&topic, 50_000..70_000);
+    rig.all_written(&receipts);
+    assert!(rig.lines_in(TOPIC).into_iter().eq(0..70_000));
+    assert_eq!(connections_closed(&rig), 0);
+}

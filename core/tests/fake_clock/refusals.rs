@@ -178,3 +178,21 @@ fn records_in_doubt_arrive_behind_one_that_is_refused_for_good() {
         assert!(rig.lines_in(TOPIC).into_iter().eq(0..21));
     }
 }
+
+#[test]
+fn a_limit_that_is_lowered_under_batches_in_doubt_doubles_none() {
+    let mut rig = Rig::new(&[("linger.ms", "0")]);
+    let topic = rig.warm_up();
+    let first = rig.append_lines(&topic, 0..1);
+    rig.all_written(&first);
+    rig.model.inject(Fault::write_then_never_answer().times(3)).unwrap();
+    let mut receipts = Vec::new();
+    for number in 1..4 {
+        receipts.extend(rig.append_lines(&topic, number..number + 1));
+        rig.run_for(2 * TRIP);
+    }
+    rig.model.inject(Fault::error(MESSAGE_TOO_LARGE).times(3)).unwrap();
+    rig.cut(1);
+    assert!(!rig.fates(&receipts).contains(&Err(Fate::NotWritten)));
+    assert_eq!(rig.lines_in(TOPIC), [0, 1, 2, 3]);
+}

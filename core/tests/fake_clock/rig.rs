@@ -16,7 +16,7 @@ use kuring_core::intake::{Caller, Handle, Intake, Receipt, Reply, Sink};
 use kuring_core::metrics::State;
 use kuring_core::outcome::Written;
 use kuring_core::record::Record;
-use kuring_core::sender::{Action, ConnectionId, Sender};
+use kuring_core::sender::{Action, ConnectionId, Progress, Sender};
 use kuring_core::time::Time;
 use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::{self, Model, ModelConfig};
@@ -261,7 +261,7 @@ impl Rig {
                 self.carry_out(action);
             }
             while let Some(id) = self.sender.poll_stalled() {
-                self.sender.handle_progress(self.now, id, self.delivered_bytes(id));
+                self.sender.handle_progress(self.now, id, self.progress(id));
             }
             let result = result(self);
             if result.is_some() || self.now >= end {
@@ -350,12 +350,13 @@ impl Rig {
         self.journeys.last().map_or(self.now, |(_, _, end, _)| self.now.max(*end))
     }
 
-    fn delivered_bytes(&self, id: ConnectionId) -> u64 {
+    fn progress(&self, id: ConnectionId) -> Progress {
         let journeys = self.journeys.iter().filter(|(of, ..)| *of == id && self.sees_progress);
         let delivered = |&(_, start, end, len): &(_, Time, Time, usize)| {
             len as f64 * self.now.min(end).since(start).div_duration_f64(end.since(start))
         };
-        journeys.map(delivered).sum::<f64>() as u64
+        let is_drained = !self.sees_progress || self.link_free_at() <= self.now;
+        Progress { delivered_bytes: journeys.map(delivered).sum::<f64>() as u64, is_drained }
     }
 
     fn broker_at(&self, id: ConnectionId) -> Option<i32> {

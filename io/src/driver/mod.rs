@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use kuring_core::config::{BackendChoice, Config};
 use kuring_core::error::{Error, ErrorKind, Failure};
-use kuring_core::sender::{ConnectionId, Frame, NoSocket};
+use kuring_core::sender::{ConnectionId, Frame, NoSocket, Progress};
 use socket2::{Domain, Socket, Type};
 
 /// Responses to Produce are small; a large Metadata response takes several reads.
@@ -64,7 +64,7 @@ pub(crate) trait Driver {
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;
     fn close(&mut self, id: ConnectionId) -> io::Result<()>;
     /// How many bytes the peer has taken on this connection so far.
-    fn delivered_bytes(&self, id: ConnectionId) -> Option<u64>;
+    fn progress(&self, id: ConnectionId) -> Option<Progress>;
     /// Reports what has happened, waiting up to `timeout` if nothing has.
     fn poll(
         &mut self,

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kuring_core::sender::{ConnectionId, Frame};
+use kuring_core::sender::{ConnectionId, Frame, Progress};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
@@ -120,9 +120,9 @@ impl Driver for PollDriver {
         self.poll.registry().deregister(&mut SourceFd(&connection.socket.as_raw_fd()))
     }
 
-    fn delivered_bytes(&self, id: ConnectionId) -> Option<u64> {
+    fn progress(&self, id: ConnectionId) -> Option<Progress> {
         let connection = self.connections.get(&id.slot())?;
-        Some(send_queue::delivered_bytes(&connection.socket, connection.written))
+        Some(send_queue::progress(&connection.socket, connection.written))
     }
 
     fn poll(

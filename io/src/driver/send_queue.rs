@@ -1,12 +1,14 @@
 //! How much of what a socket has taken has reached its peer.
 #![allow(unsafe_code)]
 
+use kuring_core::sender::Progress;
 use socket2::Socket;
 
-/// The bytes that the peer has acknowledged, of the `written` that the socket has taken. The
+/// How much the peer has acknowledged of the `written` bytes that the socket has taken. The
 /// kernel's send buffer can hold minutes of a narrow link's traffic.
-pub(super) fn delivered_bytes(socket: &Socket, written: u64) -> u64 {
-    written.saturating_sub(unacknowledged_bytes(socket))
+pub(super) fn progress(socket: &Socket, written: u64) -> Progress {
+    let queued = unacknowledged_bytes(socket);
+    Progress { delivered_bytes: written.saturating_sub(queued), is_drained: queued == 0 }
 }
 
 #[cfg(target_os = "linux")]

@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{Builder, EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
-use kuring_core::sender::{ConnectionId, Frame};
+use kuring_core::sender::{ConnectionId, Frame, Progress};
 use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
@@ -413,9 +413,9 @@ impl Driver for UringDriver {
         Ok(())
     }
 
-    fn delivered_bytes(&self, id: ConnectionId) -> Option<u64> {
+    fn progress(&self, id: ConnectionId) -> Option<Progress> {
         let connection = &self.connections[*self.keys.get(&id)?];
-        Some(send_queue::delivered_bytes(&connection.socket, connection.written))
+        Some(send_queue::progress(&connection.socket, connection.written))
     }
 
     fn poll(

@@ -106,10 +106,13 @@ fn a_halted_partition_is_not_forgotten_with_its_idle_topic() {
 
 #[test]
 fn faults_that_a_retry_overcomes_halt_nothing_and_an_unlimited_timeout_outlasts_them() {
-    for unlimited in [("delivery.timeout.ms", "unlimited"), ("message.timeout.ms", "0")] {
+    for (unlimited, timeout) in [
+        (("delivery.timeout.ms", "unlimited"), "request.timeout.ms"),
+        (("message.timeout.ms", "0"), "socket.timeout.ms"),
+    ] {
         let rig = Rig::on_one_broker(Driver::io_uring(), 1);
-        let settings = [GAPLESS, ONE_RECORD_A_BATCH, QUICK_RETRIES, ("request.timeout.ms", "500")];
-        let (producer, topic) = rig.start(&[&settings[..], &[unlimited]].concat());
+        let settings = [GAPLESS, ONE_RECORD_A_BATCH, QUICK_RETRIES, (timeout, "500"), unlimited];
+        let (producer, topic) = rig.start(&settings);
         outcome(send_to(&topic, 0, 0)).unwrap();
         rig.inject(Fault::error(NOT_ENOUGH_REPLICAS).times(3));
         rig.inject(Fault::write_then_never_answer());

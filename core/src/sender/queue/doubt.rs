@@ -61,6 +61,7 @@ impl Queue {
     pub(super) fn leave_gap(&mut self) {
         let (refused, Some(stamp)) = (&self.pieces[0], self.pieces[0].stamp) else { return };
         let ((number, first_record), had_own_attempts) = (refused.position(), refused.failures > 0);
+        self.is_gap_sure = !refused.is_in_doubt();
         self.start_afresh();
         match self.pieces.get_mut(1) {
             Some(next) if next.takes_over((number, first_record), had_own_attempts) => {

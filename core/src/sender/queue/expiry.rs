@@ -6,7 +6,8 @@
 //! and the leader is asked first. The retry goes, on the same connection, if any of these holds:
 //!
 //! 1. The leader still lists the producer.
-//! 2. Its log has not grown by as many records as the batch has.
+//! 2. Its log has not grown by as many records as the batch and those in doubt before it have.
+//!    A broker writes a producer's batches in order, so the batch cannot be there.
 //! 3. Nothing suggests that it has forgotten: it has not been seen to drop the producer, and either
 //!    the timestamps are within the default expiration, or it has had no restart and hardly any
 //!    time for a sweep. This is all that a client with no right to read the topic can know.
@@ -103,11 +104,12 @@ impl Queue {
             && self.acknowledged_until.is_some();
         let is_within_expiration = self.age_of_doubt(cx) < USUAL_EXPIRATION;
         let growth = log_end.map(|end| end.saturating_sub(self.acknowledged_until.unwrap_or(0)));
+        let mut records_in_doubt = 0;
         for index in 0..self.pieces.len() {
             let piece = &self.pieces[index];
             let Some(doubt) = piece.doubt.filter(|_| piece.is_sendable()) else { continue };
-            let is_absent =
-                growth.is_some_and(|records| (0..piece.cut.count().into()).contains(&records));
+            records_in_doubt += i64::from(piece.cut.count());
+            let is_absent = growth.is_some_and(|records| (0..records_in_doubt).contains(&records));
             let is_reconnection = doubt.route.has_same_leader(route)
                 && cx.now.since(doubt.sent_at) <= RECONNECTION_MAX;
             if !is_absent && (was_dropped || !(is_within_expiration || is_reconnection)) {

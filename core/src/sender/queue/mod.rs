@@ -72,6 +72,8 @@ pub(super) struct Queue {
     is_disowned: bool,
     /// No late request can fill that gap, and no piece behind it is known to be written.
     gap_is_final: bool,
+    /// The batch that left the gap was never in doubt.
+    is_gap_sure: bool,
     /// The broker has confirmed a gap (rule 3).
     renumber: bool,
     /// The last acknowledgement that could not be for a duplicate had a log append time.

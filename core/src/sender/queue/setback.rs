@@ -56,10 +56,12 @@ impl Queue {
                 .iter_mut()
                 .for_each(|doubt| doubt.losses += u32::from(cause.code.is_none()));
         }
-        // A broker checks a batch's size and records before its sequence.
-        let is_unrecognised = matches!(blame, Blame::Records(_) | Blame::UnnamedRecord)
-            || cause.code.is_some_and(ErrorCode::is_too_large)
-            || cause.code == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
+        // A broker checks a batch's size and records before its sequence, and the topic's limits may
+        // have changed since the attempt in doubt. Such a refusal counts only behind a sure gap.
+        let is_invalid = matches!(blame, Blame::Records(_) | Blame::UnnamedRecord)
+            || cause.code.is_some_and(ErrorCode::is_too_large);
+        let is_unrecognised = cause.code == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER)
+            || (is_invalid && self.is_gap_sure);
         if is_unrecognised && cx.transaction.is_none() && self.hear_probe(index) {
             return;
         }

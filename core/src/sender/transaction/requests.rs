@@ -80,7 +80,8 @@ impl Sender {
     pub(in crate::sender) fn ask_coordinator(&mut self) {
         let Self { transactor, cx, waits, .. } = self;
         let Some(id) = &cx.config.transactional_id else { return };
-        if transactor.asked.is_some() || transactor.fatal.is_some() {
+        // Until the cluster's id is known, a coordinator could be another cluster's.
+        if transactor.asked.is_some() || transactor.fatal.is_some() || self.cluster.is_none() {
             return;
         }
         let Some(question) = transactor.next_question(id, waits.is_closing()) else { return };

@@ -11,7 +11,7 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 use kuring_core::codec::pack::Packer;
-use kuring_core::sender::{Action, ConnectionId, Frame, Job, Sender};
+use kuring_core::sender::{Action, ConnectionId, Frame, Job, Progress, Sender};
 use kuring_core::time::Time;
 use kuring_testkit::internal::{Model, Session};
 
@@ -182,7 +182,10 @@ impl<'a> Network<'a> {
         }
         while let Some(id) = sender.poll_stalled() {
             if let Some(&at) = self.open.get(&id) {
-                sender.handle_progress(cx.now, id, self.sockets[at].delivered);
+                let socket = &self.sockets[at];
+                let is_drained = socket.broker_reads && socket.up_until <= cx.now;
+                let progress = Progress { delivered_bytes: socket.delivered, is_drained };
+                sender.handle_progress(cx.now, id, progress);
             }
         }
     }

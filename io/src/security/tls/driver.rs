@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kuring_core::config::Tls;
-use kuring_core::sender::{ConnectionId, Frame};
+use kuring_core::sender::{ConnectionId, Frame, Progress};
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 
@@ -117,8 +117,8 @@ impl Driver for TlsDriver {
         self.inner.close(id)
     }
 
-    fn delivered_bytes(&self, id: ConnectionId) -> Option<u64> {
-        self.inner.delivered_bytes(id)
+    fn progress(&self, id: ConnectionId) -> Option<Progress> {
+        self.inner.progress(id)
     }
 
     fn poll(
