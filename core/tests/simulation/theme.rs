@@ -45,7 +45,7 @@ pub(crate) struct Link {
     bytes_per_second: u32,
     /// How much the kernel takes ahead of the link.
     pub(crate) send_buffer: usize,
-    /// Every connection is cut after it has had time for two of Java's batches.
+    /// Every connection is cut once it has carried as much as two of Java's batches.
     pub(crate) is_cut: bool,
 }
 

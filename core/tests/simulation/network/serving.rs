@@ -5,6 +5,7 @@ use kuring_testkit::internal::Reply;
 use super::summary::Summary;
 use super::{Event, Network, Socket, cut_request};
 use crate::context::Context;
+use crate::theme::JAVA_BATCH_LEN;
 
 impl Network<'_> {
     pub(super) fn serve(&mut self, at: usize, bytes: &[u8], cx: &mut Context) {
@@ -12,6 +13,13 @@ impl Network<'_> {
         inbox.extend_from_slice(bytes);
         if self.sockets[at].broker_reads {
             self.sockets[at].delivered += bytes.len() as u64;
+        }
+        let is_cut = self.scenario.theme.link().is_some_and(|link| link.is_cut);
+        if is_cut
+            && self.sockets[at].broker_reads
+            && self.sockets[at].delivered > 2 * JAVA_BATCH_LEN as u64
+        {
+            self.agenda.add(cx.now, (at, Event::Cut));
         }
         let mut rest = &inbox[..];
         while self.sockets[at].broker_reads

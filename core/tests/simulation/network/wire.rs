@@ -12,7 +12,7 @@ use super::summary::Summary;
 use super::{Event, Network, News, Sending, cut_request};
 use crate::context::{Context, ms};
 use crate::routes::Listener;
-use crate::theme::{JAVA_BATCH_LEN, Link};
+use crate::theme::Link;
 
 const PRODUCE_KEY: u8 = 0;
 const END_TXN_KEY: u8 = 26;
@@ -53,10 +53,6 @@ impl Network<'_> {
                 (false, true) => "address led to the wrong node",
                 (false, false) => "address led to the wrong older node",
             });
-        }
-        if let Some(link) = self.scenario.theme.link().filter(|link| link.is_cut) {
-            let lifetime = link.time_for(2 * JAVA_BATCH_LEN) + self.scenario.latency * 40;
-            self.agenda.add(cx.now + lifetime, (at, Event::Cut));
         }
         self.sockets[at].broker_reads = is_accepted;
         let refused = Event::Ended(Some(ErrorKind::ConnectionRefused));
