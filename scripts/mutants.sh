@@ -59,7 +59,7 @@ mutant "keep the epoch when a topic is forgotten" simulation sender/sweep.rs \
 mutant "forget a partition's timer" simulation sender/schedule.rs \
     'timers.insert((due, slot));' ''
 mutant "keep the charge for an unused standby" simulation sender/partition.rs \
-    'cx.intake.budget.refund(taken.account, taken.pages_charged);' ''
+    'cx.accumulator.budget.refund(taken.account, taken.pages_charged);' ''
 mutant "let batches grow without idempotence" simulation sender/queue/mod.rs \
     'None => UNGROWN_BATCH_LEN,' 'None => usize::MAX,'
 mutant "fail a batch in doubt that is too large for its topic" simulation sender/queue/setback.rs \
@@ -89,11 +89,11 @@ mutant "stay connected to the wrong node of an older cluster" simulation sender/
     'connection.is_retiring = true;' ''
 mutant "keep the producer id when a topic's id changes" simulation sender/queue/renumbering.rs \
     'if cx.config.transactional_id.is_some() || !cx.config.idempotent {' 'if true {'
-mutant "let a send pass one that waits" simulation intake/topic.rs \
+mutant "let a send pass one that waits" simulation accumulator/topic.rs \
     'self.waiters.load(Acquire) != 0' 'false'
-mutant "keep a cancelled send's place in line" simulation intake/waiter.rs \
-    'if !self.intake.is_inherited() {' 'if self.intake.is_inherited() {'
-mutant "keep keyless records on a sick partition" simulation intake/partition.rs \
+mutant "keep a cancelled send's place in line" simulation accumulator/waiter.rs \
+    'if !self.accumulator.is_inherited() {' 'if self.accumulator.is_inherited() {'
+mutant "keep keyless records on a sick partition" simulation accumulator/partition.rs \
     'if budget.is_well(self.account()) {' 'if !budget.is_down(self.leader_account.load(Relaxed)) {'
 mutant "charge a sick partition's pages to its broker" simulation sender/partition.rs \
     'self.leader.filter(|_| !is_retrying)' 'self.leader'

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
 use kuring_bench::Pool;
-use kuring_core::intake::{Caller, Sink};
-use kuring_core::record::Record;
-use kuring_core::time::Time;
+use kuring_core::accumulator::{Caller, Sink};
+use kuring_core::base::time::Time;
+use kuring_core::types::record::Record;
 use kuring_fuzz::rig::{Rig, UNIX_MILLIS};
 
 /// The values between two flushes add up to this, well within the default `buffer.memory`.
@@ -59,12 +59,12 @@ fn threads(criterion: &mut Criterion) {
     for (threads, partitions) in [(1, 1), (2, 1), (4, 1), (2, 16), (4, 16)] {
         let mut rig = Rig::counting(&[], Sink::None, partitions);
         let mut once = |_| {
-            let ((intake, topic), now, start) = (rig.way_in(), rig.now(), Instant::now());
+            let ((accumulator, topic), now, start) = (rig.way_in(), rig.now(), Instant::now());
             let append_share = |lane| {
                 for number in 0..RECORDS / threads as u64 {
                     let record = Record::new(pool.value(number));
                     topic
-                        .append(intake, &record, &Lane(lane, now), None)
+                        .append(accumulator, &record, &Lane(lane, now), None)
                         .expect("they fit in the slab");
                 }
             };

@@ -4,11 +4,11 @@ use std::hint::black_box;
 
 use criterion::{Bencher, BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use kuring_bench::Pool;
-use kuring_core::codec::batch::{Contents, Stamp, crc32c, write_header};
-use kuring_core::codec::compression::Compressor;
-use kuring_core::codec::record::Measured;
 use kuring_core::config::Compression;
-use kuring_core::record::Record;
+use kuring_core::encoding::record::Measured;
+use kuring_core::protocol::batch::{BatchSequence, Contents, crc32c, write_header};
+use kuring_core::protocol::compression::Compressor;
+use kuring_core::types::record::Record;
 use kuring_fuzz::rig::UNIX_MILLIS;
 
 /// Records are numbered as in batches of this many, so that offset deltas vary in length.
@@ -53,7 +53,7 @@ fn crc(criterion: &mut Criterion) {
             bencher.iter(|| crc32c(black_box(&batch)));
         });
         group.bench_function(BenchmarkId::new("write_header", len), |bencher| {
-            bencher.iter(|| write_header(black_box(&mut batch), contents, Stamp::NONE));
+            bencher.iter(|| write_header(black_box(&mut batch), contents, BatchSequence::NONE));
         });
     }
 }

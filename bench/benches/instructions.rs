@@ -10,7 +10,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use kuring::{Producer, Record, Topic};
 use kuring_bench::Pool;
-use kuring_core::intake::Sink;
+use kuring_core::accumulator::Sink;
 use kuring_fuzz::rig::{Rig, UNIX_MILLIS};
 use kuring_testkit::Cluster;
 

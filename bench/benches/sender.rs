@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
 use kuring_bench::Pool;
-use kuring_core::intake::Sink;
-use kuring_core::record::Record;
+use kuring_core::accumulator::Sink;
+use kuring_core::types::record::Record;
 use kuring_fuzz::rig::Rig;
 
 /// Each record is its partition's first, so it claims a run above those of the partitions before.

@@ -3,25 +3,18 @@
 //! **This crate is not a public API.** It changes without notice; depend on `kuring`.
 //!
 //! Nothing here opens a socket, starts a thread or reads a clock. Application threads append
-//! through [`intake`], and a driver runs the [`sender`] state machine.
+//! through [`accumulator`], and a driver runs the [`sender`] state machine.
 
-pub mod cluster;
-pub mod codec;
+pub mod accumulator;
+pub mod base;
+mod buffer;
 pub mod config;
-pub mod error;
-pub mod failed_record;
-pub mod fork;
-pub mod in_place;
-pub mod intake;
-mod lockfree;
+pub mod encoding;
 pub mod metrics;
-pub mod offsets;
-pub mod outcome;
-pub mod partitioner;
-pub mod record;
+pub mod protocol;
+pub mod repack;
 pub mod sender;
-pub mod time;
-pub mod wire;
+pub mod types;
 
 #[cfg(all(test, loom))]
 mod loom_models;

@@ -2,9 +2,9 @@
 
 #![cfg(not(loom))]
 
-use kuring_core::codec::batch::HEADER_LEN;
-use kuring_core::codec::compression::Compressor;
 use kuring_core::config::Compression::{self, Gzip, Lz4, Snappy, Zstd};
+use kuring_core::protocol::batch::HEADER_LEN;
+use kuring_core::protocol::compression::Compressor;
 use kuring_testkit::internal::decompress;
 
 const DEFAULTS: [Compression; 4] = [Gzip(6), Snappy, Lz4(9), Zstd(3)];

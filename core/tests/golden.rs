@@ -5,11 +5,11 @@ use std::sync::mpsc;
 
 use kafka_protocol::messages::{ApiKey, ProduceRequest};
 use kafka_protocol::protocol::{Decodable, decode_request_header_from_buffer};
-use kuring_core::codec::batch::{self, Contents, HEADER_LEN, Stamp};
-use kuring_core::codec::murmur2;
-use kuring_core::codec::record::Measured;
-use kuring_core::intake::Sink;
-use kuring_core::record::Record;
+use kuring_core::accumulator::Sink;
+use kuring_core::encoding::record::Measured;
+use kuring_core::protocol::batch::{self, BatchSequence, Contents, HEADER_LEN};
+use kuring_core::protocol::murmur2::murmur2;
+use kuring_core::types::record::Record;
 use kuring_fuzz::content::Content;
 use kuring_fuzz::rig::Rig;
 use kuring_testkit::KafkaVersion;
@@ -54,7 +54,7 @@ fn rebuilding_any_run_of_records_equals_encoding_it_afresh() {
             for last in first..records.len() {
                 let run = &batch[spans[first].start..spans[last].end];
                 let mut rebuilt = vec![0; batch::HEADER_LEN];
-                let stored = kuring_core::codec::record::stored(run);
+                let stored = kuring_core::encoding::record::stored(run);
                 let contents = batch::renumber(stored, records[0].timestamp, &mut rebuilt);
                 batch::write_header(&mut rebuilt, contents, stamp);
                 let (afresh, _) = encode(&records[first..=last], stamp);
@@ -81,7 +81,7 @@ fn keys_hash_and_land_where_the_java_client_puts_them() {
 }
 
 /// A batch from the codec alone, and where each record lies in it.
-fn encode(records: &[Content], stamp: Stamp) -> (Vec<u8>, Vec<Range<usize>>) {
+fn encode(records: &[Content], stamp: BatchSequence) -> (Vec<u8>, Vec<Range<usize>>) {
     let base_timestamp = records[0].timestamp;
     let (mut out, mut spans) = (vec![0; HEADER_LEN], Vec::new());
     for (index, content) in (0..).zip(records) {
@@ -104,7 +104,7 @@ fn encode(records: &[Content], stamp: Stamp) -> (Vec<u8>, Vec<Range<usize>>) {
 /// The batch that a producer in the golden batch's state sends for its records.
 fn send(golden: &Golden, version: KafkaVersion, with_tokens: bool) -> Vec<u8> {
     let stamp = golden.stamp;
-    let idempotent = (stamp != Stamp::NONE).to_string();
+    let idempotent = (stamp != BatchSequence::NONE).to_string();
     let settings = [("enable.idempotence", idempotent.as_str()), ("batch.size", "1000000")];
     let broker = ModelConfig { version, ..ModelConfig::default() };
     let mut rig = Rig::new(&settings, Sink::listener(|_, _| {}), broker);
@@ -147,7 +147,7 @@ fn send(golden: &Golden, version: KafkaVersion, with_tokens: bool) -> Vec<u8> {
 
 struct Golden {
     name: String,
-    stamp: Stamp,
+    stamp: BatchSequence,
     records: Vec<Content>,
     batch: Vec<u8>,
 }
@@ -163,7 +163,7 @@ fn uncompressed() -> Vec<Golden> {
     };
     let golden = |line: &Value| Golden {
         name: text(&line["name"]),
-        stamp: Stamp {
+        stamp: BatchSequence {
             producer_id: line["producer_id"].as_i64().unwrap(),
             epoch: line["epoch"].as_i64().unwrap().try_into().unwrap(),
             sequence: line["sequence"].as_i64().unwrap().try_into().unwrap(),

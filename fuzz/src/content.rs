@@ -1,7 +1,7 @@
 //! Arbitrary records.
 
 use arbitrary::{Result, Unstructured};
-use kuring_core::record::{Header, Record};
+use kuring_core::types::record::{Header, Record};
 
 use crate::any_one_of;
 use crate::rig::UNIX_MILLIS;

@@ -2,9 +2,9 @@
 //! the records that are at fault may fail, and the rest must arrive whole and in order.
 
 use arbitrary::{Result, Unstructured};
-use kuring_core::error::{ErrorKind, Fate};
-use kuring_core::intake::Sink;
-use kuring_core::record::Record;
+use kuring_core::accumulator::Sink;
+use kuring_core::types::error::{ErrorKind, Fate};
+use kuring_core::types::record::Record;
 use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::ModelConfig;
 

@@ -4,7 +4,7 @@
 use std::sync::mpsc;
 
 use arbitrary::{Result, Unstructured};
-use kuring_core::intake::{Receipt, Sink};
+use kuring_core::accumulator::{Receipt, Sink};
 
 use kuring_testkit::internal::{Model, ModelConfig};
 

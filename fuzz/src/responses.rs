@@ -4,13 +4,13 @@
 use std::hint::black_box;
 
 use arbitrary::{Result, Unstructured};
-use kuring_core::intake::Sink;
-use kuring_core::offsets::{ConsumerOffset, GroupMetadata};
-use kuring_core::record::Record;
-use kuring_core::wire::{
+use kuring_core::accumulator::Sink;
+use kuring_core::protocol::{
     api_versions, describe_producers, find_coordinator, init_producer_id, list_offsets, metadata,
     produce, sasl, transaction,
 };
+use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
+use kuring_core::types::record::Record;
 use kuring_testkit::KafkaVersion;
 use kuring_testkit::internal::ModelConfig;
 
@@ -126,7 +126,9 @@ fn run_transactions(input: &mut Unstructured<'_>) -> Result<usize> {
     let (mut receipts, mut committed) = (Vec::new(), 0);
     for _ in 0..COUNT {
         let _ = rig.ready();
-        let Ok(open) = rig.call(async |intake, by| intake.begin(by).await) else { continue };
+        let Ok(open) = rig.call(async |accumulator, by| accumulator.begin(by).await) else {
+            continue;
+        };
         if let Ok(_pass) = open.enter() {
             let append = |key| rig.append(&Record::new(&[key; 40]).key(&[key])).ok();
             receipts.extend((0..8_u8).filter_map(append));

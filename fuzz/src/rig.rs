@@ -10,13 +10,13 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use kuring_core::accumulator::{Accumulator, Caller, Handle, Receipt, Refused, Reply, Seen, Sink};
+use kuring_core::base::time::Time;
 use kuring_core::config::Config;
-use kuring_core::error::Error;
-use kuring_core::in_place::ValueWriter;
-use kuring_core::intake::{Caller, Handle, Intake, Receipt, Refused, Reply, Seen, Sink};
-use kuring_core::record::Record;
 use kuring_core::sender::{Action, ConnectionId, Frame, Sender};
-use kuring_core::time::Time;
+use kuring_core::types::error::Error;
+use kuring_core::types::in_place::ValueWriter;
+use kuring_core::types::record::Record;
 use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::{self, Model, ModelConfig};
 
@@ -75,7 +75,7 @@ impl Rig {
         let config = Config::parse(&settings).expect("valid settings");
         let sender =
             Sender::new(config, sink, None, Box::new(|| {}), 0).expect("memory for the slab");
-        let topic = sender.intake().topic(TOPIC).expect("a valid name");
+        let topic = sender.accumulator().topic(TOPIC).expect("a valid name");
         Self { sender, topic, model, tap: Box::new(|_, answer| Some(answer)), now: Time::ZERO }
     }
 
@@ -92,12 +92,12 @@ impl Rig {
     /// The real append.
     #[inline]
     pub fn append(&self, record: &Record<'_, impl ValueWriter>) -> Result<Receipt, Refused> {
-        self.topic.append(self.sender.intake(), record, self, None)
+        self.topic.append(self.sender.accumulator(), record, self, None)
     }
 
     /// What other threads need in order to append.
-    pub fn way_in(&self) -> (&Intake, &Handle) {
-        (self.sender.intake(), &self.topic)
+    pub fn way_in(&self) -> (&Accumulator, &Handle) {
+        (self.sender.accumulator(), &self.topic)
     }
 
     /// One turn of the sender. Its requests are sent by the next call that waits.
@@ -107,20 +107,20 @@ impl Rig {
 
     /// Runs until the topic is ready for records.
     pub fn ready(&mut self) -> Result<(), Error> {
-        self.wait(|intake, topic, deadline| intake.await_ready(topic, deadline))
+        self.wait(|accumulator, topic, deadline| accumulator.await_ready(topic, deadline))
             .expect("the rig is not closed")
     }
 
     /// Runs until every record has its outcome. It is an error if any has ever failed.
     pub fn flush(&mut self) -> Result<(), Error> {
-        let flushed = self.wait(|intake, _, deadline| intake.flush(deadline));
+        let flushed = self.wait(|accumulator, _, deadline| accumulator.flush(deadline));
         Seen::default().report(flushed.expect("the rig is not closed")).0
     }
 
     /// Runs until a call that is given a deadline has returned.
-    pub fn call<T>(&mut self, call: impl AsyncFnOnce(&Intake, Time) -> T) -> T {
-        let (intake, deadline) = (self.sender.intake().clone(), self.now + TIMEOUT);
-        let mut call = pin!(call(&intake, deadline));
+    pub fn call<T>(&mut self, call: impl AsyncFnOnce(&Accumulator, Time) -> T) -> T {
+        let (accumulator, deadline) = (self.sender.accumulator().clone(), self.now + TIMEOUT);
+        let mut call = pin!(call(&accumulator, deadline));
         self.run_until(deadline, |_| {
             match call.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
                 Poll::Ready(result) => Some(result),
@@ -132,13 +132,13 @@ impl Rig {
     /// Closes the producer, and runs until the sender has finished.
     pub fn close(mut self) {
         let deadline = self.now + TIMEOUT;
-        drop(self.sender.intake().close(deadline));
+        drop(self.sender.accumulator().close(deadline));
         self.run_until(deadline, |sender| sender.is_finished().then_some(()));
     }
 
-    fn wait<T>(&mut self, ask: impl FnOnce(&Intake, &Handle, Time) -> Reply<T>) -> Option<T> {
+    fn wait<T>(&mut self, ask: impl FnOnce(&Accumulator, &Handle, Time) -> Reply<T>) -> Option<T> {
         let deadline = self.now + TIMEOUT;
-        let reply = ask(self.sender.intake(), &self.topic, deadline);
+        let reply = ask(self.sender.accumulator(), &self.topic, deadline);
         self.run_until(deadline, |_| match reply.answer(Waker::noop()) {
             Poll::Ready(answer) => Some(answer),
             Poll::Pending => None,

@@ -2,8 +2,8 @@
 
 use std::panic::{RefUnwindSafe, catch_unwind};
 
-use kuring_core::intake::Sink;
-use kuring_core::record::Record;
+use kuring_core::accumulator::Sink;
+use kuring_core::types::record::Record;
 use kuring_fuzz::responses::{HeapMeter, check_parsers, check_sender, check_transactions};
 use kuring_fuzz::rig::Rig;
 use kuring_fuzz::{rebuilding, record_encoding};

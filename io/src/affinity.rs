@@ -1,6 +1,6 @@
 //! Which CPUs our threads run on.
 
-use kuring_core::error::{Error, ErrorKind, Failure};
+use kuring_core::types::error::{Error, ErrorKind, Failure};
 
 fn cannot_pin(cpu: usize, why: impl std::fmt::Display) -> Error {
     Failure::new(ErrorKind::Config, format!("sender.cpu={cpu}: {why}")).into()
@@ -14,7 +14,7 @@ pub(crate) use linux::{pin, unpin};
 mod linux {
     use std::sync::OnceLock;
 
-    use kuring_core::error::Error;
+    use kuring_core::types::error::Error;
     use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
     use super::cannot_pin;

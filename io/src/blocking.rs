@@ -10,9 +10,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use kuring_core::error::{ErrorKind, Failure};
-use kuring_core::intake::Intake;
-use kuring_core::time::Time;
+use kuring_core::accumulator::Accumulator;
+use kuring_core::base::time::Time;
+use kuring_core::types::error::{ErrorKind, Failure};
 
 use crate::clock;
 
@@ -46,17 +46,18 @@ pub(crate) fn may_wait() -> Result<(), Failure> {
 
 /// Runs a call that the sender is to answer by `deadline`.
 pub(crate) fn call<F: Future>(
-    intake: &Intake,
+    accumulator: &Accumulator,
     deadline: Time,
     future: F,
 ) -> Result<F::Output, Failure> {
     may_wait()?;
-    wait(deadline, GRACE, future).ok_or_else(|| unanswered(intake))
+    wait(deadline, GRACE, future).ok_or_else(|| unanswered(accumulator))
 }
 
 /// For a call whose [`GRACE`] ran out.
-pub(crate) fn unanswered(intake: &Intake) -> Failure {
-    Failure::new(ErrorKind::TimedOut, "the deadline passed").because(intake.activity().holdup())
+pub(crate) fn unanswered(accumulator: &Accumulator) -> Failure {
+    Failure::new(ErrorKind::TimedOut, "the deadline passed")
+        .because(accumulator.activity().holdup())
 }
 
 /// Polls when woken, at `deadline`, and for the last time `grace` after it.

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use kuring_core::accumulator::Sink;
 use kuring_core::config::Config;
-use kuring_core::error::Failure;
-use kuring_core::intake::Sink;
+use kuring_core::types::error::Failure;
 
 use crate::sender_thread::Plan;
 use crate::{
@@ -156,7 +156,7 @@ impl Builder {
             return Err(Failure::new(ErrorKind::Config, what).into());
         }
         let producer = self.build()?;
-        let queue = OutcomeQueue::new(producer.intake().clone());
+        let queue = OutcomeQueue::new(producer.accumulator().clone());
         Ok((producer, queue))
     }
 

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Instant, SystemTime};
 
-use kuring_core::intake::Caller;
-use kuring_core::time::Time;
+use kuring_core::accumulator::Caller;
+use kuring_core::base::time::Time;
 
 /// Building a producer reads this first, so no send ever initializes it.
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);

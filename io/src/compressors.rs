@@ -6,11 +6,11 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use kuring_core::codec::pack::Packer;
 use kuring_core::config::{Compression, Config};
+use kuring_core::repack::packer::Packer;
 use kuring_core::sender::Job;
 
-use crate::driver::Alarm;
+use crate::driver::SenderWaker;
 use crate::{affinity, threads};
 
 /// `Err` if the codec panicked.
@@ -25,7 +25,7 @@ pub(crate) struct Compressors {
 }
 
 impl Compressors {
-    pub(crate) fn start(config: &Config, alarm: &Alarm) -> io::Result<Self> {
+    pub(crate) fn start(config: &Config, alarm: &SenderWaker) -> io::Result<Self> {
         let ((jobs, waiting), (report, finished)) = (mpsc::channel(), mpsc::channel());
         let waiting = Arc::new(Mutex::new(waiting));
         let mut pool = Self { jobs: Some(jobs), waiting, finished, threads: Vec::new() };
@@ -64,7 +64,7 @@ fn work(
     mut packer: Packer,
     waiting: &Mutex<Receiver<Job>>,
     report: &Sender<Finished>,
-    alarm: &Alarm,
+    alarm: &SenderWaker,
 ) {
     affinity::unpin();
     while let Some(mut job) = next_job(waiting) {

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use kuring_core::intake::Receipt;
-use kuring_core::time::Time;
+use kuring_core::accumulator::Receipt;
+use kuring_core::base::time::Time;
 
 use crate::spinner::Spinner;
 use crate::{Error, Written, blocking, clock};

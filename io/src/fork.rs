@@ -7,11 +7,11 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::{io, ptr};
 
-use kuring_core::fork::Origin;
+use kuring_core::base::fork::Origin;
 
 pub(crate) fn watch() -> io::Result<()> {
     extern "C" fn in_child() {
-        kuring_core::fork::enter_child();
+        kuring_core::base::fork::enter_child();
     }
     // SAFETY: the handler only adds to an atomic, which a child of a threaded process may do.
     static CODE: LazyLock<i32> =

@@ -52,12 +52,12 @@
 
 mod affinity;
 mod blocking;
+mod blocking_tasks;
 mod builder;
 mod clock;
 mod compressors;
 mod delivery;
 mod driver;
-mod errands;
 mod fork;
 mod mark;
 mod mutex;
@@ -77,17 +77,17 @@ mod transaction;
 mod typed;
 mod yielding;
 
-pub use kuring_core::cluster::{BrokerInfo, ClusterInfo, PartitionInfo};
-pub use kuring_core::error::{Error, ErrorKind, Fate, Recovery, Undelivered};
-pub use kuring_core::failed_record::FailedRecord;
-pub use kuring_core::in_place::{InPlace, ValueWriter};
+pub use kuring_core::accumulator::partitioner::{Partitioner, TopicView};
 pub use kuring_core::metrics::{
     BrokerMetrics, Histogram, Metrics, State, Status, TopicMetrics, Traffic,
 };
-pub use kuring_core::offsets::{ConsumerOffset, GroupMetadata};
-pub use kuring_core::outcome::{Outcome, TimestampType, Written};
-pub use kuring_core::partitioner::{Partitioner, TopicView};
-pub use kuring_core::record::{Header, Record};
+pub use kuring_core::types::cluster::{BrokerInfo, ClusterInfo, PartitionInfo};
+pub use kuring_core::types::error::{Error, ErrorKind, Fate, Recovery, Undelivered};
+pub use kuring_core::types::failed_record::FailedRecord;
+pub use kuring_core::types::in_place::{InPlace, ValueWriter};
+pub use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
+pub use kuring_core::types::outcome::{Outcome, TimestampType, Written};
+pub use kuring_core::types::record::{Header, Record};
 
 pub use builder::Builder;
 pub use delivery::Delivery;

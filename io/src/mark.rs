@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use kuring_core::intake::{Flushed, Intake, Reply};
-use kuring_core::time::Time;
+use kuring_core::accumulator::{Accumulator, Flushed, Reply};
+use kuring_core::base::time::Time;
 
 use crate::reported::{Inquiry, Reported};
 use crate::{Error, blocking, clock};
@@ -39,16 +39,16 @@ use crate::{Error, blocking, clock};
 #[derive(Debug)]
 #[must_use = "a mark that is dropped tells nothing"]
 pub struct Mark {
-    intake: Arc<Intake>,
+    accumulator: Arc<Accumulator>,
     inquiry: Inquiry,
     reply: Reply<Flushed>,
     answer: Option<Result<(), Error>>,
 }
 
 impl Mark {
-    pub(crate) fn new(intake: &Arc<Intake>, reported: &Reported) -> Self {
+    pub(crate) fn new(accumulator: &Arc<Accumulator>, reported: &Reported) -> Self {
         let inquiry = reported.inquire();
-        Self { intake: intake.clone(), inquiry, reply: intake.mark(), answer: None }
+        Self { accumulator: accumulator.clone(), inquiry, reply: accumulator.mark(), answer: None }
     }
 
     /// Blocks until every record accepted before the mark has its outcome.
@@ -84,7 +84,7 @@ impl Mark {
     fn block_until(&mut self, deadline: Time) -> Option<Result<(), Error>> {
         if self.answer.is_none() {
             let reply = blocking::wait(deadline, Duration::ZERO, &mut self.reply)?;
-            let flushed = flushed(&self.intake, reply);
+            let flushed = flushed(&self.accumulator, reply);
             self.answer = Some(flushed.and_then(|flushed| self.inquiry.answer_thread(flushed)));
         }
         self.answer.clone()
@@ -100,7 +100,7 @@ impl Future for Mark {
         if self.answer.is_none()
             && let Poll::Ready(reply) = self.reply.answer(waker)
         {
-            let flushed = flushed(&self.intake, reply);
+            let flushed = flushed(&self.accumulator, reply);
             self.answer =
                 Some(flushed.and_then(|flushed| self.inquiry.answer_task(waker, flushed)));
         }
@@ -109,8 +109,8 @@ impl Future for Mark {
 }
 
 /// What the sender's reply to a flush or a mark means.
-pub(crate) fn flushed(intake: &Intake, reply: Option<Flushed>) -> Result<Flushed, Error> {
-    intake.check_process()?;
+pub(crate) fn flushed(accumulator: &Accumulator, reply: Option<Flushed>) -> Result<Flushed, Error> {
+    accumulator.check_process()?;
     // A sender that has closed without answering has given every record its outcome.
-    Ok(reply.unwrap_or_else(|| intake.flushed(None)))
+    Ok(reply.unwrap_or_else(|| accumulator.flushed(None)))
 }

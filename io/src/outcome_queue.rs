@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kuring_core::intake::{Intake, Poller};
+use kuring_core::accumulator::{Accumulator, Poller};
 
 use crate::Outcome;
 
@@ -30,8 +30,8 @@ use crate::Outcome;
 pub struct OutcomeQueue(Poller);
 
 impl OutcomeQueue {
-    pub(crate) fn new(intake: Arc<Intake>) -> Self {
-        Self(Poller::new(intake))
+    pub(crate) fn new(accumulator: Arc<Accumulator>) -> Self {
+        Self(Poller::new(accumulator))
     }
 
     /// Calls `visitor` with the token and the outcome of up to `limit` records, and returns how

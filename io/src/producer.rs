@@ -9,10 +9,10 @@ use std::task::{Poll, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use kuring_core::cluster::TopicList;
-use kuring_core::error::Failure;
-use kuring_core::intake::{Flushed, Intake, Pending, Seen};
-use kuring_core::time::Time;
+use kuring_core::accumulator::{Accumulator, Flushed, Pending, Seen};
+use kuring_core::base::time::Time;
+use kuring_core::types::cluster::TopicList;
+use kuring_core::types::error::Failure;
 
 use crate::blocking::{self, GRACE};
 use crate::mutex::lock;
@@ -66,7 +66,11 @@ impl Producer {
     /// [`InvalidTopic`](crate::ErrorKind::InvalidTopic) unless the name is 1 to 249 ASCII letters,
     /// digits, `.`, `_` and `-`, and is not `.` or `..`.
     pub fn topic(&self, name: &str) -> Result<Topic, Error> {
-        Ok(Topic::new(self.intake().clone(), self.intake().topic(name)?, self.shared.block_max))
+        Ok(Topic::new(
+            self.accumulator().clone(),
+            self.accumulator().topic(name)?,
+            self.shared.block_max,
+        ))
     }
 
     /// Short for `topic(name)?.send(record)`. It takes a lock to find the topic.
@@ -111,13 +115,13 @@ impl Producer {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if no broker has ever answered, after `max.block.ms`.
     pub fn cluster(&self) -> Result<ClusterInfo, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        blocking::call(self.intake(), deadline, self.describe_by(deadline))?
+        blocking::call(self.accumulator(), deadline, self.describe_by(deadline))?
     }
 
     /// The async twin of [`cluster`](Self::cluster).
     pub async fn cluster_async(&self) -> Result<ClusterInfo, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        yielding::call(self.intake(), deadline, self.describe_by(deadline)).await?
+        yielding::call(self.accumulator(), deadline, self.describe_by(deadline)).await?
     }
 
     /// Asks a broker for every topic that this client may describe, and gives their partitions by
@@ -137,13 +141,13 @@ impl Producer {
     /// if TLS or the login fails.
     pub fn list_topics(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        blocking::call(self.intake(), deadline, self.list_by(deadline))?
+        blocking::call(self.accumulator(), deadline, self.list_by(deadline))?
     }
 
     /// The async twin of [`list_topics`](Self::list_topics).
     pub async fn list_topics_async(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        yielding::call(self.intake(), deadline, self.list_by(deadline)).await?
+        yielding::call(self.accumulator(), deadline, self.list_by(deadline)).await?
     }
 
     /// Sends without lingering every record accepted so far, and waits for their outcomes.
@@ -173,17 +177,17 @@ impl Producer {
     /// still being sent. [`Error::undelivered`] has the numbers.
     pub fn flush(&self, timeout: Duration) -> Result<(), Error> {
         blocking::may_wait()?;
-        self.intake().check_process()?;
+        self.accumulator().check_process()?;
         let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
-        let reply = blocking::wait(deadline, GRACE, self.intake().flush(deadline));
+        let reply = blocking::wait(deadline, GRACE, self.accumulator().flush(deadline));
         inquiry.answer_thread(self.shared.flushed(reply)?)
     }
 
     /// The async twin of [`flush`](Self::flush).
     pub async fn flush_async(&self, timeout: Duration) -> Result<(), Error> {
-        self.intake().check_process()?;
+        self.accumulator().check_process()?;
         let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
-        let reply = yielding::wait(deadline, GRACE, self.intake().flush(deadline)).await;
+        let reply = yielding::wait(deadline, GRACE, self.accumulator().flush(deadline)).await;
         let flushed = self.shared.flushed(reply)?;
         inquiry.answer_task(&this_task().await, flushed)
     }
@@ -191,7 +195,7 @@ impl Producer {
     /// Asks what [`flush`](Self::flush) does, without waiting and without hurrying any batch. For
     /// checkpoints: save a position once the mark made after it says `Ok`.
     pub fn mark(&self) -> Mark {
-        Mark::new(self.intake(), &self.reported)
+        Mark::new(self.accumulator(), &self.reported)
     }
 
     /// Fails every record that cannot have reached a broker's log with
@@ -205,12 +209,13 @@ impl Producer {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if the sender has not finished after `timeout`,
     /// for instance because of slow callbacks. The purge still takes place.
     pub fn purge(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(blocking::call(self.intake(), clock::now() + timeout, self.purge_unsent())??)
+        Ok(blocking::call(self.accumulator(), clock::now() + timeout, self.purge_unsent())??)
     }
 
     /// The async twin of [`purge`](Self::purge).
     pub async fn purge_async(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(yielding::call(self.intake(), clock::now() + timeout, self.purge_unsent()).await??)
+        Ok(yielding::call(self.accumulator(), clock::now() + timeout, self.purge_unsent())
+            .await??)
     }
 
     /// Refuses further records, flushes for up to `timeout`, fails what is left, and stops the
@@ -226,7 +231,7 @@ impl Producer {
     /// finishes in the background. From a listener it begins the close and returns
     /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
     pub fn close(&self, timeout: Duration) -> Result<(), Error> {
-        self.intake().check_process()?;
+        self.accumulator().check_process()?;
         let inquiry = self.reported.inquire();
         inquiry.answer_thread(self.shared.close(timeout)?)
     }
@@ -234,11 +239,11 @@ impl Producer {
     /// The async twin of [`close`](Self::close). Once it has been polled, the close goes on even if
     /// the future is dropped.
     pub async fn close_async(&self, timeout: Duration) -> Result<(), Error> {
-        self.intake().check_process()?;
+        self.accumulator().check_process()?;
         let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
         let flushed =
-            match yielding::wait(deadline, CLOSE_GRACE, self.intake().close(deadline)).await {
-                Some(_) => self.intake().flushed(None),
+            match yielding::wait(deadline, CLOSE_GRACE, self.accumulator().close(deadline)).await {
+                Some(_) => self.accumulator().flushed(None),
                 None => self.shared.stuck(),
             };
         inquiry.answer_task(&this_task().await, flushed)
@@ -246,12 +251,12 @@ impl Producer {
 
     /// The producer's health, for a readiness probe. It never waits or takes a lock.
     pub fn status(&self) -> Status {
-        self.intake().status(clock::now())
+        self.accumulator().status(clock::now())
     }
 
     /// A snapshot of the producer's counters. [`Metrics::to_prometheus`] gives its text form.
     pub fn metrics(&self) -> Metrics {
-        self.intake().metrics(clock::now())
+        self.accumulator().metrics(clock::now())
     }
 
     /// How the sender thread does its I/O.
@@ -273,21 +278,27 @@ impl Producer {
         Ok(Self { shared: Arc::new(shared), reported })
     }
 
-    pub(crate) fn intake(&self) -> &Arc<Intake> {
-        &self.shared.started.intake
+    pub(crate) fn accumulator(&self) -> &Arc<Accumulator> {
+        &self.shared.started.accumulator
     }
 
     async fn describe_by(&self, deadline: Time) -> Result<ClusterInfo, Error> {
-        self.intake().describe_cluster(deadline).await.ok_or_else(|| self.intake().why_gone())?
+        self.accumulator()
+            .describe_cluster(deadline)
+            .await
+            .ok_or_else(|| self.accumulator().why_gone())?
     }
 
     async fn list_by(&self, deadline: Time) -> Result<TopicList, Error> {
-        self.intake().list_topics(deadline).await.ok_or_else(|| self.intake().why_gone())?
+        self.accumulator()
+            .list_topics(deadline)
+            .await
+            .ok_or_else(|| self.accumulator().why_gone())?
     }
 
     async fn purge_unsent(&self) -> Result<u64, Failure> {
-        self.intake().check_process()?;
-        Ok(self.intake().purge().await.unwrap_or(0))
+        self.accumulator().check_process()?;
+        Ok(self.accumulator().purge().await.unwrap_or(0))
     }
 }
 
@@ -310,30 +321,33 @@ impl fmt::Debug for Producer {
 impl Shared {
     fn close(&self, timeout: Duration) -> Result<Flushed, Error> {
         let deadline = clock::now() + timeout;
-        let reply = self.started.intake.close(deadline);
+        let reply = self.started.accumulator.close(deadline);
         blocking::may_wait()?;
         if blocking::wait(deadline, CLOSE_GRACE, reply).is_none() {
             return Ok(self.stuck());
         }
         // The thread has only to return. If it panicked, that has been reported to every waiter.
         let _ = lock(&self.thread).take().map(JoinHandle::join);
-        Ok(self.started.intake.flushed(None))
+        Ok(self.started.accumulator.flushed(None))
     }
 
     /// `reply` is `None` if the sender did not answer in time.
     fn flushed(&self, reply: Option<Option<Flushed>>) -> Result<Flushed, Error> {
-        reply.map_or_else(|| Ok(self.stuck()), |reply| mark::flushed(&self.started.intake, reply))
+        reply.map_or_else(
+            || Ok(self.stuck()),
+            |reply| mark::flushed(&self.started.accumulator, reply),
+        )
     }
 
     fn stuck(&self) -> Flushed {
-        let intake = &self.started.intake;
-        intake.flushed(Some(Pending::unanswered(intake.activity().holdup())))
+        let accumulator = &self.started.accumulator;
+        accumulator.flushed(Some(Pending::unanswered(accumulator.activity().holdup())))
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if self.started.intake.is_inherited() {
+        if self.started.accumulator.is_inherited() {
             // Detaching it could hit a thread of this process that has since got the same id.
             std::mem::forget(self.thread.get_mut().map(Option::take).ok());
         } else if let Ok(flushed) = self.close(self.drop_timeout)

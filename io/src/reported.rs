@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use kuring_core::intake::{Flushed, Seen};
+use kuring_core::accumulator::{Flushed, Seen};
 
 use crate::Error;
 use crate::mutex::lock;

@@ -7,16 +7,16 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use kuring_core::accumulator::{Accumulator, Caller, Sink, SlowWork};
+use kuring_core::base::time::Time;
 use kuring_core::config::Config;
-use kuring_core::error::{Cause, Failure};
-use kuring_core::intake::{Caller, Intake, Sink, SlowWork};
 use kuring_core::sender::{Action, Sender};
-use kuring_core::time::Time;
+use kuring_core::types::error::{Cause, Failure};
 
+use crate::blocking_tasks::BlockingTasks;
 use crate::clock::ThisThread;
 use crate::compressors::Compressors;
 use crate::driver::{self, Driver, Event};
-use crate::errands::Errands;
 use crate::spinner::Spinner;
 use crate::{
     Backend, Error, ErrorKind, Partitioner, TokenProvider, affinity, blocking, clock, fork,
@@ -45,7 +45,7 @@ pub(crate) struct Plan {
 
 /// What the thread hands back once it runs.
 pub(crate) struct Started {
-    pub(crate) intake: Arc<Intake>,
+    pub(crate) accumulator: Arc<Accumulator>,
     pub(crate) backend: Backend,
     pub(crate) io_uring_refusal: Option<io::Error>,
 }
@@ -82,7 +82,7 @@ pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
 
 struct Running {
     driver: Box<dyn Driver>,
-    lookups: Errands<Vec<SocketAddr>>,
+    lookups: BlockingTasks<Vec<SocketAddr>>,
     compressors: Compressors,
     sender: Sender,
     spins: bool,
@@ -103,7 +103,7 @@ impl Running {
         let driver = security::secure(driver, &config.security)?;
         let (alarm, spins) = (driver.alarm(), config.sender_spins);
         let authenticator = security::authenticator(&config.security, token_provider, &alarm)?;
-        let lookups = Errands::new("kuring-dns", alarm.clone());
+        let lookups = BlockingTasks::new("kuring-dns", alarm.clone());
         let compressors = Compressors::start(&config, &alarm).map_err(|error| {
             Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))
         })?;
@@ -113,7 +113,7 @@ impl Running {
             sender.authenticate_with(authenticator);
         }
         let started = Started {
-            intake: sender.intake().clone(),
+            accumulator: sender.accumulator().clone(),
             backend: driver.backend(),
             io_uring_refusal,
         };
@@ -128,7 +128,7 @@ impl Running {
         };
         let Self { driver, compressors, mut sender, .. } = self;
         drop(driver);
-        sender.intake().activity().during(SlowWork::Compressing, || drop(compressors));
+        sender.accumulator().activity().during(SlowWork::Compressing, || drop(compressors));
         // Should this panic too, dropping the sender still gives every waiter an error.
         if let Some(cause) = breakdown {
             sender.handle_breakdown(cause);

@@ -7,7 +7,7 @@
 use std::time::Duration;
 use std::{hint, thread};
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 
 use crate::clock;
 

@@ -10,7 +10,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 
 use crate::fork::PerProcess;
 use crate::mutex::lock;

@@ -8,9 +8,9 @@ use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use kuring_core::error::Failure;
-use kuring_core::intake::Intake;
-use kuring_core::time::Time;
+use kuring_core::accumulator::Accumulator;
+use kuring_core::base::time::Time;
+use kuring_core::types::error::Failure;
 
 use crate::blocking::{GRACE, unanswered};
 use crate::clock;
@@ -18,11 +18,11 @@ use crate::timer::Wakeup;
 
 /// The twin of [`blocking::call`](crate::blocking::call).
 pub(crate) async fn call<F: Future>(
-    intake: &Intake,
+    accumulator: &Accumulator,
     deadline: Time,
     future: F,
 ) -> Result<F::Output, Failure> {
-    wait(deadline, GRACE, future).await.ok_or_else(|| unanswered(intake))
+    wait(deadline, GRACE, future).await.ok_or_else(|| unanswered(accumulator))
 }
 
 /// The twin of [`blocking::wait`](crate::blocking::wait).

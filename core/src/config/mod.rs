@@ -1,6 +1,5 @@
 //! Settings: parsed from strings, checked against each other, and then fixed.
 
-mod address;
 mod given;
 mod jaas;
 mod names;
@@ -12,13 +11,13 @@ mod table;
 
 use std::time::Duration;
 
-pub use address::Address;
+pub use crate::base::address::Address;
 pub use names::{setting_of, shown_value};
 pub use page::reference_page;
 pub use security::{Mechanism, Sasl, Secret, Security, Store, Tls, check_extension};
 
-use crate::error::{Error, ErrorKind, Failure};
-use crate::time::Backoff;
+use crate::base::time::Backoff;
+use crate::types::error::{Error, ErrorKind, Failure};
 use given::Given;
 
 /// How many of a producer's batches a broker remembers for each partition.

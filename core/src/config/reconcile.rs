@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::given::Given;
 use super::parse::INT_MAX;
 use super::{BROKER_MEMORY_BATCHES, Config, Partitioning, invalid};
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// The largest slab that `queue.buffering.max.kbytes` gives. People set that key to gigabytes,
 /// because librdkafka allocates only what it uses.

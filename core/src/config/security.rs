@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::given::Given;
 use super::invalid;
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// The tables in `table/` describe each field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use loom::thread;
 
 use super::model;
-use crate::error::{ErrorKind, Failure};
-use crate::intake::Gate;
-use crate::lockfree::sync::atomic::AtomicUsize;
-use crate::lockfree::sync::atomic::Ordering::Relaxed;
+use crate::accumulator::Gate;
+use crate::base::sync::atomic::AtomicUsize;
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::types::error::{ErrorKind, Failure};
 
 #[derive(Default)]
 struct Shared {

@@ -2,22 +2,22 @@
 //! allows, up to a bound on preemptions. CONTRIBUTING.md has the command.
 
 mod gate;
-mod line;
 mod pages;
 mod partition_table;
 mod ring;
 mod tickets;
+mod wait_queue;
 mod wake_up;
 
 use std::sync::Arc;
 
-use crate::codec::batch::HEADER_LEN;
-use crate::codec::record::{self, Measured};
-use crate::lockfree::ring::{Ring, Taken, Vacancy};
-use crate::lockfree::slab::{Appended, Join, Plan, Slab};
-use crate::lockfree::ticket::TicketPool;
-use crate::record::Record;
-use crate::time::Time;
+use crate::base::time::Time;
+use crate::buffer::ring::{Ring, Taken, Vacancy};
+use crate::buffer::slab::{Appended, Join, Plan, Slab};
+use crate::buffer::ticket::TicketPool;
+use crate::encoding::record::{self, Measured};
+use crate::protocol::batch::HEADER_LEN;
+use crate::types::record::Record;
 
 const PAGE_LEN: usize = 128;
 /// A record with a null key and a value of one byte.
@@ -52,7 +52,7 @@ impl Rig {
         Self { ring: Arc::new(Ring::new(self.slab.clone(), 2)), ..self.clone() }
     }
 
-    /// The loop of `intake::Partition::append`, without the budget. `completed` also covers a
+    /// The loop of `accumulator::Partition::append`, without the budget. `completed` also covers a
     /// batch that this call sealed.
     fn append(&self, value: u8) -> Option<Appended> {
         let bytes = [value];

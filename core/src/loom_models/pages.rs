@@ -8,7 +8,7 @@ use loom::cell::UnsafeCell;
 use loom::thread::spawn;
 
 use super::model;
-use crate::lockfree::pages::PageMap;
+use crate::buffer::pages::PageMap;
 
 /// Pages whose every use loom checks for a race.
 struct Pages {

@@ -6,7 +6,7 @@ use loom::cell::UnsafeCell;
 use loom::thread::spawn;
 
 use super::model;
-use crate::lockfree::published::Published;
+use crate::buffer::published::Published;
 
 /// Loom reports a read that is not ordered after the write which filled it.
 struct Table(UnsafeCell<usize>);

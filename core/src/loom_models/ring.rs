@@ -1,7 +1,7 @@
 use loom::thread::spawn;
 
 use super::{Rig, model};
-use crate::time::Time;
+use crate::base::time::Time;
 
 fn appender(rig: &Rig, value: u8) -> loom::thread::JoinHandle<bool> {
     let rig = rig.clone();

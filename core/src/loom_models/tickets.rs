@@ -5,9 +5,9 @@ use loom::sync::Notify;
 use loom::thread::spawn;
 
 use super::{Rig, model};
-use crate::error::Fate;
-use crate::lockfree::ticket::{Receipt, TicketPool};
-use crate::outcome::{Ack, Facts, Resolution};
+use crate::buffer::ticket::{Receipt, TicketPool};
+use crate::types::error::Fate;
+use crate::types::outcome::{Ack, RecordInfo, Resolution};
 
 struct Parker(Notify);
 
@@ -31,7 +31,7 @@ fn wait(mut receipt: Receipt) -> Result<Option<i64>, Option<Fate>> {
 }
 
 fn send(rig: &Rig, value: u8) -> Receipt {
-    rig.append(value).unwrap().claim.into_receipt(Facts::default())
+    rig.append(value).unwrap().claim.into_receipt(RecordInfo::default())
 }
 
 /// Takes the open batch as the sender does, and acknowledges it at `base_offset`.

@@ -1,4 +1,4 @@
-//! The ready stack and the signal together, as `Intake::announce` and the sender's turn use them.
+//! The ready stack and the signal together, as `Accumulator::announce` and the sender's turn use them.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use loom::sync::{Condvar, Mutex};
 use loom::thread::spawn;
 
 use super::model;
-use crate::lockfree::signal::{Signal, Sleep, Work};
-use crate::lockfree::stack::{Link, Linked, Stack};
+use crate::buffer::signal::{Signal, Sleep, Work};
+use crate::buffer::stack::{Link, Linked, Stack};
 
 struct Partition {
     link: Link<Self>,

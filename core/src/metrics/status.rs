@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
-use crate::error::Cause;
-use crate::time::Time;
+use crate::base::time::Time;
+use crate::types::error::Cause;
 
 /// How a producer is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

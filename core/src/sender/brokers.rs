@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::Sender;
 use super::node::{Node, Role};
-use crate::cluster::{BrokerInfo, ClusterInfo};
+use crate::base::sync::lock;
 use crate::config::Address;
-use crate::error::{Cause, ErrorKind, quoted};
-use crate::lockfree::sync::lock;
-use crate::wire::metadata::{Broker, Response};
+use crate::protocol::metadata::{Broker, Response};
+use crate::types::cluster::{BrokerInfo, ClusterInfo};
+use crate::types::error::{Cause, ErrorKind, quoted};
 
 /// With a trigger of 0, a request must still have some time to be answered.
 const REBOOTSTRAP_AFTER_MIN: Duration = Duration::from_millis(500);
@@ -111,7 +111,7 @@ impl Sender {
             let gone = &mut self.network.nodes[node];
             (gone.role, gone.wanted) = (Role::Vacant, false);
             if !listed.contains_key(&id) {
-                lock(&self.cx.intake.board.brokers).remove(&id);
+                lock(&self.cx.accumulator.board.brokers).remove(&id);
             }
         }
         self.review_moved(moved);

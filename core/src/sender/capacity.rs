@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::Context;
-use crate::time::Time;
+use crate::base::time::Time;
 
 /// What a link is trusted with before it has carried anything: less than Java's five batches.
 const FIRST_ALLOWANCE: usize = 64 << 10;

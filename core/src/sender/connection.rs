@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::login::Login;
 use super::transaction::Question;
 use super::{Context, Frame};
-use crate::time::Time;
-use crate::wire::Api;
-use crate::wire::api_versions::Versions;
-use crate::wire::writer::Writer;
+use crate::base::time::Time;
+use crate::protocol::Api;
+use crate::protocol::api_versions::Versions;
+use crate::protocol::writer::Writer;
 
 /// The largest response that is read. Memory is taken only as its bytes really arrive.
 const RESPONSE_LEN_MAX: usize = 64 << 20;

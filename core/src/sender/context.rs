@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::accumulator::{Accumulator, Gate, Reporter, Topic};
+use crate::base::time::Time;
+use crate::buffer::ticket::TicketPool;
 use crate::config::Config;
-use crate::error::{Cause, Error, ErrorKind, Fate, Recovery};
-use crate::intake::{Gate, Intake, Reporter, Topic};
-use crate::lockfree::ticket::TicketPool;
 use crate::metrics::State;
 use crate::metrics::counters::TrafficCounters;
-use crate::outcome::Verdict;
-use crate::time::Time;
+use crate::types::error::{Cause, Error, ErrorKind, Fate, Recovery};
+use crate::types::outcome::Verdict;
 
 /// Trouble that goes on is logged this often at most.
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
@@ -18,7 +18,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 pub(super) struct Context {
     pub(super) config: Config,
     pub(super) client_id: String,
-    pub(super) intake: Arc<Intake>,
+    pub(super) accumulator: Arc<Accumulator>,
     pub(super) tickets: TicketPool,
     pub(super) reporter: Reporter,
     pub(super) random: fastrand::Rng,
@@ -56,14 +56,14 @@ impl Context {
     /// Counts for the topic and for the whole producer.
     pub(super) fn count(&self, topic: &Topic, add: impl Fn(&TrafficCounters)) {
         add(&topic.counters);
-        add(&self.intake.board.traffic);
+        add(&self.accumulator.board.traffic);
     }
 
     /// Nobody may be waiting for these records, so their failure is logged as well.
     pub(super) fn count_failure(&mut self, topic: &Topic, records: u64, error: &Error) {
         match &self.transaction {
             Some(gate) => gate.fail(error),
-            None => self.intake.tally.add(records, error),
+            None => self.accumulator.tally.add(records, error),
         }
         self.count(topic, |traffic| match error.fate() {
             Some(Fate::NotWritten) => traffic.records_not_written.add(records),
@@ -77,8 +77,8 @@ impl Context {
     /// In a transaction, has each failure say what to do next.
     pub(super) fn advise(&self, verdicts: &mut [(u32, Verdict)]) {
         if self.transaction.is_some() {
-            let is_over =
-                self.intake.is_closing() || self.intake.board.status.state() == State::Fatal;
+            let is_over = self.accumulator.is_closing()
+                || self.accumulator.board.status.state() == State::Fatal;
             let errors = verdicts.iter_mut().filter_map(|(_, verdict)| verdict.as_mut().err());
             errors.for_each(|error| {
                 error.advise(if is_over { Recovery::Fatal } else { Recovery::Abort })
@@ -88,7 +88,7 @@ impl Context {
 
     /// The first cause stands for good.
     pub(super) fn declare_fatal(&self, cause: Cause) {
-        let status = &self.intake.board.status;
+        let status = &self.accumulator.board.status;
         if status.state() != State::Fatal {
             tracing::error!("{cause}");
             status.publish(State::Fatal, Some(cause));

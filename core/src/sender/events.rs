@@ -7,9 +7,9 @@ use super::connection::{Breach, Connection, Purpose, Request};
 use super::network::Network;
 use super::node::Link;
 use super::{ConnectionId, Frame, Job, Progress, Sender};
-use crate::error::Cause;
-use crate::time::Time;
-use crate::wire::{Api, Malformed};
+use crate::base::time::Time;
+use crate::protocol::{Api, Malformed};
+use crate::types::error::Cause;
 
 /// A connection's buffer keeps this much memory after a large response.
 const INBOX_KEPT_LEN: usize = 64 << 10;

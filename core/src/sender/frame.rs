@@ -1,9 +1,9 @@
 //! Requests on their way to a socket.
 
 use super::ConnectionId;
-use crate::codec::pack::{Order, Packer};
-use crate::lockfree::sealed::Sealed;
-use crate::wire::writer::put_len;
+use crate::buffer::complete_batch::CompleteBatch;
+use crate::protocol::writer::put_len;
+use crate::repack::packer::{Order, Packer};
 
 /// The bytes of one or more requests: our own text, with batches gathered in between.
 ///
@@ -30,7 +30,7 @@ pub struct Frame {
 
 #[derive(Debug)]
 enum Batch {
-    InSlab(Sealed),
+    InSlab(CompleteBatch),
     /// With its length before it. It is empty until its job comes back.
     Packed(Vec<u8>),
 }
@@ -104,7 +104,7 @@ impl Frame {
         self.text.extend_from_slice(&[0; 4]);
     }
 
-    pub(crate) fn gather(&mut self, batch: Sealed) {
+    pub(crate) fn gather(&mut self, batch: CompleteBatch) {
         self.batches_len += batch.len();
         self.batches.push((self.text.len(), Batch::InSlab(batch)));
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::Sender;
 use super::connection::Purpose;
 use super::login::Login;
-use crate::error::{Cause, TlsFailure};
-use crate::wire::api_versions::{self, FEATURES_FROM, IDENTITY_FROM, Response, Versions};
-use crate::wire::{Api, Malformed};
+use crate::protocol::api_versions::{self, FEATURES_FROM, IDENTITY_FROM, Response, Versions};
+use crate::protocol::{Api, Malformed};
+use crate::types::error::{Cause, TlsFailure};
 
 /// A SASL listener hangs up at the first request as a restarting broker may, but goes on doing so.
 const REBUFFED_FOR_LONG: Duration = Duration::from_secs(3);

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::schedule::{DELETED, explain};
 use super::{Hush, Sender};
-use crate::error::Cause;
+use crate::base::time::Time;
 use crate::metrics::State;
-use crate::time::Time;
-use crate::wire::ErrorCode;
+use crate::protocol::ErrorCode;
+use crate::types::error::Cause;
 
 /// The status looks at every partition, so it is worked out this often at most.
 pub(super) const INTERVAL: Duration = Duration::from_millis(250);
@@ -31,7 +31,7 @@ impl Sender {
     /// producer does not wake for this, unless it is in trouble.
     pub(super) fn publish_health_if_due(&mut self) {
         let may_have_recovered =
-            self.waits.news && self.cx.intake.board.status.state() == State::Connecting;
+            self.waits.news && self.cx.accumulator.board.status.state() == State::Connecting;
         if may_have_recovered || self.cx.is_due(self.health.due) {
             self.publish_health();
         }
@@ -41,9 +41,9 @@ impl Sender {
         self.health.due = self.cx.now + INTERVAL;
         let busy = self.partitions.iter().filter(|(_, partition)| partition.busy);
         let oldest_record = busy.filter_map(|(_, partition)| partition.oldest_record()).min();
-        let before = self.cx.intake.board.status.state();
+        let before = self.cx.accumulator.board.status.state();
         let (state, cause) = self.assess(before);
-        let status = &self.cx.intake.board.status;
+        let status = &self.cx.accumulator.board.status;
         status.oldest_record.set(oldest_record);
         if before != State::Fatal {
             status.publish(state, cause);

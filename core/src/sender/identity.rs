@@ -3,10 +3,10 @@
 use super::connection::Purpose;
 use super::network::Repeat;
 use super::{Context, Sender};
-use crate::codec::batch::Stamp;
-use crate::error::{Cause, ErrorKind};
-use crate::time::Time;
-use crate::wire::{Api, Malformed, init_producer_id};
+use crate::base::time::Time;
+use crate::protocol::batch::BatchSequence;
+use crate::protocol::{Api, Malformed, init_producer_id};
+use crate::types::error::{Cause, ErrorKind};
 
 #[derive(Debug, Default)]
 pub(super) struct Identity {
@@ -35,14 +35,18 @@ impl Identity {
 
     /// The stamp for a partition's next piece, where `next` would follow on from its last. `None`
     /// if it needs a [fresh one](Self::fresh_stamp).
-    pub(super) fn continued_stamp(&self, next: Stamp, after_gap: bool) -> Option<Stamp> {
+    pub(super) fn continued_stamp(
+        &self,
+        next: BatchSequence,
+        after_gap: bool,
+    ) -> Option<BatchSequence> {
         if self.is_transactional {
             (Some((next.producer_id, next.epoch)) == self.current).then_some(next)
         } else if !after_gap {
             Some(next)
         } else if self.current.is_some_and(|(id, _)| id != next.producer_id) {
             // Only a higher epoch of the same id fences a request that is still on its way.
-            Some(Stamp { epoch: next.epoch.checked_add(1)?, sequence: 0, ..next })
+            Some(BatchSequence { epoch: next.epoch.checked_add(1)?, sequence: 0, ..next })
         } else {
             None
         }
@@ -52,13 +56,18 @@ impl Identity {
     ///
     /// Brokers keep an epoch for each partition, so the others go on under the one they have. When
     /// the epochs run out this gives `None`, and a new id is fetched.
-    pub(super) fn fresh_stamp(&mut self, used: Option<Stamp>) -> Option<Stamp> {
+    pub(super) fn fresh_stamp(&mut self, used: Option<BatchSequence>) -> Option<BatchSequence> {
         let (producer_id, mut epoch) = self.current?;
         if used.is_some_and(|used| (used.producer_id, used.epoch) == (producer_id, epoch)) {
             self.leave_epoch();
             epoch = self.current?.1;
         }
-        Some(Stamp { producer_id, epoch, sequence: 0, transactional: self.is_transactional })
+        Some(BatchSequence {
+            producer_id,
+            epoch,
+            sequence: 0,
+            transactional: self.is_transactional,
+        })
     }
 
     /// For when partitions are forgotten. Should one be used again, its sequence starts at 0, and

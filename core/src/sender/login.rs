@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use super::Sender;
 use super::connection::Purpose;
+use crate::base::time::Time;
 use crate::config::Mechanism;
-use crate::error::{Cause, quoted};
-use crate::time::Time;
-use crate::wire::api_versions::Versions;
-use crate::wire::{Api, ErrorCode, Malformed, sasl};
+use crate::protocol::api_versions::Versions;
+use crate::protocol::{Api, ErrorCode, Malformed, sasl};
+use crate::types::error::{Cause, quoted};
 
 /// A broker refuses a login within a second of the one before.
 const BETWEEN_LOGINS_MIN: Duration = Duration::from_millis(1050);

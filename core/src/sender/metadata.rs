@@ -9,12 +9,12 @@ use super::network::Repeat;
 
 use super::partition::Partition;
 
-use crate::intake;
-use crate::lockfree::ring::Ring;
-use crate::lockfree::sync::atomic::Ordering::{Acquire, Relaxed};
-use crate::wire::metadata::{self, Topic};
-use crate::wire::produce::TopicRef;
-use crate::wire::{Api, ErrorCode, Malformed};
+use crate::accumulator;
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed};
+use crate::buffer::ring::Ring;
+use crate::protocol::metadata::{self, Topic};
+use crate::protocol::produce::TopicRef;
+use crate::protocol::{Api, ErrorCode, Malformed};
 
 /// A topic's rings share this many slots, within the bounds below. 512 batches of 16 KiB are 4 ms
 /// of one thread's sending, for which the sender may be off its CPU without anyone noticing.
@@ -44,7 +44,7 @@ impl Sender {
 
     /// Asks again about the topics for which a record named a partition that we do not know.
     pub(super) fn recount_if_wanted(&mut self) {
-        let wanted = &self.cx.intake.recount_wanted;
+        let wanted = &self.cx.accumulator.recount_wanted;
         if wanted.load(Relaxed) && wanted.swap(false, Acquire) {
             for number in self.topics.numbers() {
                 if self.topics.all[number].shared.recount_wanted.load(Relaxed) {
@@ -81,7 +81,7 @@ impl Sender {
             return Ok(());
         }
         self.topics.unanswered_since = None;
-        self.cx.intake.board.status.metadata_heard.set(Some(self.cx.now));
+        self.cx.accumulator.board.status.metadata_heard.set(Some(self.cx.now));
         self.learn_cluster(node, &response);
         self.answer_listings(&response);
         let listed =
@@ -186,12 +186,12 @@ impl Sender {
             let slots = (TOPIC_RING_SLOTS / count)
                 .next_power_of_two()
                 .clamp(RING_SLOTS_MIN, RING_SLOTS_MAX);
-            let ring = Ring::new(self.cx.intake.budget.slab.clone(), slots);
+            let ring = Ring::new(self.cx.accumulator.budget.slab.clone(), slots);
             if self.waits.is_closing() {
                 ring.close();
             }
             let slot = self.partitions.vacant_key();
-            let shared = Arc::new(intake::Partition::new(ring, slot as u32));
+            let shared = Arc::new(accumulator::Partition::new(ring, slot as u32));
             self.partitions.insert(Partition::new(
                 shared,
                 topic.shared.clone(),
@@ -200,7 +200,7 @@ impl Sender {
             ));
             topic.slots.push(slot);
         }
-        self.cx.intake.budget.divide(self.partitions.len(), self.busy_partitions);
+        self.cx.accumulator.budget.divide(self.partitions.len(), self.busy_partitions);
     }
 
     /// Whoever has moved leaders must then call [`review_moved`](Self::review_moved).

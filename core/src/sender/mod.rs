@@ -57,15 +57,15 @@ pub use greeting::NoSocket;
 pub use login::{Authenticator, Exchange};
 use network::Repeat;
 
-use crate::cluster::ClusterInfo;
+use crate::accumulator::partitioner::Partitioner;
+use crate::accumulator::{Accumulator, Reporter, SenderWaker, Sink};
+use crate::base::time::Time;
+use crate::buffer::signal::Sleep;
+use crate::buffer::ticket::TicketPool;
 use crate::config::{Address, Config};
-use crate::error::{Cause, Error, ErrorKind, Failure, Fate};
-use crate::intake::{Alarm, Intake, Reporter, Sink};
-use crate::lockfree::signal::Sleep;
-use crate::lockfree::ticket::TicketPool;
 use crate::metrics::State;
-use crate::partitioner::Partitioner;
-use crate::time::Time;
+use crate::types::cluster::ClusterInfo;
+use crate::types::error::{Cause, Error, ErrorKind, Failure, Fate};
 
 /// One connection. An id is never used again for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -140,12 +140,12 @@ impl Sender {
         config: Config,
         sink: Sink,
         partitioner: Option<Box<dyn Partitioner>>,
-        alarm: Alarm,
+        alarm: SenderWaker,
         seed: u64,
     ) -> Result<Self, Error> {
         let mut tickets = TicketPool::new();
         let mut random = fastrand::Rng::with_seed(seed);
-        let intake = Arc::new(Intake::new(
+        let accumulator = Arc::new(Accumulator::new(
             &config,
             !matches!(sink, Sink::None),
             partitioner,
@@ -158,7 +158,7 @@ impl Sender {
             cx: Context {
                 client_id: config.client_id.clone().unwrap_or_default(),
                 config,
-                intake,
+                accumulator,
                 tickets,
                 reporter: Reporter::new(sink),
                 random,
@@ -189,8 +189,8 @@ impl Sender {
     }
 
     /// The application threads' way in.
-    pub fn intake(&self) -> &Arc<Intake> {
-        &self.cx.intake
+    pub fn accumulator(&self) -> &Arc<Accumulator> {
+        &self.cx.accumulator
     }
 
     /// The wall clock shows `unix_millis` at `now`. Brokers forget a producer by the timestamps of its
@@ -202,17 +202,17 @@ impl Sender {
     /// Does all that is due: takes in new work, judges deadlines and writes requests.
     pub fn handle_turn(&mut self, now: Time) {
         (self.cx.now, self.cx.turn_began, self.cx.wake_at) = (now, now, Time::NEVER);
-        let signalled = self.cx.intake.signal.take();
+        let signalled = self.cx.accumulator.signal.take();
         self.cx.tickets.reclaim();
         if signalled {
-            for partition in self.cx.intake.ready.take_all() {
+            for partition in self.cx.accumulator.ready.take_all() {
                 self.room.any_open = true;
                 // Its batch may have been settled, and its topic forgotten, since it was announced.
                 if self.partitions.contains(partition.slot as usize) {
                     self.review(partition.slot as usize);
                 }
             }
-            self.cx.intake.take_commands().into_iter().for_each(|command| self.obey(command));
+            self.cx.accumulator.take_commands().into_iter().for_each(|command| self.obey(command));
             self.recount_if_wanted();
         }
         self.time_out_connections();
@@ -230,7 +230,7 @@ impl Sender {
             self.network.retire_bootstrap();
         }
         self.answer_flushes();
-        self.cx.intake.budget.divide(self.partitions.len(), self.busy_partitions);
+        self.cx.accumulator.budget.divide(self.partitions.len(), self.busy_partitions);
         self.serve_line();
     }
 
@@ -269,7 +269,7 @@ impl Sender {
     /// will be rung for any work that cannot wait that long.
     pub fn try_sleep(&self) -> bool {
         let is_short = self.poll_timeout() <= self.cx.now + self.light_sleep_max();
-        self.cx.intake.signal.try_sleep(if is_short { Sleep::Light } else { Sleep::Deep })
+        self.cx.accumulator.signal.try_sleep(if is_short { Sleep::Light } else { Sleep::Deep })
     }
 
     /// Whether, since the last call, the last record of a producer with no linger has had its
@@ -281,7 +281,7 @@ impl Sender {
 
     /// Whether another thread has brought work for the next turn.
     pub fn has_news(&self) -> bool {
-        self.cx.intake.signal.is_raised()
+        self.cx.accumulator.signal.is_raised()
     }
 
     /// Whether it has closed, and every record has its outcome. The driver then closes its sockets.
@@ -343,13 +343,13 @@ impl Drop for Sender {
             }
             while ring.take(&mut self.cx.tickets).is_some() {}
         }
-        let status = &self.cx.intake.board.status;
+        let status = &self.cx.accumulator.board.status;
         status.oldest_record.set(None);
         if status.state() != State::Fatal {
             status.publish(State::Closed, None);
         }
         self.network.nodes.iter().for_each(|node| node.counters.connected.set(0));
-        self.cx.intake.shut();
+        self.cx.accumulator.shut();
     }
 }
 

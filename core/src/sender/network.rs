@@ -8,11 +8,11 @@ use std::time::Duration;
 use super::connection::{Connection, Request};
 use super::node::{Link, Node, Role};
 use super::{Action, ConnectionId, Context, Lookup};
+use crate::accumulator::Budget;
+use crate::base::sync::lock;
 use crate::config::{Address, Config};
-use crate::error::Cause;
-use crate::intake::Budget;
-use crate::lockfree::sync::lock;
-use crate::wire::Api;
+use crate::protocol::Api;
+use crate::types::error::Cause;
 
 /// How long a question waits for one connection to be set up before another is tried beside it.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -59,13 +59,13 @@ impl Network {
         let vacant = self.nodes.iter().position(|node| node.role == Role::Vacant);
         let serial = vacant.map_or(0, |slot| self.nodes[slot].serial);
         let mut node = Node::new(Role::Broker(id), address, serial);
-        node.counters = lock(&cx.intake.board.brokers).entry(id).or_default().clone();
+        node.counters = lock(&cx.accumulator.board.brokers).entry(id).or_default().clone();
         let slot = vacant.unwrap_or(self.nodes.len());
         match self.nodes.get_mut(slot) {
             Some(vacant) => *vacant = node,
             None => self.nodes.push(node),
         }
-        cx.intake.budget.set_down(Budget::account_of(slot), false);
+        cx.accumulator.budget.set_down(Budget::account_of(slot), false);
         slot
     }
 
@@ -283,7 +283,7 @@ impl Network {
 
     fn set_down(&self, slot: usize, down: bool, cx: &Context) {
         if self.nodes[slot].broker_id().is_some() {
-            cx.intake.budget.set_down(Budget::account_of(slot), down);
+            cx.accumulator.budget.set_down(Budget::account_of(slot), down);
         }
     }
 }

@@ -10,12 +10,12 @@ use super::capacity::Capacity;
 use super::connection::{Connection, Purpose};
 use super::greeting::Greeting;
 use super::{Context, Hush};
+use crate::base::time::Time;
 use crate::config::Address;
-use crate::error::{Cause, quoted};
 use crate::metrics::counters::BrokerCounters;
-use crate::time::Time;
-use crate::wire::ErrorCode;
-use crate::wire::writer::Writer;
+use crate::protocol::ErrorCode;
+use crate::protocol::writer::Writer;
+use crate::types::error::{Cause, quoted};
 
 /// However low `connections.max.idle.ms` is, a new connection must still live to carry a request.
 const IDLE_MIN: Duration = Duration::from_millis(100);

@@ -6,16 +6,16 @@ use super::Context;
 use super::piece::Piece;
 use super::queue::{Name, Queue};
 use super::transaction::Admission;
-use crate::codec::cut::Cut;
-use crate::error::Failure;
-use crate::failed_record::FailedBatch;
-use crate::intake::{self, Budget, STALLED, Topic};
-use crate::outcome::{Resolution, Verdicts};
-use crate::time::Time;
+use crate::accumulator::{self, Budget, STALLED, Topic};
+use crate::base::time::Time;
+use crate::repack::record_range::RecordRange;
+use crate::types::error::Failure;
+use crate::types::failed_record::FailedBatch;
+use crate::types::outcome::{Resolution, Verdicts};
 
 #[derive(Debug)]
 pub(super) struct Partition {
-    pub(super) shared: Arc<intake::Partition>,
+    pub(super) shared: Arc<accumulator::Partition>,
     pub(super) topic: Arc<Topic>,
     pub(super) index: i32,
     pub(super) queue: Queue,
@@ -49,7 +49,7 @@ pub(super) enum Offer {
 
 impl Partition {
     pub(super) fn new(
-        shared: Arc<intake::Partition>,
+        shared: Arc<accumulator::Partition>,
         topic: Arc<Topic>,
         index: i32,
         cx: &Context,
@@ -81,18 +81,21 @@ impl Partition {
         let before = self.shared.ring.taken();
         while let Some(taken) = self.shared.ring.take(&mut cx.tickets) {
             if taken.sealed.count() == 0 {
-                cx.intake.budget.refund(taken.account, taken.pages_charged);
+                cx.accumulator.budget.refund(taken.account, taken.pages_charged);
                 continue;
             }
             let pages = taken.sealed.pages();
             if (taken.account, taken.pages_charged) != (self.shared.account(), pages) {
-                cx.intake.budget.charge(self.shared.account(), pages);
-                cx.intake.budget.refund(taken.account, taken.pages_charged);
+                cx.accumulator.budget.charge(self.shared.account(), pages);
+                cx.accumulator.budget.refund(taken.account, taken.pages_charged);
             }
             self.pages += pages;
             self.shared.observe(taken.sealed.len());
-            let mut piece =
-                Piece::new(Cut::of(taken.sealed), self.shared.ring.taken() - 1, taken.opened_at);
+            let mut piece = Piece::new(
+                RecordRange::of(taken.sealed),
+                self.shared.ring.taken() - 1,
+                taken.opened_at,
+            );
             (piece.promise, piece.callbacks) = (taken.promise, taken.callbacks);
             self.queue.push(piece);
         }
@@ -147,7 +150,7 @@ impl Partition {
                 "enable.gapless.guarantee has halted a partition: {cause}"
             )));
             self.shared.halt();
-            cx.intake.line.reconsider(&self.topic, self.index);
+            cx.accumulator.wait_queue.reconsider(&self.topic, self.index);
             self.absorb(cx);
         }
     }
@@ -168,16 +171,16 @@ impl Partition {
             return;
         }
         cx.advise(&mut self.resolution.verdicts.distinct);
-        let Piece { cut: Cut { batch, .. }, promise, callbacks, opened_at, .. } = piece;
+        let Piece { cut: RecordRange { batch, .. }, promise, callbacks, opened_at, .. } = piece;
         cx.count(&self.topic, |traffic| traffic.delivery_latency.add(cx.now.since(opened_at)));
         self.pages -= batch.pages();
-        cx.intake.budget.refund(self.shared.account(), batch.pages());
+        cx.accumulator.budget.refund(self.shared.account(), batch.pages());
         let verdicts = &self.resolution.verdicts;
         let failed = (promise.is_some() && verdicts.has_failures()).then(|| {
             let has_failed = |index| verdicts.of(index).0.is_err();
             FailedBatch::copy_of(batch.records(), batch.contents().base_timestamp, has_failed)
         });
-        cx.reporter.report(&cx.intake, batch, callbacks, &self.resolution);
+        cx.reporter.report(&cx.accumulator, batch, callbacks, &self.resolution);
         if let Some(promise) = promise {
             promise.keep(&self.resolution, failed);
         }
@@ -253,10 +256,10 @@ impl Partition {
         let account = self.leader.filter(|_| !is_retrying).map_or(STALLED, Budget::account_of);
         let former = self.shared.account();
         if account != former {
-            cx.intake.budget.charge(account, self.pages);
-            cx.intake.budget.refund(former, self.pages);
+            cx.accumulator.budget.charge(account, self.pages);
+            cx.accumulator.budget.refund(former, self.pages);
             self.shared.set_account(account);
-            cx.intake.line.reconsider(&self.topic, self.index);
+            cx.accumulator.wait_queue.reconsider(&self.topic, self.index);
         }
         account != former
     }

@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use super::{ConnectionId, Context};
-use crate::codec::batch::{self, Stamp};
-use crate::codec::cut::Cut;
-use crate::codec::pack::{Order, Packer};
-use crate::error::Fate;
-use crate::intake::{SlowWork, Topic};
-use crate::lockfree::sealed::Callbacks;
-use crate::lockfree::ticket::Promise;
-use crate::outcome::{Ack, Verdict};
-use crate::time::Time;
-use crate::wire::produce::Payload;
+use crate::accumulator::{SlowWork, Topic};
+use crate::base::time::Time;
+use crate::buffer::complete_batch::Callbacks;
+use crate::buffer::ticket::Promise;
+use crate::protocol::batch::{self, BatchSequence};
+use crate::protocol::produce::Payload;
+use crate::repack::packer::{Order, Packer};
+use crate::repack::record_range::RecordRange;
+use crate::types::error::Fate;
+use crate::types::outcome::{Ack, Verdict};
 
 /// A record's place in its partition: the number of its batch, and its index there.
 pub(super) type Position = (u64, u32);
 
 #[derive(Debug)]
 pub(super) struct Piece {
-    pub(super) cut: Cut,
+    pub(super) cut: RecordRange,
     /// How many batches its partition had before this one.
     pub(super) number: u64,
     pub(super) opened_at: Time,
@@ -27,7 +27,7 @@ pub(super) struct Piece {
     pub(super) promise: Option<Promise>,
     pub(super) callbacks: Callbacks,
     /// Given at the first attempt, and kept through retries.
-    pub(super) stamp: Option<Stamp>,
+    pub(super) stamp: Option<BatchSequence>,
     /// The header in the slab is written, with this stamp.
     header_is_current: bool,
     /// The request that it is in.
@@ -83,7 +83,7 @@ impl Route {
 }
 
 impl Piece {
-    pub(super) fn new(cut: Cut, number: u64, opened_at: Time) -> Self {
+    pub(super) fn new(cut: RecordRange, number: u64, opened_at: Time) -> Self {
         let mut piece = Self {
             cut,
             number,
@@ -154,7 +154,7 @@ impl Piece {
         if self.is_in_doubt() || self.attempt.is_some() { Fate::Unknown } else { Fate::NotWritten }
     }
 
-    pub(super) fn restamp(&mut self, stamp: Option<Stamp>) {
+    pub(super) fn restamp(&mut self, stamp: Option<BatchSequence>) {
         self.stamp = stamp;
         self.header_is_current = false;
     }
@@ -181,7 +181,7 @@ impl Piece {
         packer: &'a mut Packer,
         cx: &Context,
     ) -> Payload<'a> {
-        let stamp = self.stamp.unwrap_or(Stamp::NONE);
+        let stamp = self.stamp.unwrap_or(BatchSequence::NONE);
         let contents = self.cut.batch.contents();
         if packer.compresses() {
             if cx.config.compression_threads > 0 {
@@ -205,7 +205,7 @@ impl Piece {
         if !packer.compresses() {
             return Payload::Packed(packer.pack(&self.cut, stamp));
         }
-        let activity = cx.intake.activity();
+        let activity = cx.accumulator.activity();
         Payload::Packed(activity.during(SlowWork::Compressing, || packer.pack(&self.cut, stamp)))
     }
 }

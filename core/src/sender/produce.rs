@@ -8,15 +8,17 @@ use super::partition::Offer;
 use super::piece::{Piece, Route};
 use super::queue::{Blame, Name, Setback};
 use super::{Context, Sender};
-use crate::codec::pack::Packer;
+use crate::accumulator::Topic;
+use crate::base::time::Time;
+use crate::buffer::ring::Front;
 use crate::config::Config;
-use crate::error::Cause;
-use crate::intake::Topic;
-use crate::lockfree::ring::Front;
-use crate::outcome::Ack;
-use crate::time::Time;
-use crate::wire::produce::{self, Answer, Payload, RECORD_ERRORS_FROM, Request, TOPIC_IDS_FROM};
-use crate::wire::{Api, ErrorCode, Malformed, NO_TOPIC_ID};
+use crate::protocol::produce::{
+    self, Answer, Payload, RECORD_ERRORS_FROM, Request, TOPIC_IDS_FROM,
+};
+use crate::protocol::{Api, ErrorCode, Malformed, NO_TOPIC_ID};
+use crate::repack::packer::Packer;
+use crate::types::error::Cause;
+use crate::types::outcome::Ack;
 
 /// Small requests share one send. Past this, checksumming another would only keep the first waiting.
 const FRAME_LEN_ENOUGH: usize = 256 << 10;
@@ -110,7 +112,7 @@ impl Sender {
                     let shared = &partition.shared;
                     let is_stream = |front: Front| front.records >= STREAM_RECORDS;
                     if may_stand_by && shared.ring.front().is_some_and(is_stream) {
-                        shared.seal_and_stand_by(&partition.topic, &cx.intake.budget, cx.now);
+                        shared.seal_and_stand_by(&partition.topic, &cx.accumulator.budget, cx.now);
                     } else {
                         shared.ring.seal();
                     }

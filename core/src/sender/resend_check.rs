@@ -9,9 +9,9 @@ use super::connection::Purpose;
 use super::partition::Offer;
 use super::piece::Route;
 use super::queue::Name;
-use crate::error::Cause;
-use crate::wire::produce::TopicRef;
-use crate::wire::{Api, ErrorCode, Malformed, describe_producers, list_offsets};
+use crate::protocol::produce::TopicRef;
+use crate::protocol::{Api, ErrorCode, Malformed, describe_producers, list_offsets};
+use crate::types::error::Cause;
 
 impl Sender {
     /// Sends `api` about all of the node's ready partitions that need it. The node has room.

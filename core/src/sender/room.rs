@@ -5,10 +5,10 @@ mod lag;
 use std::time::Duration;
 
 use super::Sender;
-use crate::error::{Error, ErrorKind, Failure, Fate};
-use crate::intake::Topic;
-use crate::lockfree::sync::atomic::Ordering::Relaxed;
-use crate::time::Time;
+use crate::accumulator::Topic;
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::time::Time;
+use crate::types::error::{Error, ErrorKind, Failure, Fate};
 
 /// If hurrying has freed nothing for this long, open batches give their unused pages back.
 const STARVED_AFTER: Duration = Duration::from_millis(20);
@@ -35,9 +35,9 @@ impl Sender {
     /// Under pressure nothing lingers. A batch is still left open until it can go, because sealing
     /// at every refusal would shrink batches just when the brokers are the bottleneck.
     pub(super) fn relieve_pressure(&mut self) {
-        if self.room.pressure_since.is_none() && self.cx.intake.budget.pressure.load(Relaxed) {
+        if self.room.pressure_since.is_none() && self.cx.accumulator.budget.pressure.load(Relaxed) {
             self.room.pressure_since = Some(self.cx.now);
-            self.cx.intake.board.buffer_exhaustions.add(1);
+            self.cx.accumulator.board.buffer_exhaustions.add(1);
             (0..self.network.nodes.len()).for_each(|node| self.end_lingering(node));
         }
         if self.room.pressure_since.is_some_and(|since| self.cx.is_due(since + STARVED_AFTER)) {
@@ -61,19 +61,24 @@ impl Sender {
         if made && self.room.pressure_since.is_some() {
             self.lower_pressure();
         }
-        if self.cx.is_due(self.cx.intake.line.first_deadline()) {
-            let intake = self.cx.intake.clone();
-            intake.line.expire(self.cx.now, |topic, partition| self.explain_wait(topic, partition));
-            self.cx.wake_by(intake.line.first_deadline());
+        if self.cx.is_due(self.cx.accumulator.wait_queue.first_deadline()) {
+            let accumulator = self.cx.accumulator.clone();
+            accumulator
+                .wait_queue
+                .expire(self.cx.now, |topic, partition| self.explain_wait(topic, partition));
+            self.cx.wake_by(accumulator.wait_queue.first_deadline());
         }
         let Self { room, cx, .. } = self;
-        if made && cx.intake.line.is_anyone_waiting() {
-            let keyless = cx.intake.line.offer_room(|account| cx.intake.budget.admits(account));
+        if made && cx.accumulator.wait_queue.is_anyone_waiting() {
+            let keyless = cx
+                .accumulator
+                .wait_queue
+                .offer_room(|account| cx.accumulator.budget.admits(account));
             room.keyless_untold = keyless;
         }
         if room.tell_keyless_at.take_if(|at| *at <= cx.now).is_some() {
             let count = room.keyless_untold.min(KEYLESS_AT_ONCE);
-            cx.intake.line.wake_keyless(count);
+            cx.accumulator.wait_queue.wake_keyless(count);
             room.keyless_untold -= count;
         }
         if room.keyless_untold > 0 {
@@ -84,9 +89,9 @@ impl Sender {
     /// The poller of outcomes and the driver also give pages back. A spinning sender must not keep
     /// reading a line that every opener writes, so this looks only while a send waits.
     fn were_pages_released(&mut self) -> bool {
-        let intake = &self.cx.intake;
-        intake.line.len() > 0 && {
-            let releases = intake.budget.slab.pages.releases();
+        let accumulator = &self.cx.accumulator;
+        accumulator.wait_queue.len() > 0 && {
+            let releases = accumulator.budget.slab.pages.releases();
             std::mem::replace(&mut self.room.releases_seen, releases) != releases
         }
     }
@@ -110,6 +115,6 @@ impl Sender {
 
     fn lower_pressure(&mut self) {
         self.room.pressure_since = None;
-        self.cx.intake.budget.pressure.store(false, Relaxed);
+        self.cx.accumulator.budget.pressure.store(false, Relaxed);
     }
 }

@@ -6,8 +6,8 @@ use super::Sender;
 use super::network::Network;
 use super::partition::Offer;
 use super::transaction::Admission;
-use crate::error::{Cause, ErrorKind, Failure};
-use crate::time::Time;
+use crate::base::time::Time;
+use crate::types::error::{Cause, ErrorKind, Failure};
 
 /// How early a broker's batches may go along with another's, if a quarter of the linger is no less.
 const LINGER_CUT_MAX: Duration = Duration::from_millis(1);
@@ -40,7 +40,7 @@ impl Sender {
         partition.shared.set_queued_batches(partition.queue.pieces().len());
         let busy = !partition.is_idle();
         if self.busy_partitions == usize::from(partition.busy) {
-            cx.intake.board.status.oldest_record.set(partition.oldest_record());
+            cx.accumulator.board.status.oldest_record.set(partition.oldest_record());
         }
         self.busy_partitions =
             self.busy_partitions + usize::from(busy) - usize::from(partition.busy);

@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use super::Sender;
-use crate::time::Time;
+use crate::base::time::Time;
 
 /// Past this many idle topics, the longest idle are forgotten before their time.
 const IDLE_TOPICS_MAX: usize = 2000;
@@ -108,7 +108,7 @@ impl Sender {
             partitions
                 .all(|p| p.is_idle() && !p.queue.is_awaiting_answer() && !p.shared.is_halted())
         };
-        !topic.is_asked && self.cx.intake.topics.remove_if(&topic.shared, is_idle)
+        !topic.is_asked && self.cx.accumulator.topics.remove_if(&topic.shared, is_idle)
     }
 
     /// Removes the topics, and all that refers to their partitions' slots.

@@ -7,11 +7,11 @@ use kuring_testkit::internal::{Model, ModelConfig, Reply};
 
 use super::{Action, Sender};
 
+use crate::accumulator::{Caller, Handle, Receipt, Sink};
+use crate::base::time::Time;
 use crate::config::Config;
-use crate::error::Fate;
-use crate::intake::{Caller, Handle, Receipt, Sink};
-use crate::record::Record;
-use crate::time::Time;
+use crate::types::error::Fate;
+use crate::types::record::Record;
 
 const TOPIC: &str = "t";
 /// The first that the model grants.
@@ -101,7 +101,7 @@ impl Rig {
         let settings = [("bootstrap.servers", &*address.to_string()), ("buffer.memory", "65536")];
         let config = Config { first_sequence, ..Config::parse(&settings).unwrap() };
         let sender = Sender::new(config, Sink::None, None, Box::new(|| ()), 1).unwrap();
-        let topic = sender.intake().topic(TOPIC).unwrap();
+        let topic = sender.accumulator().topic(TOPIC).unwrap();
         let mut rig = Self { sender, topic, model, now: Time::ZERO };
         rig.settle();
         rig
@@ -110,7 +110,7 @@ impl Rig {
     /// Appends a batch of this many records, and seals it.
     fn batch(&mut self, partition: usize, records: usize) -> Vec<Receipt> {
         let record = Record::new("value").partition(partition as i32);
-        let append = |_| self.topic.append(self.sender.intake(), &record, self, None).unwrap();
+        let append = |_| self.topic.append(self.sender.accumulator(), &record, self, None).unwrap();
         let receipts = (0..records).map(append).collect();
         self.sender.partitions[partition].shared.ring.seal();
         receipts

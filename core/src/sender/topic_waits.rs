@@ -4,12 +4,12 @@ use super::Sender;
 use super::network::Network;
 use super::schedule::explain;
 use super::waits::{Waitlist, Waits};
-use crate::cluster::{ClusterInfo, TopicList};
-use crate::error::{Cause, Error, ErrorKind, Failure, Fate, Refusal};
-use crate::intake::{self, Goal, Handle, Replier};
-use crate::time::Time;
-use crate::wire::ErrorCode;
-use crate::wire::metadata::{Response, Topic};
+use crate::accumulator::{self, Goal, Handle, Replier};
+use crate::base::time::Time;
+use crate::protocol::ErrorCode;
+use crate::protocol::metadata::{Response, Topic};
+use crate::types::cluster::{ClusterInfo, TopicList};
+use crate::types::error::{Cause, Error, ErrorKind, Failure, Fate, Refusal};
 
 #[derive(Debug, Default)]
 pub(super) struct Inquiries {
@@ -137,7 +137,11 @@ impl Sender {
     }
 
     /// The error of a send that has run out of time, if the partition is still not known.
-    pub(super) fn why_unrouted(&mut self, topic: &intake::Topic, partition: i32) -> Option<Error> {
+    pub(super) fn why_unrouted(
+        &mut self,
+        topic: &accumulator::Topic,
+        partition: i32,
+    ) -> Option<Error> {
         let known = self.topics.all.get(topic.number());
         if !known.is_some_and(|known| std::ptr::eq(&*known.shared, topic)) {
             // With a very short max.block.ms, the command that opens the topic is still on its way.
@@ -206,7 +210,7 @@ impl Sender {
     /// The answer to a wait for a topic, if there is one yet.
     fn reach(
         &mut self,
-        shared: &intake::Topic,
+        shared: &accumulator::Topic,
         need: Need,
         after_request: u64,
         overdue: bool,

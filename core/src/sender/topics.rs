@@ -8,12 +8,12 @@ use slab::Slab;
 
 use super::Context;
 use super::partition::Partition;
-use crate::error::Cause;
-use crate::intake;
-use crate::time::Time;
-use crate::wire::metadata::Layout;
-use crate::wire::produce::TopicRef;
-use crate::wire::{ErrorCode, NO_TOPIC_ID, TopicId};
+use crate::accumulator;
+use crate::base::time::Time;
+use crate::protocol::metadata::Layout;
+use crate::protocol::produce::TopicRef;
+use crate::protocol::{ErrorCode, NO_TOPIC_ID, TopicId};
+use crate::types::error::Cause;
 
 /// With `metadata.max.age.ms` and `retry.backoff.ms` both 0, the sender must still get to sleep.
 const AGE_MIN: Duration = Duration::from_millis(10);
@@ -45,7 +45,7 @@ pub(super) struct Topics {
 
 #[derive(Debug)]
 pub(super) struct Topic {
-    pub(super) shared: Arc<intake::Topic>,
+    pub(super) shared: Arc<accumulator::Topic>,
     id: TopicId,
     former_id: TopicId,
     /// The slot of each partition that it has ever had. The first `count` exist now.
@@ -107,7 +107,7 @@ impl Pace {
 
 impl Topics {
     /// Asks about the topic, and adds it first if it is new.
-    pub(super) fn open(&mut self, shared: Arc<intake::Topic>, cx: &mut Context) {
+    pub(super) fn open(&mut self, shared: Arc<accumulator::Topic>, cx: &mut Context) {
         if let Some(&number) = self.by_name.get(shared.name()) {
             return self.mark_stale(number, cx);
         }

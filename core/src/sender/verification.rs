@@ -15,10 +15,10 @@ use std::time::Duration;
 use super::Sender;
 use super::connection::{Connection, Purpose};
 use super::node::{Node, Role};
-use crate::error::{Cause, quoted};
-use crate::wire::api_versions::{self, IDENTITY_FROM, Response, Versions};
-use crate::wire::produce::TOPIC_IDS_FROM;
-use crate::wire::{Api, ErrorCode, Malformed, metadata};
+use crate::protocol::api_versions::{self, IDENTITY_FROM, Response, Versions};
+use crate::protocol::produce::TOPIC_IDS_FROM;
+use crate::protocol::{Api, ErrorCode, Malformed, metadata};
+use crate::types::error::{Cause, quoted};
 
 /// Going back to the bootstrap list closes healthy connections too, so an address that stays wrong
 /// causes it this often at most.

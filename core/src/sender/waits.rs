@@ -7,9 +7,9 @@ pub(super) use waitlist::Waitlist;
 use super::Sender;
 use super::schedule::explain;
 use super::topic_waits::{Inquiries, Inquiry};
-use crate::error::{Cause, ErrorKind};
-use crate::intake::{Command, Flushed, Pending, Replier};
-use crate::time::Time;
+use crate::accumulator::{Command, Flushed, Pending, Replier};
+use crate::base::time::Time;
+use crate::types::error::{Cause, ErrorKind};
 
 #[derive(Debug, Default)]
 pub(super) struct Waits {
@@ -102,7 +102,7 @@ impl Sender {
         self.waits.inquiries = Inquiries::default();
         self.abort_for_close();
         self.publish_health();
-        self.cx.intake.line.close();
+        self.cx.accumulator.wait_queue.close();
     }
 
     pub(super) fn answer_flushes(&mut self) {
@@ -112,7 +112,7 @@ impl Sender {
         let mut flushes = std::mem::take(&mut self.waits.flushes);
         flushes.settle_while((), |flush| {
             let is_done = self.first_unsettled(&mut flush.backlog).is_none();
-            flush.replier.settle(is_done.then(|| self.cx.intake.flushed(None)))
+            flush.replier.settle(is_done.then(|| self.cx.accumulator.flushed(None)))
         });
         while self.cx.is_due(flushes.first_deadline())
             && let Some(mut flush) = flushes.pop_by_deadline()
@@ -126,7 +126,7 @@ impl Sender {
                 let records = flush.backlog.iter().map(pending).sum();
                 Pending { records, cause: explain(&place, Some(cause)) }
             });
-            flush.replier.answer(self.cx.intake.flushed(pending));
+            flush.replier.answer(self.cx.accumulator.flushed(pending));
         }
         self.waits.flushes = flushes;
     }

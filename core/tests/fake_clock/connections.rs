@@ -20,7 +20,7 @@ fn every_address_of_a_host_is_tried_with_no_pause_between() {
 fn a_silent_address_gives_way_to_the_next_after_the_setup_timeout() {
     let mut rig = Rig::new(&[("bootstrap.servers", "kafka:1")]);
     (rig.resolved, rig.black_holes) = (vec![address(8), address(1)], vec![address(8)]);
-    let topic = rig.intake().topic(TOPIC).unwrap();
+    let topic = rig.accumulator().topic(TOPIC).unwrap();
     assert!((ms(8000)..ms(12_100)).contains(&rig.write(&topic, 0)));
 }
 
@@ -92,7 +92,7 @@ fn an_idle_connection_is_closed_and_the_next_record_opens_another_at_once() {
     rig.run_for(ms(5000));
     assert_eq!(rig.times_of(Deed::Close(address(1))), [last_used + ms(2000)]);
     assert_eq!(rig.write(&topic, 0), 3 * TRIP);
-    let metrics = rig.intake().metrics(rig.now);
+    let metrics = rig.accumulator().metrics(rig.now);
     assert_eq!((metrics.brokers[0].connection_failures, metrics.traffic.records_retried), (0, 0));
 }
 
@@ -118,7 +118,7 @@ fn a_dead_bootstrap_entry_does_not_make_an_idle_producer_degraded() {
     // This covers the reconnect for a refresh.
     for _ in 0..4000 {
         rig.run_for(ms(100));
-        assert_eq!(rig.state(), State::Ready, "{:?}", rig.intake().status(rig.now));
+        assert_eq!(rig.state(), State::Ready, "{:?}", rig.accumulator().status(rig.now));
     }
 }
 
@@ -132,7 +132,7 @@ fn a_throttled_connection_pauses_alone_and_for_longer_than_the_request_timeout()
     assert_eq!(rig.write(&topic, 0), ms(5000));
 
     assert_eq!(rig.times_of(Deed::Close(address(1))), []);
-    let brokers = rig.intake().metrics(rig.now).brokers;
+    let brokers = rig.accumulator().metrics(rig.now).brokers;
     assert_eq!(brokers.iter().map(|b| b.throttled).collect::<Vec<_>>(), [5000, 0, 0].map(ms));
 }
 
@@ -154,7 +154,7 @@ fn a_metadata_answer_throttles_too() {
     let mut rig = Rig::new(&[]);
     let topic = rig.warm_up();
     rig.model.inject(Fault::throttle(ms(5000)).on(RequestKind::Metadata)).unwrap();
-    let _other = rig.intake().topic("other").unwrap();
+    let _other = rig.accumulator().topic("other").unwrap();
     rig.run_for(TRIP);
     let slowest = (0..3).map(|partition| rig.write(&topic, partition)).max().unwrap();
     assert!((ms(4990)..ms(5010)).contains(&slowest), "{slowest:?}");

@@ -1,8 +1,8 @@
 //! Records with old timestamps, whose producer a broker may forget at any time.
 
-use kuring_core::error::Fate;
-use kuring_core::intake::{Caller, Handle, Receipt};
-use kuring_core::record::Record;
+use kuring_core::accumulator::{Caller, Handle, Receipt};
+use kuring_core::types::error::Fate;
+use kuring_core::types::record::Record;
 use kuring_testkit::internal::ModelConfig;
 use kuring_testkit::{Fault, KafkaVersion, RequestKind};
 

@@ -12,13 +12,13 @@ const SLOW_RETRIES: [(&str, &str); 2] =
 fn the_first_record_takes_a_few_round_trips_and_no_timer() {
     for partition in 0..3 {
         let mut rig = Rig::new(&SLOW_RETRIES);
-        let topic = rig.intake().topic(TOPIC).unwrap();
+        let topic = rig.accumulator().topic(TOPIC).unwrap();
         // Two to meet a broker, one for metadata and the id, two to meet the leader, one to write.
         assert_eq!(rig.write(&topic, partition), 6 * TRIP);
 
         for name in ["second", "third"] {
             rig.model.create_topic(name, 3).unwrap();
-            let topic = rig.intake().topic(name).unwrap();
+            let topic = rig.accumulator().topic(name).unwrap();
             assert_eq!(rig.write(&topic, partition), 2 * TRIP);
         }
     }
@@ -29,7 +29,7 @@ fn a_topic_opened_just_after_the_start_waits_for_no_timer() {
     for delay in 0..6 {
         let mut rig = Rig::new(&SLOW_RETRIES);
         rig.run_for(delay * TRIP);
-        let topic = rig.intake().topic(TOPIC).unwrap();
+        let topic = rig.accumulator().topic(TOPIC).unwrap();
         assert!(rig.write(&topic, 1) <= 6 * TRIP);
     }
 }
@@ -43,7 +43,7 @@ fn metadata_is_refreshed_at_metadata_max_age_ms_and_not_before() {
     rig.run_for(ms(30_000));
     assert_eq!(rig.gaps_of(Deed::AskMetadata), [7000; 3]);
     assert_eq!([0, 3].map(|partition| rig.write(&topic, partition)), [TRIP; 2]);
-    assert!(rig.intake().metrics(rig.now).metadata_age < Some(ms(2100)));
+    assert!(rig.accumulator().metrics(rig.now).metadata_age < Some(ms(2100)));
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_stale_epoch_does_not_move_a_leader_back() {
         assert_eq!(rig.write(&topic, 0), TRIP);
     }
     assert!(rig.times_of(Deed::AskMetadata).len() >= 9);
-    let listed = rig.wait(|intake, by| intake.list_partitions(&topic, by)).unwrap();
+    let listed = rig.wait(|accumulator, by| accumulator.list_partitions(&topic, by)).unwrap();
     assert_eq!(listed[0].leader, Some(2));
 }
 
@@ -129,6 +129,6 @@ fn a_metadata_request_that_is_lost_is_put_to_another_broker() {
     rig.warm_up();
     rig.model.create_topic("other", 1).unwrap();
     rig.model.inject(Fault::never_answer().on(RequestKind::Metadata)).unwrap();
-    let other = rig.intake().topic("other").unwrap();
+    let other = rig.accumulator().topic("other").unwrap();
     assert!((ms(1000)..ms(1100)).contains(&rig.write(&other, 0)));
 }

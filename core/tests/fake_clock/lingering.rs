@@ -32,8 +32,8 @@ fn an_unused_standby_takes_no_broker_along_and_makes_none_nearly_due() {
     let mut rig = Rig::new(&[("linger.ms", "20")]);
     let topic = rig.warm_up();
     rig.model.create_topic("other", 3).unwrap();
-    let other = rig.intake().topic("other").unwrap();
-    rig.wait(|intake, deadline| intake.await_ready(&other, deadline)).unwrap();
+    let other = rig.accumulator().topic("other").unwrap();
+    rig.wait(|accumulator, deadline| accumulator.await_ready(&other, deadline)).unwrap();
     // Broker 1 gets a standby at 20 ms, and broker 2 one at 23 ms.
     let began = rig.now;
     let sends = [(0, &topic, 0, 10), (3000, &topic, 1, 10), (20_500, &topic, 2, 1)];

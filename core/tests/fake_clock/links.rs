@@ -1,6 +1,6 @@
 //! Links that are narrow, and how far batches grow on them.
 
-use kuring_core::record::Record;
+use kuring_core::types::record::Record;
 use kuring_testkit::Fault;
 
 use crate::rig::*;
@@ -34,7 +34,7 @@ fn batches_reach_their_full_size_within_a_few_round_trips_of_a_wide_link() {
     rig.all_written(&receipts);
     assert!(largest_batch(&rig) > 1_000_000, "{}", largest_batch(&rig));
     assert!(rig.now.since(began) <= 5 * TRIP, "{:?}", rig.now.since(began));
-    assert_eq!(rig.intake().metrics(rig.now).traffic.batch_splits, 0);
+    assert_eq!(rig.accumulator().metrics(rig.now).traffic.batch_splits, 0);
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn error_129_closes_every_connection_unless_the_strategy_is_none() {
         assert_eq!((rig.model.pending_faults(), knocks(&rig), closes), (0, times, [times; 3]));
         assert_eq!(
             rig.model.stats().records(),
-            rig.intake().metrics(rig.now).traffic.records_written
+            rig.accumulator().metrics(rig.now).traffic.records_written
         );
     }
 }

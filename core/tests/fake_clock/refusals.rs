@@ -1,7 +1,7 @@
 //! Batches that a broker refuses, and what is retried, cut down or given up then.
 
-use kuring_core::error::{ErrorKind, Fate};
-use kuring_core::record::Record;
+use kuring_core::types::error::{ErrorKind, Fate};
+use kuring_core::types::record::Record;
 use kuring_testkit::internal::ModelConfig;
 use kuring_testkit::{Fault, RequestKind};
 
@@ -144,7 +144,7 @@ fn idempotence_that_nobody_asked_for_yields_to_a_cluster_that_cannot_give_it() {
             let settings = [("queue.buffering.max.ms", "0"), ("enable.idempotence", "true")];
             let mut rig = Rig::new(&settings[..1 + usize::from(is_asked_for)]);
             rig.model.inject(refusal.clone()).unwrap();
-            let topic = rig.intake().topic(TOPIC).unwrap();
+            let topic = rig.accumulator().topic(TOPIC).unwrap();
             let receipt = rig.send(&topic, 0).unwrap();
             assert_eq!(rig.outcome(&receipt).is_err(), is_asked_for);
             assert_eq!(rig.model.stats().unsequenced_batches(), u64::from(!is_asked_for));

@@ -10,14 +10,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use kuring_core::accumulator::{Accumulator, Caller, Handle, Receipt, Reply, Sink};
+use kuring_core::base::time::Time;
 use kuring_core::config::Config;
-use kuring_core::error::{Error, Fate};
-use kuring_core::intake::{Caller, Handle, Intake, Receipt, Reply, Sink};
 use kuring_core::metrics::State;
-use kuring_core::outcome::Written;
-use kuring_core::record::Record;
 use kuring_core::sender::{Action, ConnectionId, Progress, Sender};
-use kuring_core::time::Time;
+use kuring_core::types::error::{Error, Fate};
+use kuring_core::types::outcome::Written;
+use kuring_core::types::record::Record;
 use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::{self, Model, ModelConfig};
 
@@ -117,18 +117,18 @@ impl Rig {
         }
     }
 
-    pub(crate) fn intake(&self) -> &Intake {
-        self.sender.intake()
+    pub(crate) fn accumulator(&self) -> &Accumulator {
+        self.sender.accumulator()
     }
 
     pub(crate) fn state(&self) -> State {
-        self.intake().status(self.now).state()
+        self.accumulator().status(self.now).state()
     }
 
     /// A handle on [`TOPIC`], with its leaders connected and the deeds so far forgotten.
     pub(crate) fn warm_up(&mut self) -> Handle {
-        let topic = self.intake().topic(TOPIC).unwrap();
-        self.wait(|intake, deadline| intake.await_ready(&topic, deadline)).unwrap();
+        let topic = self.accumulator().topic(TOPIC).unwrap();
+        self.wait(|accumulator, deadline| accumulator.await_ready(&topic, deadline)).unwrap();
         self.deeds.clear();
         topic
     }
@@ -143,15 +143,15 @@ impl Rig {
     /// As a blocking send does.
     pub(crate) fn send(&mut self, topic: &Handle, partition: i32) -> Result<Receipt, Error> {
         let record = Record::new("value").partition(partition);
-        topic.append(self.intake(), &record, self, None).or_else(|_| {
-            self.wait(|intake, by| intake.await_partitions(topic, Some(partition), by))?;
-            Ok(topic.append(self.intake(), &record, self, None).unwrap())
+        topic.append(self.accumulator(), &record, self, None).or_else(|_| {
+            self.wait(|accumulator, by| accumulator.await_partitions(topic, Some(partition), by))?;
+            Ok(topic.append(self.accumulator(), &record, self, None).unwrap())
         })
     }
 
     /// Appends a record to the first partition, for which there must be room.
     pub(crate) fn append(&self, topic: &Handle, record: Record<'_>) -> Receipt {
-        topic.append(self.intake(), &record.partition(0), self, None).unwrap()
+        topic.append(self.accumulator(), &record.partition(0), self, None).unwrap()
     }
 
     /// Appends a record of 100 bytes for each number. It has a key, and its value shows the number.
@@ -199,8 +199,8 @@ impl Rig {
         self.now.since(began)
     }
 
-    pub(crate) fn wait<T>(&mut self, ask: impl FnOnce(&Intake, Time) -> Reply<T>) -> T {
-        let reply = ask(self.intake(), self.now + PATIENCE);
+    pub(crate) fn wait<T>(&mut self, ask: impl FnOnce(&Accumulator, Time) -> Reply<T>) -> T {
+        let reply = ask(self.accumulator(), self.now + PATIENCE);
         let answer = |_: &Self| match reply.answer(Waker::noop()) {
             Poll::Ready(answer) => answer,
             Poll::Pending => None,

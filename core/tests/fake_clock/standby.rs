@@ -1,12 +1,12 @@
 //! The empty batch that the sender leaves behind a stream's, so that no send has to open one.
 
-use kuring_core::intake::Handle;
-use kuring_core::time::Time;
+use kuring_core::accumulator::Handle;
+use kuring_core::base::time::Time;
 
 use crate::rig::*;
 
 fn used_bytes(rig: &Rig) -> u64 {
-    rig.intake().metrics(rig.now).buffer_used_bytes
+    rig.accumulator().metrics(rig.now).buffer_used_bytes
 }
 
 /// Writes one batch to partition 0, and returns when its answer has come: a [`TRIP`] after it left.
@@ -31,7 +31,7 @@ fn a_first_record_takes_no_pages_tells_nobody_and_lingers_for_its_own_time() {
     let (mut rig, topic) = after_a_stream(&[]);
     rig.run_for(ms(2));
     let before = used_bytes(&rig);
-    assert_eq!(rig.intake().status(rig.now).oldest_record_age(), None);
+    assert_eq!(rig.accumulator().status(rig.now).oldest_record_age(), None);
     let (sent_at, receipt) = (rig.now, rig.send(&topic, 0).unwrap());
     assert!(before > 0 && used_bytes(&rig) == before && !rig.sender.has_news());
     assert_eq!(rig.written(&receipt).offset(), Some(11));
@@ -51,8 +51,8 @@ fn an_unused_one_sends_nothing_and_gives_its_pages_back() {
 fn an_unused_one_does_not_end_the_linger_of_its_brokers_other_batches() {
     let (mut rig, _topic) = after_a_stream(&[]);
     rig.model.create_topic("other", 1).unwrap();
-    let other = rig.intake().topic("other").unwrap();
-    rig.wait(|intake, deadline| intake.await_ready(&other, deadline)).unwrap();
+    let other = rig.accumulator().topic("other").unwrap();
+    rig.wait(|accumulator, deadline| accumulator.await_ready(&other, deadline)).unwrap();
     assert!(used_bytes(&rig) > 0);
     assert_eq!(rig.write(&other, 0), ms(5) + TRIP);
     assert_eq!(rig.times_of(Deed::Produce(1)).len(), 1);
@@ -62,14 +62,14 @@ fn an_unused_one_does_not_end_the_linger_of_its_brokers_other_batches() {
 fn a_mark_does_not_wait_for_one_and_a_flush_leaves_none() {
     let (mut rig, topic) = after_a_stream(&[]);
     let began = rig.now;
-    rig.wait(|intake, _| intake.mark());
-    rig.wait(|intake, deadline| intake.flush(deadline));
+    rig.wait(|accumulator, _| accumulator.mark());
+    rig.wait(|accumulator, deadline| accumulator.flush(deadline));
     assert_eq!((rig.now, used_bytes(&rig)), (began, 0));
 
     write_batch(&mut rig, &topic, 10);
     let began = rig.now;
     let receipts: Vec<_> = (0..10).map(|_| rig.send(&topic, 0).unwrap()).collect();
-    rig.wait(|intake, _| intake.flush(Time::NEVER));
+    rig.wait(|accumulator, _| accumulator.flush(Time::NEVER));
     assert!(receipts.iter().all(|receipt| matches!(receipt.result(), Some(Ok(_)))));
     assert_eq!((rig.now.since(began), used_bytes(&rig)), (TRIP, 0));
 }

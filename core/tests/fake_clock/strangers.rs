@@ -1,6 +1,6 @@
 //! Addresses that come to lead to another broker or cluster, and clusters that are rebuilt.
 
-use kuring_core::intake::Handle;
+use kuring_core::accumulator::Handle;
 use kuring_testkit::internal::{Model, ModelConfig};
 use kuring_testkit::{Fault, KafkaVersion};
 
@@ -37,9 +37,9 @@ fn nothing_is_written_or_created_in_a_cluster_that_the_bootstrap_list_does_not_l
             let (mut rig, topic) = on(version, bootstrap);
             hand_over(&mut rig, version, lost);
             let receipt = rig.send(&topic, 0).unwrap();
-            let _fresh = rig.intake().topic("fresh").unwrap();
+            let _fresh = rig.accumulator().topic("fresh").unwrap();
             rig.run_for(ms(60_000));
-            let status = rig.intake().status(rig.now);
+            let status = rig.accumulator().status(rig.now);
             assert!(status.cause().unwrap().contains("advertised.listeners"), "{status:?}");
             let (_, other) = rig.stranger.take().unwrap();
             assert!(receipt.result().is_none() && other.stats().produce_requests() == 0);

@@ -1,6 +1,6 @@
 //! Topics that come and go.
 
-use kuring_core::error::ErrorKind;
+use kuring_core::types::error::ErrorKind;
 use kuring_testkit::internal::ModelConfig;
 
 use crate::rig::*;
@@ -8,14 +8,14 @@ use crate::rig::*;
 const NO_CREATION: (&str, &str) = ("allow.auto.create.topics", "false");
 
 fn known_topics(rig: &Rig) -> Vec<String> {
-    rig.intake().metrics(rig.now).topics.into_iter().map(|topic| topic.name).collect()
+    rig.accumulator().metrics(rig.now).topics.into_iter().map(|topic| topic.name).collect()
 }
 
 #[test]
 fn without_creation_a_missing_topic_fails_in_one_round_trip_and_works_as_soon_as_it_exists() {
     let mut rig = Rig::new(&[NO_CREATION]);
     rig.warm_up();
-    let missing = rig.intake().topic("missing").unwrap();
+    let missing = rig.accumulator().topic("missing").unwrap();
     for _ in 0..20 {
         let began = rig.now;
         assert_eq!(rig.send(&missing, 0).unwrap_err().kind(), ErrorKind::UnknownTopic);
@@ -31,13 +31,13 @@ fn a_missing_topic_that_nobody_holds_is_not_asked_about_until_it_is_used_again()
     for settings in [&[][..], &[NO_CREATION]] {
         let mut rig = Rig::with_brokers(brokers, settings);
         rig.warm_up();
-        drop(rig.intake().topic("typo").unwrap());
+        drop(rig.accumulator().topic("typo").unwrap());
         rig.run_for(ms(60_000));
         assert_eq!(rig.times_of(Deed::AskMetadata).len(), 1);
 
         // A caller that has only `try_send` waits for nothing.
         rig.model.create_topic("typo", 1).unwrap();
-        let topic = rig.intake().topic("typo").unwrap();
+        let topic = rig.accumulator().topic("typo").unwrap();
         rig.run_for(2 * TRIP);
         assert_eq!(rig.write(&topic, 0), TRIP);
     }
@@ -48,7 +48,7 @@ fn a_topic_is_forgotten_after_metadata_max_idle_ms_unless_it_is_held_or_used() {
     let mut rig = Rig::new(&[("metadata.max.idle.ms", "8000")]);
     let _held = rig.warm_up();
     let write_to = |rig: &mut Rig, name| {
-        let topic = rig.intake().topic(name).unwrap();
+        let topic = rig.accumulator().topic(name).unwrap();
         rig.write(&topic, 0);
     };
     write_to(&mut rig, "idle");
@@ -60,7 +60,7 @@ fn a_topic_is_forgotten_after_metadata_max_idle_ms_unless_it_is_held_or_used() {
     assert_eq!(known_topics(&rig), [TOPIC, "used"]);
     rig.run_for(ms(6000));
     assert_eq!(known_topics(&rig), [TOPIC]);
-    assert_eq!(rig.intake().metrics(rig.now).traffic.records_written, 3);
+    assert_eq!(rig.accumulator().metrics(rig.now).traffic.records_written, 3);
 }
 
 #[test]
@@ -110,7 +110,8 @@ fn assert_level(visit: impl Fn(&mut Rig, &[String])) {
 fn a_hundred_thousand_short_lived_topics_leave_memory_level() {
     assert_level(|rig, names| {
         names.iter().for_each(|name| rig.model.create_topic(name, 1).unwrap());
-        let topics: Vec<_> = names.iter().map(|name| rig.intake().topic(name).unwrap()).collect();
+        let topics: Vec<_> =
+            names.iter().map(|name| rig.accumulator().topic(name).unwrap()).collect();
         let receipts: Vec<_> = topics.iter().map(|topic| rig.send(topic, 0).unwrap()).collect();
         receipts.iter().for_each(|receipt| _ = rig.written(receipt));
     });
@@ -119,7 +120,7 @@ fn a_hundred_thousand_short_lived_topics_leave_memory_level() {
 #[test]
 fn so_do_topics_that_are_dropped_while_they_are_being_asked_about() {
     assert_level(|rig, names| {
-        names.iter().for_each(|name| drop(rig.intake().topic(name).unwrap()));
+        names.iter().for_each(|name| drop(rig.accumulator().topic(name).unwrap()));
         rig.run_for(TRIP / 3);
     });
 }
@@ -134,7 +135,7 @@ fn fifty_thousand_busy_topics_that_are_used_by_name_are_not_asked_about_again_an
         rig.deeds.clear();
         for names in names.chunks(100) {
             let topics: Vec<_> =
-                names.iter().map(|name| rig.intake().topic(name).unwrap()).collect();
+                names.iter().map(|name| rig.accumulator().topic(name).unwrap()).collect();
             let receipts: Vec<_> = topics.iter().map(|topic| rig.send(topic, 0).unwrap()).collect();
             rig.all_written(&receipts);
         }
@@ -151,7 +152,7 @@ fn a_deleted_topic_is_created_again_by_a_record_and_not_by_an_idle_handle() {
     rig.write(&topic, 0);
     rig.model.delete_topic(TOPIC).unwrap();
     for number in 0..10 {
-        let new = rig.intake().topic(&format!("new-{number}")).unwrap();
+        let new = rig.accumulator().topic(&format!("new-{number}")).unwrap();
         rig.write(&new, 0);
         rig.run_for(ms(3000));
     }

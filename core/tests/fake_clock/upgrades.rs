@@ -1,6 +1,6 @@
 //! A cluster whose transaction protocol changes under a running producer.
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 use kuring_testkit::RequestKind;
 
 use crate::rig::*;
@@ -9,14 +9,14 @@ use crate::rig::*;
 fn the_transaction_after_the_one_that_learns_of_an_upgrade_follows_version_2() {
     let mut rig = Rig::new(&[("transactional.id", "upgraded")]);
     rig.model.set_transaction_version(1).unwrap();
-    let (intake, topic) = (rig.sender.intake().clone(), rig.warm_up());
+    let (accumulator, topic) = (rig.sender.accumulator().clone(), rig.warm_up());
     // Only version 1 adds partitions with a request of their own.
     let transact = |rig: &mut Rig| {
         let adds = |rig: &Rig| -> u64 {
             (1..=3).map(|at| rig.model.stats().requests(at, RequestKind::AddPartitionsToTxn)).sum()
         };
         let before = adds(rig);
-        let transaction = rig.block_on(intake.begin(Time::NEVER)).unwrap();
+        let transaction = rig.block_on(accumulator.begin(Time::NEVER)).unwrap();
         rig.append_lines(&topic, 0..1);
         rig.block_on(transaction.commit(Time::NEVER)).unwrap();
         rig.run_for(ms(1000));

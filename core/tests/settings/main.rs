@@ -6,9 +6,9 @@ mod security;
 
 use std::time::Duration;
 
+use kuring_core::base::time::Backoff;
 use kuring_core::config::{BackendChoice, Config, reference_page};
-use kuring_core::error::{Error, ErrorKind};
-use kuring_core::time::Backoff;
+use kuring_core::types::error::{Error, ErrorKind};
 
 /// `settings` is `key=value` pairs with `;` between, given after a good `bootstrap.servers`.
 fn parse(settings: &str) -> Result<(Config, Vec<String>), Error> {

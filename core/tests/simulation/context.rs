@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 
 /// What a full set of seeds must have made happen, or the checks would pass for want of trying.
 pub(crate) const GOALS: &[&str] = &[

@@ -1,7 +1,7 @@
 //! Records of every shape, each of which carries its number so that it can be found in a log.
 
-use kuring_core::failed_record::FailedRecord;
-use kuring_core::record::{Header, Record};
+use kuring_core::types::failed_record::FailedRecord;
+use kuring_core::types::record::{Header, Record};
 use kuring_testkit::Record as Logged;
 
 use crate::context::Context;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Wake, Waker};
 
-use kuring_core::error::{Error, ErrorKind, Fate};
-use kuring_core::intake::Receipt;
-use kuring_core::outcome::Written;
-use kuring_core::time::Time;
+use kuring_core::accumulator::Receipt;
+use kuring_core::base::time::Time;
+use kuring_core::types::error::{Error, ErrorKind, Fate};
+use kuring_core::types::outcome::Written;
 
 use crate::context::{Context, SHORTFALL};
 use crate::draft::Draft;

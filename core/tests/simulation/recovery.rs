@@ -32,8 +32,8 @@ pub(crate) fn demand_progress(world: &mut World<'_>) {
         world.run_for(world.scenario.config.block_max);
     }
     world.network.reset_hung(&world.cx);
-    let intake = world.app.handles.intake;
-    let Metrics { topics, traffic, .. } = intake.metrics(world.cx.now);
+    let accumulator = world.app.handles.accumulator;
+    let Metrics { topics, traffic, .. } = accumulator.metrics(world.cx.now);
     let remembered: u64 = topics.iter().map(|topic| topic.traffic.records_written).sum();
     world.cx.cover_if(remembered < traffic.records_written, "topic forgotten");
     let outcomes = traffic.records_written + traffic.records_not_written + traffic.records_unknown;
@@ -45,7 +45,7 @@ pub(crate) fn demand_progress(world: &mut World<'_>) {
     for (topic, partition) in world.chaos.partitions(&world.network.model) {
         let name = &world.scenario.topics[topic].name;
         let gets_through = (0..TRIES_MAX).any(|_| try_to_write(topic, partition, world));
-        if intake.status(world.cx.now).state() == State::Fatal {
+        if accumulator.status(world.cx.now).state() == State::Fatal {
             return assert!(world.scenario.config.gapless, "only a gapless producer halts");
         }
         assert!(gets_through, "{name}-{partition} takes no records after the cluster has healed");

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use kuring_core::time::Backoff;
+use kuring_core::base::time::Backoff;
 use kuring_testkit::KafkaVersion;
 
 use crate::context::{Context, ms};

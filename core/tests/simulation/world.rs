@@ -8,10 +8,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use kuring_core::error::Error;
-use kuring_core::intake::Sink;
+use kuring_core::accumulator::Sink;
+use kuring_core::base::time::Time;
 use kuring_core::sender::Sender;
-use kuring_core::time::Time;
+use kuring_core::types::error::Error;
 
 use crate::app::App;
 use crate::chaos::Chaos;
@@ -63,11 +63,11 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
     let mut sender =
         Sender::new(scenario.config.clone(), sink, None, ring, cx.random.u64(..)).unwrap();
     sender.authenticate_with(Box::new(Plain));
-    let intake = sender.intake().clone();
+    let accumulator = sender.accumulator().clone();
     let mut network = Network::new(scenario, &mut cx);
     let mut world = World {
         scenario,
-        app: App::new(scenario, &intake, listened, &mut cx),
+        app: App::new(scenario, &accumulator, listened, &mut cx),
         chaos: Chaos::new(scenario, &mut network.model, &mut cx),
         network,
         cx,

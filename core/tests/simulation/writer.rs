@@ -2,10 +2,10 @@
 
 use std::task::{Poll, Waker};
 
-use kuring_core::error::{Error, ErrorKind};
-use kuring_core::intake::{Caller, Handle, Intake, Refused, Turn, Waiter};
-use kuring_core::record::Record;
-use kuring_core::time::Time;
+use kuring_core::accumulator::{Accumulator, Caller, Handle, Refused, Turn, Waiter};
+use kuring_core::base::time::Time;
+use kuring_core::types::error::{Error, ErrorKind};
+use kuring_core::types::record::Record;
 
 use crate::context::Context;
 use crate::draft::Draft;
@@ -14,7 +14,7 @@ use crate::scenario::Scenario;
 
 /// What all the application's threads send through.
 pub(crate) struct Handles<'a> {
-    pub(crate) intake: &'a Intake,
+    pub(crate) accumulator: &'a Accumulator,
     pub(crate) scenario: &'a Scenario,
     /// They keep the topics from being forgotten.
     pub(crate) held: Vec<Handle>,
@@ -22,7 +22,7 @@ pub(crate) struct Handles<'a> {
 
 impl Handles<'_> {
     pub(crate) fn topic(&self, number: usize) -> Handle {
-        self.intake.topic(&self.scenario.topics[number].name).unwrap()
+        self.accumulator.topic(&self.scenario.topics[number].name).unwrap()
     }
 
     pub(crate) fn hold_all(&mut self) {
@@ -42,7 +42,7 @@ impl Handles<'_> {
         if std::mem::take(&mut draft.follows_withdrawal) {
             let record = Record::in_place(cx.random.usize(..50), |_| false).token(u64::MAX);
             let record = draft.partition.into_iter().fold(record, Record::partition);
-            let refused = topic.append(self.intake, &record, &caller, turn).unwrap_err();
+            let refused = topic.append(self.accumulator, &record, &caller, turn).unwrap_err();
             cx.cover_if(refused.error(&topic).kind() == ErrorKind::Withdrawn, "record withdrawn");
         }
         let post = draft.has_callback.then(|| ledger.called_back.poster());
@@ -52,7 +52,7 @@ impl Handles<'_> {
                     post((id, outcome.result().cloned().map_err(Error::clone)))
                 });
             }
-            topic.append(self.intake, &record, &caller, turn)
+            topic.append(self.accumulator, &record, &caller, turn)
         })?;
         ledger.accept(draft.clone(), draft.timestamp.unwrap_or(caller.unix_millis), receipt, cx);
         Ok(())
@@ -122,7 +122,7 @@ impl<'a> Writer<'a> {
                 if !self.blocks {
                     return Poll::Ready(Err(refused.error(topic).kind()));
                 }
-                let joined = Waiter::join(handles.intake, topic, refused, now);
+                let joined = Waiter::join(handles.accumulator, topic, refused, now);
                 self.waiter.insert(joined.map_err(|error| error.kind())?)
             }
         };

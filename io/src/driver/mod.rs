@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kuring_core::config::{BackendChoice, Config};
-use kuring_core::error::{Error, ErrorKind, Failure};
 use kuring_core::sender::{ConnectionId, Frame, NoSocket, Progress};
+use kuring_core::types::error::{Error, ErrorKind, Failure};
 use socket2::{Domain, Socket, Type};
 
 /// Responses to Produce are small; a large Metadata response takes several reads.
@@ -41,7 +41,7 @@ impl fmt::Display for Backend {
 
 /// Ends a [`Driver::poll`] that is waiting, or else the next one, from any thread. It lives as long
 /// as any handle of a closed producer does, so it must not keep the driver's descriptor open.
-pub(crate) type Alarm = Arc<dyn Fn() + Send + Sync>;
+pub(crate) type SenderWaker = Arc<dyn Fn() + Send + Sync>;
 
 pub(crate) enum Event<'a> {
     Connected,
@@ -58,7 +58,7 @@ pub(crate) enum Event<'a> {
 /// What goes wrong with one connection is an [`Event`]. An `Err` means that the driver is broken.
 pub(crate) trait Driver {
     fn backend(&self) -> Backend;
-    fn alarm(&self) -> Alarm;
+    fn alarm(&self) -> SenderWaker;
     /// `host` is the name that `address` was found under.
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, host: &str) -> io::Result<()>;
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;

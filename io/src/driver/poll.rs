@@ -12,7 +12,9 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
 
-use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, send_queue, slices_of};
+use super::{
+    Backend, Driver, Event, RECEIVE_BUFFER_LEN, SenderWaker, Sockets, send_queue, slices_of,
+};
 
 const ALARM: Token = Token(usize::MAX);
 const EVENTS_MAX: usize = 256;
@@ -81,7 +83,7 @@ impl Driver for PollDriver {
         Backend::Poll
     }
 
-    fn alarm(&self) -> Alarm {
+    fn alarm(&self) -> SenderWaker {
         let waker = Arc::downgrade(&self.waker);
         // Waking fails only if the poll is gone, and then there is nobody to wake.
         Arc::new(move || drop(waker.upgrade().map(|waker| waker.wake())))

@@ -27,7 +27,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
-use super::{Alarm, Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, send_queue};
+use super::{Backend, Driver, Event, RECEIVE_BUFFER_LEN, SenderWaker, Sockets, send_queue};
 use loans::Loans;
 
 /// Small enough for a 64 KiB limit on locked memory. A full queue is simply submitted early.
@@ -350,7 +350,7 @@ impl Driver for UringDriver {
         Backend::IoUring
     }
 
-    fn alarm(&self) -> Alarm {
+    fn alarm(&self) -> SenderWaker {
         let alarm = Arc::downgrade(&self.alarm);
         // Adding one to an eventfd fails only when its counter is about to overflow.
         Arc::new(move || {

@@ -12,7 +12,7 @@ use kuring_core::sender::Authenticator;
 pub use bearer_token::{BearerToken, TokenProvider};
 
 use crate::Error;
-use crate::driver::{Alarm, Driver};
+use crate::driver::{Driver, SenderWaker};
 
 /// Puts TLS over the driver, if the settings ask for it.
 pub(crate) fn secure(
@@ -33,7 +33,7 @@ pub(crate) fn secure(
 pub(crate) fn authenticator(
     settings: &Security,
     provider: Option<Box<dyn TokenProvider>>,
-    alarm: &Alarm,
+    alarm: &SenderWaker,
 ) -> Result<Option<Box<dyn Authenticator>>, Error> {
     let mechanism = settings.sasl.mechanism.filter(|_| settings.uses_sasl);
     if provider.is_some() && mechanism != Some(Mechanism::OAuthBearer) {

@@ -7,9 +7,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kuring_core::error::Failure;
-use kuring_core::intake::{Handle, Intake, Receipt, Refused, Reply, Turn};
-use kuring_core::time::Time;
+use kuring_core::accumulator::{Accumulator, Handle, Receipt, Refused, Reply, Turn};
+use kuring_core::base::time::Time;
+use kuring_core::types::error::Failure;
 
 pub use refusal::TrySendError;
 
@@ -25,14 +25,14 @@ use crate::{Delivery, Error, PartitionInfo, Record, ValueWriter, blocking, yield
 /// A handle does not keep its producer open, and dropping it never blocks.
 #[derive(Clone)]
 pub struct Topic {
-    intake: Arc<Intake>,
+    accumulator: Arc<Accumulator>,
     shared: Handle,
     block_max: Duration,
 }
 
 impl Topic {
-    pub(crate) fn new(intake: Arc<Intake>, shared: Handle, block_max: Duration) -> Self {
-        Self { intake, shared, block_max }
+    pub(crate) fn new(accumulator: Arc<Accumulator>, shared: Handle, block_max: Duration) -> Self {
+        Self { accumulator, shared, block_max }
     }
 
     /// The topic's name.
@@ -49,12 +49,13 @@ impl Topic {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) after `timeout`, with what was in the way. A topic that
     /// the cluster refuses fails at once.
     pub fn ready(&self, timeout: Duration) -> Result<(), Error> {
-        self.ask(timeout, |deadline| self.intake.await_ready(&self.shared, deadline))
+        self.ask(timeout, |deadline| self.accumulator.await_ready(&self.shared, deadline))
     }
 
     /// The async twin of [`ready`](Self::ready).
     pub async fn ready_async(&self, timeout: Duration) -> Result<(), Error> {
-        self.ask_async(timeout, |deadline| self.intake.await_ready(&self.shared, deadline)).await
+        self.ask_async(timeout, |deadline| self.accumulator.await_ready(&self.shared, deadline))
+            .await
     }
 
     /// Accepts a record. If the topic's partitions are not known yet, or there is no room in
@@ -136,16 +137,18 @@ impl Topic {
         }
     }
 
-    pub(crate) fn intake(&self) -> &Arc<Intake> {
-        &self.intake
+    pub(crate) fn accumulator(&self) -> &Arc<Accumulator> {
+        &self.accumulator
     }
 
     pub(crate) fn partitions(&self) -> Result<Vec<PartitionInfo>, Error> {
-        self.ask(self.block_max, |deadline| self.intake.list_partitions(&self.shared, deadline))
+        self.ask(self.block_max, |deadline| {
+            self.accumulator.list_partitions(&self.shared, deadline)
+        })
     }
 
     pub(crate) async fn partitions_async(&self) -> Result<Vec<PartitionInfo>, Error> {
-        let list = |deadline| self.intake.list_partitions(&self.shared, deadline);
+        let list = |deadline| self.accumulator.list_partitions(&self.shared, deadline);
         self.ask_async(self.block_max, list).await
     }
 
@@ -159,7 +162,7 @@ impl Topic {
         record: &Record<'_, impl ValueWriter>,
         turn: Option<&Turn>,
     ) -> Result<Receipt, Refused> {
-        self.shared.append(&self.intake, record, &ThisThread, turn)
+        self.shared.append(&self.accumulator, record, &ThisThread, turn)
     }
 
     fn ask<T>(
@@ -168,7 +171,7 @@ impl Topic {
         ask: impl FnOnce(Time) -> Reply<Result<T, Error>>,
     ) -> Result<T, Error> {
         let deadline = clock::now() + timeout;
-        let answer = blocking::call(&self.intake, deadline, self.hear(ask(deadline)));
+        let answer = blocking::call(&self.accumulator, deadline, self.hear(ask(deadline)));
         answer.map_err(|failure| failure.at(self.shared.name(), None))?
     }
 
@@ -178,12 +181,12 @@ impl Topic {
         ask: impl FnOnce(Time) -> Reply<Result<T, Error>>,
     ) -> Result<T, Error> {
         let deadline = clock::now() + timeout;
-        let answer = yielding::call(&self.intake, deadline, self.hear(ask(deadline))).await;
+        let answer = yielding::call(&self.accumulator, deadline, self.hear(ask(deadline))).await;
         answer.map_err(|failure| failure.at(self.shared.name(), None))?
     }
 
     async fn hear<T>(&self, reply: Reply<Result<T, Error>>) -> Result<T, Error> {
-        reply.await.ok_or_else(|| self.intake.why_gone().at(self.shared.name(), None))?
+        reply.await.ok_or_else(|| self.accumulator.why_gone().at(self.shared.name(), None))?
     }
 }
 

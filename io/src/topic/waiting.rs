@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::time::Duration;
 
-use kuring_core::intake::{Receipt, Refused, Waiter};
+use kuring_core::accumulator::{Receipt, Refused, Waiter};
 
 use super::Topic;
 use crate::{Error, Record, ValueWriter, blocking, clock, yielding};
@@ -20,11 +20,12 @@ impl Topic {
         record: &mut Record<'_, impl ValueWriter>,
         refused: Refused,
     ) -> Result<Receipt, Box<Error>> {
-        let waiter = Waiter::join_blocking(&self.intake, &self.shared, refused, clock::now())?;
+        let waiter = Waiter::join_blocking(&self.accumulator, &self.shared, refused, clock::now())?;
         let deadline = waiter.deadline();
-        let waited = blocking::call(&self.intake, deadline, self.append_in_turn(record, waiter));
+        let waited =
+            blocking::call(&self.accumulator, deadline, self.append_in_turn(record, waiter));
         let receipt = waited.map_err(|failure| self.shared.unsent(failure))??;
-        let others = poll_fn(|context| self.intake.poll_threads_served(context.waker()));
+        let others = poll_fn(|context| self.accumulator.poll_threads_served(context.waker()));
         blocking::wait(deadline.min(clock::now() + STAY_MAX), Duration::ZERO, others);
         Ok(receipt)
     }
@@ -34,9 +35,12 @@ impl Topic {
         record: &mut Record<'_, impl ValueWriter>,
         refused: Refused,
     ) -> Result<Receipt, Error> {
-        let waiter = Waiter::join(&self.intake, &self.shared, refused, clock::now())?;
-        let waited =
-            yielding::call(&self.intake, waiter.deadline(), self.append_in_turn(record, waiter));
+        let waiter = Waiter::join(&self.accumulator, &self.shared, refused, clock::now())?;
+        let waited = yielding::call(
+            &self.accumulator,
+            waiter.deadline(),
+            self.append_in_turn(record, waiter),
+        );
         waited.await.unwrap_or_else(|failure| Err(self.shared.unsent(failure)))
     }
 

@@ -7,9 +7,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kuring_core::error::Failure;
-use kuring_core::intake::{self, Intake, Pass};
-use kuring_core::time::Time;
+use kuring_core::accumulator::{self, Accumulator, Pass};
+use kuring_core::base::time::Time;
+use kuring_core::types::error::Failure;
 
 pub use producer::{TransactionalProducer, TransactionalTopic};
 pub use typed::TransactionalTypedTopic;
@@ -34,7 +34,7 @@ use crate::{
 #[derive(Clone)]
 #[must_use = "a transaction is aborted when it is dropped"]
 pub struct Transaction {
-    shared: Arc<intake::Transaction>,
+    shared: Arc<accumulator::Transaction>,
     block_max: Duration,
 }
 
@@ -115,7 +115,7 @@ impl Transaction {
     ) -> Result<(), Error> {
         let deadline = self.deadline();
         block_on(
-            self.shared.intake(),
+            self.shared.accumulator(),
             deadline,
             ErrorKind::TimedOut,
             self.shared.send_offsets(offsets, group, deadline),
@@ -131,7 +131,7 @@ impl Transaction {
     ) -> Result<(), Error> {
         let deadline = self.deadline();
         wait_for(
-            self.shared.intake(),
+            self.shared.accumulator(),
             deadline,
             ErrorKind::TimedOut,
             self.shared.send_offsets(offsets, group, deadline),
@@ -149,15 +149,25 @@ impl Transaction {
     /// call.
     pub fn commit(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        block_on(self.shared.intake(), deadline, ErrorKind::InDoubt, self.shared.commit(deadline))
+        block_on(
+            self.shared.accumulator(),
+            deadline,
+            ErrorKind::InDoubt,
+            self.shared.commit(deadline),
+        )
     }
 
     /// The async twin of [`commit`](Self::commit). Once it has been polled, dropping the future
     /// leaves the commit in doubt, as a timeout does.
     pub async fn commit_async(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        wait_for(self.shared.intake(), deadline, ErrorKind::InDoubt, self.shared.commit(deadline))
-            .await
+        wait_for(
+            self.shared.accumulator(),
+            deadline,
+            ErrorKind::InDoubt,
+            self.shared.commit(deadline),
+        )
+        .await
     }
 
     /// Refuses further records, fails those with no outcome yet as
@@ -168,23 +178,35 @@ impl Transaction {
     /// [`Misuse`](ErrorKind::Misuse) if a commit has begun and has not failed.
     pub fn abort(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        block_on(self.shared.intake(), deadline, ErrorKind::TimedOut, self.shared.abort(deadline))
+        block_on(
+            self.shared.accumulator(),
+            deadline,
+            ErrorKind::TimedOut,
+            self.shared.abort(deadline),
+        )
     }
 
     /// The async twin of [`abort`](Self::abort). Once it has been polled, the abort goes on even if
     /// the future is dropped.
     pub async fn abort_async(&self) -> Result<(), Error> {
         let deadline = self.deadline();
-        wait_for(self.shared.intake(), deadline, ErrorKind::TimedOut, self.shared.abort(deadline))
-            .await
+        wait_for(
+            self.shared.accumulator(),
+            deadline,
+            ErrorKind::TimedOut,
+            self.shared.abort(deadline),
+        )
+        .await
     }
 
     #[inline]
     fn enter(&self, topic: &TransactionalTopic) -> Result<Pass<'_>, Error> {
-        let pass = self.shared.enter().map_err(intake::unsent)?;
-        if !self.shared.is_of(topic.inner.intake()) {
+        let pass = self.shared.enter().map_err(accumulator::unsent)?;
+        if !self.shared.is_of(topic.inner.accumulator()) {
             let what = "the topic's handle is another producer's; get one from this producer";
-            return Err(intake::unsent(pass.fail(Failure::new(ErrorKind::Misuse, what).into())));
+            return Err(accumulator::unsent(
+                pass.fail(Failure::new(ErrorKind::Misuse, what).into()),
+            ));
         }
         Ok(pass)
     }
@@ -202,28 +224,30 @@ impl fmt::Debug for Transaction {
 
 /// Runs a call that may be repeated. `if_unanswered` is for when the sender itself is held up.
 fn block_on<T>(
-    intake: &Intake,
+    accumulator: &Accumulator,
     deadline: Time,
     if_unanswered: ErrorKind,
     call: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     blocking::may_wait()?;
-    blocking::wait(deadline, GRACE, call).unwrap_or_else(|| Err(unanswered(intake, if_unanswered)))
+    blocking::wait(deadline, GRACE, call)
+        .unwrap_or_else(|| Err(unanswered(accumulator, if_unanswered)))
 }
 
 /// The async twin of [`block_on`].
 async fn wait_for<T>(
-    intake: &Intake,
+    accumulator: &Accumulator,
     deadline: Time,
     if_unanswered: ErrorKind,
     call: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     yielding::wait(deadline, GRACE, call)
         .await
-        .unwrap_or_else(|| Err(unanswered(intake, if_unanswered)))
+        .unwrap_or_else(|| Err(unanswered(accumulator, if_unanswered)))
 }
 
-fn unanswered(intake: &Intake, kind: ErrorKind) -> Error {
-    let failure = Failure::new(kind, "the deadline passed").because(intake.activity().holdup());
+fn unanswered(accumulator: &Accumulator, kind: ErrorKind) -> Error {
+    let failure =
+        Failure::new(kind, "the deadline passed").because(accumulator.activity().holdup());
     failure.advising(Recovery::Retry)
 }

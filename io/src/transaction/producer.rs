@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 
 use super::{Transaction, block_on, wait_for};
 use crate::{
@@ -54,10 +54,10 @@ impl TransactionalProducer {
     pub fn init(&self) -> Result<(), Error> {
         let deadline = self.deadline();
         block_on(
-            self.inner.intake(),
+            self.inner.accumulator(),
             deadline,
             ErrorKind::TimedOut,
-            self.inner.intake().init_transactions(deadline),
+            self.inner.accumulator().init_transactions(deadline),
         )
     }
 
@@ -65,10 +65,10 @@ impl TransactionalProducer {
     pub async fn init_async(&self) -> Result<(), Error> {
         let deadline = self.deadline();
         wait_for(
-            self.inner.intake(),
+            self.inner.accumulator(),
             deadline,
             ErrorKind::TimedOut,
-            self.inner.intake().init_transactions(deadline),
+            self.inner.accumulator().init_transactions(deadline),
         )
         .await
     }
@@ -80,13 +80,14 @@ impl TransactionalProducer {
     /// As for `init`, and [`Misuse`](ErrorKind::Misuse) if a transaction is open.
     pub fn begin(&self) -> Result<Transaction, Error> {
         let deadline = self.deadline();
-        block_on(self.inner.intake(), deadline, ErrorKind::TimedOut, self.begin_by(deadline))
+        block_on(self.inner.accumulator(), deadline, ErrorKind::TimedOut, self.begin_by(deadline))
     }
 
     /// The async twin of [`begin`](Self::begin). If it is cancelled, no transaction stays open.
     pub async fn begin_async(&self) -> Result<Transaction, Error> {
         let deadline = self.deadline();
-        wait_for(self.inner.intake(), deadline, ErrorKind::TimedOut, self.begin_by(deadline)).await
+        wait_for(self.inner.accumulator(), deadline, ErrorKind::TimedOut, self.begin_by(deadline))
+            .await
     }
 
     /// As [`Producer::topic`]. A handle serves all of the producer's transactions.
@@ -159,7 +160,7 @@ impl TransactionalProducer {
     }
 
     async fn begin_by(&self, deadline: Time) -> Result<Transaction, Error> {
-        let shared = Arc::new(self.inner.intake().begin(deadline).await?);
+        let shared = Arc::new(self.inner.accumulator().begin(deadline).await?);
         Ok(Transaction { shared, block_max: self.block_max })
     }
 

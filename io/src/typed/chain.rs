@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kuring_core::error::{Failure, quoted};
+use kuring_core::types::error::{Failure, quoted};
 
 use super::{InterceptedRecord, Interceptor};
 use crate::{Error, ErrorKind, Outcome, Record, Topic, Written};

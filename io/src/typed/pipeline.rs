@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kuring_core::error::{Cause, Failure, quoted};
+use kuring_core::types::error::{Cause, Failure, quoted};
 
 use super::chain::{Chain, Unaccepted};
 use super::scratch::{Buffers, HeaderSlice, Scratch};

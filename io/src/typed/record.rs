@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use kuring_core::record::Headers;
+use kuring_core::types::record::Headers;
 
 use crate::{Header, Outcome};
 

@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
+use crate::base::time::Time;
 use crate::sender::Context;
-use crate::time::Time;
 
 const ANSWERS_MIN: u32 = 5;
 /// Or a quarter of `delivery.timeout.ms` if that is less, so that the neighbours still have time.

@@ -14,7 +14,7 @@
 //!   so if it recognises none of them, none is in the log, and they can have new numbers.
 
 use super::Queue;
-use crate::codec::batch::Stamp;
+use crate::protocol::batch::BatchSequence;
 use crate::sender::piece::Piece;
 
 /// One lost attempt is chance.
@@ -65,7 +65,9 @@ impl Queue {
         self.start_afresh();
         match self.pieces.get_mut(1) {
             Some(next) if next.takes_over((number, first_record), had_own_attempts) => {
-                next.restamp(next.stamp.map(|own| Stamp { sequence: stamp.sequence, ..own }));
+                next.restamp(
+                    next.stamp.map(|own| BatchSequence { sequence: stamp.sequence, ..own }),
+                );
                 next.precedes_gap = true;
             }
             _ => self.gap_is_final = true,

@@ -17,10 +17,10 @@
 use std::time::Duration;
 
 use super::{Name, Queue};
-use crate::error::{Cause, ErrorKind, Failure};
+use crate::protocol::Api;
 use crate::sender::piece::{Piece, Route};
 use crate::sender::{ConnectionId, Context};
-use crate::wire::Api;
+use crate::types::error::{Cause, ErrorKind, Failure};
 
 /// A cluster that forgets sooner than this cannot keep any client's retries from duplicating.
 const EXPIRATION_MIN: Duration = Duration::from_secs(10 * 60);

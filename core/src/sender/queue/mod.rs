@@ -37,12 +37,12 @@ pub(super) use setback::{Blame, Setback};
 use super::identity::Identity;
 use super::piece::{Piece, Position, Route};
 use super::{ConnectionId, Context};
-use crate::codec::batch::Stamp;
+use crate::accumulator::Topic;
+use crate::base::time::Time;
 use crate::config::{BROKER_MEMORY_BATCHES, Config};
-use crate::error::{Cause, Error, Failure, Fate};
-use crate::intake::Topic;
-use crate::outcome::Ack;
-use crate::time::Time;
+use crate::protocol::batch::BatchSequence;
+use crate::types::error::{Cause, Error, Failure, Fate};
+use crate::types::outcome::Ack;
 
 /// After this long without an acknowledgement, the broker may have forgotten us.
 const LONG_IDLE: Duration = Duration::from_secs(30);
@@ -64,7 +64,7 @@ pub(super) struct Queue {
     trusted_until: Time,
     pub(super) backoff_until: Time,
     /// The stamp for the next piece that has none.
-    next_stamp: Option<Stamp>,
+    next_stamp: Option<BatchSequence>,
     first_sequence: i32,
     /// A numbered piece has failed, so the next unnumbered one starts a new epoch.
     gap: bool,

@@ -2,9 +2,9 @@
 
 use super::setback::BEHIND_A_GAP;
 use super::{Name, Queue};
-use crate::error::{ErrorKind, Failure};
 use crate::sender::Context;
 use crate::sender::piece::Piece;
+use crate::types::error::{ErrorKind, Failure};
 
 const OVERTAKEN: &str =
     "later records may be in the log already, and a retry would break their order";

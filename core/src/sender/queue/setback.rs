@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Name, Queue, ResendCheck};
-use crate::error::{Cause, Error, ErrorKind, Failure};
+use crate::protocol::ErrorCode;
 use crate::sender::Context;
 use crate::sender::piece::{Piece, Position};
-use crate::wire::ErrorCode;
+use crate::types::error::{Cause, Error, ErrorKind, Failure};
 
 pub(super) const BEHIND_A_GAP: &str = "an earlier attempt went unanswered, and after a gap in the sequence \
                             numbers a retry could duplicate it";

@@ -6,10 +6,10 @@
 
 use std::time::Duration;
 
-use crate::intake::Budget;
+use crate::accumulator::Budget;
+use crate::base::time::Time;
 use crate::sender::Sender;
 use crate::sender::node::Node;
-use crate::time::Time;
 
 /// A broker lags once it has kept us waiting this many times as long as the quickest does.
 const LAG_FACTOR: u32 = 4;
@@ -57,7 +57,7 @@ impl Sender {
             if node.leads > 0 {
                 let lags = leaders > 1 && lag.since.is_some_and(|at| cx.is_due(at + patience));
                 // A keyless record that waits for room may now have other partitions to try.
-                room.made |= cx.intake.budget.set_lagging(Budget::account_of(slot), lags);
+                room.made |= cx.accumulator.budget.set_lagging(Budget::account_of(slot), lags);
             }
         }
     }

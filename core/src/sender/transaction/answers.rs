@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{Admission, Question, Stage};
-use crate::error::{Cause, ErrorKind, Failure, quoted};
+use crate::base::time::Backoff;
+use crate::protocol::find_coordinator::{self, CoordinatorType};
+use crate::protocol::transaction::{self, Partitions};
+use crate::protocol::{ErrorCode, Malformed, init_producer_id};
 use crate::sender::Sender;
-use crate::time::Backoff;
-use crate::wire::find_coordinator::{self, Subject};
-use crate::wire::transaction::{self, Partitions};
-use crate::wire::{ErrorCode, Malformed, init_producer_id};
+use crate::types::error::{Cause, ErrorKind, Failure, quoted};
 
 /// The transaction before is usually finished within a few milliseconds.
 const WHILE_BUSY: Backoff =
@@ -156,7 +156,7 @@ impl Sender {
             (Question::End { .. }, ErrorCode::TRANSACTION_ABORTABLE) if is_only_attempt => {
                 "its commit was refused"
             }
-            (Question::End { .. } | Question::Find(Subject::Transaction, _), _)
+            (Question::End { .. } | Question::Find(CoordinatorType::Transaction, _), _)
             | (_, ErrorCode::PRODUCER_FENCED | ErrorCode::INVALID_PRODUCER_ID_MAPPING)
             | (_, ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED) => {
                 if matches!(question, Question::End { .. })

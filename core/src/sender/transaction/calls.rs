@@ -1,10 +1,10 @@
 //! The calls that wait on a transaction.
 
 use super::Open;
-use crate::error::{Error, ErrorKind, Failure, Recovery};
-use crate::intake::{Call, Transaction};
+use crate::accumulator::{Call, Transaction};
+use crate::base::time::Time;
 use crate::sender::Sender;
-use crate::time::Time;
+use crate::types::error::{Error, ErrorKind, Failure, Recovery};
 
 impl Sender {
     pub(in crate::sender) fn take_call(&mut self, call: Call, deadline: Time) {
@@ -85,6 +85,6 @@ impl Sender {
         transactor.features.transaction_began(cx.now);
         let gate = transactor.open.insert(Open::default()).gate.clone();
         cx.transaction = Some(gate.clone());
-        Some(Ok(Transaction::new(cx.intake.clone(), gate)))
+        Some(Ok(Transaction::new(cx.accumulator.clone(), gate)))
     }
 }

@@ -1,13 +1,13 @@
 //! Which brokers coordinate, and getting a connection to them.
 
 use crate::config::Address;
+use crate::protocol::find_coordinator::CoordinatorType;
 use crate::sender::Sender;
 use crate::sender::network::Network;
-use crate::wire::find_coordinator::Subject;
 
 #[derive(Debug, Default)]
 pub(super) struct Coordinators {
-    /// By [`Subject`]. Of the groups, only the latest is remembered.
+    /// By [`CoordinatorType`]. Of the groups, only the latest is remembered.
     known: [Option<Coordinator>; 2],
 }
 
@@ -20,11 +20,11 @@ struct Coordinator {
 }
 
 impl Coordinators {
-    pub(super) fn knows(&self, subject: Subject, key: &str) -> bool {
+    pub(super) fn knows(&self, subject: CoordinatorType, key: &str) -> bool {
         self.known[subject as usize].as_ref().is_some_and(|known| known.key == key)
     }
 
-    pub(super) fn forget(&mut self, subject: Subject) {
+    pub(super) fn forget(&mut self, subject: CoordinatorType) {
         self.known[subject as usize] = None;
     }
 }
@@ -32,7 +32,7 @@ impl Coordinators {
 impl Sender {
     pub(super) fn learn_coordinator(
         &mut self,
-        subject: Subject,
+        subject: CoordinatorType,
         key: String,
         found: (i32, Address),
     ) {
@@ -47,7 +47,7 @@ impl Sender {
     }
 
     /// The coordinator's slot, if it can take a request now. If not, this works towards that.
-    pub(super) fn reach_coordinator(&mut self, subject: Subject) -> Option<usize> {
+    pub(super) fn reach_coordinator(&mut self, subject: CoordinatorType) -> Option<usize> {
         let Self { transactor, network, cx, .. } = self;
         let known = transactor.coordinators.known[subject as usize].as_mut()?;
         let mut nodes = network.nodes.iter_mut().enumerate();

@@ -6,12 +6,12 @@
 use std::time::Duration;
 
 use super::Transactor;
+use crate::base::time::Time;
+use crate::protocol::api_versions::{self, FEATURES_FROM, Features, Response, Versions};
+use crate::protocol::{Api, Malformed, transaction};
 use crate::sender::Sender;
 use crate::sender::connection::Purpose;
 use crate::sender::network::Repeat;
-use crate::time::Time;
-use crate::wire::api_versions::{self, FEATURES_FROM, Features, Response, Versions};
-use crate::wire::{Api, Malformed, transaction};
 
 /// A busy producer on version 1 asks whether version 2 has come this often at most.
 const ASKING_INTERVAL: Duration = Duration::from_secs(1);

@@ -28,10 +28,10 @@ use super::Sender;
 use super::connection::Purpose;
 use super::schedule::explain;
 use super::topic_waits::DENIED;
-use crate::error::{Cause, Error, ErrorKind, Failure, Recovery};
-use crate::intake::{Call, Gate, Offsets};
-use crate::time::Time;
-use crate::wire::{Api, ErrorCode, transaction};
+use crate::accumulator::{Call, Gate, Offsets};
+use crate::base::time::Time;
+use crate::protocol::{Api, ErrorCode, transaction};
+use crate::types::error::{Cause, Error, ErrorKind, Failure, Recovery};
 
 #[derive(Debug, Default)]
 pub(super) struct Transactor {

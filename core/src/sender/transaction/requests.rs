@@ -1,18 +1,18 @@
 //! Choosing and writing the next request to a coordinator.
 
 use super::{Stage, Transactor};
-use crate::error::ErrorKind;
+use crate::protocol::find_coordinator::{self, CoordinatorType};
+use crate::protocol::transaction::{self, TxnIdentity};
+use crate::protocol::{Api, init_producer_id};
 use crate::sender::Sender;
 use crate::sender::connection::Purpose;
 use crate::sender::network::Repeat;
-use crate::wire::find_coordinator::{self, Subject};
-use crate::wire::transaction::{self, Party};
-use crate::wire::{Api, init_producer_id};
+use crate::types::error::ErrorKind;
 
 /// A request, with what its answer will need.
 #[derive(Clone, Debug)]
 pub(in crate::sender) enum Question {
-    Find(Subject, String),
+    Find(CoordinatorType, String),
     Init,
     /// For the transaction's slots before this index.
     AddPartitions(usize),
@@ -36,11 +36,11 @@ impl Question {
         }
     }
 
-    pub(super) fn subject(&self) -> Subject {
+    pub(super) fn subject(&self) -> CoordinatorType {
         match self {
             Self::Find(subject, _) => *subject,
-            Self::CommitOffsets(_) => Subject::Group,
-            _ => Subject::Transaction,
+            Self::CommitOffsets(_) => CoordinatorType::Group,
+            _ => CoordinatorType::Transaction,
         }
     }
 }
@@ -109,7 +109,7 @@ impl Sender {
         versions.of(Api::InitProducerId).filter(|v| *v >= init_producer_id::NEXT_EPOCH_FROM)?;
         let version_max = transactor.version_max(question.api());
         let writer = node.begin(Purpose::Transaction(question.clone()), version_max, cx)?;
-        let party = Party(id, transactor.producer.unwrap_or((-1, -1)));
+        let party = TxnIdentity(id, transactor.producer.unwrap_or((-1, -1)));
         match (question, &mut transactor.open) {
             (Question::Find(subject, key), _) => {
                 find_coordinator::write_request(writer, subject, &key)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::time::Time;
+use crate::base::time::Time;
 
 /// Abandoned calls are not looked for among fewer than this many.
 const PRUNE_FROM: usize = 64;

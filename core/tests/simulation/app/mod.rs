@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use kuring_core::error::{Error, ErrorKind};
-use kuring_core::intake::{self, Intake, Poller, Reply, Seen};
-use kuring_core::time::Time;
+use kuring_core::accumulator::{self, Accumulator, Poller, Reply, Seen};
+use kuring_core::base::time::Time;
+use kuring_core::types::error::{Error, ErrorKind};
 
 use self::threads::Thread;
 use crate::context::{Agenda, Context, ms};
@@ -34,7 +34,7 @@ pub(crate) struct App<'a> {
     poller: Option<Poller>,
     poll_at: Time,
     ready: Option<Call<Result<(), Error>>>,
-    flush: Option<(Call<intake::Flushed>, usize)>,
+    flush: Option<(Call<accumulator::Flushed>, usize)>,
     close: Option<Call<()>>,
     is_closing: bool,
     was_refused_room: bool,
@@ -71,7 +71,7 @@ enum Event {
 impl<'a> App<'a> {
     pub(crate) fn new(
         scenario: &'a Scenario,
-        intake: &'a Arc<Intake>,
+        accumulator: &'a Arc<Accumulator>,
         listened: Mailbox<(u64, Outcome)>,
         cx: &mut Context,
     ) -> Self {
@@ -97,7 +97,7 @@ impl<'a> App<'a> {
         }
 
         let threads = if scenario.is_async { FUTURES } else { scenario.writers };
-        let mut handles = Handles { intake, scenario, held: Vec::new() };
+        let mut handles = Handles { accumulator, scenario, held: Vec::new() };
         if !scenario.sends_by_name {
             handles.hold_all();
         }
@@ -112,7 +112,7 @@ impl<'a> App<'a> {
             abandoned: Vec::new(),
             woken: Mailbox::new(),
             listened,
-            poller: scenario.polls.then(|| Poller::new(intake.clone())),
+            poller: scenario.polls.then(|| Poller::new(accumulator.clone())),
             poll_at: Time::NEVER,
             ready: None,
             flush: None,
@@ -167,7 +167,7 @@ impl<'a> App<'a> {
             && let Some(answer) = call.answer()
         {
             self.end_flush(
-                answer.unwrap_or_else(|| self.handles.intake.flushed(None)),
+                answer.unwrap_or_else(|| self.handles.accumulator.flushed(None)),
                 *accepted_before,
                 cx,
             );
@@ -204,14 +204,14 @@ impl<'a> App<'a> {
     pub(crate) fn flush(&mut self, timeout: Duration, cx: &mut Context) {
         cx.trace(format_args!("flush for {timeout:?}"));
         let deadline = cx.now + timeout;
-        let call = Call { reply: self.handles.intake.flush(deadline), deadline };
+        let call = Call { reply: self.handles.accumulator.flush(deadline), deadline };
         self.flush = Some((call, self.ledger.entries.len()));
     }
 
     pub(crate) fn close(&mut self, timeout: Duration, cx: &mut Context) {
         cx.trace(format_args!("close for {timeout:?}"));
         let deadline = cx.now + timeout;
-        self.close = Some(Call { reply: self.handles.intake.close(deadline), deadline });
+        self.close = Some(Call { reply: self.handles.accumulator.close(deadline), deadline });
         self.is_closing = true;
     }
 
@@ -232,10 +232,10 @@ impl<'a> App<'a> {
             Event::Purge => {
                 cx.trace(format_args!("purge"));
                 self.ledger.has_purged = true;
-                drop(self.handles.intake.purge());
+                drop(self.handles.accumulator.purge());
             }
             Event::Flush if self.flush.is_none() && cx.chance(0.3) => {
-                let call = Call { reply: self.handles.intake.mark(), deadline: Time::NEVER };
+                let call = Call { reply: self.handles.accumulator.mark(), deadline: Time::NEVER };
                 self.flush = Some((call, self.ledger.entries.len()));
             }
             Event::Flush if self.flush.is_none() => {
@@ -244,7 +244,7 @@ impl<'a> App<'a> {
             Event::Ready if self.ready.is_none() => {
                 let topic = &self.handles.topic(cx.random.usize(..self.scenario.topics.len()));
                 let deadline = cx.now + config.block_max;
-                let reply = self.handles.intake.await_ready(topic, deadline);
+                let reply = self.handles.accumulator.await_ready(topic, deadline);
                 self.ready = Some(Call { reply, deadline });
             }
             Event::Flush | Event::Ready => {}
@@ -264,7 +264,12 @@ impl<'a> App<'a> {
         self.poll_at = Time::NEVER;
     }
 
-    fn end_flush(&mut self, flushed: intake::Flushed, accepted_before: usize, cx: &mut Context) {
+    fn end_flush(
+        &mut self,
+        flushed: accumulator::Flushed,
+        accepted_before: usize,
+        cx: &mut Context,
+    ) {
         let deadline = self.flush.take().map(|(call, _)| call.deadline);
         let (result, seen) = self.seen.report(flushed);
         self.seen = seen;

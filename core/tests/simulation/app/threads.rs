@@ -2,8 +2,8 @@
 
 use std::task::Poll;
 
-use kuring_core::error::ErrorKind;
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
+use kuring_core::types::error::ErrorKind;
 
 use super::App;
 use crate::context::{Context, ms};

@@ -4,9 +4,9 @@ mod themes;
 
 use std::collections::BTreeMap;
 
-use kuring_core::error::Fate;
-use kuring_core::intake::Seen;
-use kuring_core::outcome::Written;
+use kuring_core::accumulator::Seen;
+use kuring_core::types::error::Fate;
+use kuring_core::types::outcome::Written;
 use kuring_testkit::{BatchInfo, Codec, Record as Logged};
 
 use crate::app::App;
@@ -187,7 +187,7 @@ fn check_counts(app: &App<'_>, found: &[Found], scenario: &Scenario, cx: &mut Co
         }
     }
 
-    let (result, _) = Seen::default().report(app.handles.intake.flushed(None));
+    let (result, _) = Seen::default().report(app.handles.accumulator.flushed(None));
     let total = result.err().and_then(|error| error.undelivered()).unwrap_or_default();
     let unheard = entries.iter().filter(|entry| entry.outcome.is_none());
     let may_fail = |entry: &&Entry| !scenario.is_forgiving() || entry.may_be_refused(scenario);

@@ -1,7 +1,7 @@
 //! What only a run with a certain [`Theme`] is held to, or shows.
 
-use kuring_core::error::Fate;
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
+use kuring_core::types::error::Fate;
 
 use super::Found;
 use crate::draft::OVERHEAD_MAX;

@@ -1,6 +1,6 @@
 //! Faults that put another broker, or another cluster, where the producer expects its own.
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 
 use super::{Chaos, Event};
 use crate::context::Context;

@@ -6,7 +6,7 @@ mod troubles;
 
 use std::time::Duration;
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 use kuring_testkit::internal::Model;
 use kuring_testkit::{Fault, KafkaVersion, RequestKind};
 

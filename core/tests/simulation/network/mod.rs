@@ -10,9 +10,9 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
-use kuring_core::codec::pack::Packer;
+use kuring_core::base::time::Time;
+use kuring_core::repack::packer::Packer;
 use kuring_core::sender::{Action, ConnectionId, Frame, Job, Progress, Sender};
-use kuring_core::time::Time;
 use kuring_testkit::internal::{Model, Session};
 
 use self::foreign::Foreign;

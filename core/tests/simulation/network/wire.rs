@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use kuring_core::base::time::Time;
 use kuring_core::sender::{ConnectionId, Frame};
-use kuring_core::time::Time;
 use kuring_testkit::KafkaVersion;
 
 use super::summary::Summary;

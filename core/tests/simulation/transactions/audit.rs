@@ -1,6 +1,6 @@
 //! Holds what the application was told of each transaction against what consumers can read.
 
-use kuring_core::error::{ErrorKind, Fate, Recovery};
+use kuring_core::types::error::{ErrorKind, Fate, Recovery};
 use kuring_testkit::internal::Model;
 
 use super::worker::{Sent, Story, Told, Worker, group_of};

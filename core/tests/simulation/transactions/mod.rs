@@ -15,9 +15,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Waker};
 use std::time::Duration;
 
-use kuring_core::intake::Sink;
+use kuring_core::accumulator::Sink;
+use kuring_core::base::time::Time;
 use kuring_core::sender::Sender;
-use kuring_core::time::Time;
 use kuring_testkit::KafkaVersion;
 
 use self::troubles::Troubles;
@@ -181,7 +181,7 @@ impl World<'_> {
             Sender::new(self.scenario.config.clone(), sink, None, ring, self.cx.random.u64(..));
         let sender = self.sender.insert(sender.unwrap());
         sender.authenticate_with(Box::new(Plain));
-        self.worker.producer.set(Some(sender.intake().clone()));
+        self.worker.producer.set(Some(sender.accumulator().clone()));
         self.turn_at = self.cx.now;
     }
 

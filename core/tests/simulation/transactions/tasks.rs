@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 
 use crate::context::ms;
 

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use kuring_core::time::Time;
+use kuring_core::base::time::Time;
 use kuring_testkit::internal::Model;
 use kuring_testkit::{Fault, RequestKind};
 

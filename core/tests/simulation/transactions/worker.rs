@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use kuring_core::error::{Error, ErrorKind, Recovery};
-use kuring_core::intake::{Intake, Receipt, Transaction};
-use kuring_core::offsets::{ConsumerOffset, GroupMetadata};
-use kuring_core::time::Time;
+use kuring_core::accumulator::{Accumulator, Receipt, Transaction};
+use kuring_core::base::time::Time;
+use kuring_core::types::error::{Error, ErrorKind, Recovery};
+use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
 
 use super::tasks::{Clock, Task, join};
 use crate::context::{Context, ms};
@@ -70,7 +70,7 @@ pub(super) struct Worker<'a> {
     pub(super) scenario: &'a Scenario,
     pub(super) clock: Clock,
     pub(super) wants_producer: Cell<bool>,
-    pub(super) producer: Cell<Option<Arc<Intake>>>,
+    pub(super) producer: Cell<Option<Arc<Accumulator>>>,
     pub(super) stories: RefCell<Vec<Story>>,
     pub(super) sent: RefCell<Vec<Sent>>,
     /// For the trace.
@@ -117,9 +117,10 @@ impl<'a> Worker<'a> {
 
     /// After the storm, it goes on until one producer has committed `last_commits` times in a row.
     pub(super) async fn work(&self, plans: Vec<Plan>, last_commits: usize) {
-        let (pause, mut intake) = (self.scenario.storm / plans.len() as u32, self.start().await);
+        let (pause, mut accumulator) =
+            (self.scenario.storm / plans.len() as u32, self.start().await);
         for plan in plans {
-            self.transact(&mut intake, plan).await;
+            self.transact(&mut accumulator, plan).await;
             self.clock.sleep(self.pick(&[ms(0), pause / 4, pause])).await;
         }
         self.clock.sleep((Time::ZERO + self.scenario.storm).since(self.clock.now())).await;
@@ -131,10 +132,10 @@ impl<'a> Worker<'a> {
             let lanes = vec![topics.clone().map(|topic| Draft::plain(topic, 0, 10)).collect()];
             let plan =
                 Plan { lanes, sends_offsets: true, ending: Ending::Commit, cut_short_after: None };
-            let told = self.transact(&mut intake, plan).await;
+            let told = self.transact(&mut accumulator, plan).await;
             commits = if told == Told::Committed { commits + 1 } else { 0 };
             if commits == last_commits {
-                return self.close(&intake, FOR_EVER).await;
+                return self.close(&accumulator, FOR_EVER).await;
             }
             assert!(
                 commits > 0 || tries.next().is_some(),
@@ -144,18 +145,19 @@ impl<'a> Worker<'a> {
     }
 
     /// Runs one transaction, and replaces the producer if that is called for.
-    async fn transact(&self, intake: &mut Arc<Intake>, plan: Plan) -> Told {
+    async fn transact(&self, accumulator: &mut Arc<Accumulator>, plan: Plan) -> Told {
         self.stories.borrow_mut().push(Story::default());
         let closes = matches!(plan.ending, Ending::Close { .. });
-        if let Ok(transaction) = self.persist("begin", async |by| intake.begin(by).await).await {
+        if let Ok(transaction) = self.persist("begin", async |by| accumulator.begin(by).await).await
+        {
             let mut tasks: Vec<Task<'_>> = Vec::new();
             for (lane, drafts) in plan.lanes.into_iter().enumerate() {
-                tasks.push(Box::pin(self.send_all(intake, &transaction, lane, drafts)));
+                tasks.push(Box::pin(self.send_all(accumulator, &transaction, lane, drafts)));
             }
             if plan.sends_offsets {
                 tasks.push(Box::pin(self.send_offsets(&transaction)));
             }
-            let end = self.end(intake, &transaction, plan.ending);
+            let end = self.end(accumulator, &transaction, plan.ending);
             if let Some(delay) = plan.cut_short_after {
                 tasks.push(Box::pin(async move {
                     self.clock.sleep(delay).await;
@@ -169,15 +171,15 @@ impl<'a> Worker<'a> {
         }
         let is_fatal = |error: &Error| error.recovery() == Some(Recovery::Fatal);
         if closes || self.tell(|story| story.errors.iter().any(is_fatal)) {
-            self.close(intake, FOR_EVER).await;
-            *intake = self.start().await;
+            self.close(accumulator, FOR_EVER).await;
+            *accumulator = self.start().await;
         }
         self.tell(|story| story.told)
     }
 
     async fn send_all(
         &self,
-        intake: &Intake,
+        accumulator: &Accumulator,
         transaction: &Transaction,
         lane: usize,
         drafts: Vec<Draft>,
@@ -188,7 +190,7 @@ impl<'a> Worker<'a> {
                 return;
             };
             let plan = &self.scenario.topics[draft.topic];
-            let topic = intake.topic(&plan.name).unwrap();
+            let topic = accumulator.topic(&plan.name).unwrap();
             let is_refusable = plan.batch_len_max.is_some_and(|len| draft.batch_len_bound() > len)
                 || (plan.compacted && draft.key.is_none())
                 || draft.partition >= Some(plan.partitions);
@@ -197,7 +199,7 @@ impl<'a> Worker<'a> {
             for patience in (0..40).rev() {
                 let caller = Thread { now: self.clock.now(), unix_millis: 1_700_000_000_000, lane };
                 let id = self.sent.borrow().len();
-                match draft.lend(id, |record| topic.append(intake, &record, &caller, None)) {
+                match draft.lend(id, |record| topic.append(accumulator, &record, &caller, None)) {
                     Ok(receipt) => {
                         let story = self.stories.borrow().len() - 1;
                         self.sent.borrow_mut().push(Sent { story, draft, receipt });
@@ -229,7 +231,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    async fn end(&self, intake: &Intake, transaction: &Transaction, ending: Ending) {
+    async fn end(&self, accumulator: &Accumulator, transaction: &Transaction, ending: Ending) {
         let commit = async || {
             let result = self.persist("commit", async |by| transaction.commit(by).await).await;
             let told = match &result {
@@ -261,7 +263,7 @@ impl<'a> Worker<'a> {
             self.clock
                 .sleep(self.pick(&[ms(0), self.scenario.latency, self.scenario.latency * 4]))
                 .await;
-            self.close(intake, self.pick(&[ms(0), self.scenario.latency, ms(5000)])).await;
+            self.close(accumulator, self.pick(&[ms(0), self.scenario.latency, ms(5000)])).await;
         };
         match ending {
             Ending::Commit
@@ -302,14 +304,14 @@ impl<'a> Worker<'a> {
         }
     }
 
-    async fn start(&self) -> Arc<Intake> {
+    async fn start(&self) -> Arc<Accumulator> {
         self.wants_producer.set(true);
         poll_fn(|_| self.producer.take().map_or(Poll::Pending, Poll::Ready)).await
     }
 
-    async fn close(&self, intake: &Intake, timeout: Duration) {
+    async fn close(&self, accumulator: &Accumulator, timeout: Duration) {
         self.notes.borrow_mut().push(format!("close for {timeout:?}"));
-        self.clock.call(timeout, async |by| intake.close(by).await).await;
+        self.clock.call(timeout, async |by| accumulator.close(by).await).await;
     }
 
     fn hear(&self, call: &str, error: Error) {

@@ -3,10 +3,10 @@
 use std::io::{Read, Write};
 use std::net::TcpListener;
 
+use kuring_core::accumulator::Sink;
+use kuring_core::base::time::Time;
 use kuring_core::config::Config;
-use kuring_core::intake::Sink;
 use kuring_core::sender::{Action, Sender};
-use kuring_core::time::Time;
 
 use super::*;
 

@@ -8,14 +8,14 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
+use kuring_core::base::time::{Backoff, Time};
 use kuring_core::config::{Secret, check_extension};
-use kuring_core::error::quoted;
 use kuring_core::sender::{Authenticator, Exchange};
-use kuring_core::time::{Backoff, Time};
+use kuring_core::types::error::quoted;
 
-use crate::driver::Alarm;
+use crate::driver::SenderWaker;
 use crate::mutex::lock;
-use crate::{BearerToken, TokenProvider, clock, errands};
+use crate::{BearerToken, TokenProvider, blocking_tasks, clock};
 
 const AFTER_FAILURE: Backoff =
     Backoff { base: Duration::from_millis(100), max: Duration::from_secs(10) };
@@ -45,18 +45,18 @@ struct Keeper {
     extensions: Vec<(String, Secret)>,
     latest: Arc<Mutex<Latest>>,
     refusals: Receiver<()>,
-    alarm: Alarm,
+    alarm: SenderWaker,
 }
 
 impl Bearer {
     pub(super) fn start(
         provider: Box<dyn TokenProvider>,
         extensions: Vec<(String, Secret)>,
-        alarm: Alarm,
+        alarm: SenderWaker,
     ) -> io::Result<Self> {
         let (latest, (tell, refusals)) = (Arc::<Mutex<_>>::default(), mpsc::sync_channel(1));
         let keeper = Keeper { provider, extensions, latest: latest.clone(), refusals, alarm };
-        errands::spawn_aside("kuring-token", move || _ = keeper.run())?;
+        blocking_tasks::spawn_aside("kuring-token", move || _ = keeper.run())?;
         Ok(Self { latest, refusals: tell })
     }
 }

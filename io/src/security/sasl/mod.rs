@@ -8,19 +8,19 @@ mod scram;
 use std::task::Poll;
 
 use kuring_core::config::{Mechanism, Sasl, invalid};
-use kuring_core::error::Failure;
 use kuring_core::sender::{Authenticator, Exchange};
+use kuring_core::types::error::Failure;
 use sha2::{Sha256, Sha512};
 
 use super::{TokenProvider, revealed};
-use crate::driver::Alarm;
+use crate::driver::SenderWaker;
 use crate::{Error, ErrorKind};
 
 pub(super) fn authenticator(
     mechanism: Mechanism,
     settings: &Sasl,
     provider: Option<Box<dyn TokenProvider>>,
-    alarm: &Alarm,
+    alarm: &SenderWaker,
 ) -> Result<Box<dyn Authenticator>, Error> {
     let [user, password] =
         [&settings.username, &settings.password].map(|s| revealed(s).unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use kuring_core::error::{TlsFailure, quoted};
+use kuring_core::types::error::{TlsFailure, quoted};
 use rustls::{AlertDescription as Alert, CertificateError as Flaw, Error};
 
 pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {

@@ -16,8 +16,8 @@ use rustls::{ClientConfig, ClientConnection};
 use super::context::Context;
 use super::diagnosis;
 use crate::Backend;
-use crate::driver::{Alarm, Driver, Event, slices_of};
-use crate::errands::Errands;
+use crate::blocking_tasks::BlockingTasks;
+use crate::driver::{Driver, Event, SenderWaker, slices_of};
 use crate::mutex::lock;
 
 /// No more of a frame is encrypted ahead of its socket, which bounds a connection's memory.
@@ -28,7 +28,7 @@ pub(in crate::security) struct TlsDriver {
     inner: Box<dyn Driver>,
     fixed: Option<Arc<ClientConfig>>,
     context: Arc<Mutex<Context>>,
-    readings: Errands<Arc<ClientConfig>>,
+    readings: BlockingTasks<Arc<ClientConfig>>,
     /// Connections that wait for the files to be read.
     waiting: HashMap<ConnectionId, (SocketAddr, String)>,
     sessions: HashMap<ConnectionId, Session>,
@@ -52,7 +52,7 @@ impl TlsDriver {
         Ok(Self {
             fixed: context.fixed(),
             context: Arc::new(Mutex::new(context)),
-            readings: Errands::new("kuring-tls", inner.alarm()),
+            readings: BlockingTasks::new("kuring-tls", inner.alarm()),
             inner,
             waiting: HashMap::new(),
             sessions: HashMap::new(),
@@ -90,7 +90,7 @@ impl Driver for TlsDriver {
         self.inner.backend()
     }
 
-    fn alarm(&self) -> Alarm {
+    fn alarm(&self) -> SenderWaker {
         self.inner.alarm()
     }
 

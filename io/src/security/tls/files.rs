@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use kuring_core::config::Tls;
-use kuring_core::error::quoted;
+use kuring_core::types::error::quoted;
 
 /// A system's whole bundle of authorities is a few hundred KiB.
 const LEN_MAX: usize = 8 << 20;

@@ -1,0 +1,47 @@
+//! What the sender thread is busy with, for a caller that it has not answered in time.
+
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::types::error::Cause;
+
+/// Work on the sender thread that can take long.
+#[derive(Clone, Copy, Debug)]
+pub enum SlowWork {
+    /// A listener, a callback or an interceptor.
+    Reporting = 1,
+    /// Compressing a batch, or waiting at the close for a thread that does.
+    Compressing,
+}
+
+/// Only the sender writes it, and it hands over no other data.
+#[derive(Debug, Default)]
+pub struct Activity(AtomicU8);
+
+impl Activity {
+    /// Runs `run`, and shows it as `work` meanwhile.
+    pub fn during<T>(&self, work: SlowWork, run: impl FnOnce() -> T) -> T {
+        self.0.store(work as u8, Relaxed);
+        let result = run();
+        self.0.store(0, Relaxed);
+        result
+    }
+
+    /// Why the sender has not answered.
+    pub fn holdup(&self) -> Cause {
+        let why = match self.0.load(Relaxed) {
+            work if work == SlowWork::Reporting as u8 => {
+                "a listener or callback is holding it up; hand slow work to another thread"
+            }
+            work if work == SlowWork::Compressing as u8 => {
+                "compression is holding it up; lower the compression level or batch.size, or \
+                 raise compression.threads"
+            }
+            _ => {
+                "it may be short of CPU, or held up by a log subscriber, a waker, or a thread that \
+                 has stalled inside a send"
+            }
+        };
+        Cause::new(format_args!("the sender thread is not responding: {why}"))
+    }
+}

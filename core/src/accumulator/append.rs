@@ -1,0 +1,308 @@
+//! The send path: check a record, choose its partition, append.
+
+use std::sync::Arc;
+
+use super::partition::Miss;
+use super::wait_queue::{Lack, Obstacle, Turn};
+use super::{Accumulator, Partition, Receipt, Topic};
+use crate::accumulator::partitioner::TopicView;
+use crate::base::sync::atomic::Ordering::{Relaxed, Release};
+use crate::base::time::Time;
+use crate::buffer::ring::Head;
+use crate::buffer::signal::Work;
+use crate::buffer::ticket::Claim;
+use crate::encoding::record::Measured;
+use crate::encoding::short::Short;
+use crate::protocol::ErrorCode;
+use crate::types::error::{Error, Refusal};
+use crate::types::in_place::Fill;
+use crate::types::record::{AnyRecord, Record, Value};
+
+/// What the send path needs from the thread that it runs on.
+pub trait Caller {
+    /// The wall clock, for a record with no timestamp. Never negative.
+    fn unix_millis(&self) -> i64;
+    /// The sender's clock. It is read once for each batch.
+    fn now(&self) -> Time;
+    /// A number that stays the same for a thread, and differs between most threads.
+    fn lane(&self) -> usize;
+}
+
+/// One try at appending a record.
+pub(super) struct Attempt<'a> {
+    pub(super) accumulator: &'a Accumulator,
+    pub(super) topic: &'a Topic,
+    pub(super) record: &'a Measured<'a>,
+    pub(super) caller: &'a dyn Caller,
+    /// `None` for a send that has not waited.
+    pub(super) turn: Option<&'a Turn>,
+}
+
+/// An append that did not take its record.
+#[derive(Clone, Copy, Debug)]
+pub struct Refused {
+    refusal: Refusal,
+    partition: Option<i32>,
+    /// It may go to any partition, and `partition` is only the one that refused it.
+    is_keyless: bool,
+}
+
+impl Topic {
+    /// Copies `record` into a batch. It never locks, allocates, frees or waits, and makes a system
+    /// call only to wake a sender that is asleep.
+    ///
+    /// `turn` is what a [`Waiter`](super::Waiter) lends to a send that has waited.
+    #[inline(always)]
+    pub fn append<W: Fill>(
+        &self,
+        accumulator: &Accumulator,
+        record: &Record<'_, W>,
+        caller: &impl Caller,
+        turn: Option<&Turn>,
+    ) -> Result<Receipt, Refused> {
+        let timestamp = match record.timestamp {
+            Some(timestamp) => timestamp,
+            None => caller.unix_millis(),
+        };
+        let joined = match self.join_short(accumulator, record, timestamp, caller) {
+            None => self.append_any(accumulator, record, timestamp, caller),
+            claim => claim,
+        };
+        let claim = match joined {
+            Some(claim) => claim,
+            None => self.open_or_refuse(accumulator, record, timestamp, caller, turn)?,
+        };
+        if record.writer.was_withdrawn() {
+            return Err(Refused::new(Refusal::Withdrawn, record.partition));
+        }
+        Ok(claim.into_receipt(record.facts(timestamp)))
+    }
+
+    /// What nearly every send does. The result fits in two registers, which measurably matters:
+    /// a larger one is stored field by field, and the caller stalls when it copies it whole.
+    #[inline(never)]
+    fn join_short(
+        &self,
+        accumulator: &Accumulator,
+        record: &AnyRecord<'_>,
+        timestamp: i64,
+        caller: &impl Caller,
+    ) -> Option<Claim> {
+        if self.has_waiters() {
+            return None;
+        }
+        // One that is too large for a request fits in no open batch.
+        let short = Short::new(record, timestamp)?;
+        check(accumulator, record, timestamp).ok()?;
+        let view = self.view(self.table.get()?, accumulator);
+        let partition = self.likely_partition(view, record, accumulator, caller)?;
+        match partition.join(accumulator, &short) {
+            (head, Err(Miss::Standby)) => {
+                self.begin_short(accumulator, record, timestamp, caller, (partition, head))
+            }
+            (_, joined) => joined.ok(),
+        }
+    }
+
+    /// All that a standby's first record adds, so that the rest is code which is in the cache.
+    #[cold]
+    #[inline(never)]
+    fn begin_short(
+        &self,
+        accumulator: &Accumulator,
+        record: &AnyRecord<'_>,
+        timestamp: i64,
+        caller: &impl Caller,
+        (partition, head): (&Arc<Partition>, Head),
+    ) -> Option<Claim> {
+        partition.begin(accumulator, head, timestamp, caller);
+        self.join_short(accumulator, record, timestamp, caller)
+    }
+
+    /// Takes a record of any kind, and opens a batch where the partition leaves no choice. At a low
+    /// rate the code that opens has left the cache, so each step that it skips shows in the tail.
+    #[inline(never)]
+    fn append_any(
+        &self,
+        accumulator: &Accumulator,
+        record: &AnyRecord<'_>,
+        timestamp: i64,
+        caller: &impl Caller,
+    ) -> Option<Claim> {
+        if self.has_waiters() {
+            return None;
+        }
+        let measured = &Measured::new(record, timestamp);
+        let table = self.check(accumulator, measured).ok()?;
+        let partition =
+            self.likely_partition(self.view(table, accumulator), record, accumulator, caller)?;
+        if let (_, Ok(claim)) = partition.join(accumulator, measured) {
+            return Some(claim);
+        }
+        let is_sticky = record.partition.is_none() && record.key.is_none() && table.len() > 1;
+        if is_sticky {
+            return None;
+        }
+        let attempt = &Attempt { accumulator, topic: self, record: measured, caller, turn: None };
+        partition.append(attempt).ok().map(|(claim, _)| claim)
+    }
+
+    /// The partition, if it can be known without asking a partitioner or making a draw.
+    #[inline(always)]
+    fn likely_partition<'a>(
+        &self,
+        view: TopicView<'a>,
+        record: &AnyRecord<'_>,
+        accumulator: &Accumulator,
+        caller: &impl Caller,
+    ) -> Option<&'a Arc<Partition>> {
+        let index = match (record.partition, record.key) {
+            (Some(partition), _) => partition,
+            (None, Some(_)) if !accumulator.rule.hashes_keys_as_java => return None,
+            (None, None) if !accumulator.rule.sticks_keyless => return None,
+            _ if view.table.len() == 1 => 0,
+            (None, Some(key)) => view.partition_for_key(key),
+            (None, None) => {
+                let stuck = self.sticky_partition(view.table, caller.lane());
+                return stuck.filter(|partition| accumulator.budget.is_well(partition.account()));
+            }
+        };
+        view.table.get(index as usize)
+    }
+
+    #[inline(always)]
+    fn view<'a>(
+        &'a self,
+        table: &'a [Arc<Partition>],
+        accumulator: &'a Accumulator,
+    ) -> TopicView<'a> {
+        TopicView { name: self.name(), table, budget: &accumulator.budget }
+    }
+
+    #[cold]
+    fn open_or_refuse(
+        &self,
+        accumulator: &Accumulator,
+        record: &AnyRecord<'_>,
+        timestamp: i64,
+        caller: &dyn Caller,
+        turn: Option<&Turn>,
+    ) -> Result<Claim, Refused> {
+        let record = &Measured::new(record, timestamp);
+        let attempt = &Attempt { accumulator, topic: self, record, caller, turn };
+        let given = record.record.partition.or(turn.and_then(|turn| turn.partition));
+        let refused = |refusal| Refused::new(refusal, given);
+        let table = self.check(accumulator, record).map_err(refused)?;
+        if self.first_waiter.is_ahead_of(turn) {
+            return Err(refused(Refusal::Behind));
+        }
+        let chosen = given.map_or_else(|| self.ask_rule(table, attempt), |given| Ok(Some(given)));
+        let Some(index) = chosen.map_err(refused)? else {
+            return self.append_keyless(table, attempt);
+        };
+        let Some(partition) = table.get(index as usize) else {
+            return Err(self.beyond_table(accumulator, index, table.len()));
+        };
+        let appended = partition.append(attempt).map(|(claim, _)| claim);
+        appended.map_err(|refusal| Refused::new(refusal, Some(index)))
+    }
+
+    /// The record's partition, or `None` if it may go to any of several.
+    fn ask_rule(
+        &self,
+        table: &[Arc<Partition>],
+        attempt: &Attempt<'_>,
+    ) -> Result<Option<i32>, Refusal> {
+        let (accumulator, record) = (attempt.accumulator, attempt.record.record);
+        // With one partition, every partitioner gives the same answer.
+        if record.key.is_some() && accumulator.rule.is_ambiguous && table.len() > 1 {
+            return Err(Refusal::NoPartitioner);
+        }
+        let value = if let Value::Bytes(bytes) = record.value { Some(bytes) } else { None };
+        let next = || self.draws.fetch_add(1, Relaxed);
+        let chosen =
+            accumulator.rule.choose(&self.view(table, accumulator), record.key, value, next);
+        Ok(chosen.or((table.len() == 1).then_some(0)))
+    }
+
+    #[inline(always)]
+    fn check(
+        &self,
+        accumulator: &Accumulator,
+        record: &Measured<'_>,
+    ) -> Result<&[Arc<Partition>], Refusal> {
+        check(accumulator, record.record, record.timestamp)?;
+        accumulator.budget.check_size(record)?;
+        match self.table.get() {
+            Some(table) => Ok(table),
+            None => {
+                let code = self.last_answer.load(Relaxed);
+                Err(Refusal::NotReady { last_answer: (code != 0).then_some(ErrorCode(code)) })
+            }
+        }
+    }
+
+    fn beyond_table(&self, accumulator: &Accumulator, partition: i32, count: usize) -> Refused {
+        if partition >= 0 && !self.recount_wanted.load(Relaxed) {
+            self.recount_wanted.store(true, Relaxed);
+            accumulator.recount_wanted.store(true, Release);
+            accumulator.raise(Work::Urgent);
+        }
+        Refused::new(Refusal::NoSuchPartition { count }, Some(partition))
+    }
+}
+
+#[inline(always)]
+fn check(accumulator: &Accumulator, record: &AnyRecord<'_>, timestamp: i64) -> Result<(), Refusal> {
+    if accumulator.is_inherited() {
+        return Err(Refusal::Forked);
+    }
+    if accumulator.is_closing() {
+        return Err(Refusal::Closed);
+    }
+    if timestamp < 0 {
+        return Err(Refusal::NegativeTimestamp(timestamp));
+    }
+    if record.token.is_some() && !accumulator.hears_tokens {
+        return Err(Refusal::TokenUnheard);
+    }
+    Ok(())
+}
+
+impl Refused {
+    /// The error to return, made without allocating.
+    pub fn error(&self, topic: &Topic) -> Error {
+        Error::refused(self.refusal, topic.name(), self.partition)
+    }
+
+    /// Whether a `send` would wait, where a `try_send` gives up.
+    pub fn is_worth_waiting(&self) -> bool {
+        self.obstacle().is_some()
+    }
+
+    /// Whether the slab, or the partition's share of it, was full.
+    pub fn is_for_want_of_room(&self) -> bool {
+        matches!(self.refusal, Refusal::Full(_))
+    }
+
+    /// What to wait for, if waiting can help.
+    pub(super) fn obstacle(&self) -> Option<Obstacle> {
+        let lack = match self.refusal {
+            Refusal::Full(room) => Lack::Room(room),
+            Refusal::Behind => Lack::Turn,
+            Refusal::NotReady { .. } => Lack::Metadata,
+            Refusal::NoSuchPartition { .. } if self.partition >= Some(0) => Lack::Metadata,
+            _ => return None,
+        };
+        Some(Obstacle { lack, partition: self.partition.filter(|_| !self.is_keyless) })
+    }
+
+    pub(super) fn keyless(refusal: Refusal, partition: i32) -> Self {
+        Self { refusal, partition: Some(partition), is_keyless: true }
+    }
+
+    #[inline(always)]
+    fn new(refusal: Refusal, partition: Option<i32>) -> Self {
+        Self { refusal, partition, is_keyless: false }
+    }
+}

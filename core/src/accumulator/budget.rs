@@ -1,0 +1,243 @@
+//! Who may take how much of the slab.
+//!
+//! Each broker has an *account* of the pages that its partitions hold. Partitions that have no
+//! leader, or whose leader refuses their batches, share the [`STALLED`] account instead, so that they do not
+//! use up the share of a broker that serves its other partitions well.
+//!
+//! An account may open a batch while it holds no more than its *allowance*, which falls with the
+//! square of what is free. A lone busy account gets seven eighths of the slab. If it gets stuck,
+//! the next takes only a part of the last eighth, and the one after that a smaller part of the rest.
+//! So room is left even when one after another gets stuck, and before that is noticed.
+//!
+//! The top of the slab is a *lane* that only a record which fits nowhere else may use, so that
+//! small batches and scattered stuck pages cannot keep a large record out.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use crate::base::time::Time;
+use crate::buffer::delivery_tag::TAG_LEN;
+use crate::buffer::memory::prefetch;
+use crate::buffer::slab::{Draft, PAGES_MAX, Plan, Slab, Standby};
+use crate::buffer::ticket::TicketPool;
+use crate::config::Config;
+use crate::encoding::record::Measured;
+use crate::protocol::batch::HEADER_LEN;
+use crate::types::error::Refusal;
+
+/// The account of partitions that have no leader, or whose leader has refused their last batch.
+pub(crate) const STALLED: u8 = 0;
+/// Brokers beyond this many share accounts.
+pub(super) const ACCOUNTS: usize = if cfg!(loom) { 2 } else { 256 };
+
+/// The allowance, as a fraction of the slab, is this many times the square of the fraction that is
+/// free: seven eighths when one eighth is.
+const ALLOWANCE_FACTOR: u64 = 56;
+/// The same for brokers while stalled partitions hold over fifteen sixteenths. It takes more than
+/// one failure to get there, so more are likely, and each must leave most of what is left.
+const CROWDED_ALLOWANCE_FACTOR: u64 = 8;
+// The bits of an account's trouble.
+const DOWN: u8 = 1;
+const LAGGING: u8 = 2;
+const PAGE_LEN: usize = 2048;
+const FIRST_RUN_LEN: usize = 16 << 10;
+/// Just under a broker's default `message.max.bytes`.
+const GROWN_BATCH_LEN: usize = 1 << 20;
+const RECORD_LEN_MAX: usize = 1 << 30;
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    pub(crate) slab: Arc<Slab>,
+    /// An append was refused for want of room. The sender lowers it.
+    pub(crate) pressure: AtomicBool,
+    pub(super) batch_len_max: usize,
+    /// The largest batch of one record.
+    lone_batch_len_max: usize,
+    request_len_max: usize,
+    lane_pages: usize,
+    first_run_len: usize,
+    run_len_floor: AtomicUsize,
+    run_len_ceiling: AtomicUsize,
+    /// The pages that each account holds.
+    held: Box<[AtomicUsize]>,
+    /// Why keyless records should avoid each account. Each such record reads this, so it is apart
+    /// from the counts, which change with each batch. Only the sender writes it.
+    trouble: Box<[AtomicU8]>,
+}
+
+/// How fit a partition is for a record that could go elsewhere, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Condition {
+    Well,
+    /// Its leader refuses its batches, or is far behind the other brokers.
+    Lagging,
+    /// It has no leader that can be reached.
+    Down,
+}
+
+/// What a partition would like for its next batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct AllocationHint {
+    pub(super) run_len: usize,
+    pub(super) len_max: usize,
+    pub(super) noted: bool,
+    pub(super) account: u8,
+}
+
+impl Budget {
+    pub(super) fn new(config: &Config, tickets: &mut TicketPool) -> io::Result<Self> {
+        let page_len = config.buffer_memory.div_ceil(PAGES_MAX).next_power_of_two().max(PAGE_LEN);
+        let pages = config.buffer_memory / page_len;
+        let slab = Arc::new(Slab::new(pages, page_len, tickets)?);
+        let request_len_max = config.request_size_max.min(RECORD_LEN_MAX);
+        let budget = Self {
+            pressure: AtomicBool::new(false),
+            batch_len_max: config.batch_size.unwrap_or(GROWN_BATCH_LEN).min(request_len_max),
+            lone_batch_len_max: request_len_max.min(slab.len_of(pages) - TAG_LEN),
+            request_len_max,
+            lane_pages: slab.pages_for(request_len_max + TAG_LEN).min(pages / 4),
+            first_run_len: config.batch_size.unwrap_or(FIRST_RUN_LEN),
+            run_len_floor: AtomicUsize::new(0),
+            run_len_ceiling: AtomicUsize::new(0),
+            held: (0..ACCOUNTS).map(|_| AtomicUsize::new(0)).collect(),
+            trouble: (0..ACCOUNTS).map(|_| AtomicU8::new(0)).collect(),
+            slab,
+        };
+        budget.set_down(STALLED, true);
+        budget.divide(0, 0);
+        Ok(budget)
+    }
+
+    /// The account of the broker in this slot of the sender's table.
+    pub(crate) fn account_of(slot: usize) -> u8 {
+        (slot % (ACCOUNTS - 1) + 1) as u8
+    }
+
+    /// Sizes runs so that every partition can have an open batch at once, and each busy one can
+    /// have another on its way.
+    pub(crate) fn divide(&self, partitions: usize, busy_partitions: usize) {
+        let share = |count: usize| self.slab.len_of(self.slab.pages.total()) / (2 * count.max(1));
+        let floor = self.first_run_len.min(share(2 * partitions));
+        let ceiling = share(busy_partitions.next_power_of_two()).max(floor);
+        for (limit, value) in [(&self.run_len_floor, floor), (&self.run_len_ceiling, ceiling)] {
+            if limit.load(Relaxed) != value {
+                limit.store(value, Relaxed);
+            }
+        }
+    }
+
+    /// Refuses a record that no amount of waiting would find room for.
+    #[inline(always)]
+    pub(super) fn check_size(&self, record: &Measured<'_>) -> Result<(), Refusal> {
+        /// The most that precedes the body of a batch's first record.
+        const PREFIX_LEN_MAX: usize = HEADER_LEN + 8;
+        let limit = self.lone_batch_len_max;
+        if PREFIX_LEN_MAX + record.body_len <= limit || record.lone_batch_len() <= limit {
+            return Ok(());
+        }
+        let by_memory = limit < self.request_len_max;
+        Err(Refusal::TooLarge { size: record.lone_batch_len(), limit: limit as u32, by_memory })
+    }
+
+    pub(super) fn prefetch(&self, account: u8) {
+        self.slab.pages.prefetch();
+        prefetch(&self.held[usize::from(account)]);
+    }
+
+    pub(crate) fn admits(&self, account: u8) -> bool {
+        self.pages_held(account) <= self.allowance(account, self.free_pages())
+    }
+
+    #[inline(always)]
+    fn allowance(&self, account: u8, free_pages: usize) -> usize {
+        let usable = self.slab.pages.total() - self.lane_pages;
+        let is_crowded = account != STALLED && 16 * self.pages_held(STALLED) > 15 * usable;
+        let factor = if is_crowded { CROWDED_ALLOWANCE_FACTOR } else { ALLOWANCE_FACTOR };
+        (factor * (free_pages as u64).pow(2) / usable as u64) as usize
+    }
+
+    /// Finds a run for a batch that starts with `record`, which has passed `check_size`.
+    pub(super) fn draft<'a>(
+        &'a self,
+        record: &'a Measured<'a>,
+        wish: AllocationHint,
+        now: Time,
+    ) -> Option<Draft<'a>> {
+        let slab = &*self.slab;
+        let notes_len = usize::from(wish.noted) * TAG_LEN;
+        let pages_needed = slab.pages_for(record.lone_batch_len() + notes_len);
+        let plan = self.plan(pages_needed, wish, now);
+        slab.draft(record, plan).or_else(|| {
+            let in_lane =
+                Plan { pages_wanted: pages_needed, pages_end: slab.pages.total(), ..plan };
+            (pages_needed > 1).then(|| slab.draft(record, in_lane))?
+        })
+    }
+
+    /// Finds a run for a batch that may stay empty, but only while no record could need the room.
+    pub(super) fn standby(&self, wish: AllocationHint, now: Time) -> Option<Standby<'_>> {
+        let is_roomy = 2 * self.free_pages() > self.slab.pages.total();
+        (is_roomy && !self.pressure.load(Relaxed))
+            .then(|| self.slab.standby(self.plan(1, wish, now)))?
+    }
+
+    #[inline(always)]
+    fn plan(&self, pages_needed: usize, wish: AllocationHint, now: Time) -> Plan {
+        let AllocationHint { len_max, noted, account, .. } = wish;
+        let run_len = wish.run_len.max(self.run_len_floor.load(Relaxed));
+        let run_len = run_len.min(self.run_len_ceiling.load(Relaxed)).min(len_max);
+        // Leaving most of what is free means that openers who race do not refuse each other, and
+        // leaving most of the allowance means that a broker's other partitions can open too.
+        let free_pages = self.free_pages();
+        let pages_max = (free_pages / 3).min(self.allowance(account, free_pages) / 16);
+        let pages_wanted = self.slab.pages_for(run_len).min(pages_max).max(pages_needed);
+        let pages_end = self.slab.pages.total() - self.lane_pages;
+        Plan { pages_needed, pages_wanted, pages_end, len_max, noted, account, opened_at: now }
+    }
+
+    pub(crate) fn charge(&self, account: u8, pages: usize) {
+        self.held[usize::from(account)].fetch_add(pages, Relaxed);
+    }
+
+    pub(crate) fn refund(&self, account: u8, pages: usize) {
+        self.held[usize::from(account)].fetch_sub(pages, Relaxed);
+    }
+
+    pub(super) fn pages_held(&self, account: u8) -> usize {
+        self.held[usize::from(account)].load(Relaxed)
+    }
+
+    pub(crate) fn set_down(&self, account: u8, down: bool) {
+        self.set_trouble(account, DOWN, down);
+    }
+
+    /// Says whether that is a change.
+    pub(crate) fn set_lagging(&self, account: u8, lagging: bool) -> bool {
+        self.set_trouble(account, LAGGING, lagging)
+    }
+
+    pub(super) fn is_down(&self, account: u8) -> bool {
+        self.trouble[usize::from(account)].load(Relaxed) & DOWN != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_well(&self, account: u8) -> bool {
+        self.trouble[usize::from(account)].load(Relaxed) == 0
+    }
+
+    fn set_trouble(&self, account: u8, bit: u8, is_set: bool) -> bool {
+        let trouble = &self.trouble[usize::from(account)];
+        let former = trouble.load(Relaxed);
+        let is_change = (former & bit != 0) != is_set;
+        if is_change {
+            trouble.store(former ^ bit, Relaxed);
+        }
+        is_change
+    }
+
+    fn free_pages(&self) -> usize {
+        self.slab.pages.free().saturating_sub(self.lane_pages)
+    }
+}

@@ -1,0 +1,153 @@
+//! What application threads ask of the sender apart from records, and how it answers.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use super::{Call, Flushed, Handle, wake};
+use crate::base::fork::Origin;
+use crate::base::sync::atomic::AtomicBool;
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::{Mutex, lock};
+use crate::base::time::Time;
+use crate::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
+use crate::types::error::Error;
+
+#[derive(Debug)]
+pub(crate) enum Command {
+    Open(Handle),
+    Await { topic: Handle, goal: Goal, deadline: Time },
+    Describe { deadline: Time, replier: Replier<Result<ClusterInfo, Error>> },
+    List { deadline: Time, replier: Replier<Result<TopicList, Error>> },
+    Flush { deadline: Time, hurry: bool, replier: Replier<Flushed> },
+    Purge(Replier<u64>),
+    Transact { call: Call, deadline: Time },
+    Close { deadline: Time, replier: Replier<()> },
+}
+
+/// What to wait for of a topic, and who is told.
+#[derive(Debug)]
+pub(crate) enum Goal {
+    /// The topic's table has this partition.
+    Partition(i32, Replier<Result<(), Error>>),
+    /// The table, the producer id and the connections to the leaders are all there.
+    Warm(Replier<Result<(), Error>>),
+    /// Its partitions are known.
+    Listed(Replier<Result<Vec<PartitionInfo>, Error>>),
+}
+
+impl Goal {
+    pub(crate) fn is_abandoned(&self) -> bool {
+        match self {
+            Self::Partition(_, replier) | Self::Warm(replier) => replier.is_abandoned(),
+            Self::Listed(replier) => replier.is_abandoned(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Mailbox {
+    /// `None` once the sender is gone.
+    mail: Mutex<Option<Vec<Command>>>,
+    /// Spares the sender the lock. The signal that follows each post orders it.
+    has_mail: AtomicBool,
+}
+
+impl Mailbox {
+    pub(super) fn new() -> Self {
+        Self { mail: Mutex::new(Some(Vec::new())), has_mail: AtomicBool::new(false) }
+    }
+
+    pub(super) fn post(&self, command: Command) {
+        if let Some(mail) = &mut *lock(&self.mail) {
+            mail.push(command);
+            self.has_mail.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn take(&self) -> Vec<Command> {
+        if !self.has_mail.load(Relaxed) {
+            return Vec::new();
+        }
+        let mut mail = lock(&self.mail);
+        self.has_mail.store(false, Relaxed);
+        mail.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    pub(super) fn close(&self) {
+        // Dropping a command wakes its caller, which must happen outside the lock.
+        let unread = lock(&self.mail).take();
+        drop(unread);
+    }
+}
+
+#[derive(Debug)]
+struct Slot<T> {
+    answer: Option<T>,
+    finished: bool,
+    waker: Option<Waker>,
+}
+
+pub(super) fn channel<T>() -> (Replier<T>, Reply<T>) {
+    let slot = Arc::new(Mutex::new(Slot { answer: None, finished: false, waker: None }));
+    (Replier(slot.clone()), Reply(slot, Origin::here()))
+}
+
+/// The sender's end. Dropping it without an answer says that the producer is closed.
+#[derive(Debug)]
+pub(crate) struct Replier<T>(Arc<Mutex<Slot<T>>>);
+
+impl<T> Replier<T> {
+    /// Whether the caller has stopped listening, as when its future was dropped.
+    pub(crate) fn is_abandoned(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
+    /// Gives the answer if there is one, and says whether there is no more to wait for.
+    pub(crate) fn settle(&self, answer: Option<T>) -> bool {
+        answer.map(|answer| self.answer(answer)).is_some() || self.is_abandoned()
+    }
+
+    pub(crate) fn answer(&self, answer: T) {
+        lock(&self.0).answer = Some(answer);
+    }
+}
+
+impl<T> Drop for Replier<T> {
+    fn drop(&mut self) {
+        let mut slot = lock(&self.0);
+        slot.finished = true;
+        let waker = slot.waker.take();
+        drop(slot);
+        waker.into_iter().for_each(wake);
+    }
+}
+
+/// The caller's end of a question to the sender.
+#[derive(Debug)]
+#[must_use]
+pub struct Reply<T>(Arc<Mutex<Slot<T>>>, Origin);
+
+impl<T> Reply<T> {
+    /// The answer, which is `None` if the sender is gone without giving one, or else a promise to
+    /// wake `waker`.
+    pub fn answer(&self, waker: &Waker) -> Poll<Option<T>> {
+        if self.1.is_a_parent() {
+            return Poll::Ready(None);
+        }
+        let mut slot = lock(&self.0);
+        if slot.finished {
+            return Poll::Ready(slot.answer.take());
+        }
+        slot.waker = Some(waker.clone());
+        Poll::Pending
+    }
+}
+
+impl<T> Future for Reply<T> {
+    type Output = Option<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<T>> {
+        self.answer(context.waker())
+    }
+}

@@ -1,0 +1,114 @@
+//! What a transaction's handles share with the sender: who is sending, and how it is to end.
+
+use std::sync::OnceLock;
+
+use crate::base::sync::atomic::AtomicUsize;
+use crate::base::sync::atomic::Ordering::{AcqRel, Acquire};
+use crate::types::error::{Cause, Error, ErrorKind, Failure, Recovery};
+
+/// A commit was asked for. It is overruled if [`ABORT`] follows.
+const COMMIT: usize = 1;
+const ABORT: usize = 2;
+/// The rest of the word counts the calls that have passed the gate and not finished.
+const ONE_INSIDE: usize = 4;
+
+#[derive(Debug, Default)]
+pub(crate) struct Gate {
+    word: AtomicUsize,
+    /// The first failure. It is set before [`ABORT`] is.
+    failure: OnceLock<Error>,
+    /// Whether it was committed, or why the producer could not end it.
+    ending: OnceLock<Result<bool, Error>>,
+}
+
+/// The gate at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading(usize);
+
+impl Reading {
+    pub(crate) fn is_shut(self) -> bool {
+        self.0 & (COMMIT | ABORT) != 0
+    }
+
+    pub(crate) fn is_aborting(self) -> bool {
+        self.0 & ABORT != 0
+    }
+
+    /// Every record that the transaction will ever have is in a ring, and complete.
+    pub(crate) fn is_drained(self) -> bool {
+        self.is_shut() && self.0 < ONE_INSIDE
+    }
+}
+
+impl Gate {
+    pub(crate) fn read(&self) -> Reading {
+        Reading(self.word.load(Acquire))
+    }
+
+    /// Lets a call in, which must then [`leave`](Self::leave).
+    #[inline]
+    pub(crate) fn enter(&self) -> Result<(), Error> {
+        let enter = |word| (!Reading(word).is_shut()).then_some(word + ONE_INSIDE);
+        self.word.fetch_update(AcqRel, Acquire, enter).map(drop).map_err(|_| self.why_shut())
+    }
+
+    /// Says whether the sender has been waiting for this.
+    #[inline]
+    pub(crate) fn leave(&self) -> bool {
+        Reading(self.word.fetch_sub(ONE_INSIDE, AcqRel) - ONE_INSIDE).is_drained()
+    }
+
+    pub(crate) fn ask_to_commit(&self) {
+        self.word.fetch_or(COMMIT, AcqRel);
+    }
+
+    /// Says whether it is aborting, which it is not while a commit stands.
+    pub(crate) fn ask_to_abort(&self) -> bool {
+        let abort = |word| (word & (COMMIT | ABORT) != COMMIT).then_some(word | ABORT);
+        self.word.fetch_update(AcqRel, Acquire, abort).is_ok()
+    }
+
+    /// Rules out a commit. Only the sender and the calls that are inside may do this.
+    pub(crate) fn fail(&self, error: &Error) {
+        if !self.read().is_aborting() {
+            self.failure
+                .get_or_init(|| aborted("the transaction has failed", Some(Cause::of(error))));
+            self.word.fetch_or(ABORT, AcqRel);
+        }
+    }
+
+    pub(crate) fn conclude(&self, ending: Result<bool, Error>) {
+        if self.ending.get_or_init(|| ending).is_err() {
+            self.word.fetch_or(ABORT, AcqRel);
+        }
+    }
+
+    /// The result of a commit or of an abort, once it has one.
+    pub(crate) fn verdict(&self, commit: bool) -> Option<Result<(), Error>> {
+        match self.ending.get() {
+            Some(Ok(committed)) if *committed == commit => Some(Ok(())),
+            Some(_) => Some(Err(self.why_shut())),
+            None => (commit && self.read().is_aborting()).then(|| Err(self.why_shut())),
+        }
+    }
+
+    /// The error for a call that comes too late.
+    #[cold]
+    pub(crate) fn why_shut(&self) -> Error {
+        let is_aborting = self.read().is_aborting();
+        let misuse = |what| Failure::new(ErrorKind::Misuse, what).into();
+        match (self.ending.get(), self.failure.get()) {
+            (Some(Err(fatal)), _) => fatal.clone(),
+            (Some(Ok(true)), _) => misuse("the transaction is committed; begin another"),
+            (None, _) if !is_aborting => {
+                misuse("the transaction's commit has begun, and only another commit may follow")
+            }
+            (_, Some(failure)) => failure.clone(),
+            (_, None) => aborted("the transaction was aborted", None),
+        }
+    }
+}
+
+fn aborted(what: &str, cause: Option<Cause>) -> Error {
+    Failure::new(ErrorKind::Aborted, what).because(cause).advising(Recovery::Abort)
+}

@@ -1,0 +1,103 @@
+//! Placing a record that may go to any partition.
+//!
+//! Each thread has a *lane*, which sticks to one partition for one batch and then draws another.
+//! The batch of a partition that is in trouble stays open, so a lane leaves such a one at once.
+
+use std::sync::Arc;
+
+use super::append::{Attempt, Refused};
+use super::budget::{Budget, Condition};
+use super::topic::LANES;
+use super::{Partition, Topic};
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::buffer::ticket::Claim;
+use crate::types::error::Refusal;
+
+/// The adaptive choice takes the shortest queue among this many partitions drawn at random.
+const ADAPTIVE_CHOICES: usize = 3;
+/// Random draws for a partition that is well, before taking any.
+const DRAWS_MAX: usize = 16;
+/// Partitions that a keyless record tries before it is refused. Leaders alternate along a topic,
+/// so this many reach every broker of all but the largest clusters.
+const PROBES_MAX: usize = 64;
+
+impl Topic {
+    /// A lane sticks to its partition for as long as the batch that it began with is the newest.
+    #[inline(always)]
+    pub(super) fn sticky_partition<'a>(
+        &self,
+        table: &'a [Arc<Partition>],
+        lane: usize,
+    ) -> Option<&'a Arc<Partition>> {
+        let stuck = self.lanes[lane % LANES].load(Relaxed);
+        let partition = table.get((stuck >> 32) as usize)?;
+        (partition.ring.head().position() == stuck as u32).then_some(partition)
+    }
+
+    pub(super) fn append_keyless(
+        &self,
+        table: &[Arc<Partition>],
+        attempt: &Attempt<'_>,
+    ) -> Result<Claim, Refused> {
+        let budget = &attempt.accumulator.budget;
+        // If no partition is any better, staying at least keeps the records in one batch.
+        let is_worth_staying = |sticky: &&Arc<Partition>| {
+            let condition = sticky.condition(budget);
+            let mut others = table.iter().take(PROBES_MAX);
+            !sticky.first_waiter.is_ahead_of(attempt.turn)
+                && (condition == Condition::Well
+                    || others.all(|other| other.condition(budget) >= condition))
+        };
+        let sticky = self.sticky_partition(table, attempt.caller.lane()).filter(is_worth_staying);
+        let joined =
+            sticky.and_then(|sticky| sticky.join(attempt.accumulator, attempt.record).1.ok());
+        joined.map_or_else(|| self.stick_anew(table, attempt), Ok)
+    }
+
+    /// Draws a partition for the lane. If that one refuses, the record moves on to the next.
+    fn stick_anew(
+        &self,
+        table: &[Arc<Partition>],
+        attempt: &Attempt<'_>,
+    ) -> Result<Claim, Refused> {
+        let lane = &self.lanes[attempt.caller.lane() % LANES];
+        let (budget, adaptive) = (&attempt.accumulator.budget, attempt.accumulator.adaptive);
+        let rank = |index: &usize| rank(&table[*index], budget, adaptive);
+        let mut random = fastrand::Rng::with_seed(self.draws.fetch_add(1, Relaxed));
+        random = random.fork();
+        let mut draws = std::iter::repeat_with(|| random.usize(..table.len()));
+        let choices = if adaptive { ADAPTIVE_CHOICES } else { 1 };
+        let well = draws.by_ref().take(DRAWS_MAX).filter(|index| rank(index) == Condition::Well);
+        let shortest = well.take(choices).min_by_key(|index| table[*index].queued_batches());
+        let nearby = |first| (first..table.len()).chain(0..first).take(PROBES_MAX);
+        let drawn = shortest.or_else(|| nearby(draws.next()?).min_by_key(rank)).unwrap_or(0);
+        let best = rank(&drawn);
+
+        // The record waits for the account that holds the least, if waiting can help at all.
+        let mut likeliest = ((true, usize::MAX), drawn, Refusal::Behind);
+        for index in nearby(drawn).filter(|index| *index == drawn || rank(index) <= best) {
+            match table[index].append(attempt) {
+                Ok((claim, position)) => {
+                    lane.store((index as u64) << 32 | u64::from(position), Relaxed);
+                    return Ok(claim);
+                }
+                Err(refusal) => {
+                    let is_final = !matches!(refusal, Refusal::Full(_) | Refusal::Behind);
+                    let cost = (is_final, budget.pages_held(table[index].account()));
+                    if cost < likeliest.0 {
+                        likeliest = (cost, index, refusal);
+                    }
+                }
+            }
+        }
+        Err(Refused::keyless(likeliest.2, likeliest.1 as i32))
+    }
+}
+
+/// A producer that does not adapt draws any partition whose leader is up.
+fn rank(partition: &Partition, budget: &Budget, adaptive: bool) -> Condition {
+    match partition.condition(budget) {
+        Condition::Lagging if !adaptive => Condition::Well,
+        condition => condition,
+    }
+}

@@ -1,0 +1,340 @@
+//! All that application threads share with the sender.
+//!
+//! [`Topic::append`] is the send path, and takes no lock. The locks in here serve calls that are
+//! about to wait anyway, and the opening of topics.
+
+mod activity;
+mod append;
+mod budget;
+mod command;
+mod gate;
+mod keyless;
+mod partition;
+pub mod partitioner;
+mod registry;
+mod reports;
+mod tally;
+mod topic;
+mod transaction;
+pub(crate) mod wait_queue;
+mod waiter;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+
+pub use activity::{Activity, SlowWork};
+pub use append::{Caller, Refused};
+pub(crate) use budget::{Budget, Condition, STALLED};
+pub use command::Reply;
+pub(crate) use command::{Command, Goal, Replier};
+pub(crate) use gate::Gate;
+pub(crate) use partition::Partition;
+pub use registry::Handle;
+pub use reports::{Listener, Poller, Sink};
+pub(crate) use reports::{Reporter, Reports};
+pub use tally::{Flushed, Pending, Seen};
+pub use topic::Topic;
+pub(crate) use transaction::{Call, Offsets};
+pub use transaction::{Pass, Transaction, unsent};
+pub(crate) use wait_queue::Room;
+pub use wait_queue::Turn;
+pub use waiter::Waiter;
+
+use crate::accumulator::partitioner::{Partitioner, Rule};
+use crate::base::fork::Origin;
+use crate::base::sync::atomic::AtomicBool;
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::{Mutex, lock};
+use crate::base::time::Time;
+use crate::buffer::signal::{Signal, Work};
+use crate::buffer::stack::Stack;
+pub use crate::buffer::ticket::Receipt;
+use crate::buffer::ticket::TicketPool;
+use crate::config::Config;
+use crate::metrics::counters::{BrokerCounters, Counter, TrafficCounters};
+use crate::metrics::status::StatusBoard;
+use crate::metrics::{Metrics, Status, TopicMetrics};
+use crate::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
+use crate::types::error::{Cause, Error, ErrorKind, Failure, Refusal};
+
+/// Wakes the sender from its sleep in the driver.
+pub type SenderWaker = Box<dyn Fn() + Send + Sync>;
+
+/// The way in to one producer.
+pub struct Accumulator {
+    pub(crate) budget: Budget,
+    pub(crate) signal: CachePadded<Signal>,
+    /// The partitions with a batch that the sender has not heard of, or not heard is complete.
+    pub(crate) ready: CachePadded<Stack<Partition>>,
+    pub(crate) wait_queue: wait_queue::WaitQueue,
+    pub(crate) tally: tally::Tally,
+    pub(crate) reports: Reports,
+    /// Some topic has asked for its partitions to be counted again.
+    pub(crate) recount_wanted: AtomicBool,
+    /// Refuses sends from the moment that `close` is called. The rings have the last word.
+    closing: AtomicBool,
+    hears_tokens: bool,
+    origin: Origin,
+    commands: command::Mailbox,
+    rule: Rule,
+    adaptive: bool,
+    block_max: Duration,
+    pub(crate) topics: registry::Registry,
+    pub(crate) board: Box<Board>,
+    client_id: String,
+    alarm: SenderWaker,
+}
+
+/// What the sender publishes for `status` and `metrics`.
+#[derive(Debug)]
+pub(crate) struct Board {
+    pub(crate) status: StatusBoard,
+    activity: Activity,
+    pub(crate) traffic: TrafficCounters,
+    pub(crate) buffer_exhaustions: Counter,
+    pub(crate) brokers: Mutex<BTreeMap<i32, Arc<BrokerCounters>>>,
+}
+
+impl Accumulator {
+    pub(crate) fn new(
+        config: &Config,
+        hears_tokens: bool,
+        partitioner: Option<Box<dyn Partitioner>>,
+        tickets: &mut TicketPool,
+        alarm: SenderWaker,
+    ) -> Result<Self, Error> {
+        let budget = Budget::new(config, tickets).map_err(|error| {
+            let size = config.buffer_memory;
+            Failure::new(ErrorKind::System, format!("cannot map buffer.memory={size}: {error}"))
+        })?;
+        Ok(Self {
+            budget,
+            signal: CachePadded::default(),
+            ready: CachePadded::new(Stack::new()),
+            wait_queue: wait_queue::WaitQueue::new(),
+            tally: tally::Tally::default(),
+            reports: Reports::new(),
+            recount_wanted: AtomicBool::new(false),
+            closing: AtomicBool::new(false),
+            origin: Origin::here(),
+            hears_tokens,
+            commands: command::Mailbox::new(),
+            block_max: config.block_max,
+            rule: Rule::new(config, partitioner),
+            adaptive: config.adaptive,
+            topics: registry::Registry::default(),
+            board: Box::new(Board {
+                status: StatusBoard::new(),
+                activity: Activity::default(),
+                traffic: TrafficCounters::default(),
+                buffer_exhaustions: Counter::default(),
+                brokers: Mutex::default(),
+            }),
+            client_id: config.client_id.clone().unwrap_or_default(),
+            alarm,
+        })
+    }
+
+    /// The topic of this name. The first call starts the search for its partitions.
+    pub fn topic(&self, name: &str) -> Result<Handle, Error> {
+        self.check_process()?;
+        let open = || Topic::new(name, self.budget.batch_len_max);
+        self.topics.handle(name, open, |topic| self.post(Command::Open(topic)))
+    }
+
+    /// Answers when `topic` can take a record for `partition`, or with why not by `deadline`.
+    pub fn await_partitions(
+        &self,
+        topic: &Handle,
+        partition: Option<i32>,
+        deadline: Time,
+    ) -> Reply<Result<(), Error>> {
+        self.await_goal(topic, deadline, |replier| Goal::Partition(partition.unwrap_or(0), replier))
+    }
+
+    /// Answers when a record for `topic` would go straight out, or with why not by `deadline`.
+    pub fn await_ready(&self, topic: &Handle, deadline: Time) -> Reply<Result<(), Error>> {
+        self.await_goal(topic, deadline, Goal::Warm)
+    }
+
+    /// Answers with the topic's partitions once they are known, or with why not by `deadline`.
+    pub fn list_partitions(
+        &self,
+        topic: &Handle,
+        deadline: Time,
+    ) -> Reply<Result<Vec<PartitionInfo>, Error>> {
+        self.await_goal(topic, deadline, Goal::Listed)
+    }
+
+    /// Answers with the brokers once they are known, or with why not by `deadline`.
+    pub fn describe_cluster(&self, deadline: Time) -> Reply<Result<ClusterInfo, Error>> {
+        self.ask(|replier| Command::Describe { deadline, replier })
+    }
+
+    /// Answers with all of the cluster's topics, or with why not by `deadline`.
+    pub fn list_topics(&self, deadline: Time) -> Reply<Result<TopicList, Error>> {
+        self.ask(|replier| Command::List { deadline, replier })
+    }
+
+    /// Answers when every record accepted so far has its outcome, or with what is still pending at
+    /// `deadline`. [`Seen::report`] turns the answer into a result.
+    pub fn flush(&self, deadline: Time) -> Reply<Flushed> {
+        self.ask(|replier| Command::Flush { deadline, hurry: true, replier })
+    }
+
+    /// Like a flush with no deadline, but batches linger as usual.
+    pub fn mark(&self) -> Reply<Flushed> {
+        self.ask(|replier| Command::Flush { deadline: Time::NEVER, hurry: false, replier })
+    }
+
+    /// What the sender thread is busy with.
+    pub fn activity(&self) -> &Activity {
+        &self.board.activity
+    }
+
+    /// The answer to a flush that the sender has not given: it has closed, or is `pending` itself.
+    pub fn flushed(&self, pending: Option<Pending>) -> Flushed {
+        self.tally.read(pending)
+    }
+
+    /// Fails the records that cannot have reached a broker, and answers with how many.
+    pub fn purge(&self) -> Reply<u64> {
+        self.ask(Command::Purge)
+    }
+
+    /// The producer's health. It takes no lock.
+    pub fn status(&self, now: Time) -> Status {
+        if self.is_inherited() {
+            Status::fatal(Cause::new(Refusal::Forked))
+        } else {
+            self.board.status.read(now)
+        }
+    }
+
+    /// A snapshot of the counters.
+    pub fn metrics(&self, now: Time) -> Metrics {
+        let (board, slab) = (&self.board, &self.budget.slab);
+        let snapshot = |topic: Arc<Topic>| TopicMetrics {
+            name: topic.name().to_string(),
+            traffic: topic.counters.snapshot(),
+        };
+        let (mut topics, mut brokers) = (Vec::new(), Vec::new());
+        if !self.is_inherited() {
+            topics.extend(self.topics.all().into_iter().map(snapshot));
+            brokers.extend(lock(&board.brokers).iter().map(|(id, broker)| broker.snapshot(*id)));
+        }
+        topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Metrics {
+            client_id: self.client_id.clone(),
+            buffer_bytes: slab.len_of(slab.pages.total()) as u64,
+            buffer_used_bytes: slab.len_of(slab.pages.total() - slab.pages.free()) as u64,
+            buffer_exhaustions: board.buffer_exhaustions.get(),
+            waiting_sends: self.wait_queue.len().into(),
+            metadata_age: board.status.metadata_heard.age(now),
+            traffic: board.traffic.snapshot(),
+            topics,
+            brokers,
+        }
+    }
+
+    /// Refuses further records and flushes. What is pending at `deadline` fails, and the reply is
+    /// dropped once the sender has finished.
+    pub fn close(&self, deadline: Time) -> Reply<()> {
+        self.closing.store(true, Relaxed);
+        self.ask(|replier| Command::Close { deadline, replier })
+    }
+
+    /// Whether this process is a forked child of the one that has the sender.
+    #[inline(always)]
+    pub fn is_inherited(&self) -> bool {
+        self.origin.is_a_parent()
+    }
+
+    /// Refuses if the producer [is inherited](Self::is_inherited).
+    pub fn check_process(&self) -> Result<(), Failure> {
+        if self.is_inherited() { Err(Failure::forked()) } else { Ok(()) }
+    }
+
+    /// Why a [`Reply`] has no answer.
+    pub fn why_gone(&self) -> Failure {
+        self.check_process().err().unwrap_or_else(Failure::closed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_closing(&self) -> bool {
+        self.closing.load(Relaxed)
+    }
+
+    /// Tells the sender to look at `partition`.
+    #[cold]
+    pub(crate) fn announce(&self, partition: &Arc<Partition>, work: Work) {
+        self.ready.push(partition.clone());
+        self.raise(work);
+    }
+
+    /// Raises `flag` for the sender. While it stays up this writes nothing, so that a caller who
+    /// is refused in a loop neither wakes the sender nor slows other threads.
+    pub(crate) fn flag(&self, flag: &AtomicBool) {
+        if !flag.load(Relaxed) && !flag.swap(true, Relaxed) {
+            self.raise(Work::Urgent);
+        }
+    }
+
+    pub(crate) fn raise(&self, work: Work) {
+        if self.signal.raise(work) {
+            (self.alarm)();
+        }
+    }
+
+    pub(crate) fn take_commands(&self) -> Vec<Command> {
+        self.commands.take()
+    }
+
+    /// For when the sender is gone: whoever waits for it, now or later, learns so at once.
+    pub(crate) fn shut(&self) {
+        self.closing.store(true, Relaxed);
+        self.commands.close();
+        self.wait_queue.close();
+    }
+
+    fn await_goal<T>(
+        &self,
+        topic: &Handle,
+        deadline: Time,
+        goal: impl FnOnce(Replier<T>) -> Goal,
+    ) -> Reply<T> {
+        self.ask(|replier| Command::Await { topic: topic.clone(), goal: goal(replier), deadline })
+    }
+
+    fn ask<T>(&self, command: impl FnOnce(Replier<T>) -> Command) -> Reply<T> {
+        let (replier, reply) = command::channel();
+        self.post(command(replier));
+        reply
+    }
+
+    fn post(&self, command: Command) {
+        if !self.is_inherited() {
+            self.commands.post(command);
+            self.raise(Work::Urgent);
+        }
+    }
+}
+
+impl fmt::Debug for Accumulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Accumulator").field("closing", &self.is_closing()).finish_non_exhaustive()
+    }
+}
+
+/// A waker runs the code of the user's executor, which must not be able to take the sender down.
+pub(crate) fn wake(waker: Waker) {
+    if catch_unwind(AssertUnwindSafe(|| waker.wake())).is_err() {
+        tracing::error!("a waker panicked");
+    }
+}

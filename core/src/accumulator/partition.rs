@@ -1,0 +1,258 @@
+//! Appending to one partition: join its open batch, or open the next.
+
+use std::sync::Arc;
+
+use super::append::{Attempt, Caller};
+use super::budget::{AllocationHint, Budget, Condition, STALLED};
+use super::wait_queue::{First, Room};
+use super::{Accumulator, Topic};
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
+use crate::base::time::Time;
+use crate::buffer::memory::prefetch;
+use crate::buffer::ring::{Head, Ring, Vacancy};
+use crate::buffer::signal::Work;
+use crate::buffer::slab::{Appended, Join};
+use crate::buffer::stack::{Link, Linked};
+use crate::buffer::ticket::Claim;
+use crate::encoding::record::Entry;
+use crate::types::error::Refusal;
+
+/// A partition as application threads see it.
+#[derive(Debug)]
+#[repr(C, align(64))]
+pub(crate) struct Partition {
+    pub(crate) ring: Ring,
+    link: Link<Self>,
+    /// Its place in the sender's table of partitions.
+    pub(crate) slot: u32,
+    /// The run to ask for next: it doubles when a batch fills, and halves when one stays small.
+    run_len: AtomicU32,
+    /// The account that its batches are charged to: its leader's, unless it is stalled.
+    account: AtomicU8,
+    leader_account: AtomicU8,
+    /// It has seen a token or a callback, so its batches have room for notes.
+    noted: AtomicBool,
+    /// Its ring is closed because a record failed under the gapless guarantee.
+    halted: AtomicBool,
+    /// Negative for none.
+    leader_id: AtomicI32,
+    queued_batches: AtomicU32,
+    pub(crate) first_waiter: First,
+}
+
+/// Why a record did not join a batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Miss {
+    /// None is open with room for it.
+    NoBatch,
+    /// The open one has no record yet, and must [begin](Partition::begin) first.
+    Standby,
+}
+
+impl Linked for Partition {
+    fn link(&self) -> &Link<Self> {
+        &self.link
+    }
+}
+
+impl Partition {
+    pub(crate) fn new(ring: Ring, slot: u32) -> Self {
+        Self {
+            ring,
+            link: Link::new(),
+            slot,
+            run_len: AtomicU32::new(0),
+            account: AtomicU8::new(STALLED),
+            leader_account: AtomicU8::new(STALLED),
+            noted: AtomicBool::new(false),
+            halted: AtomicBool::new(false),
+            leader_id: AtomicI32::new(-1),
+            queued_batches: AtomicU32::new(0),
+            first_waiter: First::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn account(&self) -> u8 {
+        self.account.load(Relaxed)
+    }
+
+    pub(crate) fn leader_id(&self) -> Option<i32> {
+        Some(self.leader_id.load(Relaxed)).filter(|id| *id >= 0)
+    }
+
+    pub(crate) fn set_leader(&self, id: Option<i32>, account: u8) {
+        self.leader_id.store(id.unwrap_or(-1), Relaxed);
+        self.leader_account.store(account, Relaxed);
+    }
+
+    pub(crate) fn set_account(&self, account: u8) {
+        self.account.store(account, Relaxed);
+    }
+
+    pub(crate) fn condition(&self, budget: &Budget) -> Condition {
+        if budget.is_well(self.account()) {
+            Condition::Well
+        } else if budget.is_down(self.leader_account.load(Relaxed)) {
+            Condition::Down
+        } else {
+            Condition::Lagging
+        }
+    }
+
+    pub(crate) fn queued_batches(&self) -> usize {
+        self.queued_batches.load(Relaxed) as usize
+    }
+
+    pub(crate) fn set_queued_batches(&self, count: usize) {
+        if self.queued_batches() != count {
+            self.queued_batches.store(count as u32, Relaxed);
+        }
+    }
+
+    /// Closing the ring releases the flag to every thread that it refuses.
+    pub(crate) fn halt(&self) {
+        self.halted.store(true, Relaxed);
+        self.ring.close();
+    }
+
+    pub(crate) fn is_halted(&self) -> bool {
+        self.halted.load(Relaxed)
+    }
+
+    /// Learns from the size of a batch that the sender has taken.
+    pub(crate) fn observe(&self, batch_len: usize) {
+        let run_len = self.run_len.load(Relaxed);
+        if batch_len < run_len as usize / 4 {
+            self.run_len.store(run_len / 2, Relaxed);
+        }
+    }
+
+    /// Appends if there is an open batch with room.
+    #[inline(always)]
+    pub(super) fn join(
+        self: &Arc<Self>,
+        accumulator: &Accumulator,
+        entry: &impl Entry,
+    ) -> (Head, Result<Claim, Miss>) {
+        let (head, join) = self.ring.join(entry);
+        let (claim, completed) = match join {
+            Join::Appended(Appended { claim, completed }) => (Ok(claim), completed),
+            Join::Filled { run_len, completed } => {
+                self.run_len.store(u32::try_from(2 * run_len).unwrap_or(u32::MAX), Relaxed);
+                (Err(Miss::NoBatch), completed)
+            }
+            Join::Standby => (Err(Miss::Standby), false),
+            Join::Gone => (Err(Miss::NoBatch), false),
+        };
+        if completed {
+            accumulator.announce(self, Work::Urgent);
+        }
+        (head, claim)
+    }
+
+    /// Follows [`Miss::Standby`]. The batch's linger and its timeout start here.
+    #[inline(always)]
+    pub(super) fn begin(
+        self: &Arc<Self>,
+        accumulator: &Accumulator,
+        head: Head,
+        timestamp: i64,
+        caller: &(impl Caller + ?Sized),
+    ) {
+        if self.ring.begin(head, timestamp, || caller.now()) {
+            accumulator.announce(self, Work::Urgent);
+        }
+    }
+
+    /// Appends, and returns the position of the batch that took the record.
+    pub(super) fn append(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<(Claim, u32), Refusal> {
+        if self.first_waiter.is_ahead_of(attempt.turn) {
+            return Err(Refusal::Behind);
+        }
+        let mut failed = None;
+        loop {
+            let (head, joined) = self.join(attempt.accumulator, attempt.record);
+            match joined {
+                Ok(claim) => return Ok((claim, head.position())),
+                Err(Miss::Standby) => {
+                    self.begin(attempt.accumulator, head, attempt.record.timestamp, attempt.caller);
+                    continue;
+                }
+                Err(Miss::NoBatch) => {}
+            }
+            if head.is_closed() {
+                return Err(if self.is_halted() { Refusal::Halted } else { Refusal::Closed });
+            }
+            // If another thread has opened a batch since, we only lost a race, and may find room.
+            if let Some((_, room)) = failed.filter(|(position, _)| *position == head.position()) {
+                attempt.accumulator.flag(&attempt.accumulator.budget.pressure);
+                return Err(Refusal::Full(room));
+            }
+            match self.try_open(Vacancy(head), attempt) {
+                Ok(claim) => return Ok((claim, head.next_position())),
+                Err(room) => failed = Some((head.position(), room)),
+            }
+        }
+    }
+
+    fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Result<Claim, Room> {
+        let Accumulator { budget, wait_queue: line, .. } = attempt.accumulator;
+        // A caller who is refused in a loop must not pull lines away from other threads.
+        if !budget.pressure.load(Relaxed) {
+            self.prefetch_for_opening(vacancy, attempt.accumulator);
+        }
+        let account = self.account();
+        let no_pages = Room::Pages(account);
+        if !self.ring.has_free_slot(vacancy) {
+            return Err(Room::RingSlot);
+        }
+        if !(line.may_open(account, attempt.turn) && budget.admits(account)) {
+            return Err(no_pages);
+        }
+        let noted = attempt.record.record.needs_note() || self.noted.load(Relaxed);
+        self.noted.store(noted, Relaxed);
+        let wish = self.wish(attempt.topic, noted, account);
+        let draft = budget.draft(attempt.record, wish, attempt.caller.now()).ok_or(no_pages)?;
+        // Charged before it is published, because the sender may refund it at any time after.
+        let pages = draft.pages();
+        budget.charge(account, pages);
+        let Some(Appended { claim, completed }) = self.ring.open(vacancy, draft) else {
+            budget.refund(account, pages);
+            return Err(no_pages);
+        };
+        attempt.accumulator.announce(self, if completed { Work::Urgent } else { Work::Lingering });
+        Ok(claim)
+    }
+
+    /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The
+    /// next send then only joins, and tells nobody: the caller must come back for that batch.
+    pub(crate) fn seal_and_stand_by(&self, topic: &Topic, budget: &Budget, now: Time) {
+        let wish = self.wish(topic, self.noted.load(Relaxed), self.account());
+        let Some(standby) = budget.standby(wish, now) else { return self.ring.seal() };
+        let pages = standby.pages();
+        if self.ring.seal_for(standby) {
+            budget.charge(wish.account, pages);
+        }
+    }
+
+    #[inline(always)]
+    fn wish(&self, topic: &Topic, noted: bool, account: u8) -> AllocationHint {
+        let run_len = self.run_len.load(Relaxed) as usize;
+        AllocationHint { run_len, len_max: topic.batch_len_max(), noted, account }
+    }
+
+    /// Opening writes to a dozen lines that the sender had last. Asked for together, they arrive in
+    /// the time of one.
+    fn prefetch_for_opening(self: &Arc<Self>, vacancy: Vacancy, accumulator: &Accumulator) {
+        let reference_counts = Arc::as_ptr(self).wrapping_byte_sub(align_of::<Self>());
+        prefetch(reference_counts);
+        prefetch(&self.ring);
+        prefetch(&self.noted);
+        prefetch(&accumulator.ready);
+        prefetch(&accumulator.signal);
+        self.ring.prefetch_slot(vacancy);
+        accumulator.budget.prefetch(self.account());
+    }
+}

@@ -1,0 +1,283 @@
+//! How outcomes reach the user's code: callbacks, and for tokens a listener or a polled queue.
+//!
+//! The queue carries whole batches, and reads the tokens from the slab. A batch keeps its pages
+//! until it has been polled, so a user who stops polling fills the slab and gets back-pressure,
+//! and the sender never waits. Emptied reports go back to the sender, so polling frees no memory.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::{Accumulator, SlowWork};
+use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
+use crate::buffer::signal::Work;
+use crate::buffer::stack::{Chain, Link, Linked, Stack};
+use crate::encoding::record;
+use crate::types::failed_record::FailedRecord;
+use crate::types::outcome::{Outcome, RecordInfo, Resolution};
+
+/// The user's function, compiled into the loop over a batch's tokens. So the indirect call is made
+/// once for each batch.
+pub struct Listener(Box<BatchListener>);
+
+type BatchListener = dyn FnMut(&mut Cursor, &CompleteBatch, &Resolution) + Send;
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener").finish_non_exhaustive()
+    }
+}
+
+/// Where the outcomes of records with tokens go.
+#[derive(Debug, Default)]
+pub enum Sink {
+    /// Nowhere: a record with a token is refused.
+    #[default]
+    None,
+    /// To a function on the sender thread.
+    Listener(Listener),
+    /// To a [`Poller`].
+    Queue,
+}
+
+impl Sink {
+    /// To a function that hears the token and the outcome of each record that has a token.
+    pub fn listener(mut listener: impl FnMut(u64, &Outcome<'_>) + Send + 'static) -> Self {
+        Self::Listener(Listener(Box::new(move |cursor, batch, resolution| {
+            cursor.visit(batch, resolution, usize::MAX, &mut listener);
+        })))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Reports {
+    full: Stack<Report>,
+    emptied: Stack<Report>,
+}
+
+impl Reports {
+    pub(super) fn new() -> Self {
+        Self { full: Stack::new(), emptied: Stack::new() }
+    }
+}
+
+#[derive(Debug)]
+struct Report {
+    link: Link<Self>,
+    batch: Option<CompleteBatch>,
+    resolution: Option<Box<Resolution>>,
+}
+
+impl Linked for Report {
+    fn link(&self) -> &Link<Self> {
+        &self.link
+    }
+}
+
+/// The sender's end.
+pub(crate) struct Reporter {
+    sink: Sink,
+    spares: Vec<Arc<Report>>,
+    reports_made: usize,
+    has_panicked: bool,
+}
+
+impl Reporter {
+    pub(crate) fn new(sink: Sink) -> Self {
+        Self { sink, spares: Vec::new(), reports_made: 0, has_panicked: false }
+    }
+
+    pub(crate) fn report(
+        &mut self,
+        accumulator: &Accumulator,
+        batch: CompleteBatch,
+        callbacks: Callbacks,
+        resolution: &Resolution,
+    ) {
+        if !callbacks.is_empty() {
+            let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::default());
+            for (index, facts, callback) in callbacks {
+                cursor.fill(&mut outcome, &batch, resolution, index, facts);
+                contain(accumulator, &mut self.has_panicked, || (callback.call)(&outcome));
+            }
+        }
+        // A user who has heard all their tokens has no reason to poll for these pages.
+        if batch.tokens(0).next().is_none() {
+            return;
+        }
+        match &mut self.sink {
+            Sink::None => {}
+            Sink::Listener(Listener(hear)) => {
+                let mut cursor = Cursor::default();
+                while !contain(accumulator, &mut self.has_panicked, || {
+                    hear(&mut cursor, &batch, resolution)
+                }) {}
+            }
+            Sink::Queue => {
+                let mut report = self.blank_report(accumulator);
+                // A report has one owner at a time, so this always succeeds.
+                if let Some(report) = Arc::get_mut(&mut report) {
+                    report.batch = Some(batch);
+                    resolution.copy_to(&mut report.resolution, None);
+                }
+                accumulator.reports.full.push(report);
+            }
+        }
+    }
+
+    fn blank_report(&mut self, accumulator: &Accumulator) -> Arc<Report> {
+        // The poller must not free, so a report comes back with all the errors that it carried.
+        for mut report in accumulator.reports.emptied.take_all() {
+            let resolution = Arc::get_mut(&mut report).and_then(|it| it.resolution.as_mut());
+            resolution.into_iter().for_each(|resolution| resolution.clear());
+            self.spares.push(report);
+        }
+        self.spares.pop().unwrap_or_else(|| {
+            self.reports_made += 1;
+            self.spares.reserve(self.reports_made);
+            Arc::new(Report { link: Link::new(), batch: None, resolution: None })
+        })
+    }
+}
+
+/// The user's end of the queue. There must be only one.
+pub struct Poller {
+    accumulator: Arc<Accumulator>,
+    waiting: Chain<Report>,
+    current: Option<Arc<Report>>,
+    cursor: Cursor,
+}
+
+impl Poller {
+    /// The poller of a producer whose sink is [`Sink::Queue`].
+    pub fn new(accumulator: Arc<Accumulator>) -> Self {
+        Self { accumulator, waiting: Chain::default(), current: None, cursor: Cursor::default() }
+    }
+
+    /// Visits up to `limit` outcomes, and returns how many it did.
+    pub fn poll(&mut self, limit: usize, mut visitor: impl FnMut(u64, &Outcome<'_>)) -> usize {
+        if self.current.is_none() {
+            self.current = self.waiting.next().or_else(|| {
+                self.waiting = self.accumulator.reports.full.take_all();
+                self.waiting.next()
+            });
+        }
+        let mut visited = 0;
+        let mut has_refilled = false;
+        while let Some(report) = &self.current {
+            if let (Some(batch), Some(resolution)) = (&report.batch, &report.resolution) {
+                visited += self.cursor.visit(batch, resolution, limit - visited, &mut visitor);
+                if batch.tokens(self.cursor.next).next().is_some() {
+                    break;
+                }
+            }
+            self.retire_current();
+            self.current = self.waiting.next();
+            // One more look finds all that was queued before this call, and no more can keep it here.
+            if self.current.is_none() && !std::mem::replace(&mut has_refilled, true) {
+                self.waiting = self.accumulator.reports.full.take_all();
+                self.current = self.waiting.next();
+            }
+        }
+        visited
+    }
+
+    fn retire_current(&mut self) {
+        let Some(mut report) = self.current.take() else { return };
+        if let Some(report) = Arc::get_mut(&mut report) {
+            report.batch = None;
+        }
+        self.cursor = Cursor::default();
+        self.accumulator.reports.emptied.push(report);
+        self.announce_room();
+    }
+
+    fn announce_room(&self) {
+        if self.accumulator.wait_queue.is_anyone_waiting() {
+            self.accumulator.raise(Work::Urgent);
+        }
+    }
+}
+
+/// With nobody to poll, outcomes are dropped as they come, so that the slab does not fill.
+impl Drop for Poller {
+    fn drop(&mut self) {
+        self.accumulator.reports.full.close();
+        (self.current, self.waiting) = (None, Chain::default());
+        self.announce_room();
+    }
+}
+
+impl fmt::Debug for Poller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Poller").finish_non_exhaustive()
+    }
+}
+
+/// Runs the user's code, and says whether it returned. Only the first panic is logged.
+fn contain(accumulator: &Accumulator, has_panicked: &mut bool, call: impl FnOnce()) -> bool {
+    let call = || catch_unwind(AssertUnwindSafe(call)).is_ok();
+    let returned = accumulator.activity().during(SlowWork::Reporting, call);
+    if !returned && !std::mem::replace(has_panicked, true) {
+        tracing::error!("a listener or callback panicked; later outcomes are still delivered");
+    }
+    returned
+}
+
+/// A place in a batch, which only moves forward.
+#[derive(Debug, Default)]
+struct Cursor {
+    /// The first record that has not been visited.
+    next: u32,
+    /// The records' bytes are walked only as far as a failure needs: to this record, at this offset.
+    walked: (u32, usize),
+}
+
+impl Cursor {
+    /// Visits up to `limit` records with tokens. It moves past a record before the visit, so a
+    /// visitor that panics is never told the same outcome twice.
+    #[inline]
+    fn visit(
+        &mut self,
+        batch: &CompleteBatch,
+        resolution: &Resolution,
+        limit: usize,
+        mut visitor: impl FnMut(u64, &Outcome<'_>),
+    ) -> usize {
+        let mut outcome = resolution.blank_outcome();
+        let mut visited = 0;
+        let mut tokens = batch.tokens(self.next);
+        while visited < limit
+            && let Some((index, token, facts)) = tokens.next()
+        {
+            self.next = index + 1;
+            self.fill(&mut outcome, batch, resolution, index, facts);
+            visitor(token, &outcome);
+            visited += 1;
+        }
+        visited
+    }
+
+    #[inline(always)]
+    fn fill<'a>(
+        &mut self,
+        outcome: &mut Outcome<'a>,
+        batch: &'a CompleteBatch,
+        resolution: &'a Resolution,
+        index: u32,
+        facts: RecordInfo,
+    ) {
+        resolution.fill(outcome, index, facts);
+        outcome.record = if outcome.result().is_err() { self.walk_to(batch, index) } else { None };
+    }
+
+    #[cold]
+    fn walk_to<'a>(&mut self, batch: &'a CompleteBatch, index: u32) -> Option<FailedRecord<'a>> {
+        let (from, mut offset) = self.walked;
+        let mut records = record::stored(&batch.records()[offset..]);
+        offset +=
+            records.by_ref().take((index - from) as usize).map(|stored| stored.size).sum::<usize>();
+        self.walked = (index, offset);
+        Some(FailedRecord::new(&records.next()?, batch.contents().base_timestamp))
+    }
+}

@@ -1,0 +1,159 @@
+//! A topic as application threads see it: its name, and the table that records are routed by.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Partition;
+use super::wait_queue::First;
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed};
+use crate::base::sync::atomic::{AtomicBool, AtomicI16, AtomicU32, AtomicU64, AtomicUsize};
+use crate::base::sync::{Mutex, lock};
+use crate::buffer::published::Published;
+use crate::metrics::counters::TrafficCounters;
+use crate::protocol::ErrorCode;
+use crate::types::error::{Error, ErrorKind, Failure, Fate, quoted};
+
+const NAME_LEN_MAX: usize = 249;
+/// Threads beyond this many share their sticky partitions.
+pub(super) const LANES: usize = 32;
+/// No partition has this number, so a lane that holds it draws one.
+const UNDRAWN: u64 = u64::MAX;
+
+/// A topic as application threads see it.
+#[derive(Debug)]
+pub struct Topic {
+    pub(super) table: Published<Box<[Arc<Partition>]>>,
+    /// How many sends wait in the topic's line and in its partitions' lines.
+    pub(super) waiters: AtomicU32,
+    /// The first in the topic's own line.
+    pub(crate) first_waiter: First,
+    /// The first waiter of each partition that is not in the table. The table changes under this
+    /// lock, so that a partition enters it with its waiter already shown.
+    first_waiters_beyond: Mutex<BTreeMap<i32, u64>>,
+    name: Arc<str>,
+    pub(super) handles: AtomicUsize,
+    /// Its place in the sender's table of topics, which only the sender uses.
+    number: AtomicUsize,
+    /// A record named a partition beyond the table. The sender lowers it.
+    pub(crate) recount_wanted: AtomicBool,
+    /// The error in the last metadata for it, or 0.
+    pub(super) last_answer: AtomicI16,
+    batch_len_max: AtomicUsize,
+    /// For each lane, the partition that its keyless records stick to, and the position of the
+    /// batch that they stick for. These are written once a batch, so they need no padding.
+    pub(super) lanes: [AtomicU64; LANES],
+    pub(super) draws: AtomicU64,
+    /// Boxed, to keep what the sender writes off the lines that sends read.
+    pub(crate) counters: Box<TrafficCounters>,
+}
+
+impl Topic {
+    pub(crate) fn new(name: &str, batch_len_max: usize) -> Result<Self, Error> {
+        check_name(name).map_err(|problem| {
+            Failure::new(
+                ErrorKind::InvalidTopic,
+                format!("the topic name {} {problem}", quoted(name)),
+            )
+        })?;
+        Ok(Self {
+            table: Published::new(),
+            waiters: AtomicU32::new(0),
+            first_waiter: First::new(),
+            first_waiters_beyond: Mutex::default(),
+            name: name.into(),
+            handles: AtomicUsize::new(0),
+            number: AtomicUsize::new(0),
+            counters: Box::default(),
+            recount_wanted: AtomicBool::new(false),
+            last_answer: AtomicI16::new(0),
+            batch_len_max: AtomicUsize::new(batch_len_max),
+            lanes: std::array::from_fn(|_| AtomicU64::new(UNDRAWN)),
+            draws: AtomicU64::new(0),
+        })
+    }
+
+    /// The topic's name.
+    #[inline]
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    /// Makes `partitions` the table that records are routed by. A partition keeps its number for
+    /// as long as the topic lives, so two tables of one length are the same.
+    pub(crate) fn publish(&self, partitions: impl ExactSizeIterator<Item = Arc<Partition>>) {
+        let partitions: Box<[_]> = partitions.collect();
+        let (former, len) = (self.table.get().map_or(&[][..], |table| table), partitions.len());
+        let mut beyond = lock(&self.first_waiters_beyond);
+        for (index, leaving) in (0..).zip(former).skip(len) {
+            beyond.extend(leaving.first_waiter.get().map(|number| (index, number)));
+        }
+        for (index, entering) in (0..).zip(&partitions).skip(former.len()) {
+            entering.first_waiter.set(beyond.remove(&index));
+        }
+        self.table.publish(|table| table.len() == len, || partitions);
+    }
+
+    /// If not, every send that has waited for this topic has appended its record or given up.
+    #[inline(always)]
+    pub(crate) fn has_waiters(&self) -> bool {
+        self.waiters.load(Acquire) != 0
+    }
+
+    /// Shows the first waiter of a partition's line, or of the topic's own.
+    pub(super) fn show_first_waiter(&self, partition: Option<i32>, number: Option<u64>) {
+        let Some(index) = partition else { return self.first_waiter.set(number) };
+        let mut beyond = lock(&self.first_waiters_beyond);
+        match (self.table.get().and_then(|table| table.get(index as usize)), number) {
+            (Some(partition), _) => partition.first_waiter.set(number),
+            (None, Some(number)) => _ = beyond.insert(index, number),
+            (None, None) => _ = beyond.remove(&index),
+        }
+    }
+
+    /// What tells it from every other topic, before the sender has given it a number.
+    pub(super) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    pub(crate) fn number(&self) -> usize {
+        self.number.load(Relaxed)
+    }
+
+    pub(crate) fn adopt(&self, number: usize, seed: u32) {
+        self.number.store(number, Relaxed);
+        self.draws.store(seed.into(), Relaxed);
+    }
+
+    pub(crate) fn set_last_answer(&self, code: Option<ErrorCode>) {
+        self.last_answer.store(code.map_or(0, |code| code.0), Relaxed);
+    }
+
+    pub(crate) fn batch_len_max(&self) -> usize {
+        self.batch_len_max.load(Relaxed)
+    }
+
+    /// Remembers that the topic refused a batch of this length.
+    pub(crate) fn refused_batch_of(&self, len: usize) {
+        self.batch_len_max.fetch_min(len / 2, Relaxed);
+    }
+
+    /// The error of a send that failed for a reason of the caller's.
+    pub fn unsent(&self, failure: Failure) -> Error {
+        failure.fate(Fate::NotWritten).at(&self.name, None)
+    }
+}
+
+fn check_name(name: &str) -> Result<(), String> {
+    let is_legal = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
+    if name.is_empty() {
+        Err("is empty; give a name of ASCII letters, digits, '.', '_' and '-'".into())
+    } else if matches!(name, "." | "..") {
+        Err("is reserved; choose another".into())
+    } else if let Some(illegal) = name.chars().take(NAME_LEN_MAX).find(|c| !is_legal(c)) {
+        Err(format!("has {illegal:?}; use only ASCII letters, digits, '.', '_' and '-'"))
+    } else if name.len() > NAME_LEN_MAX {
+        Err(format!("is {} bytes long; the limit is {NAME_LEN_MAX}", name.len()))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,184 @@
+//! A transaction as application threads see it.
+
+use std::sync::Arc;
+
+use super::{Accumulator, Command, Gate, Replier};
+use crate::base::time::Time;
+use crate::buffer::signal::Work;
+use crate::types::error::{Error, ErrorKind, Failure, Fate, Recovery};
+use crate::types::offsets::{ConsumerOffset, GroupMetadata};
+
+/// What a transactional producer asks of the sender.
+#[derive(Debug)]
+pub(crate) enum Call {
+    Init(Replier<Result<(), Error>>),
+    Begin(Replier<Result<Transaction, Error>>),
+    /// It has entered the open transaction's gate, and leaves when it is answered.
+    Offsets(Offsets),
+    End {
+        gate: Arc<Gate>,
+        commit: bool,
+        replier: Replier<Result<(), Error>>,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) struct Offsets {
+    pub(crate) group: GroupMetadata,
+    /// Sorted, with no partition twice.
+    pub(crate) offsets: Vec<ConsumerOffset>,
+    pub(crate) replier: Replier<Result<(), Error>>,
+}
+
+/// One transaction. Dropping it aborts, unless a commit was asked for.
+#[derive(Debug)]
+pub struct Transaction {
+    accumulator: Arc<Accumulator>,
+    gate: Arc<Gate>,
+}
+
+/// Keeps a transaction from ending while one send is made.
+#[derive(Debug)]
+#[must_use]
+pub struct Pass<'a>(&'a Transaction);
+
+impl Accumulator {
+    /// Ends when the producer has its epoch, and so its predecessors are fenced and settled.
+    pub async fn init_transactions(&self, deadline: Time) -> Result<(), Error> {
+        self.call(deadline, Call::Init).await
+    }
+
+    /// Gives a new transaction, once the one before it has ended.
+    pub async fn begin(&self, deadline: Time) -> Result<Transaction, Error> {
+        self.call(deadline, Call::Begin).await
+    }
+
+    async fn call<T>(
+        &self,
+        deadline: Time,
+        call: impl FnOnce(Replier<Result<T, Error>>) -> Call,
+    ) -> Result<T, Error> {
+        let reply = self.ask(|replier| Command::Transact { call: call(replier), deadline });
+        reply.await.unwrap_or_else(|| Err(self.why_gone().advising(Recovery::Fatal)))
+    }
+}
+
+impl Transaction {
+    pub(crate) fn new(accumulator: Arc<Accumulator>, gate: Arc<Gate>) -> Self {
+        Self { accumulator, gate }
+    }
+
+    /// Whether it is a transaction of this producer.
+    #[inline]
+    pub fn is_of(&self, accumulator: &Arc<Accumulator>) -> bool {
+        Arc::ptr_eq(&self.accumulator, accumulator)
+    }
+
+    /// Its producer.
+    pub fn accumulator(&self) -> &Accumulator {
+        &self.accumulator
+    }
+
+    /// A record that is appended while the pass is held is in the transaction.
+    #[inline]
+    pub fn enter(&self) -> Result<Pass<'_>, Error> {
+        self.gate.enter().map(|()| Pass(self))
+    }
+
+    /// Puts a group's offsets in the transaction. Of two for one partition the later holds.
+    pub async fn send_offsets(
+        &self,
+        offsets: &[ConsumerOffset],
+        group: &GroupMetadata,
+        deadline: Time,
+    ) -> Result<(), Error> {
+        let pass = self.enter()?;
+        let checked =
+            group.check().and_then(|()| offsets.iter().try_for_each(ConsumerOffset::check));
+        checked.map_err(|failure| pass.fail(failure.into()))?;
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let mut offsets: Vec<_> = offsets.iter().rev().cloned().collect();
+        offsets.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
+        offsets.dedup_by(|a, b| (&a.topic, a.partition) == (&b.topic, b.partition));
+        // The sender leaves the gate in its stead, so a commit waits even if this is cancelled.
+        std::mem::forget(pass);
+        let call = |replier| Call::Offsets(Offsets { group: group.clone(), offsets, replier });
+        self.accumulator.call(deadline, call).await
+    }
+
+    /// Commits. That goes on after `deadline`, and if the future is dropped.
+    pub async fn commit(&self, deadline: Time) -> Result<(), Error> {
+        self.check_process()?;
+        self.gate.ask_to_commit();
+        self.end(true, deadline).await
+    }
+
+    /// Aborts. That goes on after `deadline`, and if the future is dropped.
+    pub async fn abort(&self, deadline: Time) -> Result<(), Error> {
+        self.check_process()?;
+        if !self.gate.ask_to_abort() {
+            return Err(self.gate.why_shut());
+        }
+        self.end(false, deadline).await
+    }
+
+    fn check_process(&self) -> Result<(), Error> {
+        self.accumulator.check_process().map_err(|failure| failure.advising(Recovery::Fatal))
+    }
+
+    async fn end(&self, commit: bool, deadline: Time) -> Result<(), Error> {
+        let call = |replier| Call::End { gate: self.gate.clone(), commit, replier };
+        // A sender that has stopped leaves its last word at the gate.
+        let answer = self.accumulator.call(deadline, call).await;
+        self.gate.verdict(commit).unwrap_or(answer)
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if !self.gate.read().is_shut() && self.gate.ask_to_abort() {
+            self.accumulator.raise(Work::Urgent);
+        }
+    }
+}
+
+impl Pass<'_> {
+    /// Fails the transaction for the error of its send.
+    #[cold]
+    pub fn fail(&self, mut error: Error) -> Error {
+        self.0.gate.fail(&error);
+        self.0.accumulator.raise(Work::Urgent);
+        let is_closed = error.kind() == ErrorKind::Closed;
+        error.advise(if is_closed { Recovery::Fatal } else { Recovery::Abort });
+        error
+    }
+
+    /// Like [`fail`](Self::fail), but a `try_send` that would have had to wait may be repeated.
+    pub fn refuse(&self, mut error: Error) -> Error {
+        if !matches!(error.kind(), ErrorKind::Full | ErrorKind::NotReady) {
+            return self.fail(error);
+        }
+        error.advise(Recovery::Retry);
+        error
+    }
+}
+
+impl Drop for Pass<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.fail(Failure::new(ErrorKind::InvalidRecord, "a send panicked").into());
+        }
+        if self.0.gate.leave() {
+            self.0.accumulator.raise(Work::Urgent);
+        }
+    }
+}
+
+/// The error of a send that a transaction did not let in.
+#[cold]
+pub fn unsent(error: Error) -> Error {
+    error.with_fate(Fate::NotWritten)
+}

@@ -1,0 +1,311 @@
+//! The lines in which sends wait for metadata or for room, and which keep them in order.
+//!
+//! 1. A send that has to wait takes the next number. It joins its partition's line, or its topic's
+//!    line if it has no partition yet: the metadata has not come, or the record is keyless and may
+//!    go to any. While a topic's line has anyone in it, every new send to the topic joins that one.
+//! 2. Only the first of a line tries to append. The first of a topic's line moves to a partition's
+//!    line when that partition refuses it, so a stuck partition holds up no other.
+//! 3. The topic and each partition show the number of their first waiter, and refuse a send with a
+//!    higher number or with none. So the send path takes no lock, and while nobody waits it reads
+//!    only the topic's count of waiters.
+//! 4. A waiter appends before it leaves, and one that moves is shown by its partition before its
+//!    topic stops showing it. These stores release and a send acquires, so a send that finds a
+//!    waiter gone also finds its record in the batch.
+//! 5. The first of a line that was refused room also queues at the [account](super::budget) that
+//!    refused. Only the first of that queue may open a batch on the account, so partitions take
+//!    turns, and small records cannot starve a large one.
+//! 6. A waiter is woken when it becomes first, or when it is first and room has been made. The
+//!    sender fails it at its deadline, whether or not it is still polled.
+//!
+//! No step takes longer with more waiters.
+
+mod list;
+mod roster;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use self::roster::{Entry, Phase, Roster};
+use super::budget::ACCOUNTS;
+use super::{Topic, wake};
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::base::sync::atomic::{AtomicU32, AtomicU64, fence};
+use crate::base::sync::{Mutex, lock};
+use crate::base::time::Time;
+use crate::types::error::{Error, Failure};
+
+/// Higher than any waiter's number.
+const NOBODY: u64 = u64::MAX;
+
+/// The right of the first in a line to try its append.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    pub(crate) number: u64,
+    /// Once a waiter has a partition it keeps it, because later sends may be in any other.
+    pub(crate) partition: Option<i32>,
+}
+
+/// The number of the first waiter in a line or a queue, for sends to read without the lock.
+#[derive(Debug)]
+pub(crate) struct First(AtomicU64);
+
+impl First {
+    pub(super) fn new() -> Self {
+        Self(AtomicU64::new(NOBODY))
+    }
+
+    /// Whether a waiter here began before the send that has `turn` (rule 3).
+    #[inline]
+    pub(crate) fn is_ahead_of(&self, turn: Option<&Turn>) -> bool {
+        self.0.load(Acquire) < turn.map_or(NOBODY, |turn| turn.number)
+    }
+
+    pub(super) fn get(&self) -> Option<u64> {
+        Some(self.0.load(Relaxed)).filter(|number| *number != NOBODY)
+    }
+
+    pub(super) fn set(&self, number: Option<u64>) {
+        self.0.store(number.unwrap_or(NOBODY), Release);
+    }
+}
+
+/// Why an append was refused, if waiting can help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Obstacle {
+    pub(crate) lack: Lack,
+    /// The record's partition, if that is settled.
+    pub(crate) partition: Option<i32>,
+}
+
+/// What a refused send lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lack {
+    Metadata,
+    /// An earlier send is still waiting.
+    Turn,
+    Room(Room),
+}
+
+/// The kind of room that a new batch did not get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    /// Pages of the slab, on this account.
+    Pages(u8),
+    /// A slot in its partition's ring, which says nothing of other partitions.
+    RingSlot,
+}
+
+/// A waiter's place. It is valid until it is given to [`WaitQueue::leave`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    key: usize,
+    pub(crate) number: u64,
+}
+
+/// What a waiter is to do next.
+#[derive(Debug)]
+pub(crate) enum Step {
+    Try,
+    /// Its waker will be called. If it is first, this has the number of the next send to join.
+    Sleep(Option<u64>),
+    Fail(Error),
+}
+
+#[derive(Debug)]
+pub(crate) struct WaitQueue {
+    roster: Mutex<Roster>,
+    summary: Summary,
+}
+
+/// What is read without the lock, and written under it.
+#[derive(Debug)]
+struct Summary {
+    len: AtomicU32,
+    first_deadline: AtomicU64,
+    first_by_account: Box<[First]>,
+}
+
+impl WaitQueue {
+    pub(crate) fn new() -> Self {
+        let summary = Summary {
+            len: AtomicU32::new(0),
+            first_deadline: AtomicU64::new(Time::NEVER.nanos()),
+            first_by_account: (0..ACCOUNTS).map(|_| First::new()).collect(),
+        };
+        Self { roster: Mutex::new(Roster::new()), summary }
+    }
+
+    /// For whoever has just made room. The fence pairs with the one in [`join`](Self::join): either
+    /// the newcomer sees the room, or this sees the newcomer.
+    pub(crate) fn is_anyone_waiting(&self) -> bool {
+        fence(SeqCst);
+        self.len() > 0
+    }
+
+    pub(crate) fn len(&self) -> u32 {
+        self.summary.len.load(Relaxed)
+    }
+
+    pub(crate) fn first_deadline(&self) -> Time {
+        Time::from_nanos(self.summary.first_deadline.load(Relaxed))
+    }
+
+    /// Whether the send that has `turn` may open a batch on `account` (rule 5).
+    pub(super) fn may_open(&self, account: u8, turn: Option<&Turn>) -> bool {
+        let first = self.summary.first_by_account[usize::from(account)].get();
+        first.is_none_or(|first| turn.is_some_and(|turn| turn.number == first))
+    }
+
+    /// Applies rule 1. It also says whether nobody else waits, in which case the sender has yet to
+    /// hear of the deadline. Deadlines must come in order, give or take a race between threads.
+    pub(crate) fn join(
+        &self,
+        topic: &Arc<Topic>,
+        partition: Option<i32>,
+        deadline: Time,
+        is_blocking: bool,
+    ) -> Result<(Place, bool), Failure> {
+        let joined = self.update(|roster, summary| {
+            let is_alone = roster.by_deadline.len() == 0;
+            let number = roster.take_number().ok_or_else(Failure::closed)?;
+            let entry = Entry::new(number, topic.clone(), deadline, is_blocking);
+            Ok((Place { key: roster.admit(entry, partition, summary), number }, is_alone))
+        });
+        fence(SeqCst);
+        joined
+    }
+
+    /// Takes a waiter that has been polled, or whose try has just met `obstacle`, to its next step.
+    /// Unless it `may_change_queue`, a keyless record stays in the queue that it is in.
+    pub(crate) fn step(
+        &self,
+        Place { key, .. }: Place,
+        obstacle: Option<Obstacle>,
+        may_change_queue: bool,
+        waker: &Waker,
+    ) -> Step {
+        // Cloning or dropping a waker may run any code, so neither is done under the lock.
+        let mut waker = Some(waker.clone());
+        self.update(|roster, summary| {
+            if let Some(error) = roster.entries[key].failure.clone() {
+                roster.unlist(key, summary);
+                return Step::Fail(error);
+            }
+            // Whatever happened before it was listed for its obstacle has not woken it.
+            let is_worth_a_try = obstacle.is_none_or(|obstacle| {
+                roster.file(key, obstacle, may_change_queue, summary)
+                    || roster.entries[key].phase == Phase::WokenWhileTrying
+            });
+            let is_first = roster.is_first(key);
+            if is_first && is_worth_a_try {
+                roster.set_phase(key, Phase::Trying);
+                return Step::Try;
+            }
+            roster.set_phase(key, Phase::Asleep);
+            std::mem::swap(&mut roster.entries[key].waker, &mut waker);
+            Step::Sleep(is_first.then_some(roster.next_number))
+        })
+    }
+
+    /// Gives up the place, and passes its turn on.
+    pub(crate) fn leave(&self, place: Place) {
+        drop(self.update(|roster, summary| roster.remove(place.key, summary)));
+    }
+
+    /// Fails the waiters in this one's line whose numbers are below `end`, itself included.
+    pub(super) fn fail_line(&self, place: Place, end: u64, error: &Error) {
+        self.update(|roster, summary| {
+            let name = roster.entries[place.key].line_name();
+            while let Some(key) = roster.first_of(name)
+                && roster.entries[key].number < end
+                && roster.fail(key, error.clone(), summary)
+            {}
+        });
+    }
+
+    /// Fails the waiters whose deadline has come. `explain` is asked once for each line.
+    pub(crate) fn expire(&self, now: Time, mut explain: impl FnMut(&Topic, Option<i32>) -> Error) {
+        let mut errors = HashMap::new();
+        self.update(|roster, summary| {
+            while let Some(key) = roster.by_deadline.first()
+                && let entry = &roster.entries[key]
+                && entry.deadline <= now
+            {
+                let error = errors.entry(entry.line_name());
+                let error = error.or_insert_with(|| explain(&entry.topic, entry.line)).clone();
+                roster.fail(key, error, summary);
+            }
+        });
+    }
+
+    /// Fails every waiter, and every send that would join from now on.
+    pub(crate) fn close(&self) {
+        self.update(|roster, _| roster.is_closed = true);
+        self.expire(Time::NEVER, |topic, _| topic.unsent(Failure::closed()));
+    }
+
+    /// Wakes the first in the queue of each account that `has_room`, and all that lack a ring slot.
+    /// Returns how many keyless records wait at the head of their topics' lines.
+    pub(crate) fn offer_room(&self, has_room: impl Fn(u8) -> bool) -> usize {
+        self.update(|roster, _| {
+            roster.offer_room(has_room);
+            roster.keyless.len()
+        })
+    }
+
+    /// Wakes the next `count` of those keyless records, for which another account may have room.
+    pub(crate) fn wake_keyless(&self, count: usize) {
+        self.update(|roster, _| {
+            for _ in 0..count.min(roster.keyless.len()) {
+                let key = roster.keyless.rotate(&mut roster.entries);
+                key.into_iter().for_each(|key| roster.wake(key));
+            }
+        });
+    }
+
+    /// For a partition that has moved to another account, or has halted: its first waiter leaves
+    /// its queue, and tries again.
+    pub(crate) fn reconsider(&self, topic: &Topic, partition: i32) {
+        if self.is_anyone_waiting() {
+            self.update(|roster, summary| {
+                if let Some(key) = roster.first_of((topic.address(), Some(partition))) {
+                    roster.set_queue(key, None, summary);
+                    roster.wake(key);
+                }
+            });
+        }
+    }
+
+    /// Is ready when no blocked thread has a turn that it has yet to use.
+    pub(super) fn poll_settled(&self, waker: &Waker) -> Poll<()> {
+        let mut waker = Some(waker.clone());
+        self.update(|roster, _| {
+            if roster.threads_awake == 0 {
+                return Poll::Ready(());
+            }
+            let is_new = |waker: &mut Waker| !roster.onlookers.iter().any(|w| w.will_wake(waker));
+            let new = waker.take_if(is_new);
+            roster.onlookers.extend(new);
+            Poll::Pending
+        })
+    }
+
+    /// Makes a change under the lock, and then calls the wakers that it made due. A waker may run
+    /// any code, so each is called with the lock released.
+    fn update<R>(&self, change: impl FnOnce(&mut Roster, &Summary) -> R) -> R {
+        let mut roster = lock(&self.roster);
+        let result = change(&mut roster, &self.summary);
+        roster.release_onlookers();
+        while let Some(waker) = roster.due_wakers.pop_front() {
+            let is_last = roster.due_wakers.is_empty();
+            drop(roster);
+            wake(waker);
+            if is_last {
+                break;
+            }
+            roster = lock(&self.roster);
+        }
+        result
+    }
+}

@@ -1,0 +1,139 @@
+//! New batches, from the claim of a run until a ring publishes them: rules 1 and 6 of the slab.
+
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+
+use super::{
+    Appended, BYTES_A_LINE_AHEAD, BatchId, CACHE_LINE, COMPLETE, GENERATION_SHIFT, LINES_AHEAD,
+    NO_TIMESTAMP, ONE_RECORD, PAGE_BITS, Reservation, SEALED, SHARED_BATCH_MAX, Slab,
+};
+use crate::base::sync::atomic::Ordering::{Relaxed, Release};
+use crate::base::time::Time;
+use crate::buffer::delivery_tag::TAG_LEN;
+use crate::buffer::memory::prefetch;
+use crate::encoding::record::{Measured, Place};
+use crate::protocol::batch::HEADER_LEN;
+
+/// What an opener decides about a new batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plan {
+    pub(crate) pages_needed: usize,
+    pub(crate) pages_wanted: usize,
+    /// The run must lie below this page.
+    pub(crate) pages_end: usize,
+    pub(crate) len_max: usize,
+    /// Every record gets a note, with a token or without.
+    pub(crate) noted: bool,
+    pub(crate) account: u8,
+    pub(crate) opened_at: Time,
+}
+
+impl Slab {
+    /// Claims a run for a batch that starts with `record` (rule 1).
+    pub(crate) fn draft<'a>(&'a self, record: &'a Measured<'a>, plan: Plan) -> Option<Draft<'a>> {
+        let place = record.place(0, record.timestamp);
+        let noted = plan.noted || record.record.needs_note();
+        let first = (HEADER_LEN + place.size(), record.timestamp);
+        let batch = self.lay_out(Some(first), Plan { noted, ..plan })?;
+        Some(Draft { batch, record, place, noted })
+    }
+
+    /// Claims a run for a batch with no record yet (rule 6).
+    pub(crate) fn standby(&self, plan: Plan) -> Option<Standby<'_>> {
+        self.lay_out(None, plan).map(Standby)
+    }
+
+    /// `first` is the batch's length with its first record, and that record's timestamp.
+    #[inline(always)]
+    fn lay_out(&self, first: Option<(usize, i64)>, plan: Plan) -> Option<Unpublished<'_>> {
+        let (first_len, timestamp) = first.unwrap_or((HEADER_LEN, NO_TIMESTAMP));
+        assert!(first_len < COMPLETE as usize);
+        assert!(first_len + usize::from(plan.noted) * TAG_LEN <= self.len_of(plan.pages_needed));
+        let run = self.pages.claim(plan.pages_needed, plan.pages_wanted, plan.pages_end)?;
+        // SAFETY: the claim has made the run ours.
+        unsafe { self.memory.check_poison(self.len_of(run.start)..self.len_of(run.end)) };
+
+        let len_max = plan.len_max.min(SHARED_BATCH_MAX);
+        let (begun, committed) = match first {
+            None => (0, HEADER_LEN as u32),
+            Some(_) if first_len < len_max => (ONE_RECORD, 0),
+            Some(_) => (ONE_RECORD | SEALED, COMPLETE - first_len as u32),
+        };
+        let len_max = len_max.min(self.len_of(run.len()));
+        let lines_ahead =
+            (len_max / BYTES_A_LINE_AHEAD).clamp(*LINES_AHEAD.start(), *LINES_AHEAD.end());
+        let batch = &self.descriptors[run.start];
+        if first.is_some() {
+            prefetch(batch);
+            self.prefetch(self.len_of(run.start), first_len + lines_ahead * CACHE_LINE);
+            batch.ticket.prefetch();
+        }
+        batch.committed.store(committed, Relaxed);
+        batch.first_len.store(first_len as u32, Relaxed);
+        batch.len_max.store(len_max as u32, Relaxed);
+        batch.lines_ahead.store(lines_ahead as u8, Relaxed);
+        batch.run_pages.store(run.len() as u32, Relaxed);
+        // A late `begin` may write this too, and loom orders racing writes only if both read.
+        batch.base_timestamp.swap(timestamp, Relaxed);
+        batch.max_timestamp.store(timestamp, Relaxed);
+        batch.opened_at.store(plan.opened_at.nanos(), Relaxed);
+        batch.noted.store(plan.noted, Relaxed);
+        batch.marks.store(0, Relaxed);
+        batch.account.store(plan.account, Relaxed);
+        let generation = (batch.state.load(Relaxed) >> GENERATION_SHIFT).wrapping_add(1);
+        let state = generation << GENERATION_SHIFT | begun;
+        batch.state.store(state, Release);
+        let id = BatchId((state >> GENERATION_SHIFT) << PAGE_BITS | run.start as u64);
+        Some(Unpublished { slab: self, id, run })
+    }
+}
+
+/// A new batch that no ring has published yet. Dropping it gives the pages back.
+#[derive(Debug)]
+pub(in crate::buffer) struct Unpublished<'a> {
+    pub(in crate::buffer) slab: &'a Slab,
+    pub(in crate::buffer) id: BatchId,
+    run: Range<usize>,
+}
+
+impl Drop for Unpublished<'_> {
+    fn drop(&mut self) {
+        // SAFETY: no other thread has learned of the run (rule 1).
+        unsafe { self.slab.free(self.run.clone()) };
+    }
+}
+
+/// A new batch with its first record reserved.
+#[derive(Debug)]
+pub(crate) struct Draft<'a> {
+    pub(in crate::buffer) batch: Unpublished<'a>,
+    record: &'a Measured<'a>,
+    place: Place,
+    noted: bool,
+}
+
+impl Draft<'_> {
+    pub(crate) fn pages(&self) -> usize {
+        self.batch.run.len()
+    }
+
+    /// Writes the first record, and leaves the run to the ring that published the batch.
+    pub(in crate::buffer) fn commit(self) -> Appended {
+        let Unpublished { slab, run, .. } = &*ManuallyDrop::new(self.batch);
+        let end = HEADER_LEN + self.place.size();
+        let note = self.noted.then(|| slab.len_of(run.len()) - TAG_LEN);
+        let slot = Reservation { page: run.start, index: 0, bytes: HEADER_LEN..end, note };
+        // SAFETY: the draft was made with this slot reserved (rule 1), and is consumed here.
+        unsafe { slab.fill(&slab.descriptors[run.start], slot, self.record, self.place, end) }
+    }
+}
+
+/// A new batch with no record.
+#[derive(Debug)]
+pub(crate) struct Standby<'a>(pub(in crate::buffer) Unpublished<'a>);
+
+impl Standby<'_> {
+    pub(crate) fn pages(&self) -> usize {
+        self.0.run.len()
+    }
+}

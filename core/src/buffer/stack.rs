@@ -1,0 +1,137 @@
+//! An intrusive stack: any thread pushes without allocating, and a consumer takes all at once.
+//!
+//! Nothing pops a single node from the shared head, so there is no ABA problem. A node's `listed`
+//! flag keeps it in one stack at a time, and is swapped on both sides so that a push which finds
+//! the node listed is still seen by whoever takes it.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::Arc;
+
+use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::base::sync::atomic::{AtomicBool, AtomicPtr};
+
+/// A type with a [`Link`] of its own. `link` must always return the same one.
+pub(crate) trait Linked: Sized {
+    fn link(&self) -> &Link<Self>;
+}
+
+#[derive(Debug)]
+pub(crate) struct Link<T> {
+    next: AtomicPtr<T>,
+    listed: AtomicBool,
+}
+
+impl<T> Link<T> {
+    pub(crate) fn new() -> Self {
+        Self { next: AtomicPtr::new(ptr::null_mut()), listed: AtomicBool::new(false) }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Stack<T: Linked> {
+    head: AtomicPtr<T>,
+    owns: PhantomData<Arc<T>>,
+}
+
+impl<T: Linked> Stack<T> {
+    /// No allocation has this address.
+    const CLOSED: *mut T = ptr::without_provenance_mut(1);
+
+    pub(crate) fn new() -> Self {
+        Self { head: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
+    }
+
+    /// Adds `node`, unless it is listed already. A closed stack drops it.
+    pub(crate) fn push(&self, node: Arc<T>) {
+        if node.link().listed.swap(true, AcqRel) {
+            return;
+        }
+        let node = Arc::into_raw(node).cast_mut();
+        let link_to = |head: *mut T| {
+            // SAFETY: the node is not published yet, so our reference count keeps it alive.
+            unsafe { &*node }.link().next.store(head, Relaxed);
+            (head != Self::CLOSED).then_some(node)
+        };
+        if self.head.fetch_update(Release, Relaxed, link_to).is_err() {
+            // SAFETY: the stack did not take over the count that `into_raw` left.
+            drop(unsafe { Arc::from_raw(node) });
+        }
+    }
+
+    /// Takes every node, oldest first.
+    pub(crate) fn take_all(&self) -> Chain<T> {
+        let empty = |head: *mut T| (!head.is_null() && head != Self::CLOSED).then(ptr::null_mut);
+        match self.head.fetch_update(Acquire, Relaxed, empty) {
+            // SAFETY: the exchange made this list ours.
+            Ok(head) => unsafe { Chain::reversed(head) },
+            Err(_) => Chain::default(),
+        }
+    }
+
+    /// Drops every node, and every node that is pushed from now on.
+    pub(crate) fn close(&self) {
+        let head = self.head.swap(Self::CLOSED, Acquire);
+        if head != Self::CLOSED {
+            // SAFETY: the swap made this list ours.
+            drop(unsafe { Chain::reversed(head) });
+        }
+    }
+}
+
+impl<T: Linked> Drop for Stack<T> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// Nodes taken from a [`Stack`].
+pub(crate) struct Chain<T: Linked>(Option<Arc<T>>);
+
+impl<T: Linked> Chain<T> {
+    /// # Safety
+    /// The caller owns the list at `newest`, with one reference count for each node.
+    unsafe fn reversed(mut newest: *mut T) -> Self {
+        let mut oldest = ptr::null_mut();
+        // SAFETY: each node of the list is alive, by the caller's count.
+        while let Some(node) = unsafe { newest.as_ref() } {
+            let older = node.link().next.load(Relaxed);
+            node.link().next.store(oldest, Relaxed);
+            (oldest, newest) = (newest, older);
+        }
+        // SAFETY: the same nodes with the same counts, in the other order.
+        unsafe { Self::adopt(oldest) }
+    }
+
+    /// # Safety
+    /// As for [`reversed`](Self::reversed).
+    unsafe fn adopt(first: *mut T) -> Self {
+        // SAFETY: the pointer came from `into_raw` in `push`, and its count is the caller's.
+        Self((!first.is_null()).then(|| unsafe { Arc::from_raw(first) }))
+    }
+}
+
+impl<T: Linked> Default for Chain<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T: Linked> Iterator for Chain<T> {
+    type Item = Arc<T>;
+
+    fn next(&mut self) -> Option<Arc<T>> {
+        let node = self.0.take()?;
+        // SAFETY: the node is still listed, so nobody has touched its link to the rest of our list.
+        *self = unsafe { Self::adopt(node.link().next.load(Relaxed)) };
+        node.link().listed.swap(false, AcqRel);
+        Some(node)
+    }
+}
+
+impl<T: Linked> Drop for Chain<T> {
+    fn drop(&mut self) {
+        self.for_each(drop);
+    }
+}

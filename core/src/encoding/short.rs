@@ -1,0 +1,161 @@
+//! The commonest kind of record, encoded with fewer instructions and no call.
+//!
+//! The bytes are those of [`Measured`](super::record::Measured), which takes every record.
+
+use super::record::Entry;
+use crate::protocol::varint::{self, NULL, doubled, zigzag};
+use crate::types::record::{AnyRecord, Value};
+
+/// With this much key and value, no length takes more than two bytes.
+const PAYLOAD_LEN_MAX: usize = 8000;
+const TWO_BYTES_END: u64 = 1 << 14;
+
+/// A record with a value in one slice, no headers, and little enough of either key or value.
+#[derive(Debug)]
+pub(crate) struct Short<'r> {
+    record: &'r AnyRecord<'r>,
+    key: Option<&'r [u8]>,
+    value: &'r [u8],
+    timestamp: i64,
+    body_len: usize,
+}
+
+/// All that precedes the body, which here always fits in a word.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Prefix {
+    word: u64,
+    len: usize,
+}
+
+impl<'r> Short<'r> {
+    #[inline(always)]
+    pub(crate) fn new(record: &'r AnyRecord<'r>, timestamp: i64) -> Option<Self> {
+        let (Value::Bytes(value), key) = (record.value, record.key) else { return None };
+        let key_len = key.map_or(0, <[u8]>::len);
+        // With no payload at all, the record would be shorter than the word.
+        if !(1..=PAYLOAD_LEN_MAX).contains(&(key_len + value.len())) || !record.headers.is_empty() {
+            return None;
+        }
+        let field_len = |len: usize| 1 + usize::from(len >= 0x40) + len;
+        let body_len = field_len(key_len) + field_len(value.len()) + 1;
+        Some(Self { record, key, value, timestamp, body_len })
+    }
+}
+
+impl Entry for Short<'_> {
+    type Place = Prefix;
+
+    const PERSISTS: bool = false;
+
+    #[inline(always)]
+    fn record(&self) -> &AnyRecord<'_> {
+        self.record
+    }
+
+    #[inline(always)]
+    fn timestamp(&self) -> i64 {
+        self.timestamp
+    }
+
+    #[inline(always)]
+    fn find_place(&self, index: u16, base_timestamp: i64) -> Option<(Prefix, usize)> {
+        let delta = zigzag(self.timestamp.wrapping_sub(base_timestamp));
+        let (delta, delta_len) = varint::in_word((delta < TWO_BYTES_END).then_some(delta)?);
+        let (index, index_len) = varint::in_word(doubled(index.into()));
+        // The attribute byte comes first, and is zero.
+        let (after_len, len) = ((delta | index << (8 * delta_len)) << 8, 1 + delta_len + index_len);
+        let (declared, declared_len) = two_byte_len(len + self.body_len);
+        let prefix =
+            Prefix { word: declared | after_len << (8 * declared_len), len: declared_len + len };
+        Some((prefix, prefix.len + self.body_len))
+    }
+
+    /// Each number is stored whole, and what follows it overwrites the bytes that it does not use.
+    #[inline(always)]
+    fn write_at(&self, prefix: Prefix, out: &mut [u8]) -> bool {
+        out[..8].copy_from_slice(&prefix.word.to_le_bytes());
+        let rest = &mut out[prefix.len..];
+        let rest = match self.key {
+            Some(key) => put_field(rest, key),
+            None => varint::put(rest, NULL),
+        };
+        let no_headers = put_field(rest, self.value);
+        no_headers[0] = 0;
+        true
+    }
+}
+
+#[inline(always)]
+fn two_byte_len(len: usize) -> (u64, usize) {
+    varint::in_word(doubled(len) % TWO_BYTES_END)
+}
+
+#[inline(always)]
+fn put_field<'o>(out: &'o mut [u8], bytes: &[u8]) -> &'o mut [u8] {
+    let (word, len) = two_byte_len(bytes.len());
+    out[..2].copy_from_slice(&(word as u16).to_le_bytes());
+    let (own, rest) = out[len..].split_at_mut(bytes.len());
+    // Calling `memcpy` costs more than copying a hundred bytes.
+    let is_copied = match bytes.len() {
+        ..=32 => copy_ends::<16>(own, bytes) || copy_ends::<8>(own, bytes),
+        33..=128 => copy_ends::<64>(own, bytes) || copy_ends::<32>(own, bytes),
+        _ => false,
+    };
+    if !is_copied {
+        own.copy_from_slice(bytes);
+    }
+    rest
+}
+
+/// Copies the first and the last `N` bytes, which may overlap, if there are that many.
+#[inline(always)]
+fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) -> bool {
+    let (Some(first), Some(last)) = (from.first_chunk::<N>(), from.last_chunk::<N>()) else {
+        return false;
+    };
+    to[..N].copy_from_slice(first);
+    to[from.len() - N..][..N].copy_from_slice(last);
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encoding::record::Measured;
+    use crate::types::record::Record;
+
+    fn encoded(entry: &impl Entry, index: u16, base_timestamp: i64) -> Option<Vec<u8>> {
+        let (place, size) = entry.find_place(index, base_timestamp)?;
+        let mut out = vec![0xee; size];
+        assert!(entry.write_at(place, &mut out));
+        Some(out)
+    }
+
+    #[test]
+    fn it_writes_what_the_general_encoder_does_or_declines() {
+        const BASE: i64 = 1 << 40;
+        let mut bytes = [0; PAYLOAD_LEN_MAX + 1];
+        fastrand::Rng::with_seed(3).fill(&mut bytes);
+        let lens = || (0..=130).chain([3999, 4000, PAYLOAD_LEN_MAX, PAYLOAD_LEN_MAX + 1]);
+        let places = [0, 63, 64, 8191, 8192, u16::MAX]
+            .map(|index| [0, 63, 64, -65, 8191, 8192, -8192, -8193].map(|delta| (index, delta)));
+        for (key_len, value_len) in [None, Some(0), Some(9), Some(63), Some(64), Some(4000)]
+            .into_iter()
+            .flat_map(|key_len| lens().map(move |value_len| (key_len, value_len)))
+        {
+            let mut record = Record::new(&bytes[..value_len]);
+            record.key = key_len.map(|len| &bytes[1..][..len]);
+            for &(index, delta) in places.as_flattened() {
+                let is_short = (1..=PAYLOAD_LEN_MAX).contains(&(key_len.unwrap_or(0) + value_len))
+                    && (-8192..8192).contains(&delta);
+                let general = encoded(&Measured::new(&record, BASE + delta), index, BASE);
+                let short = Short::new(&record, BASE + delta);
+                assert_eq!(
+                    short.and_then(|short| encoded(&short, index, BASE)),
+                    general.filter(|_| is_short),
+                    "{record:?} at {index}, {delta} ms after the first"
+                );
+            }
+        }
+    }
+}

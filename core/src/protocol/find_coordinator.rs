@@ -1,0 +1,32 @@
+//! FindCoordinator: which broker keeps a transactional id's state, or a group's offsets.
+
+use super::reader::Reader;
+use super::writer::Writer;
+use super::{Api, ErrorCode, Malformed};
+use crate::config::Address;
+
+/// What is coordinated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CoordinatorType {
+    Group = 0,
+    Transaction = 1,
+}
+
+pub(crate) fn write_request(mut writer: Writer<'_>, subject: CoordinatorType, key: &str) {
+    writer.string(key);
+    writer.raw(&[subject as u8]);
+    writer.no_tags();
+}
+
+/// Parses the bytes after the correlation id into a broker's id and address, or a refusal.
+pub fn parse(bytes: &[u8], version: i16) -> Result<Result<(i32, Address), ErrorCode>, Malformed> {
+    let mut reader = Reader::new(bytes, Api::FindCoordinator, version)?;
+    reader.skip(4)?; // throttle time
+    let (error, _message) = (reader.error_code()?, reader.string()?);
+    let (id, host, port) = (reader.i32()?, reader.string()?, reader.i32()?);
+    match (error, Address::new(host, port)) {
+        (Some(code), _) => Ok(Err(code)),
+        (None, Some(address)) if id >= 0 => Ok(Ok((id, address))),
+        _ => Err(Malformed("the coordinator has no usable id or address")),
+    }
+}

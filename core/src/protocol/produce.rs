@@ -1,0 +1,183 @@
+//! Produce: one batch for each of some partitions, and the broker's word on each.
+
+use std::time::Duration;
+
+use super::metadata::{self, Broker};
+use super::reader::Reader;
+use super::writer::Writer;
+use super::{Api, ErrorCode, Malformed, TopicId};
+use crate::buffer::complete_batch::CompleteBatch;
+use crate::repack::packer::Order;
+
+/// From this version on, a refusal says which records are at fault.
+pub(crate) const RECORD_ERRORS_FROM: i16 = 8;
+/// From this version on, topics go by id and not by name.
+pub(crate) const TOPIC_IDS_FROM: i16 = 13;
+
+/// How a response names a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopicRef<'a> {
+    /// Up to version 12.
+    Name(&'a str),
+    /// From version 13.
+    Id(TopicId),
+}
+
+/// The broker's word on one partition's batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Answer<'a> {
+    pub(crate) topic: TopicRef<'a>,
+    pub(crate) partition: i32,
+    pub(crate) error: Option<ErrorCode>,
+    pub(crate) base_offset: i64,
+    pub(crate) log_append_time: i64,
+    /// The broker's own explanation of an error, or empty.
+    pub(crate) message: &'a str,
+    /// The leader that the broker knows of, and its epoch, if the broker is not that leader.
+    pub(crate) leader_hint: Option<(i32, i32)>,
+    /// At the list of single records that were refused.
+    record_errors: Option<Reader<'a>>,
+}
+
+impl<'a> Answer<'a> {
+    /// Gives the index in the batch, and the broker's explanation, of each record that it refused.
+    pub(crate) fn each_record_error(&self, each: impl FnMut(i32, &'a str)) {
+        // The list has been read once already, so this cannot fail.
+        let _ = self.record_errors.map(|mut reader| record_errors(&mut reader, each));
+    }
+}
+
+/// What a response says apart from its partitions.
+#[derive(Debug)]
+pub struct Trailer<'a> {
+    pub(crate) throttle: Duration,
+    /// The brokers that its leader hints name.
+    pub(crate) brokers: Vec<Broker<'a>>,
+}
+
+/// A batch's bytes.
+#[derive(Debug)]
+pub(crate) enum Payload<'a> {
+    InSlab(&'a CompleteBatch),
+    Packed(&'a [u8]),
+    /// Another thread will make them.
+    Deferred(Order),
+}
+
+/// Writes a request: [`topic`](Self::topic) for each topic, each followed by its batches.
+pub(crate) struct Request<'a> {
+    writer: Writer<'a>,
+    batches_left: usize,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(
+        mut writer: Writer<'a>,
+        transactional_id: Option<&str>,
+        acks: i16,
+        timeout: Duration,
+        topics: usize,
+    ) -> Self {
+        writer.nullable_string(transactional_id);
+        writer.i16(acks);
+        writer.i32(i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX));
+        writer.len(topics);
+        Self { writer, batches_left: 0 }
+    }
+
+    pub(crate) fn topic(&mut self, name: &str, id: &TopicId, batches: usize) {
+        if self.writer.version >= TOPIC_IDS_FROM {
+            self.writer.raw(id)
+        } else {
+            self.writer.string(name)
+        }
+        self.writer.len(batches);
+        self.batches_left = batches;
+    }
+
+    pub(crate) fn batch(&mut self, partition: i32, payload: Payload<'_>) {
+        self.writer.i32(partition);
+        match payload {
+            Payload::InSlab(batch) => {
+                self.writer.len(batch.len());
+                self.writer.gather(batch);
+            }
+            Payload::Packed(bytes) => {
+                self.writer.len(bytes.len());
+                self.writer.raw(bytes);
+            }
+            Payload::Deferred(order) => self.writer.defer(order),
+        }
+        self.writer.no_tags();
+        self.batches_left -= 1;
+        if self.batches_left == 0 {
+            self.writer.no_tags();
+        }
+    }
+
+    pub(crate) fn finish(mut self) {
+        self.writer.no_tags();
+    }
+}
+
+/// Parses the bytes after the correlation id, and calls `each` for every partition in them.
+pub fn parse<'a>(
+    bytes: &'a [u8],
+    version: i16,
+    mut each: impl FnMut(Answer<'a>),
+) -> Result<Trailer<'a>, Malformed> {
+    let mut reader = Reader::new(bytes, Api::Produce, version)?;
+    reader.structs(|reader| {
+        let topic = match version {
+            TOPIC_IDS_FROM.. => TopicRef::Id(reader.topic_id()?),
+            _ => TopicRef::Name(reader.string()?),
+        };
+        reader.array(|reader| answer(reader, version, topic).map(&mut each))
+    })?;
+    let throttle = reader.throttle(version)?;
+    let brokers = reader.tags()?.map(|mut field| metadata::brokers(&mut field)).transpose()?;
+    Ok(Trailer { throttle, brokers: brokers.unwrap_or_default() })
+}
+
+fn answer<'a>(
+    reader: &mut Reader<'a>,
+    version: i16,
+    topic: TopicRef<'a>,
+) -> Result<Answer<'a>, Malformed> {
+    let (partition, error) = (reader.i32()?, reader.error_code()?);
+    let (base_offset, log_append_time) = (reader.i64()?, reader.i64()?);
+    if version >= 5 {
+        reader.skip(8)?; // log start offset
+    }
+    let (mut message, list) = ("", (version >= RECORD_ERRORS_FROM).then_some(*reader));
+    if list.is_some() {
+        // What is said of a single record is more exact than what is said of the batch.
+        let mut keep_first = |text| message = if message.is_empty() { text } else { message };
+        record_errors(reader, |_, text| keep_first(text))?;
+        keep_first(reader.string()?);
+    }
+    let leader_hint = match reader.tags()? {
+        Some(mut field) => Some((field.i32()?, field.i32()?)),
+        None => None,
+    };
+    Ok(Answer {
+        topic,
+        partition,
+        error,
+        base_offset,
+        log_append_time,
+        message,
+        leader_hint,
+        record_errors: list,
+    })
+}
+
+fn record_errors<'a>(
+    reader: &mut Reader<'a>,
+    mut each: impl FnMut(i32, &'a str),
+) -> Result<(), Malformed> {
+    reader.structs(|reader| {
+        each(reader.i32()?, reader.string()?);
+        Ok(())
+    })
+}

@@ -1,0 +1,117 @@
+//! Some of a batch's records: a run of them, less its holes.
+
+use std::ops::Range;
+
+use crate::buffer::complete_batch::CompleteBatch;
+use crate::encoding::record::{self, Stored};
+use crate::protocol::batch::HEADER_LEN;
+use crate::types::error::Error;
+
+#[derive(Clone, Debug)]
+pub(crate) struct RecordRange {
+    pub(crate) batch: CompleteBatch,
+    pub(crate) records: Range<u32>,
+    /// Where those records are in the batch.
+    bytes: Range<u32>,
+    /// In the order of their indices, which are all in `records`.
+    pub(crate) holes: Vec<Hole>,
+}
+
+/// A record that is not to be sent.
+#[derive(Clone, Debug)]
+pub(crate) struct Hole {
+    pub(crate) index: u32,
+    /// `None` if its writer withdrew it. It was then never accepted, and has no outcome.
+    pub(crate) error: Option<Error>,
+}
+
+impl RecordRange {
+    /// All the records that were not withdrawn.
+    pub(crate) fn of(batch: CompleteBatch) -> Self {
+        let mut holes = Vec::new();
+        if batch.has_withdrawn() {
+            let withdrawn =
+                (0..).zip(record::stored(batch.records())).filter(|(_, stored)| stored.withdrawn);
+            holes.extend(withdrawn.map(|(index, _)| Hole { index, error: None }));
+        }
+        Self {
+            records: 0..batch.count(),
+            bytes: HEADER_LEN as u32..batch.len() as u32,
+            batch,
+            holes,
+        }
+    }
+
+    pub(crate) fn count(&self) -> u32 {
+        (self.records.len() - self.holes.len()) as u32
+    }
+
+    /// About its length as a batch, uncompressed: this counts the holes, and rebuilding changes
+    /// the deltas.
+    pub(crate) fn len(&self) -> usize {
+        HEADER_LEN + self.bytes.len()
+    }
+
+    pub(crate) fn is_whole_batch(&self) -> bool {
+        self.count() == self.batch.count()
+    }
+
+    pub(crate) fn ends_batch(&self) -> bool {
+        self.records.end == self.batch.count()
+    }
+
+    /// The records to be sent, each with its index in the batch.
+    pub(crate) fn kept(&self) -> impl Iterator<Item = (u32, Stored<'_>)> {
+        self.walk().filter_map(|(index, stored, is_hole)| (!is_hole).then_some((index, stored)))
+    }
+
+    pub(crate) fn max_timestamp(&self) -> i64 {
+        let deltas = self.kept().map(|(_, stored)| stored.timestamp_delta);
+        self.batch.contents().base_timestamp + deltas.max().unwrap_or(0)
+    }
+
+    /// Splits off as many of the first records as fit `len_max`. It must have two or more, and
+    /// each side gets at least one.
+    pub(crate) fn split_front(&mut self, len_max: usize) -> Self {
+        let (mut count, mut len, mut end) = (0, 0, self.records.start);
+        for (index, stored, is_hole) in self.walk() {
+            if count == self.count() - 1 || (count > 0 && HEADER_LEN + len + stored.size > len_max)
+            {
+                break;
+            }
+            (count, len, end) = (count + u32::from(!is_hole), len + stored.size, index + 1);
+        }
+        let front = Self {
+            batch: self.batch.clone(),
+            records: self.records.start..end,
+            bytes: self.bytes.start..self.bytes.start + len as u32,
+            holes: self.holes.extract_if(.., |hole| hole.index < end).collect(),
+        };
+        (self.records.start, self.bytes.start) = (end, front.bytes.end);
+        front
+    }
+
+    /// Undoes [`split_front`](Self::split_front).
+    pub(crate) fn rejoin(&mut self, front: Self) {
+        (self.records.start, self.bytes.start) = (front.records.start, front.bytes.start);
+        self.holes.splice(..0, front.holes);
+    }
+
+    /// Makes a hole of each record for which `error_of` has an error. It is asked in order, with
+    /// the record's place among those that were sent.
+    pub(crate) fn thin(&mut self, mut error_of: impl FnMut(u32) -> Option<Error>) {
+        let hole = |(place, (index, _))| Some(Hole { index, error: Some(error_of(place)?) });
+        let new: Vec<Hole> = (0..).zip(self.kept()).filter_map(hole).collect();
+        self.holes.extend(new);
+        self.holes.sort_by_key(|hole| hole.index);
+    }
+
+    fn walk(&self) -> impl Iterator<Item = (u32, Stored<'_>, bool)> {
+        let bytes = &self.batch.bytes()[self.bytes.start as usize..self.bytes.end as usize];
+        let mut holes = self.holes.iter().peekable();
+        let mark = move |(index, stored)| {
+            (index, stored, holes.next_if(|hole| hole.index == index).is_some())
+        };
+        self.records.clone().zip(record::stored(bytes)).map(mark)
+    }
+}

@@ -1,0 +1,9 @@
+//! The types that users see: records, outcomes, errors, offsets and the cluster's description.
+
+pub mod cluster;
+pub mod error;
+pub mod failed_record;
+pub mod in_place;
+pub mod offsets;
+pub mod outcome;
+pub mod record;

@@ -1,0 +1,200 @@
+//! What became of records: for one record as the user sees it, and for a batch as it is stored.
+
+mod verdicts;
+
+use std::sync::Arc;
+
+pub(crate) use self::verdicts::Verdicts;
+use crate::types::error::Error;
+use crate::types::failed_record::{FailedBatch, FailedRecord};
+
+/// Where a record was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Written {
+    topic: Arc<str>,
+    partition: i32,
+    offset: Option<i64>,
+    timestamp_type: TimestampType,
+    facts: RecordInfo,
+}
+
+/// Who set a record's timestamp. The topic's `message.timestamp.type` decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TimestampType {
+    /// The producer.
+    CreateTime,
+    /// The broker, when it appended the record.
+    LogAppendTime,
+}
+
+impl Written {
+    /// The topic.
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    /// The partition.
+    pub fn partition(&self) -> i32 {
+        self.partition
+    }
+
+    /// The record's offset. `None` when the broker did not tell, as with `acks=0`.
+    pub fn offset(&self) -> Option<i64> {
+        self.offset
+    }
+
+    /// The record's timestamp in the log, in milliseconds since the Unix epoch.
+    pub fn timestamp(&self) -> i64 {
+        self.facts.timestamp
+    }
+
+    /// Whose clock [`timestamp`](Self::timestamp) is from.
+    pub fn timestamp_type(&self) -> TimestampType {
+        self.timestamp_type
+    }
+
+    /// The key's length in bytes, or `None` for a null key.
+    pub fn key_size(&self) -> Option<usize> {
+        self.facts.key_len.try_into().ok()
+    }
+
+    /// The value's length in bytes before compression, or `None` for a null value.
+    pub fn value_size(&self) -> Option<usize> {
+        self.facts.value_len.try_into().ok()
+    }
+}
+
+/// The outcome of one record, lent to a callback, a listener or the poller of the queue.
+///
+/// ```
+/// # use kuring_core::types::record::Record;
+/// let record = Record::new("paid").on_delivery(|outcome| match outcome.result() {
+///     Ok(written) => println!("at offset {:?}", written.offset()),
+///     Err(error) => eprintln!("{error}"),
+/// });
+/// ```
+#[derive(Debug)]
+pub struct Outcome<'a> {
+    written: Written,
+    error: Option<&'a Error>,
+    pub(crate) record: Option<FailedRecord<'a>>,
+}
+
+impl Outcome<'_> {
+    /// The topic that the record was sent to.
+    pub fn topic(&self) -> &str {
+        self.written.topic()
+    }
+
+    /// The partition that the record was sent to.
+    pub fn partition(&self) -> i32 {
+        self.written.partition
+    }
+
+    /// Where the record was written, or why it failed.
+    #[inline]
+    pub fn result(&self) -> Result<&Written, &Error> {
+        self.error.map_or(Ok(&self.written), Err)
+    }
+
+    /// The record itself, if it failed.
+    pub fn failed_record(&self) -> Option<FailedRecord<'_>> {
+        self.record
+    }
+}
+
+/// What an outcome tells of a record that the broker does not. A length of -1 stands for null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RecordInfo {
+    pub(crate) timestamp: i64,
+    pub(crate) key_len: i32,
+    pub(crate) value_len: i32,
+}
+
+/// A broker's word that a run of records is in the log.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ack {
+    pub(crate) base_offset: Option<i64>,
+    pub(crate) log_append_time: Option<i64>,
+}
+
+impl Ack {
+    /// The same word for the records that follow the first `count`.
+    #[inline]
+    pub(crate) fn after(self, count: u32) -> Self {
+        Self {
+            base_offset: self.base_offset.and_then(|base| base.checked_add(count.into())),
+            ..self
+        }
+    }
+}
+
+pub(crate) type Verdict = Result<Ack, Error>;
+
+/// The outcomes of one batch of the slab.
+#[derive(Debug)]
+pub(crate) struct Resolution {
+    pub(crate) topic: Arc<str>,
+    pub(crate) partition: i32,
+    pub(crate) verdicts: Verdicts,
+    /// Only a ticket's copy has this, and only if a record failed.
+    pub(crate) failed: Option<FailedBatch>,
+}
+
+impl Resolution {
+    pub(crate) fn new(topic: Arc<str>, partition: i32) -> Self {
+        Self { topic, partition, verdicts: Verdicts::default(), failed: None }
+    }
+
+    /// Keeps only the memory that an ordinary batch needs.
+    pub(crate) fn clear(&mut self) {
+        self.verdicts.clear();
+        self.failed = None;
+    }
+
+    /// Copies into `target`, reusing the memory that it has.
+    pub(crate) fn copy_to(&self, target: &mut Option<Box<Self>>, failed: Option<FailedBatch>) {
+        let target = target.get_or_insert_with(|| Box::new(Self::new(self.topic.clone(), 0)));
+        target.topic.clone_from(&self.topic);
+        target.partition = self.partition;
+        target.verdicts.copy_from(&self.verdicts);
+        target.failed = failed;
+    }
+
+    /// The result of the record at `index`.
+    pub(crate) fn result(&self, index: u32, facts: RecordInfo) -> Result<Written, Error> {
+        let mut outcome = self.blank_outcome();
+        self.fill(&mut outcome, index, facts);
+        let record = || self.failed.as_ref()?.record(index);
+        outcome.error.map_or(Ok(outcome.written), |error| Err(error.with_record(record())))
+    }
+
+    /// An outcome to [`fill`](Self::fill) for one record after another.
+    pub(crate) fn blank_outcome(&self) -> Outcome<'_> {
+        let written = Written {
+            topic: self.topic.clone(),
+            partition: self.partition,
+            offset: None,
+            timestamp_type: TimestampType::CreateTime,
+            facts: RecordInfo::default(),
+        };
+        Outcome { written, error: None, record: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn fill<'a>(&'a self, outcome: &mut Outcome<'a>, index: u32, facts: RecordInfo) {
+        let (verdict, place) = self.verdicts.of(index);
+        outcome.error = verdict.as_ref().err();
+        if let Ok(ack) = verdict {
+            let written = &mut outcome.written;
+            written.offset = ack.after(place).base_offset;
+            written.facts =
+                RecordInfo { timestamp: ack.log_append_time.unwrap_or(facts.timestamp), ..facts };
+            written.timestamp_type = match ack.log_append_time {
+                Some(_) => TimestampType::LogAppendTime,
+                None => TimestampType::CreateTime,
+            };
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The verdicts on one batch's records, stored in far less memory than the records take.
+//!
+//! A batch has one verdict, or more if it was split or some of its records were refused. Outcomes
+//! that wait to be polled are bounded only by the slab, which may hold a million refused records.
+//! So each verdict is stored once, and a change of verdict between two records takes six bytes.
+
+use super::Verdict;
+use crate::repack::record_range::RecordRange;
+
+/// A verdict is compared with this many before it. Brokers give a batch fewer kinds of refusal.
+const COMPARED_MAX: usize = 32;
+/// Memory for this many verdicts is kept from one batch to the next.
+const KEPT_VERDICTS: usize = 4;
+
+#[derive(Debug, Default)]
+pub(crate) struct Verdicts {
+    /// Each with the index of the first record that it covers.
+    pub(crate) distinct: Vec<(u32, Verdict)>,
+    /// In order. The records before the first of these have the first verdict.
+    runs: Vec<Run>,
+}
+
+/// Consecutive records that have one verdict. A batch has fewer than 65,536 records.
+#[derive(Clone, Copy, Debug, Default)]
+struct Run {
+    first: u16,
+    verdict: u16,
+    /// How many records since the verdict's first took no offset from it.
+    skipped: u16,
+}
+
+impl Verdicts {
+    /// Adds the next records of the batch: `verdict` for those of `cut` that were sent, and their
+    /// own errors for those that were refused.
+    pub(crate) fn add(&mut self, cut: &RecordRange, verdict: &Verdict) {
+        let (mut next, mut sent) = (cut.records.start, 0);
+        let holes = cut.holes.iter().map(|hole| (hole.index, hole.error.as_ref()));
+        for (end, error) in holes.chain([(cut.records.end, None)]) {
+            if next < end {
+                self.begin_run(next, verdict.clone().map(|ack| ack.after(sent)));
+                sent += end - next;
+            }
+            if let Some(error) = error {
+                self.begin_run(end, Err(error.clone()));
+            }
+            next = end + 1;
+        }
+    }
+
+    /// The verdict on the record at `index`, and how many records it has covered before that one.
+    #[inline(always)]
+    pub(crate) fn of(&self, index: u32) -> (&Verdict, u32) {
+        let run = match &self.runs[..] {
+            [] => Run::default(),
+            runs => {
+                let begun = runs.partition_point(|run| u32::from(run.first) <= index);
+                runs[..begun].last().copied().unwrap_or_default()
+            }
+        };
+        let (first, verdict) = &self.distinct[usize::from(run.verdict)];
+        // A withdrawn record may come before the first that has a verdict.
+        (verdict, index.wrapping_sub(first + u32::from(run.skipped)))
+    }
+
+    pub(crate) fn has_failures(&self) -> bool {
+        self.distinct.iter().any(|(_, verdict)| verdict.is_err())
+    }
+
+    /// Reuses the memory that it has, and takes no more than it needs.
+    pub(super) fn copy_from(&mut self, other: &Self) {
+        self.clear();
+        self.distinct.reserve_exact(other.distinct.len());
+        self.distinct.extend_from_slice(&other.distinct);
+        if !other.runs.is_empty() {
+            self.runs = other.runs.clone();
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.distinct.clear();
+        self.distinct.shrink_to(KEPT_VERDICTS);
+        self.runs = Vec::new();
+    }
+
+    fn begin_run(&mut self, first: u32, verdict: Verdict) {
+        let mut recent = self.distinct.iter().enumerate().rev().take(COMPARED_MAX);
+        let shared = recent
+            .find_map(|(at, (start, known))| Some((at, skipped(known, &verdict, first - start)?)));
+        let (at, skipped) = shared.unwrap_or_else(|| {
+            self.distinct.push((first, verdict));
+            (self.distinct.len() - 1, 0)
+        });
+        let run = Run { first: first as u16, verdict: at as u16, skipped: skipped as u16 };
+        let last = self.runs.last().copied().unwrap_or_default();
+        if (run.verdict, run.skipped) != (last.verdict, last.skipped) {
+            self.runs.push(run);
+        }
+    }
+}
+
+/// If `known` can stand for the verdict on a record that is `distance` after its first, this is
+/// how many of the records between took no offset.
+fn skipped(known: &Verdict, verdict: &Verdict, distance: u32) -> Option<u32> {
+    match (known, verdict) {
+        (Err(known), Err(error)) => known.has_same_reason(error).then_some(0),
+        (Ok(known), Ok(ack)) if known.log_append_time == ack.log_append_time => {
+            match (known.base_offset, ack.base_offset) {
+                (None, None) => Some(0),
+                (known, offset) => {
+                    distance.checked_sub(offset?.checked_sub(known?)?.try_into().ok()?)
+                }
+            }
+        }
+        _ => None,
+    }
+}

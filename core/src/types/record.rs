@@ -1,0 +1,346 @@
+//! What the application sends.
+
+use std::cell::Cell;
+use std::fmt;
+
+use crate::types::in_place::{Fill, InPlace};
+use crate::types::outcome::{Outcome, RecordInfo};
+
+const INLINE_HEADERS: usize = 4;
+
+/// One record, and how its outcome is to be heard.
+///
+/// A record borrows its key, value and headers; a send copies them once, into the batch that goes
+/// on the wire. A null key or value is not the same as an empty one, and each arrives as it was
+/// sent.
+///
+/// ```
+/// # use kuring_core::types::record::{Header, Record};
+/// let order = Record::new("paid").key("order-7").header("origin", "checkout");
+/// let deletion = Record::tombstone().key("order-7");
+///
+/// let (head, body) = (&[1, 0][..], &b"payload"[..]);
+/// let (pieces, headers) = ([head, body], [Header::null("retry")]);
+/// let framed = Record::from_pieces(&pieces).headers(&headers).partition(3);
+/// ```
+#[must_use = "a record does nothing until it is sent"]
+pub struct Record<'a, W: ?Sized = ()> {
+    pub(crate) key: Option<&'a [u8]>,
+    pub(crate) value: Value<'a>,
+    pub(crate) headers: Headers<'a>,
+    pub(crate) timestamp: Option<i64>,
+    pub(crate) partition: Option<i32>,
+    pub(crate) token: Option<u64>,
+    /// A send borrows the record, so that it can hand it back, and moves this out if it accepts.
+    pub(crate) callback: Cell<Option<Box<Callback>>>,
+    pub(crate) has_callback: bool,
+    pub(crate) writer: W,
+}
+
+/// Any record, so that the send path is compiled once.
+pub type AnyRecord<'a> = Record<'a, dyn Fill + 'a>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Value<'a> {
+    Null,
+    Bytes(&'a [u8]),
+    Pieces(&'a [&'a [u8]]),
+    /// The record's writer will fill in this many bytes.
+    InPlace(usize),
+}
+
+pub(crate) struct Callback {
+    pub(crate) call: Box<dyn FnOnce(&Outcome<'_>) + Send>,
+    pub(crate) token: Option<u64>,
+}
+
+impl fmt::Debug for Callback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Callback").field("token", &self.token).finish_non_exhaustive()
+    }
+}
+
+impl<'a> Record<'a> {
+    /// A record with this value, a null key and no headers.
+    #[inline]
+    pub fn new(value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self::with(Value::Bytes(value.as_ref()), ())
+    }
+
+    /// A record whose value is these pieces, one after another, without joining them first.
+    #[inline]
+    pub fn from_pieces(pieces: &'a [&'a [u8]]) -> Self {
+        Self::with(Value::Pieces(pieces), ())
+    }
+
+    /// A record with a null value, which on a compacted topic deletes its key.
+    #[inline]
+    pub fn tombstone() -> Self {
+        Self::with(Value::Null, ())
+    }
+}
+
+impl<F: FnOnce(&mut [u8]) -> bool> Record<'_, InPlace<F>> {
+    /// A record whose value `write` puts straight into the batch, with no copy at all.
+    ///
+    /// The send calls `write` with exactly `len` zeroed bytes, once it has found room. Keep it
+    /// short: no batch of that partition can leave while it runs. If it returns `false` the record
+    /// is withdrawn, and the send fails with [`Withdrawn`](crate::types::error::ErrorKind::Withdrawn). If it
+    /// panics the record is withdrawn and the panic goes on. Its neighbours are not affected.
+    ///
+    /// ```
+    /// # use kuring_core::types::record::Record;
+    /// let price = 10_150_u64;
+    /// let tick = Record::in_place(8, |value| {
+    ///     value.copy_from_slice(&price.to_be_bytes());
+    ///     true
+    /// });
+    /// ```
+    #[inline]
+    pub fn in_place(len: usize, write: F) -> Self {
+        Self::with(Value::InPlace(len), InPlace::new(write))
+    }
+}
+
+impl<'a, W> Record<'a, W> {
+    #[inline(always)]
+    fn with(value: Value<'a>, writer: W) -> Self {
+        Self {
+            key: None,
+            value,
+            headers: Headers::default(),
+            timestamp: None,
+            partition: None,
+            token: None,
+            callback: Cell::new(None),
+            has_callback: false,
+            writer,
+        }
+    }
+
+    /// Sets the key. It chooses the partition as in the Java client, by its murmur2 hash.
+    #[inline]
+    pub fn key(mut self, key: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.key = Some(key.as_ref());
+        self
+    }
+
+    /// Adds a header. Headers keep their order, and a key may repeat.
+    ///
+    /// The first four are held in the record itself. A fifth allocates, which
+    /// [`headers`](Self::headers) avoids.
+    #[inline]
+    pub fn header(mut self, key: &'a str, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.headers.push(Header::new(key, value));
+        self
+    }
+
+    /// Adds any number of headers without allocating, if they are the last to be added.
+    #[inline]
+    pub fn headers(mut self, headers: &'a [Header<'a>]) -> Self {
+        self.headers.extend(headers);
+        self
+    }
+
+    /// Sets the timestamp, in milliseconds since the Unix epoch. The default is the time of the
+    /// send. A negative one is refused by the send.
+    #[inline]
+    pub fn timestamp(mut self, unix_millis: i64) -> Self {
+        self.timestamp = Some(unix_millis);
+        self
+    }
+
+    /// Chooses the partition, whatever the key.
+    #[inline]
+    pub fn partition(mut self, partition: i32) -> Self {
+        self.partition = Some(partition);
+        self
+    }
+
+    /// Asks for the outcome to be reported with `token`, to the producer's listener or to its
+    /// polled queue. This does not allocate. A producer with neither refuses the record.
+    #[inline]
+    pub fn token(mut self, token: u64) -> Self {
+        self.token = Some(token);
+        self
+    }
+
+    /// Calls `callback` with the record's outcome, if the send accepts the record. This allocates;
+    /// a [`token`](Self::token) does not.
+    ///
+    /// It runs on the sender thread under the same rules as a listener, in order within a
+    /// partition. A later callback replaces an earlier one.
+    pub fn on_delivery(mut self, callback: impl FnOnce(&Outcome<'_>) + Send + 'static) -> Self {
+        self.callback.set(Some(Box::new(Callback { call: Box::new(callback), token: None })));
+        self.has_callback = true;
+        self
+    }
+}
+
+impl<W: ?Sized> Record<'_, W> {
+    #[inline(always)]
+    pub(crate) fn needs_note(&self) -> bool {
+        self.token.is_some() || self.has_callback
+    }
+
+    /// A length that no request could carry saturates, and is then refused as too large.
+    #[inline(always)]
+    pub(crate) fn value_len(&self) -> Option<usize> {
+        const LEN_MAX: usize = usize::MAX / 4;
+        match self.value {
+            Value::Bytes(bytes) => Some(bytes.len()),
+            Value::Null => None,
+            Value::Pieces(pieces) => {
+                Some(pieces.iter().fold(0, |len, piece| (len + piece.len()).min(LEN_MAX)))
+            }
+            Value::InPlace(len) => Some(len.min(LEN_MAX)),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn facts(&self, timestamp: i64) -> RecordInfo {
+        let key_len = self.key.map_or(-1, |key| key.len() as i32);
+        RecordInfo { timestamp, key_len, value_len: self.value_len().map_or(-1, |len| len as i32) }
+    }
+}
+
+/// Shows sizes and not bytes, which may be private and may be large.
+impl<W: ?Sized> fmt::Debug for Record<'_, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record")
+            .field("key_len", &self.key.map(<[u8]>::len))
+            .field("value_len", &self.value_len())
+            .field("headers", &self.headers.len())
+            .field("timestamp", &self.timestamp)
+            .field("partition", &self.partition)
+            .field("token", &self.token)
+            .finish()
+    }
+}
+
+/// A header, for [`Record::headers`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header<'a> {
+    pub(crate) key: &'a str,
+    pub(crate) value: Option<&'a [u8]>,
+}
+
+impl<'a> Header<'a> {
+    /// A header with a value, which may be empty.
+    #[inline]
+    pub fn new(key: &'a str, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { key, value: Some(value.as_ref()) }
+    }
+
+    /// A header whose value is null.
+    #[inline]
+    pub const fn null(key: &'a str) -> Self {
+        Self { key, value: None }
+    }
+
+    /// The key.
+    pub fn key(&self) -> &'a str {
+        self.key
+    }
+
+    /// The value, unless it is null.
+    pub fn value(&self) -> Option<&'a [u8]> {
+        self.value
+    }
+}
+
+/// A record's headers, in order.
+#[derive(Debug)]
+pub struct Headers<'a> {
+    /// `None` until there is one, so that making a record does not have to fill them all.
+    inline: Option<[Header<'a>; INLINE_HEADERS]>,
+    inline_count: usize,
+    rest: Rest<'a>,
+}
+
+/// Not a `Cow`, which would make `Record` invariant in its lifetime.
+#[derive(Debug)]
+enum Rest<'a> {
+    Borrowed(&'a [Header<'a>]),
+    Owned(Vec<Header<'a>>),
+}
+
+/// Not a constant, which would be copied whole.
+impl Default for Headers<'_> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { inline: None, inline_count: 0, rest: Rest::Borrowed(&[]) }
+    }
+}
+
+impl<'a> Headers<'a> {
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.inline_count == 0 && matches!(self.rest, Rest::Borrowed([]))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.inline_count + self.rest().len()
+    }
+
+    /// Each in turn.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = &Header<'a>> {
+        self.inline
+            .as_ref()
+            .map_or(&[][..], |inline| &inline[..self.inline_count])
+            .iter()
+            .chain(self.rest())
+    }
+
+    /// Adds one.
+    #[inline]
+    pub fn push(&mut self, header: Header<'a>) {
+        if self.inline_count < INLINE_HEADERS && self.rest().is_empty() {
+            self.inline.get_or_insert([header; INLINE_HEADERS])[self.inline_count] = header;
+            self.inline_count += 1;
+        } else {
+            self.spill(&[header]);
+        }
+    }
+
+    /// Adds several, which are only borrowed if none follows them.
+    #[inline]
+    pub fn extend(&mut self, headers: &'a [Header<'a>]) {
+        match self.rest {
+            Rest::Borrowed([]) => self.rest = Rest::Borrowed(headers),
+            _ => self.spill(headers),
+        }
+    }
+
+    fn spill(&mut self, more: &[Header<'a>]) {
+        match &mut self.rest {
+            Rest::Borrowed(earlier) => self.rest = Rest::Owned([earlier, more].concat()),
+            Rest::Owned(earlier) => earlier.extend_from_slice(more),
+        }
+    }
+
+    #[inline]
+    fn rest(&self) -> &[Header<'a>] {
+        match &self.rest {
+            Rest::Borrowed(headers) => headers,
+            Rest::Owned(headers) => headers,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_keep_their_order_however_they_are_added() {
+        let keys = |record: Record| record.headers.iter().map(|h| h.key).collect::<String>();
+        let pair = [Header::null("x"), Header::new("y", "")];
+        let six =
+            ["a", "b", "c", "d", "e", "f"].iter().fold(Record::new(""), |r, k| r.header(k, ""));
+        assert_eq!(keys(six.headers(&pair)), "abcdefxy");
+        assert_eq!(keys(Record::new("").header("a", "").headers(&pair).header("b", "")), "axyb");
+        assert_eq!(keys(Record::new("").headers(&pair).headers(&pair)), "xyxy");
+    }
+}
