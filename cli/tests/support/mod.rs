@@ -1,5 +1,5 @@
 //! Running the real binary.
-#![allow(dead_code, reason = "each test file uses a part")]
+#![allow(dead_code, reason = "each test program uses a part")]
 
 use std::fs;
 use std::io::Write;

@@ -1,10 +1,12 @@
 //! The whole product on the embedded cluster: the tests for any cluster, and those that script
-//! faults or look inside the brokers.
+//! faults or look inside the brokers. They are one program, so that some run while others wait.
 
 #[path = "../any_cluster/mod.rs"]
 mod any_cluster;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../transactions/mod.rs"]
+mod transactions;
 
 mod asynchronous;
 mod batching;
@@ -38,6 +40,7 @@ mod status;
 mod steering;
 mod thinning;
 mod topics;
+mod typed;
 
 // These look at threads through /proc.
 #[cfg(target_os = "linux")]

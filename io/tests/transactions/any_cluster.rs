@@ -6,7 +6,7 @@ use std::thread;
 
 use kuring::State;
 
-use crate::case::*;
+use super::case::*;
 use crate::support::*;
 
 #[test]
@@ -135,7 +135,7 @@ fn offsets_are_committed_with_the_transaction_and_only_for_a_current_member() {
         assert_eq!(third.unwrap().unwrap().offset(), 9);
 
         let join = |instance: Option<&str>| {
-            let member = crate::join_group(&case.cluster, &case.topic, instance);
+            let member = super::join_group(&case.cluster, &case.topic, instance);
             let group = case.group().member(member.generation(), member.member_id());
             instance.into_iter().fold(group, GroupMetadata::instance_id)
         };

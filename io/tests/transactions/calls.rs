@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use crate::case::*;
+use super::case::*;
 use crate::support::*;
 
 #[test]

@@ -23,7 +23,7 @@ pub(crate) fn each(test: impl Fn(&Case)) {
 
 pub(crate) fn each_with(topic: TopicConfig, test: impl Fn(&Case)) {
     let drivers = [Driver::io_uring(), Driver::POLL].into_iter().cycle();
-    for ((cluster, is_v2), driver) in crate::clusters().into_iter().zip(drivers) {
+    for ((cluster, is_v2), driver) in super::clusters().into_iter().zip(drivers) {
         println!("on {cluster:?} with {driver:?}, version 2: {is_v2}");
         test(&Case { rig: Rig::on(cluster, driver, topic.clone()), is_v2 });
     }
@@ -55,7 +55,7 @@ impl Case {
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        crate::has_open_transaction(&self.cluster, &self.topic)
+        super::has_open_transaction(&self.cluster, &self.topic)
     }
 
     /// The numbers that a `read_committed` consumer finds, by partition and then by offset.

@@ -3,7 +3,7 @@
 use kuring_testkit::Fault;
 use kuring_testkit::RequestKind::{self, *};
 
-use crate::case::*;
+use super::case::*;
 use crate::support::*;
 
 const QUICK: [(&str, &str); 2] = [("retry.backoff.ms", "2"), ("reconnect.backoff.ms", "2")];

@@ -5,12 +5,12 @@ use std::time::Duration;
 use kuring::Producer;
 use kuring_testkit::{Cluster, KafkaVersion};
 
-use crate::case::*;
+use super::case::*;
 use crate::support::*;
 
 #[test]
 fn settings_that_rule_out_transactions_are_refused() {
-    let cluster = crate::cluster();
+    let cluster = super::cluster();
     let builder = || Producer::builder(cluster.bootstrap());
     let refused =
         |result: Result<(), Error>, phrase| assert_fails(result, ErrorKind::Config, None, phrase);

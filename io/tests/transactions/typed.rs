@@ -3,7 +3,7 @@
 use kuring::serializer::{BoxError, LongSerializer, Output, Serializer};
 use kuring::{InterceptedRecord, Interceptor, TypedRecord};
 
-use crate::case::*;
+use super::case::*;
 use crate::support::*;
 
 struct DiscardZero;

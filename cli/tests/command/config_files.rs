@@ -1,11 +1,9 @@
 //! Files of settings, as people save them.
 
-mod support;
-
 use std::process::Command;
 
+use crate::support::{aimed_at, cluster, file, run, shown};
 use kuring_testkit::Cluster;
-use support::{aimed_at, cluster, file, run, shown};
 
 const SETTINGS: &str = "client.id=żółć\nacks=1\n";
 

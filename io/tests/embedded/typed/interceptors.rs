@@ -7,7 +7,7 @@ use kuring::serializer::{BoxError, Output, Serializer, StringSerializer};
 use kuring::{Header, InterceptedRecord, Interceptor, TypedRecord, TypedTopic};
 use kuring_testkit::Fault;
 
-use crate::log_as_text;
+use super::log_as_text;
 use crate::support::*;
 
 const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
@@ -75,7 +75,7 @@ fn each_sees_the_changes_of_those_before_it() {
 
 #[test]
 fn a_discarded_record_is_not_written_and_is_no_failure() {
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic, tokens) = rig.start_listening(&[]);
     let (tell, told) = mpsc::channel();
     let topic = texts(&topic)
@@ -98,7 +98,7 @@ fn a_discarded_record_is_not_written_and_is_no_failure() {
 
 #[test]
 fn they_hear_outcomes_in_order_and_before_the_callback() {
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     let (tell, told) = mpsc::channel();
     let topic =
@@ -123,7 +123,7 @@ fn they_hear_outcomes_in_order_and_before_the_callback() {
 
 #[test]
 fn they_hear_once_of_each_send_that_is_not_accepted() {
-    let rig = crate::rig();
+    let rig = super::rig();
     rig.cluster.pause_broker(1).unwrap();
     let producer = rig.driver.build(rig.builder(&[]));
     let (tell, told) = mpsc::channel();
@@ -172,7 +172,7 @@ impl Interceptor<str, str> for Vandal {
 #[test]
 fn one_that_panics_is_undone_skipped_and_logged_once() {
     let logs = Logs::capture();
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     let (tell, told) = mpsc::channel();
     let topic = texts(&topic)

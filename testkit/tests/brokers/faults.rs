@@ -1,14 +1,12 @@
 //! Scripted faults, as a client on a socket sees them.
 
-mod support;
-
 use std::time::{Duration, Instant};
 
+use crate::support::batch::{plain, stamped};
+use crate::support::*;
 use kafka_protocol::messages::{ApiVersionsRequest, ProduceResponse};
 use kuring_testkit::internal::Client;
 use kuring_testkit::{Cluster, Fault, RequestKind};
-use support::batch::{plain, stamped};
-use support::*;
 
 /// A connection to broker 1 of 2, which leads partitions 0 and 2 of the topics `t` and `u`.
 fn with_fault(fault: Fault) -> (Cluster, Client) {

@@ -1,13 +1,11 @@
 //! Ctrl-C and SIGTERM, wherever a run is waiting.
 
-mod support;
-
 use std::fs;
 use std::process::Command;
 
+use crate::support::{Running, TOPIC, aimed_at, cluster, file, values, wait_for};
 use kuring_testkit::Fault;
 use rustix::process::Signal;
-use support::{Running, TOPIC, aimed_at, cluster, file, values, wait_for};
 
 const STARTED: &str = "kuring: backend";
 

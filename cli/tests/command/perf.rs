@@ -1,16 +1,15 @@
 //! What `kuring perf` sends and prints.
 
-mod serving;
-mod support;
-
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
+use crate::serving::send_signal;
+use crate::support::{
+    Ended, Running, TOPIC, aimed_at, cluster, file, kuring, run, values, wait_for,
+};
 use kuring_testkit::{Cluster, Fault};
 use regex_lite::Regex;
 use serde_json::Value;
-use serving::send_signal;
-use support::{Ended, Running, TOPIC, aimed_at, cluster, file, kuring, run, values, wait_for};
 
 const PROGRESS: &str = r"(?m)^(\d+) records sent, \d+\.\d records/sec \(\d+\.\d\d MB/sec\), \d+\.\d ms avg latency, \d+\.\d ms max latency\.$";
 const SUMMARY: &str = r"(?m)^(\d+)(?: steady state)? records sent, (\d+\.\d{6}) records/sec \(\d+\.\d\d MB/sec\), \d+\.\d\d ms avg latency, \d+\.\d\d ms max latency, (\d+) ms 50th, \d+ ms 95th, \d+ ms 99th, \d+ ms 99\.9th\.$";

@@ -9,7 +9,7 @@ use std::thread;
 use kuring::serializer::{BoxError, JsonSerializer, Output, Serializer, StringSerializer};
 use kuring::{Header, TypedRecord, TypedTopic};
 
-use crate::log_as_text;
+use super::log_as_text;
 use crate::support::*;
 
 /// Writes its text and a header, and only then does what the text says.
@@ -28,7 +28,7 @@ fn moody(text: &str, output: &mut Output<'_>) -> Result<(), BoxError> {
 
 #[test]
 fn a_serializer_may_add_headers_and_is_not_asked_about_null() {
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     let topic = topic.typed(moody, moody);
     topic.send(TypedRecord::new("v").key(&String::from("k")).header("own", "1")).unwrap();
@@ -41,7 +41,7 @@ fn a_serializer_may_add_headers_and_is_not_asked_about_null() {
 
 #[test]
 fn a_failure_or_a_panic_writes_nothing_and_leaves_nothing_behind() {
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     let topic = topic.typed(moody, moody);
     let cause = format!(r#""no schema\nfor {}""#, rig.topic);
@@ -63,7 +63,7 @@ fn a_failure_or_a_panic_writes_nothing_and_leaves_nothing_behind() {
 
 #[test]
 fn what_json_cannot_hold_fails_with_serdes_reason() {
-    let rig = crate::rig();
+    let rig = super::rig();
     let (_producer, topic) = rig.start(&[]);
     let maps: TypedTopic<str, BTreeMap<(u8, u8), u8>> =
         topic.typed(StringSerializer, JsonSerializer);
@@ -73,7 +73,7 @@ fn what_json_cannot_hold_fails_with_serdes_reason() {
 
 #[test]
 fn a_serializer_may_send_to_the_partition_of_its_own_record() {
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     let inner = topic.typed(moody, moody);
     let outer = topic.typed(moody, move |text: &str, output: &mut Output<'_>| {
@@ -89,7 +89,7 @@ fn a_serializer_may_send_to_the_partition_of_its_own_record() {
 
 #[test]
 fn sends_that_wait_keep_their_own_bytes_and_may_end_on_another_thread() {
-    let rig = crate::rig();
+    let rig = super::rig();
     rig.cluster.pause_broker(1).unwrap();
     let producer = rig.driver.build(rig.builder(&[]));
     let topic = producer.topic(&rig.topic).unwrap().typed(moody, moody);
@@ -115,7 +115,7 @@ fn a_record_may_be_sent_while_its_thread_ends() {
     }
     thread_local!(static LAST_WORDS: RefCell<Option<LastWords>> = const { RefCell::new(None) });
 
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     let topic = topic.typed(moody, moody);
     let speak = move || {
@@ -129,7 +129,7 @@ fn a_record_may_be_sent_while_its_thread_ends() {
 
 #[test]
 fn a_refused_record_comes_back_as_it_was_with_its_callback() {
-    let rig = crate::rig();
+    let rig = super::rig();
     rig.cluster.pause_broker(1).unwrap();
     let producer = rig.driver.build(rig.builder(&[]));
     let topic = producer.topic(&rig.topic).unwrap().typed(moody, moody);

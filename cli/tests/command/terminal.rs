@@ -1,15 +1,13 @@
 //! The progress bar, on a pseudo-terminal.
 
-mod support;
-
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Child, Command, Stdio};
 
+use crate::support::{aimed_at, cluster, file, run};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-use support::{aimed_at, cluster, file, run};
 
 /// A command whose standard error is a terminal.
 struct Screen {

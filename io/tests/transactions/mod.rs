@@ -1,8 +1,5 @@
 //! Transactions on the embedded cluster, under both versions of the protocol.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod any_cluster;
 mod calls;
 mod case;

@@ -1,9 +1,9 @@
 //! What `kuring produce` makes of its input.
 
-mod support;
-
+use crate::support::{
+    Running, TOPIC, aimed_at, cluster, file, kuring, run, shown, values, wait_for,
+};
 use kuring_testkit::{Cluster, Codec, TopicConfig};
-use support::{Running, TOPIC, aimed_at, cluster, file, kuring, run, shown, values, wait_for};
 
 #[test]
 fn lines_arrive_as_the_bytes_that_they_are() {

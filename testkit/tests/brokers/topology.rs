@@ -1,14 +1,12 @@
 //! Changes to the embedded cluster's topics, brokers and addresses, seen through its sockets.
 
-mod support;
-
 use std::io::ErrorKind;
 use std::net::TcpStream;
 
+use crate::support::batch::plain;
+use crate::support::*;
 use kafka_protocol::messages::MetadataResponse;
 use kuring_testkit::{Cluster, Fault, KafkaVersion, RequestKind, TopicConfig};
-use support::batch::plain;
-use support::*;
 
 fn cluster(brokers: i32) -> Cluster {
     let cluster = Cluster::start(brokers).unwrap();

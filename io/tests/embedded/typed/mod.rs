@@ -1,22 +1,14 @@
-//! Serializers and interceptors, on the embedded cluster.
-
-#[path = "../support/mod.rs"]
-mod support;
+//! Serializers and interceptors.
 
 mod formats;
 mod interceptors;
 mod serializers;
 
-use kuring_testkit::Cluster as Kafka;
-use support::{Driver, Rig, Stored};
-
-fn cluster() -> Kafka {
-    Kafka::start(1).unwrap()
-}
+use crate::support::{Driver, Rig, Stored};
 
 /// Nothing here depends on the driver.
 fn rig() -> Rig {
-    Rig::new(Driver::POLL, 1)
+    Rig::on_one_broker(Driver::POLL, 1)
 }
 
 /// Each record of the log as `key=value`, followed by each of its headers in the same way.

@@ -1,16 +1,13 @@
 //! `kuring mock`, as another program's test would use it.
 
-mod serving;
-mod support;
-
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
+use crate::serving::Mock;
+use crate::support::{kuring, run};
 use kuring::{ErrorKind, Producer, Record};
 use kuring_testkit::Cluster;
-use serving::Mock;
-use support::{kuring, run};
 
 #[test]
 fn it_has_the_brokers_and_topics_asked_for() {
@@ -43,7 +40,7 @@ fn either_signal_stops_it_with_its_counts() {
 fn topics_need_not_be_created_on_first_use() {
     let mock = Mock::start("--no-auto-create");
     let producer = Producer::builder(&mock.bootstrap).set("max.block.ms", 300).build().unwrap();
-    support::wait_for("the broker's answer", || {
+    crate::support::wait_for("the broker's answer", || {
         let error = producer.partitions_for("new").unwrap_err();
         error.kind() == ErrorKind::TimedOut && error.broker_code() == Some(3)
     });

@@ -1,10 +1,8 @@
 //! The batch reader against the Java client's batches, and against damaged ones.
 
-mod support;
-
+use crate::support::batch::{TIMESTAMP, as_json, at, damaged, edited, golden, plain, sealed};
 use kuring_testkit::Record;
 use kuring_testkit::internal::{Batch, BatchError, decompress};
-use support::batch::{TIMESTAMP, as_json, at, damaged, edited, golden, plain, sealed};
 
 fn read(bytes: &[u8]) -> Result<Vec<Record>, BatchError> {
     Batch::parse(bytes)?.records()

@@ -69,9 +69,9 @@ fn send_golden(topic: &Topic, kind: &str, value: &Value) {
 
 #[test]
 fn every_golden_value_has_javas_bytes() {
-    let lines = include_str!("../../../golden/serializers.jsonl").lines();
+    let lines = include_str!("../../../../golden/serializers.jsonl").lines();
     let cases: Vec<Value> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     for case in &cases {
         send_golden(&topic, case["type"].as_str().unwrap(), &case["value"]);
@@ -87,7 +87,7 @@ fn every_golden_value_has_javas_bytes() {
 
 #[test]
 fn an_item_that_is_written_as_null_does_not_make_its_list_null() {
-    let rig = crate::rig();
+    let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     send(&topic, ListSerializer::new(ListSerializer::new(VoidSerializer)), &[[()]; 1][..]);
     producer.close(PATIENCE).unwrap();

@@ -1,11 +1,11 @@
-//! `kuring -P`. The tests in `real_kafka.rs` compare it with kcat itself.
-
-mod support;
+//! `kuring -P`. The tests in `../real_kafka.rs` compare it with kcat itself.
 
 use std::process::Command;
 
+use crate::support::{
+    Running, TOPIC, aimed_at, cluster, file, kuring, run, shown, values, wait_for,
+};
 use kuring_testkit::{Cluster, Codec, Fault};
-use support::{Running, TOPIC, aimed_at, cluster, file, kuring, run, shown, values, wait_for};
 
 #[test]
 fn input_is_split_as_the_flags_say() {

@@ -1,13 +1,11 @@
 //! Choosing a cluster, and what the commands do when it or their arguments are wrong.
 
-mod support;
-
 use std::io::{self, Write};
 use std::net::TcpListener;
 use std::thread;
 
+use crate::support::{Running, TOPIC, aimed_at, cluster, kuring, run, wait_for};
 use kuring_testkit::Fault;
-use support::{Running, TOPIC, aimed_at, cluster, kuring, run, wait_for};
 
 /// Each sends three records when given [`LINES`].
 const COMMANDS: [&str; 2] = ["produce", "perf --num-records 3"];

@@ -1,11 +1,9 @@
 //! `--help` and shell completions.
 
-mod support;
-
 use std::process::Command;
 
+use crate::support::{file, kuring, run};
 use regex_lite::Regex;
-use support::{file, kuring, run};
 
 fn stdout(arguments: &str) -> String {
     run(&mut kuring(arguments), "").expect(0, &[]).stdout

@@ -1,14 +1,12 @@
 //! What `kuring metadata` shows, and the steps that fail without real Kafka.
 
-mod support;
-
 use std::io::Write;
 use std::net::TcpListener;
 use std::thread;
 
+use crate::support::{Ended, file, kuring, run};
 use kuring_testkit::{Cluster, Fault, KafkaVersion, RequestKind, TopicConfig};
 use serde_json::{Value, json};
-use support::{Ended, file, kuring, run};
 
 /// Resolvers refuse an empty label without asking anyone.
 const UNRESOLVABLE: &str = "no..name:9092";
@@ -132,14 +130,14 @@ fn a_broker_without_sasl_fails_at_that_step() {
         "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username=a\nsasl.password=b",
     );
     let flags = format!("--command-config {}", config.path().display());
-    patiently(&support::cluster(), &flags)
+    patiently(&crate::support::cluster(), &flags)
         .expect(1, &["failed at the SASL step", "offers no SASL"]);
 }
 
 #[test]
 fn a_forbidden_topic_does_not_hide_the_others() {
     const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
-    let cluster = support::cluster();
+    let cluster = crate::support::cluster();
     let refusal = Fault::error(TOPIC_AUTHORIZATION_FAILED).on(RequestKind::Metadata);
     cluster.inject(refusal.topic("secret").times(usize::MAX)).unwrap();
     let ended = patiently(&cluster, "--topic secret --topic events")
@@ -149,14 +147,14 @@ fn a_forbidden_topic_does_not_hide_the_others() {
 
 #[test]
 fn what_cannot_be_asked_is_not_blamed_on_a_step() {
-    let cluster = support::cluster();
+    let cluster = crate::support::cluster();
     let ended = patiently(&cluster, "--topic a/b").expect(1, &["a/b"]);
     assert!(!ended.stderr.contains("step"), "{ended:?}");
 }
 
 #[test]
 fn the_settings_of_a_transactional_producer_do_not_fence_it() {
-    let cluster = support::cluster();
+    let cluster = crate::support::cluster();
     let builder = kuring::Producer::builder(cluster.bootstrap()).transactional_id("t");
     let producer = builder.build_transactional().unwrap();
     let (topic, transaction) = (producer.topic("events").unwrap(), producer.begin().unwrap());

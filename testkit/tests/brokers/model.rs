@@ -1,10 +1,13 @@
 //! The model cluster, driven without sockets as a simulation drives it.
 
-mod support;
-
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::support::batch::{TIMESTAMP, damaged, dated, keyed, plain, stamped};
+use crate::support::inspection_rules::{addressed_greeting, end_request, producers_request};
+use crate::support::{
+    first_answer, metadata_request, outcomes, produce_request, producer_id_request, values,
+};
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestTopic;
@@ -18,11 +21,6 @@ use kuring_testkit::internal::{
     Model, ModelConfig, Reply, Sasl, Session, decode_response, encode_request,
 };
 use kuring_testkit::{KafkaVersion, TopicConfig};
-use support::batch::{TIMESTAMP, damaged, dated, keyed, plain, stamped};
-use support::inspection_rules::{addressed_greeting, end_request, producers_request};
-use support::{
-    first_answer, metadata_request, outcomes, produce_request, producer_id_request, values,
-};
 
 const NOW_MS: i64 = 1_800_000_000_000;
 
@@ -253,11 +251,11 @@ fn ids_are_compared_only_after_the_login_and_a_session_ends() {
     let session = &mut Session::default();
     assert_eq!(greeted(send(session, &greeting, 0)), 0);
     send(session, &handshake, 0).unwrap();
-    assert_eq!(logged_in(send(session, &login(sasl.credentials), 0)), (0, 5000));
+    assert_eq!(logged_in(send(session, &login(b"\0u\0p"), 0)), (0, 5000));
     assert_eq!(greeted(send(session, &greeting, 0)), 129);
 
     send(session, &handshake, 4000).unwrap();
-    assert_eq!(logged_in(send(session, &login(sasl.credentials), 4000)), (0, 5000));
+    assert_eq!(logged_in(send(session, &login(b"\0u\0p"), 4000)), (0, 5000));
     assert!(send(session, &metadata, 9000).is_some());
     assert_eq!(send(&mut session.clone(), &metadata, 9001), None);
     send(session, &handshake, 9001).unwrap();

@@ -1,16 +1,14 @@
 //! The embedded cluster, through its sockets.
 
-mod support;
-
 use std::io::{ErrorKind, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
+use crate::support::batch::{as_json, at, damaged, golden, plain, stamped};
+use crate::support::*;
 use kafka_protocol::messages::ProduceResponse;
 use kuring_testkit::internal::with_model;
 use kuring_testkit::{Cluster, Error, Fault, RequestKind, TopicConfig};
-use support::batch::{as_json, at, damaged, golden, plain, stamped};
-use support::*;
 
 fn cluster(brokers: i32, partitions: i32) -> (Cluster, String) {
     let cluster = Cluster::start(brokers).unwrap();

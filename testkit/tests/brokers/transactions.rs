@@ -1,10 +1,8 @@
 //! The embedded cluster's coordinators.
 
-mod support;
-
+use crate::support::transaction_rules;
+use crate::support::transactor::{Kafka, Transactor};
 use kuring_testkit::{Cluster, Fault, KafkaVersion, RequestKind};
-use support::transaction_rules;
-use support::transactor::{Kafka, Transactor};
 
 fn kafka(version: KafkaVersion) -> Kafka {
     Kafka::Embedded(Cluster::builder().brokers(3).version(version).start().unwrap())

@@ -1,13 +1,11 @@
 //! `--failed-file`, and the second run that takes it.
 
-mod support;
-
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use crate::support::{Running, aimed_at, cluster, file, run, shown, values, wait_for};
 use kuring_testkit::{Cluster, Fault};
-use support::{Running, aimed_at, cluster, file, run, shown, values, wait_for};
 
 const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
 

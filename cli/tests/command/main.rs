@@ -1,0 +1,18 @@
+//! The command, on the embedded cluster. These tests are one program, so that they are linked once.
+
+#[path = "../serving/mod.rs"]
+mod serving;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod config_files;
+mod failed_file;
+mod help;
+mod interrupt;
+mod kcat;
+mod metadata;
+mod mock;
+mod perf;
+mod produce;
+mod targets;
+mod terminal;
