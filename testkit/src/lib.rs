@@ -28,9 +28,9 @@
 //! # Ok::<(), kuring_testkit::Error>(())
 //! ```
 //!
-//! The brokers serve what a producer asks, transactions included, over plain TCP. Consumers cannot
-//! read from them. They refuse a few sloppy batches that Kafka accepts; [`Stats::last_refusal`]
-//! says what was wrong.
+//! The brokers serve what a producer asks, transactions included. They can demand a SASL login
+//! ([`SaslConfig`]) and, with the cargo feature `tls`, TLS. Consumers cannot read from them. They
+//! refuse a few sloppy batches that Kafka accepts; [`Stats::last_refusal`] says what was wrong.
 
 #![forbid(unsafe_code)]
 
@@ -46,6 +46,7 @@ mod model;
 mod quirk;
 mod real;
 mod record;
+mod sasl;
 mod stats;
 mod topic;
 mod version;
@@ -57,6 +58,7 @@ pub use fault::{Fault, RequestKind};
 pub use group::{CommittedOffset, GroupMember};
 pub use quirk::Quirk;
 pub use record::{BatchInfo, Record};
+pub use sasl::{SaslConfig, SaslMechanism};
 pub use stats::Stats;
 pub use topic::TopicConfig;
 pub use version::KafkaVersion;

@@ -18,6 +18,10 @@ pub struct Stats {
     pub(crate) requests: BTreeMap<(i32, RequestKind), u64>,
     pub(crate) connections: u64,
     pub(crate) open_connections: usize,
+    pub(crate) logins: u64,
+    pub(crate) reauthentications: u64,
+    pub(crate) failed_logins: u64,
+    pub(crate) expired_sessions: u64,
     pub(crate) max_partitions_per_request: usize,
     pub(crate) last_produce_version: Option<i16>,
     pub(crate) last_acks: Option<i16>,
@@ -102,6 +106,26 @@ impl Stats {
         self.open_connections
     }
 
+    /// SASL logins that succeeded, re-authentications included.
+    pub fn logins(&self) -> u64 {
+        self.logins
+    }
+
+    /// Those of the logins that renewed the session of an open connection.
+    pub fn reauthentications(&self) -> u64 {
+        self.reauthentications
+    }
+
+    /// SASL logins that were refused, for their mechanism or their credentials.
+    pub fn failed_logins(&self) -> u64 {
+        self.failed_logins
+    }
+
+    /// Connections that were closed because a request came after their SASL session had ended.
+    pub fn expired_sessions(&self) -> u64 {
+        self.expired_sessions
+    }
+
     /// The most partitions that one Produce request wrote to.
     pub fn max_partitions_per_request(&self) -> usize {
         self.max_partitions_per_request
@@ -127,7 +151,8 @@ impl Stats {
         self.last_client_id.as_deref()
     }
 
-    /// What was wrong with the latest refused batch or bad request, in words that may change.
+    /// What was wrong with the latest refused batch, bad request, failed login or failed TLS
+    /// handshake, in words that may change.
     pub fn last_refusal(&self) -> Option<&str> {
         self.last_refusal.as_deref()
     }

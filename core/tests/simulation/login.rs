@@ -4,7 +4,7 @@ use std::task::Poll;
 
 use kuring_core::sender::{Authenticator, Exchange};
 
-pub(crate) const CREDENTIALS: &[u8] = b"\0user\0secret";
+const CREDENTIALS: &[u8] = b"\0user\0secret";
 
 pub(crate) struct Plain;
 

@@ -7,7 +7,6 @@ use kuring_testkit::internal::{Model, ModelConfig, Sasl};
 use kuring_testkit::{KafkaVersion, TopicConfig};
 
 use crate::context::{Context, ms};
-use crate::login::CREDENTIALS;
 use crate::routes::Listener;
 use crate::theme::Theme;
 
@@ -69,7 +68,8 @@ impl Scenario {
         let brokers = cx.random.i32(1..=4);
         let version = cx.pick(&[V2_1, V2_8, V3_9, V4]);
         let sasl = cx.chance(0.2).then(|| Sasl {
-            credentials: CREDENTIALS,
+            user: "user",
+            password: "secret",
             session_lifetime: cx.pick(&[None, Some(ms(1500)), Some(ms(3000))]),
         });
         let mut config = draw_config(theme, weather, brokers, sasl.is_some(), cx);

@@ -32,6 +32,8 @@ mod ports;
 mod pressure;
 mod purging;
 mod retries;
+#[cfg(all(feature = "tls", feature = "sasl"))]
+mod secured;
 mod services;
 mod settings;
 mod sharing;

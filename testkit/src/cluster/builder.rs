@@ -1,8 +1,11 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::Cluster;
+use super::security::Security;
+#[cfg(feature = "tls")]
+use super::tls::Tls;
 use crate::model::ModelConfig;
-use crate::{Error, KafkaVersion, Quirk};
+use crate::{Error, KafkaVersion, Quirk, SaslConfig};
 
 /// The settings of a [`Cluster`] that is yet to start.
 ///
@@ -20,11 +23,26 @@ pub struct ClusterBuilder {
     ip: IpAddr,
     port: u16,
     config: ModelConfig,
+    sasl: Option<SaslConfig>,
+    #[cfg(feature = "tls")]
+    tls: bool,
+    #[cfg(feature = "tls")]
+    client_certificates: bool,
 }
 
 impl ClusterBuilder {
     pub(super) fn new() -> Self {
-        Self { brokers: 1, ip: Ipv4Addr::LOCALHOST.into(), port: 0, config: ModelConfig::default() }
+        Self {
+            brokers: 1,
+            ip: Ipv4Addr::LOCALHOST.into(),
+            port: 0,
+            config: ModelConfig::default(),
+            sasl: None,
+            #[cfg(feature = "tls")]
+            tls: false,
+            #[cfg(feature = "tls")]
+            client_certificates: false,
+        }
     }
 
     /// How many brokers to start. The default is 1.
@@ -86,8 +104,51 @@ impl ClusterBuilder {
         self
     }
 
+    /// Makes the brokers demand a SASL login. By default they demand none.
+    pub fn sasl(mut self, sasl: SaslConfig) -> Self {
+        self.sasl = Some(sasl);
+        self
+    }
+
+    /// Whether the brokers speak only TLS, 1.2 or 1.3. Off by default. It needs the cargo feature
+    /// `tls`.
+    ///
+    /// The cluster makes its own certificate authority, and a certificate for `localhost`,
+    /// `127.0.0.1` and `::1`. [`Cluster::client_settings`] makes a client trust them.
+    ///
+    /// ```
+    /// use kuring_testkit::Cluster;
+    ///
+    /// let cluster = Cluster::builder().tls(true).start()?;
+    /// assert!(cluster.client_settings().contains(&("security.protocol", "SSL".into())));
+    /// # Ok::<(), kuring_testkit::Error>(())
+    /// ```
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, on: bool) -> Self {
+        self.tls = on;
+        self
+    }
+
+    /// Whether a client must show the [`Cluster::client_certificate`], as with Kafka's
+    /// `ssl.client.auth=required`. Off by default. It needs [`tls`](Self::tls).
+    #[cfg(feature = "tls")]
+    pub fn client_certificates(mut self, on: bool) -> Self {
+        self.client_certificates = on;
+        self
+    }
+
     /// Starts the brokers on loopback. They accept connections when this returns.
     pub fn start(self) -> Result<Cluster, Error> {
-        Cluster::launch(self.brokers, (self.ip, self.port).into(), self.config)
+        self.sasl.iter().try_for_each(SaslConfig::check)?;
+        #[cfg(feature = "tls")]
+        if self.client_certificates && !self.tls {
+            return Err(Error::new("client certificates need TLS; call `tls(true)` too"));
+        }
+        let security = Security {
+            #[cfg(feature = "tls")]
+            tls: self.tls.then(|| Tls::new(self.client_certificates)).transpose()?,
+            sasl: self.sasl,
+        };
+        Cluster::launch(self.brokers, (self.ip, self.port).into(), self.config, security)
     }
 }

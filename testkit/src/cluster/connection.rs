@@ -3,16 +3,17 @@
 //! One thread reads requests, and answers at once where it may. Delayed and held answers go
 //! through an outbox to a second thread, so that reading carries on meanwhile.
 
-use std::io::{self, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{self, BufReader, Read};
+use std::net::{Shutdown, TcpStream};
 use std::sync::MutexGuard;
 use std::thread;
 use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
 
+use super::security::Transport;
 use super::shared::{Answer, Shared, State, now_ms};
-use crate::model::{MAX_REQUEST_SIZE, Reply, Request};
+use crate::model::{MAX_REQUEST_SIZE, Reply, Request, Session};
 
 pub(super) struct Server<'a> {
     pub(super) shared: &'a Shared,
@@ -24,36 +25,64 @@ pub(super) struct Server<'a> {
 impl Server<'_> {
     /// Returns once either side has closed the connection.
     pub(super) fn run(&self) {
+        let _closer = Closer(self);
+        let Some(transport) = self.accept() else { return };
+        let transport = &*transport;
         thread::scope(|scope| {
             // However one thread ends, a panic included, closing the connection ends the other.
             let _closer = Closer(self);
             let writer = thread::Builder::new().name(format!("testkit-out-{}", self.broker));
             let writer = writer.spawn_scoped(scope, || {
                 let _closer = Closer(self);
-                self.write_outbox()
+                self.write_outbox(transport)
             });
             if writer.is_ok() {
                 // A client that goes away is no failure of the cluster.
-                let _ = self.read_requests();
+                let _ = self.read_requests(transport);
             }
         });
     }
 
-    fn read_requests(&self) -> io::Result<()> {
-        self.socket.set_nodelay(true)?;
-        let mut socket = self.socket;
-        let mut input = BufReader::new(socket);
+    /// Completes the TLS handshake, if there is to be one. `None` means that the connection is over.
+    fn accept(&self) -> Option<Box<dyn Transport + '_>> {
+        self.socket.set_nodelay(true).ok()?;
+        // A paused broker does not answer a handshake either.
+        drop(self.lock_when_resumed()?);
+        match self.shared.security.accept(self.socket) {
+            Ok(transport) => return Some(transport),
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+                let reason = format!("a TLS handshake failed: {cause}");
+                self.shared.lock().model.stats.last_refusal = Some(reason);
+            }
+            Err(_) => return None,
+        }
+        // Closing with bytes unread would reset the connection, and the client might miss the alert.
+        self.socket.shutdown(Shutdown::Write).ok()?;
+        io::copy(&mut { self.socket }, &mut io::sink()).ok()?;
+        None
+    }
+
+    fn read_requests(&self, transport: &dyn Transport) -> io::Result<()> {
+        let mut input = BufReader::new(transport);
+        let mut session = Session::default();
         let mut buffer = Bytes::new();
         let idle_limit = self.shared.config.idle_limit;
         loop {
             let idle_until = idle_limit.and_then(|limit| Instant::now().checked_add(limit));
             let request = read_frame(&mut input, &mut buffer)?
-                .and_then(|frame| Request::parse(frame, &self.shared.config));
+                .map(|frame| (Request::parse(frame.clone(), &self.shared.config), frame));
             if idle_until.is_some_and(|until| until < Instant::now()) {
                 return io::copy(&mut input, &mut io::sink()).map(drop);
             }
             let Some(mut state) = self.lock_when_resumed() else { return Ok(()) };
-            let (frame, delay) = match state.model.handle_parsed(self.broker, request, now_ms()) {
+            let (model, broker) = (&mut state.model, self.broker);
+            let reply = match request {
+                Ok((request, frame)) => {
+                    model.handle_parsed_in(&mut session, broker, frame, request, now_ms())
+                }
+                Err(reason) => model.handle_parsed(broker, Err(reason), now_ms()),
+            };
+            let (frame, delay) = match reply {
                 Reply::Answer { frame, delay } => (frame, delay),
                 Reply::NoAnswer => continue,
                 Reply::Close => return Ok(()),
@@ -67,7 +96,10 @@ impl Server<'_> {
             let Some(connection) = state.connections.get_mut(&self.id) else { return Ok(()) };
             if may_answer && connection.outbox.is_empty() && !connection.writing {
                 drop(state);
-                socket.write_all(&frame)?;
+                transport.send(&frame)?;
+                if session.is_refused() {
+                    return Ok(());
+                }
             } else {
                 connection.outbox.push_back(Answer { frame, made: Instant::now(), delay });
                 self.shared.notify();
@@ -87,10 +119,9 @@ impl Server<'_> {
         None
     }
 
-    fn write_outbox(&self) -> io::Result<()> {
-        let mut socket = self.socket;
+    fn write_outbox(&self, transport: &dyn Transport) -> io::Result<()> {
         while let Some(answer) = self.next_due_answer() {
-            socket.write_all(&answer.frame)?;
+            transport.send(&answer.frame)?;
         }
         Ok(())
     }

@@ -3,7 +3,10 @@
 mod builder;
 mod connection;
 mod listener;
+mod security;
 mod shared;
+#[cfg(feature = "tls")]
+mod tls;
 mod transactions;
 
 use std::fmt;
@@ -13,6 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::builder::ClusterBuilder;
 use self::listener::Listener;
+use self::security::Security;
 use self::shared::{Shared, State, now_ms};
 use crate::model::{Model, ModelConfig, committed};
 use crate::{BatchInfo, Error, Fault, Record, Stats, TopicConfig};
@@ -87,7 +91,12 @@ impl Cluster {
         self.shared.lock().model.delete_topic(topic)
     }
 
-    fn launch(brokers: i32, first: SocketAddr, config: ModelConfig) -> Result<Self, Error> {
+    fn launch(
+        brokers: i32,
+        first: SocketAddr,
+        config: ModelConfig,
+        security: Security,
+    ) -> Result<Self, Error> {
         let listeners: Vec<_> = (1..=brokers)
             .map(|broker| {
                 let address = address_of(broker, first)?;
@@ -96,7 +105,11 @@ impl Cluster {
             })
             .collect::<Result<_, _>>()?;
         let addresses: Vec<_> = listeners.iter().map(|listener| listener.address).collect();
-        let shared = Arc::new(Shared::new(Model::new(&addresses, config)?, config));
+        let mut model = Model::new(&addresses, config)?;
+        if let Some(sasl) = &security.sasl {
+            model.require_login(sasl.clone());
+        }
+        let shared = Arc::new(Shared::new(model, config, security));
         let cluster = Self { shared, listeners: Mutex::new(listeners) };
         for (broker, listener) in (1..).zip(cluster.listeners().iter_mut()) {
             listener

@@ -5,10 +5,12 @@ use std::net::{Shutdown, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use super::security::Security;
 use crate::model::{Model, ModelConfig};
 
 pub(super) struct Shared {
     pub(super) config: ModelConfig,
+    pub(super) security: Security,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -37,7 +39,7 @@ pub(super) struct Answer {
 }
 
 impl Shared {
-    pub(super) fn new(model: Model, config: ModelConfig) -> Self {
+    pub(super) fn new(model: Model, config: ModelConfig, security: Security) -> Self {
         let state = State {
             model,
             connections: BTreeMap::new(),
@@ -45,7 +47,7 @@ impl Shared {
             paused: BTreeSet::new(),
             holding: BTreeSet::new(),
         };
-        Self { config, state: Mutex::new(state), changed: Condvar::new() }
+        Self { config, security, state: Mutex::new(state), changed: Condvar::new() }
     }
 
     // Poison is ignored throughout, so that a cluster can still shut down after a panic.

@@ -65,7 +65,7 @@ impl Model {
             // Fetch is not served, but librdkafka writes magic 2 and zstd only to brokers that list
             // its v4 and v10.
             response.api_keys.insert(1, api_version(ApiKey::Fetch, 4, 10));
-            let logins = self.sasl_versions().into_iter().filter(|_| self.config.sasl.is_some());
+            let logins = self.sasl_versions().into_iter().filter(|_| self.accounts.is_some());
             response.api_keys.extend(logins.map(|(key, newest)| api_version(key, 0, newest)));
             if self.config.version >= KafkaVersion::V4 && call.version >= 3 {
                 let feature = FinalizedFeatureKey::default()

@@ -12,6 +12,7 @@ mod handshake;
 mod inspection;
 mod layout;
 mod log;
+mod login;
 mod markers;
 mod metadata;
 mod produce;
@@ -36,6 +37,7 @@ use self::groups::Group;
 use self::layout::Layout;
 use self::log::TopicLog;
 pub(crate) use self::log::committed;
+use self::login::Accounts;
 use self::request::Body;
 pub(crate) use self::request::{MAX_REQUEST_SIZE, Request};
 pub use self::session::{Sasl, Session};
@@ -62,6 +64,8 @@ pub struct Model {
     features_epoch: i64,
     holds_markers: bool,
     denies_reads: bool,
+    /// `None` if the brokers demand no SASL login.
+    accounts: Option<Accounts>,
     refuses_logins: bool,
     /// The brokers that have started since `now_ms` was last set.
     started: Vec<i32>,
@@ -154,6 +158,7 @@ impl Model {
             features_epoch: 1,
             holds_markers: false,
             denies_reads: false,
+            accounts: config.sasl.map(Sasl::accounts),
             refuses_logins: false,
             started: Vec::new(),
             now_ms: 0,

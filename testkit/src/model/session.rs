@@ -1,11 +1,10 @@
-//! SASL on one connection: the PLAIN login, and the session that it opens.
-//!
-//! Only the simulation logs in. The embedded cluster's sockets have no SASL.
+//! SASL on one connection: the order of a login's requests, and the session that it opens.
 
+use std::error::Error;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use kafka_protocol::ResponseError::{self, *};
+use kafka_protocol::ResponseError::{SaslAuthenticationFailed, UnsupportedSaslMechanism};
 use kafka_protocol::messages::{
     ApiKey, RequestHeader, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
     SaslHandshakeResponse,
@@ -13,38 +12,48 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::Decodable;
 
 use super::handshake::Addressee;
+use super::login::{Accounts, Exchange, Step};
 use super::request::Body;
 use super::{Call, Model, Reply, Request};
-use crate::KafkaVersion;
 use crate::cursor::Cursor;
+use crate::{KafkaVersion, SaslConfig, SaslMechanism};
 
-const MECHANISM: &str = "PLAIN";
 /// Kafka refuses a connection's renewals if they come closer together than this.
 const BETWEEN_RENEWALS_MIN_MS: i64 = 1000;
 
-/// The login that the brokers demand.
+/// A [`SaslConfig`] with one PLAIN user, in a form that can be copied.
 #[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "`SaslConfig` describes each field")]
 pub struct Sasl {
-    /// The one PLAIN message that is accepted.
-    pub credentials: &'static [u8],
-    /// Kafka's `connections.max.reauth.ms`. Kafka 2.1 has no such limit.
+    pub user: &'static str,
+    pub password: &'static str,
     pub session_lifetime: Option<Duration>,
+}
+
+impl Sasl {
+    pub(super) fn accounts(self) -> Accounts {
+        let config = SaslConfig::new(SaslMechanism::Plain).user(self.user, self.password);
+        Accounts::new(SaslConfig { session_lifetime: self.session_lifetime, ..config })
+    }
 }
 
 /// What a broker knows of one connection.
 #[derive(Clone, Debug, Default)]
 pub struct Session {
     stage: Stage,
+    /// The first login settles the mechanism and the user, and no later one may change them.
+    mechanism: Option<SaslMechanism>,
+    user: Option<String>,
     expires_ms: Option<i64>,
     renewed_ms: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 enum Stage {
     #[default]
     New,
     Greeted,
-    AwaitingCredentials,
+    LoggingIn(Exchange),
     LoggedIn,
     Refused,
 }
@@ -54,10 +63,15 @@ impl Session {
     pub fn was_renewed(&self) -> bool {
         self.renewed_ms.is_some() && self.stage == Stage::LoggedIn
     }
+
+    /// Whether a login has failed. Kafka closes the connection once it has said so.
+    pub(crate) fn is_refused(&self) -> bool {
+        self.stage == Stage::Refused
+    }
 }
 
 impl Model {
-    /// Does what [`handle`](Self::handle) does, after the login that [`Sasl`] demands. A request
+    /// Does what [`handle`](Self::handle) does, after the login that the brokers demand. A request
     /// that the login's state does not allow counts as a bad request.
     pub fn handle_in(
         &mut self,
@@ -66,30 +80,58 @@ impl Model {
         frame: &[u8],
         now_ms: i64,
     ) -> Reply {
-        let Some(sasl) = self.config.sasl else { return self.handle(broker, frame, now_ms) };
-        if !self.is_up(broker) {
-            return Reply::Close;
-        }
-        let key = Cursor(frame.get(4..).unwrap_or_default()).i16();
-        let served = match key.and_then(|key| ApiKey::try_from(key).ok()) {
-            Some(key @ (ApiKey::SaslHandshake | ApiKey::SaslAuthenticate)) => {
-                self.log_in(session, sasl, key, (broker, now_ms), frame)
-            }
-            Some(ApiKey::ApiVersions) if session.stage == Stage::New => {
-                Ok(self.greet_before_login(session, broker, frame, now_ms))
-            }
-            _ if session.stage != Stage::LoggedIn => Err("a request came before the login".into()),
-            _ if session.expires_ms.is_some_and(|expires_ms| expires_ms < now_ms) => {
-                Ok(Reply::Close)
-            }
-            _ => Ok(self.handle(broker, frame, now_ms)),
-        };
-        served.unwrap_or_else(|reason| self.handle_parsed(broker, Err(reason.to_string()), now_ms))
+        let frame = Bytes::copy_from_slice(frame);
+        let request = Request::parse(frame.clone(), &self.config);
+        self.handle_parsed_in(session, broker, frame, request, now_ms)
     }
 
     /// Makes every login fail, or lets them succeed again.
     pub fn refuse_logins(&mut self, refused: bool) {
         self.refuses_logins = refused;
+    }
+
+    pub(crate) fn require_login(&mut self, config: SaslConfig) {
+        self.accounts = Some(Accounts::new(config));
+    }
+
+    /// The half of `handle_in` that needs the state. `request` is what `frame` parsed as, which for
+    /// the two SASL requests is an error: they are decoded here.
+    pub(crate) fn handle_parsed_in(
+        &mut self,
+        session: &mut Session,
+        broker: i32,
+        frame: Bytes,
+        mut request: Result<Request, String>,
+        now_ms: i64,
+    ) -> Reply {
+        if self.accounts.is_none() || !self.is_up(broker) {
+            return self.handle_parsed(broker, request, now_ms);
+        }
+        let key = Cursor(frame.get(4..).unwrap_or_default()).i16();
+        match key.and_then(|key| ApiKey::try_from(key).ok()) {
+            Some(key @ (ApiKey::SaslHandshake | ApiKey::SaslAuthenticate)) => {
+                match self.log_in(session, key, (broker, now_ms), frame) {
+                    Ok(reply) => return reply,
+                    Err(reason) => request = Err(reason.to_string()),
+                }
+            }
+            Some(ApiKey::ApiVersions) if session.stage == Stage::New => {
+                // Kafka's authenticator answers this itself, and does not compare the ids in it.
+                if let Ok(Request { body: Body::ApiVersions(_, addressee), .. }) = &mut request {
+                    *addressee = Addressee::default();
+                    session.stage = Stage::Greeted;
+                }
+            }
+            _ if session.stage != Stage::LoggedIn => {
+                request = Err("a request came before the SASL login".to_owned());
+            }
+            _ if session.expires_ms.is_some_and(|expires_ms| expires_ms < now_ms) => {
+                self.stats.expired_sessions += 1;
+                return Reply::Close;
+            }
+            _ => {}
+        }
+        self.handle_parsed(broker, request, now_ms)
     }
 
     /// The newest version of each SASL request.
@@ -98,80 +140,115 @@ impl Model {
         [(ApiKey::SaslHandshake, 1), (ApiKey::SaslAuthenticate, authenticate)]
     }
 
-    /// Kafka's authenticator answers this request itself, and does not compare the ids in it.
-    fn greet_before_login(
+    fn log_in(
         &mut self,
         session: &mut Session,
-        broker: i32,
-        frame: &[u8],
-        now_ms: i64,
-    ) -> Reply {
-        let mut request = Request::parse(Bytes::copy_from_slice(frame), &self.config);
-        if let Ok(Request { body: Body::ApiVersions(_, addressee), .. }) = &mut request {
-            *addressee = Addressee::default();
-            session.stage = Stage::Greeted;
-        }
-        self.handle_parsed(broker, request, now_ms)
-    }
-
-    fn log_in(
-        &self,
-        session: &mut Session,
-        sasl: Sasl,
         key: ApiKey,
         (broker, now_ms): (i32, i64),
-        frame: &[u8],
-    ) -> Result<Reply, Box<dyn std::error::Error>> {
-        let version = Cursor(&frame[6..]).i16().ok_or("the request is cut short")?;
-        if !self.sasl_versions().iter().any(|&(of, newest)| of == key && version <= newest) {
+        mut bytes: Bytes,
+    ) -> Result<Reply, Box<dyn Error>> {
+        let version = Cursor(&bytes[6..]).i16().ok_or("the request is cut short")?;
+        if !self
+            .sasl_versions()
+            .iter()
+            .any(|&(of, last)| of == key && (0..=last).contains(&version))
+        {
             return Err(format!("{key:?} v{version} is not served").into());
         }
-        let mut bytes = Bytes::copy_from_slice(frame);
         bytes.advance(4);
         let RequestHeader { correlation_id, .. } =
             RequestHeader::decode(&mut bytes, key.request_header_version(version))?;
         let call = Call { broker, version, correlation_id, now_ms, fault: None };
-        if key == ApiKey::SaslHandshake {
-            let error = session.shake_hands(&Decodable::decode(&mut bytes, version)?, now_ms)?;
-            let response = SaslHandshakeResponse::default().with_mechanisms(vec![MECHANISM.into()]);
-            return Ok(call.answer(&response.with_error_code(error.map_or(0, |e| e.code()))));
-        }
-
-        let request = SaslAuthenticateRequest::decode(&mut bytes, version)?;
-        if session.stage != Stage::AwaitingCredentials {
-            return Err("SaslAuthenticate came without a SaslHandshake".into());
-        }
-        let response = SaslAuthenticateResponse::default();
-        if self.refuses_logins || request.auth_bytes != sasl.credentials {
-            session.stage = Stage::Refused;
-            return Ok(call.answer(&response.with_error_code(SaslAuthenticationFailed.code())));
-        }
-        let lifetime = sasl.session_lifetime.filter(|_| version >= 1);
-        let lifetime_ms = lifetime.map(|lifetime| lifetime.as_millis() as i64);
-        (session.stage, session.expires_ms) = (Stage::LoggedIn, lifetime_ms.map(|ms| now_ms + ms));
-        Ok(call.answer(&response.with_session_lifetime_ms(lifetime_ms.unwrap_or(0))))
+        Ok(if key == ApiKey::SaslHandshake {
+            self.sasl_handshake(session, &call, &Decodable::decode(&mut bytes, version)?)?
+        } else {
+            self.sasl_authenticate(session, &call, &Decodable::decode(&mut bytes, version)?)?
+        })
     }
-}
 
-impl Session {
-    /// Gives the error to answer with, if any.
-    fn shake_hands(
+    fn sasl_handshake(
         &mut self,
+        session: &mut Session,
+        call: &Call,
         request: &SaslHandshakeRequest,
-        now_ms: i64,
-    ) -> Result<Option<ResponseError>, &'static str> {
-        match self.stage {
+    ) -> Result<Reply, &'static str> {
+        match session.stage {
             Stage::New | Stage::Greeted => {}
-            Stage::LoggedIn if self.expires_ms.is_some() => {
-                let last = self.renewed_ms.replace(now_ms);
-                if last.is_some_and(|last| now_ms - last < BETWEEN_RENEWALS_MIN_MS) {
+            Stage::LoggedIn if session.expires_ms.is_some() => {
+                let last = session.renewed_ms.replace(call.now_ms);
+                if last.is_some_and(|last| call.now_ms - last < BETWEEN_RENEWALS_MIN_MS) {
                     return Err("a session was renewed twice within a second");
                 }
             }
             _ => return Err("SaslHandshake came when no login could begin"),
         }
-        let is_offered = request.mechanism.as_str() == MECHANISM;
-        self.stage = if is_offered { Stage::AwaitingCredentials } else { Stage::Refused };
-        Ok((!is_offered).then_some(UnsupportedSaslMechanism))
+        let offered = &self.accounts().config.mechanisms;
+        let names = offered.iter().map(|mechanism| mechanism.name().into()).collect();
+        let mut response = SaslHandshakeResponse::default().with_mechanisms(names);
+        match offered.iter().find(|mechanism| mechanism.name() == request.mechanism.as_str()) {
+            Some(&mechanism) if *session.mechanism.get_or_insert(mechanism) != mechanism => {
+                return Err("a session was renewed with another mechanism");
+            }
+            Some(&mechanism) => session.stage = Stage::LoggingIn(Exchange::Started(mechanism)),
+            None => {
+                self.refuse_login(session, &format!("{} is not offered", request.mechanism));
+                response.error_code = UnsupportedSaslMechanism.code();
+            }
+        }
+        Ok(call.answer(&response))
+    }
+
+    fn sasl_authenticate(
+        &mut self,
+        session: &mut Session,
+        call: &Call,
+        request: &SaslAuthenticateRequest,
+    ) -> Result<Reply, &'static str> {
+        let Stage::LoggingIn(exchange) = &session.stage else {
+            return Err("SaslAuthenticate came without a SaslHandshake");
+        };
+        let nonce = format!("{}-{}", call.now_ms, self.stats.logins);
+        let step = match self.accounts().step(exchange, &request.auth_bytes, &nonce) {
+            _ if self.refuses_logins => Err("all logins are refused"),
+            Ok(Step::LoggedIn { user, .. }) if session.user.is_some() && session.user != user => {
+                Err("a session was renewed by another user")
+            }
+            step => step,
+        };
+
+        let mut response = SaslAuthenticateResponse::default();
+        match step {
+            Ok(Step::Continue { reply, next }) => {
+                (response.auth_bytes, session.stage) = (reply.into(), Stage::LoggingIn(next));
+            }
+            Ok(Step::LoggedIn { reply, user }) => {
+                let lifetime =
+                    self.accounts().config.session_lifetime.filter(|_| call.version >= 1);
+                let lifetime_ms =
+                    lifetime.map(|time| time.as_millis().try_into().unwrap_or(i64::MAX));
+                session.expires_ms = lifetime_ms.map(|ms| call.now_ms.saturating_add(ms));
+                (session.stage, session.user) = (Stage::LoggedIn, user);
+                self.stats.logins += 1;
+                self.stats.reauthentications += u64::from(session.was_renewed());
+                response.auth_bytes = reply.into();
+                response.session_lifetime_ms = lifetime_ms.unwrap_or(0);
+            }
+            Err(reason) => {
+                self.refuse_login(session, reason);
+                response.error_code = SaslAuthenticationFailed.code();
+                response.error_message = Some(format!("Authentication failed: {reason}").into());
+            }
+        }
+        Ok(call.answer(&response))
+    }
+
+    fn refuse_login(&mut self, session: &mut Session, reason: &str) {
+        session.stage = Stage::Refused;
+        self.stats.failed_logins += 1;
+        self.stats.last_refusal = Some(format!("a SASL login failed: {reason}"));
+    }
+
+    fn accounts(&self) -> &Accounts {
+        self.accounts.as_ref().expect("SASL requests are served only where there are accounts")
     }
 }

@@ -6,6 +6,7 @@ mod support;
 mod batch_reader;
 mod cluster;
 mod faults;
+mod logins;
 mod model;
 mod topology;
 mod transactions;

@@ -219,7 +219,7 @@ fn a_service_may_refuse_a_batch_without_naming_the_record() {
 
 #[test]
 fn ids_are_compared_only_after_the_login_and_a_session_ends() {
-    let sasl = Sasl { credentials: b"\0u\0p", session_lifetime: Some(Duration::from_secs(5)) };
+    let sasl = Sasl { user: "u", password: "p", session_lifetime: Some(Duration::from_secs(5)) };
     let config = ModelConfig { sasl: Some(sasl), ..Default::default() };
     let mut model = Model::new(&[SocketAddr::from(([127, 0, 0, 1], 9001))], config).unwrap();
     let greeting = addressed_greeting(Some("another"), 1);
