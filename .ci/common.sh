@@ -2,6 +2,8 @@
 # What .ci/run and .ci/full share. They source it from the repository's root.
 
 export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
+# .cargo/config.toml asks for more, but real brokers and the stress runs need the CPUs themselves.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(nproc)}
 # Away from the script's default port, so that a developer's own cluster is left alone.
 export KAFKA_PORT=${KAFKA_PORT:-19900}
 

@@ -11,15 +11,15 @@ git archive HEAD | tar -xm -C "$copy"
 cd "$copy"
 
 simulation() {
-    cargo test -q -p kuring-core --test simulation the_promises_hold
+    cargo --config .cargo/editing.toml test -q -p kuring-core --test simulation the_promises_hold
 }
 
 transactions() {
-    cargo test -q -p kuring-core --test simulation the_promises_of_transactions
+    cargo --config .cargo/editing.toml test -q -p kuring-core --test simulation the_promises_of_transactions
 }
 
 loom() {
-    RUSTFLAGS="--cfg loom" cargo test -q -p kuring-core --lib --target-dir "$CARGO_TARGET_DIR/loom" loom_models::ring
+    RUSTFLAGS="--cfg loom" cargo --config .cargo/editing.toml test -q -p kuring-core --lib --target-dir "$CARGO_TARGET_DIR/loom" loom_models::ring
 }
 
 survivors=0

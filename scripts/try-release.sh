@@ -10,9 +10,9 @@ crates=(kuring-core kuring-testkit kuring kuring-cli)
 oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml).0
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
-# One folder and one quick profile, so that the trials share what they build.
+# One folder and one profile, so that the trials share what they build.
 export CARGO_TARGET_DIR=$PWD/target/try-release CARGO_INCREMENTAL=0
-export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
+export CARGO_PROFILE_DEV_DEBUG=false
 
 old_cargo() {
     rustup run "$oldest" cargo "$@"

@@ -6,10 +6,11 @@ mod support;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kuring::Producer;
+use kuring::{Backend, Producer};
 use kuring_testkit::{Cluster as Kafka, Fault, KafkaVersion, RequestKind};
 use support::*;
 
@@ -25,6 +26,14 @@ const HURRIED: &[(&str, &str)] = &[
 
 fn cluster() -> Kafka {
     Kafka::start(3).unwrap()
+}
+
+/// A case runs for a fixed time, and would do less if all shared the CPUs. So those of one driver
+/// take turns.
+fn take_turn(driver: Driver) -> MutexGuard<'static, ()> {
+    static TURNS: [Mutex<()>; 2] = [const { Mutex::new(()) }; 2];
+    let turn = &TURNS[usize::from(driver.backend == Backend::Poll)];
+    turn.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[apply(over_both_drivers)]
@@ -44,6 +53,7 @@ fn records_that_linger(driver: Driver) {
 }
 
 fn stress(driver: Driver, settings: &[(&str, &str)], rest: Duration) {
+    let _turn = take_turn(driver);
     let (rig, settings) = (&Rig::new(driver, PARTITIONS), &[HURRIED, settings].concat());
     let load = Load { rig, settings, rest, lane_len: 100_000 * seconds() };
     let audit = load.run(|producer| {
@@ -65,6 +75,7 @@ fn stress(driver: Driver, settings: &[(&str, &str)], rest: Duration) {
 
 #[apply(over_both_drivers)]
 fn transactions_under_each_protocol(driver: Driver) {
+    let _turn = take_turn(driver);
     for version in [KafkaVersion::V3_9, KafkaVersion::V4] {
         let cluster = Kafka::builder().brokers(3).version(version).start().unwrap();
         let (rig, is_over) =
