@@ -8,12 +8,19 @@
 pub mod accumulator;
 pub mod base;
 mod buffer;
+mod calls;
+mod client;
 pub mod config;
+mod context;
 pub mod encoding;
+mod metadata;
 pub mod metrics;
+mod produce;
 pub mod protocol;
 pub mod repack;
 pub mod sender;
+mod status;
+mod transaction;
 pub mod types;
 
 #[cfg(all(test, loom))]

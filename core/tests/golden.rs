@@ -7,6 +7,7 @@ use kafka_protocol::messages::{ApiKey, ProduceRequest};
 use kafka_protocol::protocol::{Decodable, decode_request_header_from_buffer};
 use kuring_core::accumulator::Sink;
 use kuring_core::encoding::record::Measured;
+use kuring_core::encoding::renumber::renumber;
 use kuring_core::protocol::batch::{self, BatchSequence, Contents, HEADER_LEN};
 use kuring_core::protocol::murmur2::murmur2;
 use kuring_core::types::record::Record;
@@ -55,7 +56,7 @@ fn rebuilding_any_run_of_records_equals_encoding_it_afresh() {
                 let run = &batch[spans[first].start..spans[last].end];
                 let mut rebuilt = vec![0; batch::HEADER_LEN];
                 let stored = kuring_core::encoding::record::stored(run);
-                let contents = batch::renumber(stored, records[0].timestamp, &mut rebuilt);
+                let contents = renumber(stored, records[0].timestamp, &mut rebuilt);
                 batch::write_header(&mut rebuilt, contents, stamp);
                 let (afresh, _) = encode(&records[first..=last], stamp);
                 assert!(rebuilt == afresh, "{name}, {first} to {last}");

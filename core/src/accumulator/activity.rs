@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::types::error::Cause;
 
+pub(crate) const SLOW_COMPRESSION: &str = "compression is holding it up; lower the compression level or batch.size, or raise compression.threads";
+
 /// Work on the sender thread that can take long.
 #[derive(Clone, Copy, Debug)]
 pub enum SlowWork {
@@ -33,10 +35,7 @@ impl Activity {
             work if work == SlowWork::Reporting as u8 => {
                 "a listener or callback is holding it up; hand slow work to another thread"
             }
-            work if work == SlowWork::Compressing as u8 => {
-                "compression is holding it up; lower the compression level or batch.size, or \
-                 raise compression.threads"
-            }
+            work if work == SlowWork::Compressing as u8 => SLOW_COMPRESSION,
             _ => {
                 "it may be short of CPU, or held up by a log subscriber, a waker, or a thread that \
                  has stalled inside a send"

@@ -15,6 +15,7 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::base::ids::NodeIndex;
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use crate::base::time::Time;
@@ -110,9 +111,9 @@ impl Budget {
         Ok(budget)
     }
 
-    /// The account of the broker in this slot of the sender's table.
-    pub(crate) fn account_of(slot: usize) -> u8 {
-        (slot % (ACCOUNTS - 1) + 1) as u8
+    /// The account of this node's broker.
+    pub(crate) fn account_of(node: NodeIndex) -> u8 {
+        (node.get() % (ACCOUNTS - 1) + 1) as u8
     }
 
     /// Sizes runs so that every partition can have an open batch at once, and each busy one can

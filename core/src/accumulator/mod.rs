@@ -28,6 +28,7 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+pub(crate) use activity::SLOW_COMPRESSION;
 pub use activity::{Activity, SlowWork};
 pub use append::{Caller, Refused};
 pub(crate) use budget::{Budget, Condition, STALLED};

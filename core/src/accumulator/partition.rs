@@ -6,6 +6,7 @@ use super::append::{Attempt, Caller};
 use super::budget::{AllocationHint, Budget, Condition, STALLED};
 use super::wait_queue::{First, Room};
 use super::{Accumulator, Topic};
+use crate::base::ids::PartitionIndex;
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32};
 use crate::base::time::Time;
@@ -24,8 +25,7 @@ use crate::types::error::Refusal;
 pub(crate) struct Partition {
     pub(crate) ring: Ring,
     link: Link<Self>,
-    /// Its place in the sender's table of partitions.
-    pub(crate) slot: u32,
+    pub(crate) index: PartitionIndex,
     /// The run to ask for next: it doubles when a batch fills, and halves when one stays small.
     run_len: AtomicU32,
     /// The account that its batches are charged to: its leader's, unless it is stalled.
@@ -57,11 +57,11 @@ impl Linked for Partition {
 }
 
 impl Partition {
-    pub(crate) fn new(ring: Ring, slot: u32) -> Self {
+    pub(crate) fn new(ring: Ring, index: PartitionIndex) -> Self {
         Self {
             ring,
             link: Link::new(),
-            slot,
+            index,
             run_len: AtomicU32::new(0),
             account: AtomicU8::new(STALLED),
             leader_account: AtomicU8::new(STALLED),

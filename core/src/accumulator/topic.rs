@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use super::Partition;
 use super::wait_queue::First;
+use crate::base::ids::TopicIndex;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::base::sync::atomic::{AtomicBool, AtomicI16, AtomicU32, AtomicU64, AtomicUsize};
 use crate::base::sync::{Mutex, lock};
+use crate::base::text::quoted;
 use crate::buffer::published::Published;
 use crate::metrics::counters::TrafficCounters;
 use crate::protocol::ErrorCode;
-use crate::types::error::{Error, ErrorKind, Failure, Fate, quoted};
+use crate::types::error::{Error, ErrorKind, Failure, Fate};
 
 const NAME_LEN_MAX: usize = 249;
 /// Threads beyond this many share their sticky partitions.
@@ -32,8 +34,8 @@ pub struct Topic {
     first_waiters_beyond: Mutex<BTreeMap<i32, u64>>,
     name: Arc<str>,
     pub(super) handles: AtomicUsize,
-    /// Its place in the sender's table of topics, which only the sender uses.
-    number: AtomicUsize,
+    /// Its [`TopicIndex`], which only the sender uses.
+    index: AtomicUsize,
     /// A record named a partition beyond the table. The sender lowers it.
     pub(crate) recount_wanted: AtomicBool,
     /// The error in the last metadata for it, or 0.
@@ -62,7 +64,7 @@ impl Topic {
             first_waiters_beyond: Mutex::default(),
             name: name.into(),
             handles: AtomicUsize::new(0),
-            number: AtomicUsize::new(0),
+            index: AtomicUsize::new(0),
             counters: Box::default(),
             recount_wanted: AtomicBool::new(false),
             last_answer: AtomicI16::new(0),
@@ -110,17 +112,17 @@ impl Topic {
         }
     }
 
-    /// What tells it from every other topic, before the sender has given it a number.
+    /// What tells it from every other topic, before the sender has given it an index.
     pub(super) fn address(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
 
-    pub(crate) fn number(&self) -> usize {
-        self.number.load(Relaxed)
+    pub(crate) fn index(&self) -> TopicIndex {
+        TopicIndex::new(self.index.load(Relaxed))
     }
 
-    pub(crate) fn adopt(&self, number: usize, seed: u32) {
-        self.number.store(number, Relaxed);
+    pub(crate) fn adopt(&self, index: TopicIndex, seed: u32) {
+        self.index.store(index.get(), Relaxed);
         self.draws.store(seed.into(), Relaxed);
     }
 

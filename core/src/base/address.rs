@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
-use crate::types::error::quoted;
+use crate::base::text::quoted;
 
 /// The longest name that DNS can carry.
 const HOST_LEN_MAX: usize = 255;

@@ -2,5 +2,8 @@
 
 pub mod address;
 pub mod fork;
+pub mod ids;
+pub(crate) mod log_throttle;
 pub(crate) mod sync;
+pub mod text;
 pub mod time;

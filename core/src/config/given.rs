@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::names::{shows_librdkafka, unprefixed};
 use super::table::{self, ALIASES, Preset, REFUSED, Setting, covers};
 use super::{Config, invalid};
-use crate::types::error::{Error, quoted};
+use crate::base::text::quoted;
+use crate::types::error::Error;
 
 /// The last value of each key. Every key is known, and none is refused.
 pub(super) struct Given<'a> {

@@ -12,6 +12,8 @@ mod table;
 use std::time::Duration;
 
 pub use crate::base::address::Address;
+pub use crate::protocol::compression::Compression;
+use crate::protocol::compression::LZ4_FAST;
 pub use names::{setting_of, shown_value};
 pub use page::reference_page;
 pub use security::{Mechanism, Sasl, Secret, Security, Store, Tls, check_extension};
@@ -23,8 +25,8 @@ use given::Given;
 /// How many of a producer's batches a broker remembers for each partition.
 pub(crate) const BROKER_MEMORY_BATCHES: usize = 5;
 
-/// The Java client uses the fast compressor at this level, and the HC one at every other.
-pub(crate) const LZ4_FAST: u32 = 9;
+/// The status looks at every partition, so it is worked out this often at most.
+pub(crate) const STATUS_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A producer's settings. The tables in `table/` describe each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -92,18 +94,6 @@ pub struct Config {
     pub checks_cluster: bool,
 }
 
-/// The codec, with its level.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the variants are the values of compression.type")]
-pub enum Compression {
-    #[default]
-    None,
-    Gzip(u32),
-    Snappy,
-    Lz4(u32),
-    Zstd(i32),
-}
-
 /// How a record that names no partition gets one. All but the first two are librdkafka's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the variants are the values of partitioner")]
@@ -133,6 +123,12 @@ pub enum BackendChoice {
 }
 
 impl Config {
+    /// A send that opens a batch does not wake a sender that will wake by itself within this time. It
+    /// is bounded, because the status has to show the batch's age.
+    pub(crate) fn light_sleep_max(&self) -> Duration {
+        self.linger.min(STATUS_INTERVAL)
+    }
+
     /// The setting that [`request_timeout`](Self::request_timeout) comes from.
     pub(crate) fn request_timeout_setting(&self) -> &'static str {
         match self.request_timeout == self.broker_timeout {

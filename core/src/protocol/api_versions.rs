@@ -3,6 +3,7 @@
 use super::reader::Reader;
 use super::writer::Writer;
 use super::{Api, ErrorCode, Malformed};
+use crate::base::ids::BrokerId;
 
 /// The first version whose answer has the cluster's features.
 pub(crate) const FEATURES_FROM: i16 = 3;
@@ -43,14 +44,14 @@ pub enum Response {
 }
 
 /// `expected` has the ids of the cluster and of the broker that we mean to reach.
-pub(crate) fn write_request(mut writer: Writer<'_>, expected: Option<(&str, i32)>) {
+pub(crate) fn write_request(mut writer: Writer<'_>, expected: Option<(&str, BrokerId)>) {
     if writer.version >= FEATURES_FROM {
         writer.string("kuring");
         writer.string(env!("CARGO_PKG_VERSION"));
     }
     if writer.version >= IDENTITY_FROM {
         writer.nullable_string(expected.map(|(cluster, _)| cluster));
-        writer.i32(expected.map_or(-1, |(_, broker)| broker));
+        writer.i32(expected.map_or(-1, |(_, broker)| broker.0));
     }
     writer.no_tags();
 }

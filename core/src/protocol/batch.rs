@@ -1,6 +1,6 @@
-//! The header of a record batch, and the rebuilding of a batch from some of its records.
+//! The header of a record batch.
 
-use crate::encoding::record::{Place, Stored};
+use crate::base::ids::ProducerIdAndEpoch;
 
 /// The size of a batch header. The records follow it.
 pub const HEADER_LEN: usize = 61;
@@ -36,10 +36,19 @@ pub struct BatchSequence {
 }
 
 impl BatchSequence {
-    /// The stamp of a producer that is not idempotent.
+    /// For a producer that is not idempotent.
     pub const NONE: Self = Self { producer_id: -1, epoch: -1, sequence: -1, transactional: false };
 
-    /// The stamp of the batch that follows one of `count` records. Sequences wrap from
+    /// Sequence 0 of this producer's epoch.
+    pub(crate) fn first(producer: ProducerIdAndEpoch, transactional: bool) -> Self {
+        Self { producer_id: producer.id, epoch: producer.epoch, sequence: 0, transactional }
+    }
+
+    pub(crate) fn producer(self) -> ProducerIdAndEpoch {
+        ProducerIdAndEpoch { id: self.producer_id, epoch: self.epoch }
+    }
+
+    /// The sequence of the batch that follows one of `count` records. Sequences wrap from
     /// `i32::MAX` to 0.
     pub(crate) fn after(self, count: u32) -> Self {
         Self { sequence: self.sequence.wrapping_add_unsigned(count) & i32::MAX, ..self }
@@ -47,19 +56,19 @@ impl BatchSequence {
 }
 
 /// Fills in the header at the start of `batch`, whose records are already in place.
-pub fn write_header(batch: &mut [u8], contents: Contents, stamp: BatchSequence) {
-    write_header_with_codec(batch, contents, stamp, 0);
+pub fn write_header(batch: &mut [u8], contents: Contents, sequence: BatchSequence) {
+    write_header_with_codec(batch, contents, sequence, 0);
 }
 
 /// The same for records that the codec with this id has compressed.
 pub(crate) fn write_header_with_codec(
     batch: &mut [u8],
     contents: Contents,
-    stamp: BatchSequence,
+    sequence: BatchSequence,
     codec_id: i16,
 ) {
     let length = (batch.len() - LENGTH_END) as u32;
-    let attributes = codec_id | if stamp.transactional { TRANSACTIONAL } else { 0 };
+    let attributes = codec_id | if sequence.transactional { TRANSACTIONAL } else { 0 };
     let mut at = 0;
     let mut put = |field: &[u8]| {
         batch[at..at + field.len()].copy_from_slice(field);
@@ -74,9 +83,9 @@ pub(crate) fn write_header_with_codec(
     put(&(contents.count - 1).to_be_bytes());
     put(&contents.base_timestamp.to_be_bytes());
     put(&contents.max_timestamp.to_be_bytes());
-    put(&stamp.producer_id.to_be_bytes());
-    put(&stamp.epoch.to_be_bytes());
-    put(&stamp.sequence.to_be_bytes());
+    put(&sequence.producer_id.to_be_bytes());
+    put(&sequence.epoch.to_be_bytes());
+    put(&sequence.sequence.to_be_bytes());
     put(&contents.count.to_be_bytes());
     let crc = crc32c(&batch[CRC_END..]);
     batch[CRC_AT..CRC_END].copy_from_slice(&crc.to_be_bytes());
@@ -85,31 +94,6 @@ pub(crate) fn write_header_with_codec(
 /// The checksum that batches carry.
 pub fn crc32c(bytes: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(bytes)
-}
-
-/// Appends some records of a batch that began at `base_timestamp`, with their deltas counted anew
-/// from the first of them.
-pub fn renumber<'a>(
-    records: impl Iterator<Item = Stored<'a>>,
-    base_timestamp: i64,
-    out: &mut Vec<u8>,
-) -> Contents {
-    let mut contents = Contents { count: 0, base_timestamp, max_timestamp: i64::MIN };
-    for stored in records {
-        let timestamp = base_timestamp + stored.timestamp_delta;
-        if contents.count == 0 {
-            contents.base_timestamp = timestamp;
-        }
-        let place =
-            Place::new(contents.count, timestamp - contents.base_timestamp, stored.body.len());
-        let at = out.len();
-        out.resize(at + place.size() - stored.body.len(), 0);
-        place.write_prefix(&mut out[at..]);
-        out.extend_from_slice(stored.body);
-        contents.count += 1;
-        contents.max_timestamp = contents.max_timestamp.max(timestamp);
-    }
-    contents
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::reader::Reader;
 use super::writer::Writer;
 use super::{Api, ErrorCode, Malformed};
+use crate::base::ids::ProducerIdAndEpoch;
 
 /// From this version on, a producer can ask for its next epoch without fencing a successor.
 pub(crate) const NEXT_EPOCH_FROM: i16 = 3;
@@ -19,12 +20,12 @@ pub(crate) fn write(
     mut writer: Writer<'_>,
     transactional_id: Option<&str>,
     timeout: Duration,
-    current: Option<(i64, i16)>,
+    current: Option<ProducerIdAndEpoch>,
 ) {
     writer.nullable_string(transactional_id);
     writer.i32(i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX));
     if writer.version >= NEXT_EPOCH_FROM {
-        let (id, epoch) = current.unwrap_or((-1, -1));
+        let ProducerIdAndEpoch { id, epoch } = current.unwrap_or(ProducerIdAndEpoch::NONE);
         writer.i64(id);
         writer.i16(epoch);
     }
@@ -32,12 +33,15 @@ pub(crate) fn write(
 }
 
 /// Parses the bytes after the correlation id into a producer id and an epoch, or a refusal.
-pub fn parse(bytes: &[u8], version: i16) -> Result<Result<(i64, i16), ErrorCode>, Malformed> {
+pub fn parse(
+    bytes: &[u8],
+    version: i16,
+) -> Result<Result<ProducerIdAndEpoch, ErrorCode>, Malformed> {
     let mut reader = Reader::new(bytes, Api::InitProducerId, version)?;
     reader.skip(4)?; // throttle time
     match (reader.error_code()?, reader.i64()?, reader.i16()?) {
         (Some(code), ..) => Ok(Err(code)),
-        (None, id @ 0.., epoch @ 0..) => Ok(Ok((id, epoch))),
+        (None, id @ 0.., epoch @ 0..) => Ok(Ok(ProducerIdAndEpoch { id, epoch })),
         _ => Err(Malformed("the producer id or its epoch is negative")),
     }
 }

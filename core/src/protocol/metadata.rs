@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::reader::Reader;
 use super::writer::Writer;
 use super::{Api, ErrorCode, Malformed, NO_TOPIC_ID, TopicId};
-use crate::config::Address;
-use crate::types::cluster::PartitionInfo;
+use crate::base::address::Address;
+use crate::base::ids::BrokerId;
 
 // The producer keeps state for each of these, so a response cannot be allowed to name any number.
 const BROKERS_MAX: usize = 10_000;
@@ -27,7 +27,7 @@ pub struct Response<'a> {
 
 #[derive(Debug)]
 pub(crate) struct Broker<'a> {
-    pub(crate) id: i32,
+    pub(crate) id: BrokerId,
     pub(crate) address: Address,
     /// Empty if it has none.
     pub(crate) rack: &'a str,
@@ -52,7 +52,7 @@ pub(crate) struct Layout {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Partition {
     index: i32,
-    pub(crate) leader: i32,
+    pub(crate) leader: BrokerId,
     /// Only with a topic id, since the epochs of a re-created topic start again.
     pub(crate) leader_epoch: Option<i32>,
     /// The same without that condition. It shows a change, but not which of two views is newer.
@@ -62,20 +62,10 @@ pub(crate) struct Partition {
 }
 
 impl Layout {
-    /// `leader` gives a partition's leader, of which the producer may have had later news.
-    pub(crate) fn describe(&self, leader: impl Fn(usize) -> Option<i32>) -> Vec<PartitionInfo> {
-        let describe = |Partition { index, lists, .. }: &Partition| {
-            let list =
-                |at: usize| self.replicas[lists[at] as usize..lists[at + 1] as usize].to_vec();
-            PartitionInfo {
-                partition: *index,
-                leader: leader(*index as usize),
-                replicas: list(0),
-                in_sync_replicas: list(1),
-                offline_replicas: list(2),
-            }
-        };
-        self.partitions.iter().map(describe).collect()
+    /// A partition's replicas, its in-sync replicas and its offline replicas.
+    pub(crate) fn replicas_of(&self, partition: usize) -> [&[i32]; 3] {
+        let lists = self.partitions[partition].lists;
+        [0, 1, 2].map(|at| &self.replicas[lists[at] as usize..lists[at + 1] as usize])
     }
 }
 
@@ -149,7 +139,7 @@ pub(super) fn brokers<'a>(reader: &mut Reader<'a>) -> Result<Vec<Broker<'a>>, Ma
         let Some(address) = Address::new(host, port).filter(|_| id >= 0) else { return Ok(()) };
         push(
             &mut brokers,
-            Broker { id, address, rack },
+            Broker { id: BrokerId(id), address, rack },
             BROKERS_MAX,
             "it lists over 10,000 brokers",
         )
@@ -188,7 +178,7 @@ fn partition(
     replicas: &mut Vec<i32>,
 ) -> Result<Partition, Malformed> {
     reader.error_code()?; // a partition with no usable leader also names none
-    let (index, leader) = (reader.i32()?, reader.i32()?);
+    let (index, leader) = (reader.i32()?, BrokerId(reader.i32()?));
     let epoch = if version >= 7 { reader.i32()? } else { -1 };
     // Replicas, in-sync replicas, and from version 5 offline replicas.
     let mut lists = [replicas.len() as u32; 4];

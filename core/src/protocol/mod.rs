@@ -98,7 +98,7 @@ impl Api {
         self.spec().newest
     }
 
-    fn is_flexible(self, version: i16) -> bool {
+    pub(crate) fn is_flexible(self, version: i16) -> bool {
         version >= self.spec().flexible_from
     }
 }

@@ -1,4 +1,4 @@
-//! Produce: one batch for each of some partitions, and the broker's word on each.
+//! Produce: one batch for each of some partitions, and the broker's response for each.
 
 use std::time::Duration;
 
@@ -6,8 +6,7 @@ use super::metadata::{self, Broker};
 use super::reader::Reader;
 use super::writer::Writer;
 use super::{Api, ErrorCode, Malformed, TopicId};
-use crate::buffer::complete_batch::CompleteBatch;
-use crate::repack::packer::Order;
+use crate::base::ids::BrokerId;
 
 /// From this version on, a refusal says which records are at fault.
 pub(crate) const RECORD_ERRORS_FROM: i16 = 8;
@@ -23,9 +22,9 @@ pub enum TopicRef<'a> {
     Id(TopicId),
 }
 
-/// The broker's word on one partition's batch.
+/// What a response says of one partition's batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Answer<'a> {
+pub struct PartitionResponse<'a> {
     pub(crate) topic: TopicRef<'a>,
     pub(crate) partition: i32,
     pub(crate) error: Option<ErrorCode>,
@@ -33,18 +32,24 @@ pub struct Answer<'a> {
     pub(crate) log_append_time: i64,
     /// The broker's own explanation of an error, or empty.
     pub(crate) message: &'a str,
-    /// The leader that the broker knows of, and its epoch, if the broker is not that leader.
-    pub(crate) leader_hint: Option<(i32, i32)>,
-    /// At the list of single records that were refused.
+    /// The leader that the broker knows of, if the broker is not that leader (KIP-951).
+    pub(crate) leader_hint: Option<LeaderHint>,
+    /// A reader at the list of single records that were refused.
     record_errors: Option<Reader<'a>>,
 }
 
-impl<'a> Answer<'a> {
+impl<'a> PartitionResponse<'a> {
     /// Gives the index in the batch, and the broker's explanation, of each record that it refused.
     pub(crate) fn each_record_error(&self, each: impl FnMut(i32, &'a str)) {
         // The list has been read once already, so this cannot fail.
         let _ = self.record_errors.map(|mut reader| record_errors(&mut reader, each));
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LeaderHint {
+    pub(crate) broker: BrokerId,
+    pub(crate) epoch: i32,
 }
 
 /// What a response says apart from its partitions.
@@ -55,76 +60,55 @@ pub struct Trailer<'a> {
     pub(crate) brokers: Vec<Broker<'a>>,
 }
 
-/// A batch's bytes.
-#[derive(Debug)]
-pub(crate) enum Payload<'a> {
-    InSlab(&'a CompleteBatch),
-    Packed(&'a [u8]),
-    /// Another thread will make them.
-    Deferred(Order),
+/// Begins a request. Each of its `topics` follows, and then [`end_structure`].
+pub(crate) fn begin_request(
+    mut writer: Writer<'_>,
+    transactional_id: Option<&str>,
+    acks: i16,
+    timeout: Duration,
+    topics: usize,
+) {
+    writer.nullable_string(transactional_id);
+    writer.i16(acks);
+    writer.i32(i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX));
+    writer.len(topics);
 }
 
-/// Writes a request: [`topic`](Self::topic) for each topic, each followed by its batches.
-pub(crate) struct Request<'a> {
-    writer: Writer<'a>,
-    batches_left: usize,
+/// Begins a topic. Each of its `partitions` follows, and then [`end_structure`].
+pub(crate) fn begin_topic(mut writer: Writer<'_>, name: &str, id: &TopicId, partitions: usize) {
+    if writer.version >= TOPIC_IDS_FROM {
+        writer.raw(id)
+    } else {
+        writer.string(name)
+    }
+    writer.len(partitions);
 }
 
-impl<'a> Request<'a> {
-    pub(crate) fn new(
-        mut writer: Writer<'a>,
-        transactional_id: Option<&str>,
-        acks: i16,
-        timeout: Duration,
-        topics: usize,
-    ) -> Self {
-        writer.nullable_string(transactional_id);
-        writer.i16(acks);
-        writer.i32(i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX));
-        writer.len(topics);
-        Self { writer, batches_left: 0 }
-    }
+/// Begins a partition. Its batch follows, and then [`end_structure`].
+pub(crate) fn begin_partition(mut writer: Writer<'_>, partition: i32) {
+    writer.i32(partition);
+}
 
-    pub(crate) fn topic(&mut self, name: &str, id: &TopicId, batches: usize) {
-        if self.writer.version >= TOPIC_IDS_FROM {
-            self.writer.raw(id)
-        } else {
-            self.writer.string(name)
-        }
-        self.writer.len(batches);
-        self.batches_left = batches;
-    }
+/// For a batch whose bytes the caller adds without copying them.
+pub(crate) fn write_batch_len(mut writer: Writer<'_>, len: usize) {
+    writer.len(len);
+}
 
-    pub(crate) fn batch(&mut self, partition: i32, payload: Payload<'_>) {
-        self.writer.i32(partition);
-        match payload {
-            Payload::InSlab(batch) => {
-                self.writer.len(batch.len());
-                self.writer.gather(batch);
-            }
-            Payload::Packed(bytes) => {
-                self.writer.len(bytes.len());
-                self.writer.raw(bytes);
-            }
-            Payload::Deferred(order) => self.writer.defer(order),
-        }
-        self.writer.no_tags();
-        self.batches_left -= 1;
-        if self.batches_left == 0 {
-            self.writer.no_tags();
-        }
-    }
+pub(crate) fn write_batch(mut writer: Writer<'_>, batch: &[u8]) {
+    writer.len(batch.len());
+    writer.raw(batch);
+}
 
-    pub(crate) fn finish(mut self) {
-        self.writer.no_tags();
-    }
+/// Ends a partition, a topic or the request.
+pub(crate) fn end_structure(mut writer: Writer<'_>) {
+    writer.no_tags();
 }
 
 /// Parses the bytes after the correlation id, and calls `each` for every partition in them.
 pub fn parse<'a>(
     bytes: &'a [u8],
     version: i16,
-    mut each: impl FnMut(Answer<'a>),
+    mut each: impl FnMut(PartitionResponse<'a>),
 ) -> Result<Trailer<'a>, Malformed> {
     let mut reader = Reader::new(bytes, Api::Produce, version)?;
     reader.structs(|reader| {
@@ -132,18 +116,18 @@ pub fn parse<'a>(
             TOPIC_IDS_FROM.. => TopicRef::Id(reader.topic_id()?),
             _ => TopicRef::Name(reader.string()?),
         };
-        reader.array(|reader| answer(reader, version, topic).map(&mut each))
+        reader.array(|reader| partition_response(reader, version, topic).map(&mut each))
     })?;
     let throttle = reader.throttle(version)?;
     let brokers = reader.tags()?.map(|mut field| metadata::brokers(&mut field)).transpose()?;
     Ok(Trailer { throttle, brokers: brokers.unwrap_or_default() })
 }
 
-fn answer<'a>(
+fn partition_response<'a>(
     reader: &mut Reader<'a>,
     version: i16,
     topic: TopicRef<'a>,
-) -> Result<Answer<'a>, Malformed> {
+) -> Result<PartitionResponse<'a>, Malformed> {
     let (partition, error) = (reader.i32()?, reader.error_code()?);
     let (base_offset, log_append_time) = (reader.i64()?, reader.i64()?);
     if version >= 5 {
@@ -157,10 +141,10 @@ fn answer<'a>(
         keep_first(reader.string()?);
     }
     let leader_hint = match reader.tags()? {
-        Some(mut field) => Some((field.i32()?, field.i32()?)),
+        Some(mut field) => Some(LeaderHint { broker: BrokerId(field.i32()?), epoch: field.i32()? }),
         None => None,
     };
-    Ok(Answer {
+    Ok(PartitionResponse {
         topic,
         partition,
         error,

@@ -3,7 +3,7 @@
 use super::reader::Reader;
 use super::writer::Writer;
 use super::{Api, ErrorCode, Malformed};
-use crate::types::offsets::{ConsumerOffset, GroupMetadata};
+use crate::base::ids::ProducerIdAndEpoch;
 
 /// The newest version of a request under version 1 of the transaction protocol. A newer one tells
 /// the broker to follow version 2.
@@ -17,7 +17,26 @@ pub(crate) fn newest_under_v1(api: Api) -> i16 {
 
 /// A transactional id, with the producer id and the epoch that it has now.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct TxnIdentity<'a>(pub(crate) &'a str, pub(crate) (i64, i16));
+pub(crate) struct TxnIdentity<'a>(pub(crate) &'a str, pub(crate) ProducerIdAndEpoch);
+
+/// The consumer that has read the records whose offsets are committed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GroupMember<'a> {
+    pub(crate) group_id: &'a str,
+    pub(crate) generation: i32,
+    pub(crate) member_id: &'a str,
+    pub(crate) instance_id: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OffsetToCommit<'a> {
+    pub(crate) topic: &'a str,
+    pub(crate) partition: i32,
+    /// The offset of the next record to read.
+    pub(crate) next: i64,
+    pub(crate) leader_epoch: i32,
+    pub(crate) metadata: &'a str,
+}
 
 /// What a response says of a list of partitions.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -30,10 +49,10 @@ pub struct Partitions<'a> {
 /// `partitions` are sorted.
 pub(crate) fn write_add_partitions(
     mut writer: Writer<'_>,
-    party: TxnIdentity<'_>,
+    identity: TxnIdentity<'_>,
     partitions: &[(&str, i32)],
 ) {
-    write_party(&mut writer, party);
+    write_identity(&mut writer, identity);
     write_topics(
         &mut writer,
         partitions,
@@ -42,8 +61,8 @@ pub(crate) fn write_add_partitions(
     );
 }
 
-pub(crate) fn write_add_offsets(mut writer: Writer<'_>, party: TxnIdentity<'_>, group: &str) {
-    write_party(&mut writer, party);
+pub(crate) fn write_add_offsets(mut writer: Writer<'_>, identity: TxnIdentity<'_>, group: &str) {
+    write_identity(&mut writer, identity);
     writer.string(group);
     writer.no_tags();
 }
@@ -51,29 +70,29 @@ pub(crate) fn write_add_offsets(mut writer: Writer<'_>, party: TxnIdentity<'_>, 
 /// `offsets` are sorted by topic.
 pub(crate) fn write_offset_commit(
     mut writer: Writer<'_>,
-    TxnIdentity(id, (producer_id, epoch)): TxnIdentity<'_>,
-    group: &GroupMetadata,
-    offsets: &[ConsumerOffset],
+    TxnIdentity(id, producer): TxnIdentity<'_>,
+    group: GroupMember<'_>,
+    offsets: &[OffsetToCommit<'_>],
 ) {
     writer.string(id);
-    writer.string(&group.id);
-    writer.i64(producer_id);
-    writer.i16(epoch);
+    writer.string(group.group_id);
+    writer.i64(producer.id);
+    writer.i16(producer.epoch);
     writer.i32(group.generation);
-    writer.string(&group.member_id);
-    writer.nullable_string(group.instance_id.as_deref());
-    let write_offset = |writer: &mut Writer<'_>, offset: &ConsumerOffset| {
+    writer.string(group.member_id);
+    writer.nullable_string(group.instance_id);
+    let write_offset = |writer: &mut Writer<'_>, offset: &OffsetToCommit<'_>| {
         writer.i32(offset.partition);
         writer.i64(offset.next);
         writer.i32(offset.leader_epoch);
-        writer.string(&offset.metadata);
+        writer.string(offset.metadata);
         writer.no_tags();
     };
-    write_topics(&mut writer, offsets, |offset| &offset.topic, write_offset);
+    write_topics(&mut writer, offsets, |offset| offset.topic, write_offset);
 }
 
-pub(crate) fn write_end(mut writer: Writer<'_>, party: TxnIdentity<'_>, commit: bool) {
-    write_party(&mut writer, party);
+pub(crate) fn write_end(mut writer: Writer<'_>, identity: TxnIdentity<'_>, commit: bool) {
+    write_identity(&mut writer, identity);
     writer.bool(commit);
     writer.no_tags();
 }
@@ -96,7 +115,7 @@ pub fn parse_offset_commit(bytes: &[u8], version: i16) -> Result<Partitions<'_>,
 }
 
 /// The producer id and epoch for the next transaction, if the answer has them, or a refusal.
-pub type Ended = Result<Option<(i64, i16)>, ErrorCode>;
+pub type Ended = Result<Option<ProducerIdAndEpoch>, ErrorCode>;
 
 /// The same for EndTxn.
 pub fn parse_end(bytes: &[u8], version: i16) -> Result<Ended, Malformed> {
@@ -104,13 +123,13 @@ pub fn parse_end(bytes: &[u8], version: i16) -> Result<Ended, Malformed> {
     reader.skip(4)?; // throttle time
     let error = reader.error_code()?;
     let (id, epoch) = if version >= 5 { (reader.i64()?, reader.i16()?) } else { (-1, -1) };
-    Ok(error.map_or(Ok((id >= 0 && epoch >= 0).then_some((id, epoch))), Err))
+    Ok(error.map_or(Ok(ProducerIdAndEpoch::new(id, epoch)), Err))
 }
 
-fn write_party(writer: &mut Writer<'_>, TxnIdentity(id, (producer_id, epoch)): TxnIdentity<'_>) {
+fn write_identity(writer: &mut Writer<'_>, TxnIdentity(id, producer): TxnIdentity<'_>) {
     writer.string(id);
-    writer.i64(producer_id);
-    writer.i16(epoch);
+    writer.i64(producer.id);
+    writer.i16(producer.epoch);
 }
 
 /// Ends a request with its list of topics, each of which has a list of partitions.

@@ -1,38 +1,29 @@
-//! Writes one request into a [`Frame`].
+//! Writing the fields of a request.
 
-use super::Api;
-use crate::buffer::complete_batch::CompleteBatch;
-use crate::protocol::varint;
-use crate::repack::packer::Order;
-use crate::sender::Frame;
+use super::{Api, varint};
 
-/// The frame fills in the request's size, once it has all of its batches.
+/// Appends fields to a buffer, in the form that the request's version has. A *flexible* version has
+/// varint lengths and tagged fields (KIP-482). The size before the request is the caller's to write.
 pub(crate) struct Writer<'a> {
-    frame: &'a mut Frame,
-
+    bytes: &'a mut Vec<u8>,
+    api: Api,
     flexible: bool,
     pub(crate) version: i16,
 }
 
 impl<'a> Writer<'a> {
-    /// Writes the request's header.
-    pub(crate) fn new(
-        frame: &'a mut Frame,
-        api: Api,
-        version: i16,
-        correlation_id: i32,
-        client_id: &str,
-    ) -> Self {
-        frame.begin_request();
-        let mut writer = Self { frame, flexible: false, version };
-        writer.i16(api.spec().key);
-        writer.i16(version);
-        writer.i32(correlation_id);
+    pub(crate) fn new(bytes: &'a mut Vec<u8>, api: Api, version: i16) -> Self {
+        Self { bytes, api, flexible: api.is_flexible(version), version }
+    }
+
+    pub(crate) fn header(mut self, correlation_id: i32, client_id: &str) {
+        self.i16(self.api.spec().key);
+        self.i16(self.version);
+        self.i32(correlation_id);
         // The client id keeps its two-byte length even in flexible versions.
-        writer.string(client_id);
-        writer.flexible = api.is_flexible(version);
-        writer.no_tags();
-        writer
+        self.i16(client_id.len() as i16);
+        self.raw(client_id.as_bytes());
+        self.no_tags();
     }
 
     pub(super) fn bool(&mut self, value: bool) {
@@ -73,7 +64,7 @@ impl<'a> Writer<'a> {
 
     /// The length of an array or of a field of bytes.
     pub(super) fn len(&mut self, len: usize) {
-        put_len(&mut self.frame.text, len, self.flexible);
+        put_len(self.bytes, len, self.flexible);
     }
 
     pub(super) fn no_tags(&mut self) {
@@ -83,17 +74,7 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn raw(&mut self, bytes: &[u8]) {
-        self.frame.text.extend_from_slice(bytes);
-    }
-
-    /// Puts the batch in the request without copying it.
-    pub(super) fn gather(&mut self, batch: &CompleteBatch) {
-        self.frame.gather(batch.clone());
-    }
-
-    /// Leaves a place for a batch, and for its length, which are not known yet.
-    pub(super) fn defer(&mut self, order: Order) {
-        self.frame.defer(order, self.flexible);
+        self.bytes.extend_from_slice(bytes);
     }
 }
 

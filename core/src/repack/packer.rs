@@ -3,21 +3,11 @@
 //! The records stay in the slab as they were written, so a batch can be cut again after any
 //! answer, and a record that fails can be shown whole. A retry packs them again.
 
-use std::sync::Arc;
-
 use super::record_range::RecordRange;
-use crate::accumulator::Topic;
 use crate::config::Compression;
+use crate::encoding::renumber::renumber;
 use crate::protocol::batch::{self, BatchSequence, HEADER_LEN};
 use crate::protocol::compression::Compressor;
-
-/// What to pack, for a thread that does not have the sender's queues.
-#[derive(Debug)]
-pub(crate) struct Order {
-    pub(crate) cut: RecordRange,
-    pub(crate) stamp: BatchSequence,
-    pub(crate) topic: Arc<Topic>,
-}
 
 /// One thread's codec and scratch memory, which is two batches at most.
 #[derive(Debug)]
@@ -47,7 +37,7 @@ impl Packer {
         if !cut.is_whole_batch() {
             self.renumbered.clear();
             let kept = cut.kept().map(|(_, stored)| stored);
-            contents = batch::renumber(kept, contents.base_timestamp, &mut self.renumbered);
+            contents = renumber(kept, contents.base_timestamp, &mut self.renumbered);
             records = &self.renumbered;
         }
         self.packed.resize(HEADER_LEN, 0);

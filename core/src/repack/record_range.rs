@@ -99,7 +99,7 @@ impl RecordRange {
 
     /// Makes a hole of each record for which `error_of` has an error. It is asked in order, with
     /// the record's place among those that were sent.
-    pub(crate) fn thin(&mut self, mut error_of: impl FnMut(u32) -> Option<Error>) {
+    pub(crate) fn drop_rejected(&mut self, mut error_of: impl FnMut(u32) -> Option<Error>) {
         let hole = |(place, (index, _))| Some(Hole { index, error: Some(error_of(place)?) });
         let new: Vec<Hole> = (0..).zip(self.kept()).filter_map(hole).collect();
         self.holes.extend(new);

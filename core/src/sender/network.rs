@@ -1,289 +1,205 @@
-//! The table of nodes: making and dropping connections, and choosing one for a question that any
-//! broker can answer.
+//! What the driver tells the sender about connections, and which component each response belongs to.
 
-use std::collections::VecDeque;
+use std::io;
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use super::connection::{Connection, Request};
-use super::node::{Link, Node, Role};
-use super::{Action, ConnectionId, Context, Lookup};
-use crate::accumulator::Budget;
-use crate::base::sync::lock;
-use crate::config::{Address, Config};
-use crate::protocol::Api;
+use super::{Action, ConnectionId, Frame, Job, Progress, Sender};
+use crate::base::ids::{NodeIndex, TopicIndex};
+use crate::base::time::Time;
+use crate::client::Response;
+use crate::metadata::{MetadataCache, MetadataRequest};
+use crate::produce::{
+    InFlightProduce, InitProducerIdRequest, Partition, ResendCheckRequest, Topology,
+};
+use crate::protocol::produce::TopicRef;
+use crate::protocol::{Malformed, TopicId};
+use crate::transaction::{FeaturesRequest, TxnRequest};
 use crate::types::error::Cause;
 
-/// How long a question waits for one connection to be set up before another is tried beside it.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// Defines [`Request`], and the conversion into it from each component's own tag.
+macro_rules! requests {
+    ($($variant:ident($tag:ty)),* $(,)?) => {
+        /// The tag that the network client keeps with a request in flight. It says whose it is.
+        #[derive(Debug)]
+        pub(super) enum Request {
+            $($variant($tag)),*
+        }
 
-#[derive(Debug)]
-pub(super) struct Network {
-    /// The bootstrap addresses, and then the brokers. A node's index is its *slot*.
-    pub(super) nodes: Vec<Node>,
-    pub(super) actions: VecDeque<Action>,
-    /// The connections whose progress the driver is to measure after this turn.
-    pub(super) stalled: Vec<ConnectionId>,
-    /// The broker that answered ApiVersions last can verify who it is (KIP-1242).
-    pub(super) offers_identity_check: bool,
+        $(impl From<$tag> for Request {
+            fn from(tag: $tag) -> Self {
+                Self::$variant(tag)
+            }
+        })*
+    };
 }
 
-/// When to ask a question on a connection whose last request was the same question.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Repeat {
-    Later,
-    Now,
+requests! {
+    Metadata(MetadataRequest),
+    InitProducerId(InitProducerIdRequest),
+    Produce(InFlightProduce),
+    ResendCheck(ResendCheckRequest),
+    Transaction(TxnRequest),
+    Features(FeaturesRequest),
 }
 
-impl Network {
-    pub(super) fn new(config: &Config, random: &mut fastrand::Rng) -> Self {
-        let bootstrap = |address: &Address| Node::new(Role::Bootstrap, address.clone(), 0);
-        let mut nodes: Vec<Node> = config.bootstrap.iter().map(bootstrap).collect();
-        // So that a fleet of producers does not start on one broker.
-        random.shuffle(&mut nodes);
-        Self { nodes, actions: VecDeque::new(), stalled: Vec::new(), offers_identity_check: false }
+impl Sender {
+    /// The next thing for the driver to do.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.client.poll_action()
     }
 
-    /// The slot of the node, if `id` is still its connection.
-    pub(super) fn current(&self, id: ConnectionId) -> Option<usize> {
-        let node = self.nodes.get(id.slot())?;
-        (node.serial == id.serial && !node.is_down()).then_some(id.slot())
+    /// A connection whose oldest request is slow. The driver answers with
+    /// [`handle_progress`](Self::handle_progress), so that a request whose bytes still move over a
+    /// narrow link does not time out.
+    pub fn poll_stalled(&mut self) -> Option<ConnectionId> {
+        self.client.poll_stalled()
     }
 
-    pub(super) fn id(&self, slot: usize) -> ConnectionId {
-        ConnectionId { slot: slot as u32, serial: self.nodes[slot].serial }
+    /// The host that a connection is meant to reach, which its certificate must name.
+    pub fn host_of(&self, id: ConnectionId) -> &str {
+        self.client.name(id.node()).address().host()
     }
 
-    /// Gives a new broker a slot, and returns it.
-    pub(super) fn add_broker(&mut self, id: i32, address: Address, cx: &Context) -> usize {
-        let vacant = self.nodes.iter().position(|node| node.role == Role::Vacant);
-        let serial = vacant.map_or(0, |slot| self.nodes[slot].serial);
-        let mut node = Node::new(Role::Broker(id), address, serial);
-        node.counters = lock(&cx.accumulator.board.brokers).entry(id).or_default().clone();
-        let slot = vacant.unwrap_or(self.nodes.len());
-        match self.nodes.get_mut(slot) {
-            Some(vacant) => *vacant = node,
-            None => self.nodes.push(node),
-        }
-        cx.accumulator.budget.set_down(Budget::account_of(slot), false);
-        slot
+    /// The lookup of an [`Action::Resolve`] has ended.
+    pub fn handle_resolved(
+        &mut self,
+        now: Time,
+        id: ConnectionId,
+        found: io::Result<Vec<SocketAddr>>,
+    ) {
+        self.cx.now = now;
+        self.client.handle_resolved(id, found, &mut self.cx);
+        self.route_events();
     }
 
-    /// Starts on the node's next untried address, or looks its addresses up.
-    pub(super) fn connect(&mut self, slot: usize, cx: &mut Context) {
-        let node = &mut self.nodes[slot];
-        node.wanted = false;
-        node.serial = node.serial.wrapping_add(1);
-        node.attempted_at = Some(cx.now);
-        node.setup_deadline = cx.now + cx.config.setup_timeout.delay(node.failures, &mut cx.random);
-        match node.untried.pop().or_else(|| node.address.literal()) {
-            Some(address) => self.dial(slot, address),
-            None => {
-                node.link = Link::Resolving;
-                let canonical = cx.config.canonical_bootstrap && node.role == Role::Bootstrap;
-                let lookup = Lookup { address: node.address.clone(), canonical };
-                self.actions.push_back(Action::Resolve(self.id(slot), lookup));
-            }
-        }
+    /// The socket of an [`Action::Connect`] is connected.
+    pub fn handle_connected(&mut self, now: Time, id: ConnectionId) {
+        self.cx.now = now;
+        self.client.handle_connected(id, &self.cx);
     }
 
-    pub(super) fn dial(&mut self, slot: usize, address: SocketAddr) {
-        self.nodes[slot].link = Link::Connecting;
-        self.actions.push_back(Action::Connect(self.id(slot), address));
+    /// The job of an [`Action::Pack`] has been run.
+    pub fn handle_packed(&mut self, now: Time, job: Job) {
+        self.cx.now = now;
+        self.client.handle_packed(job, &self.cx);
+        self.backpressure.note_room();
     }
 
-    pub(super) fn mark_established(&mut self, slot: usize, cx: &Context) {
-        let node = &mut self.nodes[slot];
-        (node.trouble, node.denial) = (None, None);
-        if std::mem::take(&mut node.is_failure_logged) {
-            tracing::info!("connected to {node} again");
-        }
-        node.failures = 0;
-        node.counters.connections.add(1);
-        node.counters.connected.set(1);
-        node.untried.clear();
-        self.set_down(slot, false, cx);
+    /// The socket has taken all of the frame of an [`Action::Send`].
+    pub fn handle_sent(&mut self, now: Time, id: ConnectionId, frame: Frame) {
+        self.cx.now = now;
+        self.client.handle_sent(id, frame, &self.cx);
+        self.backpressure.note_room();
+        self.route_events();
     }
 
-    /// Drops the connection, and returns the requests that will now never be answered.
-    pub(super) fn hang_up(&mut self, slot: usize) -> VecDeque<Request> {
-        let link = std::mem::replace(&mut self.nodes[slot].link, Link::Down);
-        self.nodes[slot].counters.connected.set(0);
-        self.nodes[slot].counters.requests_in_flight.set(0);
-        if matches!(link, Link::Connecting | Link::Open(_)) {
-            self.actions.push_back(Action::Close(self.id(slot)));
-        }
-        match link {
-            Link::Open(connection) => connection.requests,
-            _ => VecDeque::new(),
-        }
+    /// The driver has dropped a frame that the kernel had borrowed, whose pages may now be free.
+    pub fn handle_released(&mut self) {
+        self.backpressure.note_room();
     }
 
-    /// After a connection has ended: tries the host's next address at once, or else backs off.
-    /// There is no `cause` when a broker closed a connection that was idle.
-    pub(super) fn recover(&mut self, slot: usize, cause: Option<&Cause>, cx: &mut Context) {
-        let node = &mut self.nodes[slot];
-        let denial = node.denial.take().or_else(|| cause.filter(|cause| cause.is_denial).cloned());
-        if !node.untried.is_empty() {
-            node.denial = denial;
-            return self.connect(slot, cx);
-        }
-        node.retry_at = cx.now + cx.config.reconnect_backoff.delay(node.failures, &mut cx.random);
-        let Some(cause) = denial.as_ref().or(cause) else { return };
-        if node.failure_warnings.allows(cx.now) {
-            node.is_failure_logged = true;
-            tracing::warn!("{cause}");
-        }
-        node.failures = node.failures.saturating_add(1);
-        node.trouble = Some(cause.clone());
-        self.set_down(slot, true, cx);
-        self.nodes[slot].counters.connection_failures.add(1);
+    /// The driver's answer to [`poll_stalled`](Self::poll_stalled).
+    pub fn handle_progress(&mut self, now: Time, id: ConnectionId, progress: Progress) {
+        self.cx.now = now;
+        self.client.handle_progress(id, progress, &self.cx);
     }
 
-    /// The node to put a question to now, if there is one.
-    pub(super) fn choose(&mut self, api: Api, repeat: Repeat, cx: &mut Context) -> Option<usize> {
-        let slot = self.least_loaded(cx)?;
-        let node = &mut self.nodes[slot];
-        if repeat == Repeat::Later && node.connection()?.last_api == api {
-            return None;
-        }
-        node.asked_at = cx.now;
-        Some(slot)
-    }
-
-    /// The least loaded node that can take a request now. If there is none, it works towards one.
-    /// Equals take turns, so that one broker with a stale view is not all that we ever hear.
-    fn least_loaded(&mut self, cx: &mut Context) -> Option<usize> {
-        let open = self.nodes.iter().enumerate().filter_map(|(slot, node)| {
-            let connection = node.connection().filter(|c| c.has_room(cx))?;
-            Some((connection.requests.len(), node.role == Role::Bootstrap, node.asked_at, slot))
-        });
-        if let Some((.., slot)) = open.min() {
-            return Some(slot);
-        }
-        let setting_up = self.nodes.iter().filter(|node| !node.is_down() && !node.is_established());
-        let newest_attempt = setting_up.filter_map(|node| node.attempted_at).max();
-        if newest_attempt.is_some_and(|began| !cx.is_due(began + PATIENCE)) {
-            return None;
-        }
-        let knows_brokers = self.nodes.iter().any(|node| node.broker_id().is_some());
-        let may_bootstrap = !self.nodes.iter().any(Node::is_established)
-            && (cx.config.rebootstrap_after.is_some() || !knows_brokers);
-        let candidates = self.nodes.iter().enumerate().filter(|(_, node)| match node.role {
-            Role::Broker(_) => node.is_down() && cx.is_due(node.retry_at),
-            Role::Bootstrap => node.is_down() && may_bootstrap && cx.is_due(node.retry_at),
-            Role::Vacant => false,
-        });
-        // Brokers that have not failed come first. The rest take turns with the bootstrap list.
-        let rank =
-            |node: &Node| (node.failures > 0 || node.role == Role::Bootstrap, node.attempted_at);
-        let (slot, _) = candidates.min_by_key(|(_, node)| rank(node))?;
-        self.connect(slot, cx);
-        cx.wake_by(cx.now + PATIENCE);
-        None
-    }
-
-    /// Drops idle bootstrap connections once a broker is connected under its own name.
-    pub(super) fn retire_bootstrap(&mut self) {
-        for slot in 0..self.nodes.len() {
-            let node = &self.nodes[slot];
-            if node.role != Role::Bootstrap {
-                return;
-            }
-            if node.connection().is_some_and(|connection| connection.requests.is_empty())
-                && self.nodes.iter().any(|node| node.broker_id().is_some() && node.is_established())
-            {
-                self.hang_up(slot);
-            }
-        }
-    }
-
-    /// Hands the connection's frame to the driver, once it has requests and all their batches.
-    pub(super) fn transmit(&mut self, slot: usize) {
-        let (id, Node { link, counters, .. }) = (self.id(slot), &mut self.nodes[slot]);
-        let Link::Open(connection) = link else { return };
-        counters.requests_in_flight.set(connection.requests.len() as u64);
-        self.actions.extend(
-            connection.frame.iter_mut().flat_map(|frame| frame.hand_out_jobs(id)).map(Action::Pack),
-        );
-        if let Some(mut frame) =
-            connection.frame.take_if(|frame| frame.len() > 0 && !frame.awaits_jobs())
+    /// Bytes have arrived.
+    pub fn handle_received(&mut self, now: Time, id: ConnectionId, bytes: &[u8]) {
+        self.cx.now = now;
+        let Some(buffer) = self.client.take_unread(id, bytes, &self.cx) else { return };
+        let mut unread = &buffer[..];
+        while let Some((mut request, response)) =
+            self.client.next_response(id, &mut unread, &mut self.cx)
         {
-            connection.delivered_bytes = None;
-            frame.finish();
-            counters.requests.add(frame.request_count() as u64);
-            counters.sent_bytes.add(frame.len() as u64);
-            self.actions.push_back(Action::Send(id, frame));
-        }
-    }
-
-    /// Steers keyless records away from a broker that has kept us waiting for longer than
-    /// `partitioner.availability.timeout.ms`, and back when it has caught up.
-    pub(super) fn judge_availability(&mut self, slot: usize, cx: &mut Context) {
-        let Some(timeout) = cx.config.availability_timeout.filter(|_| cx.config.adaptive) else {
-            return;
-        };
-        let node = &mut self.nodes[slot];
-        let has_batches = !node.outbox.ready.is_empty();
-        node.stalled_since = has_batches.then(|| node.stalled_since.unwrap_or(cx.now));
-        let is_slow = node.waited_for_since().is_some_and(|since| cx.is_due(since + timeout));
-        let has_failed = node.failures > 0;
-        self.set_down(slot, is_slow || has_failed, cx);
-    }
-
-    /// Why no broker can be asked anything, if that is so.
-    pub(super) fn trouble(&self) -> Option<Cause> {
-        if self.nodes.iter().any(Node::is_established) {
-            return None;
-        }
-        let tried =
-            self.nodes.iter().filter(|node| node.is_in_use() && node.attempted_at.is_some());
-        let latest = tried.max_by_key(|node| (node.trouble.is_some(), node.attempted_at));
-        latest.and_then(Self::trouble_of)
-    }
-
-    /// Why waiting for a broker is not expected to help, if all have failed and one has denied us.
-    pub(super) fn denial(&self) -> Option<Cause> {
-        let knows_brokers = self.nodes.iter().any(|node| node.broker_id().is_some());
-        let mut denial = None;
-        for node in &self.nodes {
-            if node.is_established() {
-                return None;
-            } else if node.broker_id().is_some() || (node.is_in_use() && !knows_brokers) {
-                denial = denial.or(Some(node.trouble.as_ref()?).filter(|cause| cause.is_denial));
+            if let Err(problem) = self.handle_response(&mut request, response) {
+                self.client.reject_response(response, Some(request), problem, &mut self.cx);
             }
+            self.route_events();
         }
-        denial.cloned()
+        let unread_len = unread.len();
+        self.client.keep_unread(id, buffer, unread_len);
+        self.route_events();
     }
 
-    /// Why this node cannot be asked anything, if that is so.
-    pub(super) fn trouble_of(node: &Node) -> Option<Cause> {
-        node.trouble.clone().or_else(|| Some(node.cause(Self::awaited_step(node)?)))
+    /// The connection could not be made or has failed. With no `error`, the peer has closed it. The
+    /// sender answers with an [`Action::Close`].
+    pub fn handle_disconnected(&mut self, now: Time, id: ConnectionId, error: Option<io::Error>) {
+        self.cx.now = now;
+        self.client.handle_disconnected(id, error, &mut self.cx);
+        self.route_events();
     }
 
-    /// What a connection that is being set up is waiting for.
-    pub(super) fn awaited_step(node: &Node) -> Option<&'static str> {
-        match &node.link {
-            Link::Resolving => Some("has a host name that the resolver has not answered for"),
-            Link::Connecting => {
-                Some("has not accepted the connection; check the address and firewalls")
+    /// Tells the owner of a request that it will get no response.
+    pub(super) fn handle_request_failure(
+        &mut self,
+        node: NodeIndex,
+        request: Request,
+        cause: Cause,
+        timed_out: bool,
+    ) {
+        let cx = &mut self.cx;
+        match request {
+            Request::Metadata(_) => self.metadata.handle_failure(&cause, cx),
+            Request::InitProducerId(_) => self.producer_id.handle_failure(cause, cx),
+            Request::Produce(request) => {
+                self.produce.handle_failure(node, request, &cause, timed_out, cx)
             }
-            Link::Open(Connection { unverified: Some(_), .. }) => {
-                Some("has not said which cluster it is in")
+            Request::ResendCheck(request) => {
+                self.produce.handle_resend_check_failure(request, &cause, cx)
             }
-            Link::Open(Connection { versions: None, login: Some(login), .. }) => {
-                Some(login.awaited_step())
-            }
-            Link::Open(connection) if connection.versions.is_none() => Some(
-                "accepted the connection but has not answered as a Kafka broker does; check the port",
-            ),
-            Link::Open(_) | Link::Down => None,
+            Request::Transaction(request) => self.transactions.handle_failure(&request, cause, cx),
+            // The next transaction asks again.
+            Request::Features(_) => {}
         }
     }
 
-    fn set_down(&self, slot: usize, down: bool, cx: &Context) {
-        if self.nodes[slot].broker_id().is_some() {
-            cx.accumulator.budget.set_down(Budget::account_of(slot), down);
+    fn handle_response(
+        &mut self,
+        request: &mut Request,
+        response: Response<'_>,
+    ) -> Result<(), Malformed> {
+        let Self { client, metadata, produce, producer_id, transactions, cx, .. } = self;
+        match request {
+            Request::Metadata(request) => {
+                let has_records = |topic, number| {
+                    produce.partition_of(topic, number).is_some_and(Partition::is_busy)
+                };
+                metadata.handle_response(client, *request, response, has_records, cx)
+            }
+            Request::InitProducerId(_) => {
+                producer_id.handle_response(response, client.name(response.node), cx)
+            }
+            Request::Produce(request) => {
+                let hints = produce.handle_response(client, request, response, metadata, cx)?;
+                metadata.follow_hints(client, &hints.leaders, &hints.brokers, cx);
+                Ok(())
+            }
+            Request::ResendCheck(request) => {
+                produce.handle_resend_check_response(client, request, response, metadata, cx)
+            }
+            Request::Transaction(request) => {
+                transactions.handle_response(client, request, response, cx)
+            }
+            Request::Features(_) => transactions.handle_features_response(response),
         }
+    }
+}
+
+impl Topology for MetadataCache {
+    fn find_topic(&self, topic: TopicRef<'_>) -> Option<TopicIndex> {
+        self.find(topic)
+    }
+
+    fn topic_id(&self, topic: TopicIndex) -> &TopicId {
+        self.topic(topic).id()
+    }
+
+    fn leader_epoch(&self, topic: TopicIndex, partition: i32) -> Option<i32> {
+        self.topic(topic).leader_epoch(partition)
+    }
+
+    fn recreations(&self) -> u64 {
+        MetadataCache::recreations(self)
     }
 }

@@ -435,6 +435,11 @@ impl Cause {
         Self { text: text.to_string().into(), ..*self }
     }
 
+    /// `what`, followed by `why` if that is known. It keeps the broker and the code of `why`.
+    pub(crate) fn explained(what: &str, why: Option<Self>) -> Self {
+        why.map_or_else(|| Self::new(what), |why| why.reworded(format_args!("{what}: {why}")))
+    }
+
     /// An earlier error as the cause of a later one.
     pub(crate) fn of(error: &Error) -> Self {
         let code = error.broker_code().map(ErrorCode);
@@ -460,6 +465,9 @@ impl fmt::Display for Cause {
     }
 }
 
+/// How an error begins whose cause is a [denial](Cause::denying).
+pub(crate) const DENIED: &str = "no connection to the cluster could be secured";
+
 /// What a driver puts in an `io::Error` when TLS fails. The text follows a broker's name.
 #[derive(Debug)]
 pub enum TlsFailure {
@@ -477,12 +485,3 @@ impl fmt::Display for TlsFailure {
 }
 
 impl std::error::Error for TlsFailure {}
-
-/// Text from a user or a broker, made safe for one line of a log: quoted, escaped and cut short.
-pub fn quoted(text: &str) -> String {
-    const CHARACTERS_MAX: usize = 300;
-    match text.char_indices().nth(CHARACTERS_MAX) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
-    }
-}

@@ -1,6 +1,7 @@
 //! What a consumer has read, for a transaction to commit.
 
-use crate::types::error::{ErrorKind, Failure, quoted};
+use crate::base::text::quoted;
+use crate::types::error::{ErrorKind, Failure};
 
 /// The longest string that a broker reads.
 pub(crate) const TEXT_LEN_MAX: usize = i16::MAX as usize;

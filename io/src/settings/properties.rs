@@ -8,8 +8,8 @@ use std::path::Path;
 
 use encoding_rs::UTF_8;
 use java_properties::{LineContent, PropertiesIter};
+use kuring_core::base::text::quoted;
 use kuring_core::config::{Config, invalid};
-use kuring_core::types::error::quoted;
 
 use crate::{Builder, Error};
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kuring_core::types::error::{Failure, quoted};
+use kuring_core::base::text::quoted;
+use kuring_core::types::error::Failure;
 
 use super::{InterceptedRecord, Interceptor};
 use crate::{Error, ErrorKind, Outcome, Record, Topic, Written};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use kuring_core::types::error::{Cause, Failure, quoted};
+use kuring_core::base::text::quoted;
+use kuring_core::types::error::{Cause, Failure};
 
 use super::chain::{Chain, Unaccepted};
 use super::scratch::{Buffers, HeaderSlice, Scratch};

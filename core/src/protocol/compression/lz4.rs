@@ -2,9 +2,9 @@
 
 use lz4_flex::block::{CompressTable, compress_into_with_table, get_maximum_output_size};
 
+use super::LZ4_FAST;
 use super::lz4_search::Search;
 use super::{Codec, append_with};
-use crate::config::LZ4_FAST;
 
 pub(super) enum Lz4 {
     Fast(CompressTable),

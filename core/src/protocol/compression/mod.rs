@@ -13,7 +13,20 @@ mod zstd;
 
 use std::fmt;
 
-use crate::config::Compression;
+/// The Java client uses the fast LZ4 compressor at this level, and the HC one at every other.
+pub(crate) const LZ4_FAST: u32 = 9;
+
+/// The codec, with its level.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants are the values of compression.type")]
+pub enum Compression {
+    #[default]
+    None,
+    Gzip(u32),
+    Snappy,
+    Lz4(u32),
+    Zstd(i32),
+}
 
 /// One codec at one level, with the working memory that it reuses from batch to batch.
 pub struct Compressor {

@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
+use kuring_core::base::text::quoted;
 use kuring_core::base::time::{Backoff, Time};
 use kuring_core::config::{Secret, check_extension};
 use kuring_core::sender::{Authenticator, Exchange};
-use kuring_core::types::error::quoted;
 
 use crate::driver::SenderWaker;
 use crate::mutex::lock;

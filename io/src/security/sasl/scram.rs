@@ -8,8 +8,8 @@ use std::task::Poll;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
+use kuring_core::base::text::quoted;
 use kuring_core::sender::{Authenticator, Exchange};
-use kuring_core::types::error::quoted;
 
 /// Fewer would make the password cheap to guess for whoever asked, and more would hold up the
 /// sender. Kafka allows up to 16,384.

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use kuring_core::types::error::{TlsFailure, quoted};
+use kuring_core::base::text::quoted;
+use kuring_core::types::error::TlsFailure;
 use rustls::{AlertDescription as Alert, CertificateError as Flaw, Error};
 
 pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {

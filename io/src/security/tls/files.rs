@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use kuring_core::base::text::quoted;
 use kuring_core::config::Tls;
-use kuring_core::types::error::quoted;
 
 /// A system's whole bundle of authorities is a few hundred KiB.
 const LEN_MAX: usize = 8 << 20;

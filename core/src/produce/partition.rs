@@ -1,0 +1,336 @@
+//! One partition as the sender sees it: batches come in from its ring, and outcomes go out.
+
+use std::sync::Arc;
+
+use super::batch::ProducerBatch;
+use super::outcomes::Outcomes;
+use super::queue::{BatchQueue, PartitionName};
+use crate::accumulator::{self, Budget, STALLED, Topic};
+use crate::base::ids::{Leader, NodeIndex, ProducerIdAndEpoch};
+use crate::base::time::Time;
+use crate::context::Context;
+use crate::repack::record_range::RecordRange;
+use crate::types::error::{Cause, Failure};
+use crate::types::failed_record::FailedBatch;
+use crate::types::outcome::{Resolution, Verdicts};
+
+#[derive(Debug)]
+pub(crate) struct Partition {
+    /// The side of the partition that application threads use, with its ring.
+    pub(super) shared: Arc<accumulator::Partition>,
+    pub(super) topic: Arc<Topic>,
+    /// Its number within the topic.
+    pub(super) number: i32,
+    pub(super) queue: BatchQueue,
+    pub(super) leader: Option<NodeIndex>,
+    pub(super) admission: Admission,
+    /// The ring's batches before the one of this number do not linger.
+    pub(super) no_linger_before: u64,
+    /// Whether it is in each of the two lists of its leader's `BrokerQueue`.
+    pub(super) is_listed_ready: bool,
+    pub(super) is_listed_lingering: bool,
+    pub(super) timer: Option<Time>,
+    /// Whether it was not [idle](Self::is_idle) when it was last reviewed.
+    pub(super) is_busy: bool,
+    /// The verdicts so far on the oldest slab batch, which may have been split into several.
+    resolution: Resolution,
+    /// The pages of the batches in `queue`, which are charged to the partition's account.
+    pages: usize,
+}
+
+/// Whether a partition's batches may be sent. Without transactions they always may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Admission {
+    Granted,
+    /// It is not in the transaction, and has not asked to be.
+    Outside,
+    Awaited,
+}
+
+/// What a partition can send to its leader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Readiness {
+    Nothing,
+    /// The batch at this index of the queue. One past the end stands for the ring's open batch.
+    Now(usize),
+    /// The ring's open batch, at this time.
+    At(Time),
+}
+
+/// What other components may ask.
+impl Partition {
+    pub(crate) fn topic(&self) -> &Arc<Topic> {
+        &self.topic
+    }
+
+    pub(crate) fn number(&self) -> i32 {
+        self.number
+    }
+
+    pub(crate) fn leader(&self) -> Option<NodeIndex> {
+        self.leader
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
+    pub(crate) fn awaits_admission(&self) -> bool {
+        self.admission == Admission::Awaited
+    }
+
+    pub(crate) fn awaits_response(&self) -> bool {
+        self.queue.awaits_response()
+    }
+
+    /// Whether its oldest batch is sealed, and a thread has yet to finish writing a record into it.
+    pub(crate) fn awaits_writer(&self) -> bool {
+        self.shared.ring.front().is_some_and(|front| front.sealed)
+    }
+
+    /// Why and when its last attempt failed, unless one has succeeded since.
+    pub(crate) fn trouble(&self) -> Option<(&Cause, Time)> {
+        self.queue.trouble()
+    }
+
+    /// When its oldest record with no outcome was accepted.
+    pub(crate) fn oldest_record_at(&self) -> Option<Time> {
+        let queued = self.queue.batches().front().map(|batch| batch.opened_at);
+        queued
+            .or_else(|| Some(self.shared.ring.front().filter(|front| front.records > 0)?.opened_at))
+    }
+
+    /// Whether it is in the open transaction, or has had sequence numbers under `producer`.
+    pub(crate) fn is_tied_to(&self, producer: ProducerIdAndEpoch) -> bool {
+        self.admission != Admission::Outside || self.queue.has_used(producer)
+    }
+
+    /// A halted partition stays, or records could follow its gap after all.
+    pub(crate) fn may_be_forgotten(&self) -> bool {
+        self.is_idle() && !self.awaits_response() && !self.shared.is_halted()
+    }
+
+    /// How many batches its ring has ever opened.
+    pub(crate) fn batch_count(&self) -> u64 {
+        self.shared.ring.opened()
+    }
+}
+
+impl Partition {
+    pub(super) fn new(
+        shared: Arc<accumulator::Partition>,
+        topic: Arc<Topic>,
+        number: i32,
+        cx: &Context,
+    ) -> Self {
+        let is_transactional = cx.config.transactional_id.is_some();
+        Self {
+            resolution: Resolution::new(topic.name().clone(), number),
+            shared,
+            topic,
+            number,
+            queue: BatchQueue::new(&cx.config),
+            leader: None,
+            admission: if is_transactional { Admission::Outside } else { Admission::Granted },
+            no_linger_before: 0,
+            is_listed_ready: false,
+            is_listed_lingering: false,
+            timer: None,
+            is_busy: false,
+            pages: 0,
+        }
+    }
+
+    /// Moves the complete batches from the ring to the queue, and says whether there were any.
+    pub(super) fn take_complete_batches(&mut self, outcomes: &mut Outcomes, cx: &Context) -> bool {
+        let (before, budget) = (self.shared.ring.taken(), &cx.accumulator.budget);
+        while let Some(taken) = self.shared.ring.take(&mut outcomes.tickets) {
+            if taken.sealed.count() == 0 {
+                budget.refund(taken.account, taken.pages_charged);
+                continue;
+            }
+            let pages = taken.sealed.pages();
+            if (taken.account, taken.pages_charged) != (self.shared.account(), pages) {
+                budget.charge(self.shared.account(), pages);
+                budget.refund(taken.account, taken.pages_charged);
+            }
+            self.pages += pages;
+            self.shared.observe(taken.sealed.len());
+            let number = self.shared.ring.taken() - 1;
+            let mut batch =
+                ProducerBatch::new(RecordRange::of(taken.sealed), number, taken.opened_at);
+            (batch.promise, batch.callbacks) = (taken.promise, taken.callbacks);
+            self.queue.push(batch);
+        }
+        self.shared.ring.taken() != before
+    }
+
+    /// The number of the oldest slab batch with an outcome still to be delivered.
+    pub(super) fn first_unsettled(&self) -> u64 {
+        self.queue.batches().front().map_or(self.shared.ring.taken(), |batch| batch.number)
+    }
+
+    /// Delivers the outcomes that are next in order, and says whether that freed a slab batch.
+    pub(super) fn deliver_outcomes(&mut self, outcomes: &mut Outcomes, cx: &Context) -> bool {
+        let before = self.first_unsettled();
+        self.queue.renumber_if_due(PartitionName(&self.topic, self.number));
+        self.halt_if_due(outcomes, cx);
+        while let Some(batch) = self.queue.pop_decided(PartitionName(&self.topic, self.number)) {
+            self.conclude(batch, outcomes, cx);
+        }
+        self.first_unsettled() != before
+    }
+
+    /// Fails what cannot have reached the log, and returns how many records that was. These outcomes
+    /// do not wait for older ones. In an outage the oldest batch is in doubt, and would hold all the
+    /// others in the slab until its timeout.
+    pub(super) fn purge(&mut self, outcomes: &mut Outcomes, cx: &Context) -> u64 {
+        self.shared.ring.seal();
+        self.take_complete_batches(outcomes, cx);
+        let purged = self.queue.purge(PartitionName(&self.topic, self.number));
+        self.halt_if_due(outcomes, cx);
+        let mut of_oldest_batch = Verdicts::default();
+        if !self.queue.batches().is_empty() {
+            of_oldest_batch = std::mem::take(&mut self.resolution.verdicts);
+        }
+        let mut records = 0;
+        for batch in purged {
+            records += u64::from(batch.range.count());
+            self.conclude(batch, outcomes, cx);
+        }
+        self.resolution.verdicts = of_oldest_batch;
+        records
+    }
+
+    /// Fails the queued batches whose delivery timeout ends at `until` or earlier.
+    pub(super) fn fail_until(&mut self, until: Time, failure: &Failure, cx: &Context) {
+        let name = PartitionName(&self.topic, self.number);
+        self.queue.fail_oldest(|batch| batch.deadline(cx) <= until, failure, name);
+    }
+
+    pub(super) fn readiness(&self, cx: &Context) -> Readiness {
+        let leader = self.leader.filter(|_| self.admission == Admission::Granted);
+        let Some(index) = leader.and_then(|leader| self.queue.next_to_send(leader, cx)) else {
+            return Readiness::Nothing;
+        };
+        if index < self.queue.batches().len() {
+            return Readiness::Now(index);
+        }
+        // A batch that is sealed and not complete is announced by its last writer.
+        let Some(opened_at) = self.open_since() else { return Readiness::Nothing };
+        let due = opened_at + cx.config.linger;
+        if due <= cx.now || self.shared.ring.taken() < self.no_linger_before {
+            Readiness::Now(index)
+        } else {
+            Readiness::At(due)
+        }
+    }
+
+    /// When the ring's oldest batch was opened, if it still takes records.
+    pub(super) fn open_since(&self) -> Option<Time> {
+        self.shared.ring.front().filter(|front| !front.sealed).map(|front| front.opened_at)
+    }
+
+    /// Whether all that its ring holds is a *standby*: an empty batch that the sender has opened so
+    /// that the next send need not.
+    pub(super) fn is_standing_by(&self) -> bool {
+        self.shared.ring.front().is_some_and(|front| front.records == 0 && !front.sealed)
+    }
+
+    /// When its oldest record reaches `delivery.timeout.ms`.
+    pub(super) fn deadline(&self, cx: &Context) -> Option<Time> {
+        let queued = self.queue.batches().front().map(|batch| batch.opened_at);
+        queued.or_else(|| self.open_since()).map(|since| since + cx.config.delivery_timeout)
+    }
+
+    /// How many records of the slab batches before number `end` have no outcome yet.
+    pub(super) fn pending_records(&self, end: u64) -> u64 {
+        let queued = self.queue.batches().iter().take_while(|batch| batch.number < end);
+        queued.map(|batch| u64::from(batch.range.count())).sum::<u64>()
+            + self.shared.ring.records_before(end)
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.first_unsettled() == self.shared.ring.opened()
+    }
+
+    pub(super) fn set_leader(&mut self, leader: Option<Leader>, cx: &Context) {
+        self.leader = leader.map(|leader| leader.node);
+        let account = self.leader.map_or(STALLED, Budget::account_of);
+        self.shared.set_leader(leader.map(|leader| leader.broker.0), account);
+        (self.is_listed_ready, self.is_listed_lingering) = (false, false);
+        self.queue.leader_changed();
+        self.update_account(cx);
+    }
+
+    /// Moves the partition, with its pages, to the account of the budget that it now belongs to, and
+    /// says whether that is another.
+    ///
+    /// It is on the account of stalled partitions from a broker's refusal until a retry succeeds or no
+    /// batch is left. A connection that fails is the broker's trouble, and stays on its account.
+    pub(super) fn update_account(&mut self, cx: &Context) -> bool {
+        let was_refused = self.trouble().is_some_and(|(cause, _)| cause.code.is_some());
+        let is_retrying = was_refused && !self.queue.batches().is_empty();
+        let account = self.leader.filter(|_| !is_retrying).map_or(STALLED, Budget::account_of);
+        let former = self.shared.account();
+        if account != former {
+            cx.accumulator.budget.charge(account, self.pages);
+            cx.accumulator.budget.refund(former, self.pages);
+            self.shared.set_account(account);
+            cx.accumulator.wait_queue.reconsider(&self.topic, self.number);
+        }
+        account != former
+    }
+
+    /// Whether it is stalled, and its open batch is still charged to a broker. A batch moves to its
+    /// partition's account only when it leaves the ring.
+    pub(super) fn is_open_on_former_account(&self) -> bool {
+        self.shared.account() == STALLED
+            && self.shared.ring.front().is_some_and(|open| !open.sealed && open.account != STALLED)
+    }
+
+    /// This comes before the failure is delivered, so that whoever hears of it is then refused.
+    fn halt_if_due(&mut self, outcomes: &mut Outcomes, cx: &Context) {
+        if let Some(cause) = self.queue.halting_cause().filter(|_| !self.shared.is_halted()) {
+            let what = "enable.gapless.guarantee has halted a partition";
+            cx.declare_fatal(Cause::explained(what, Some(cause.clone())));
+            self.shared.halt();
+            cx.accumulator.wait_queue.reconsider(&self.topic, self.number);
+            self.take_complete_batches(outcomes, cx);
+        }
+    }
+
+    /// Notes the batch's verdict. If it is the last part of its slab batch, this delivers the outcomes
+    /// of all the parts, and gives the pages back.
+    fn conclude(&mut self, mut batch: ProducerBatch, outcomes: &mut Outcomes, cx: &Context) {
+        let Some(verdict) = batch.verdict.take() else { return };
+        let records = u64::from(batch.range.count());
+        match &verdict {
+            Ok(_) => cx.count(&self.topic, |traffic| traffic.records_written.add(records)),
+            Err(error) => outcomes.count_failure(&self.topic, records, error, cx),
+        }
+        for error in batch.range.holes.iter().filter_map(|hole| hole.error.as_ref()) {
+            outcomes.count_failure(&self.topic, 1, error, cx);
+        }
+        self.resolution.verdicts.add(&batch.range, &verdict);
+        if !batch.range.ends_batch() {
+            return;
+        }
+        outcomes.add_recovery(&mut self.resolution.verdicts.distinct, cx);
+        let ProducerBatch { range, promise, callbacks, opened_at, .. } = batch;
+        let whole = range.batch;
+        cx.count(&self.topic, |traffic| traffic.delivery_latency.add(cx.now.since(opened_at)));
+        self.pages -= whole.pages();
+        cx.accumulator.budget.refund(self.shared.account(), whole.pages());
+        let verdicts = &self.resolution.verdicts;
+        let failed = (promise.is_some() && verdicts.has_failures()).then(|| {
+            let has_failed = |index| verdicts.of(index).0.is_err();
+            FailedBatch::copy_of(whole.records(), whole.contents().base_timestamp, has_failed)
+        });
+        outcomes.reporter.report(&cx.accumulator, whole, callbacks, &self.resolution);
+        if let Some(promise) = promise {
+            promise.keep(&self.resolution, failed);
+        }
+        self.resolution.clear();
+    }
+}

@@ -1,0 +1,151 @@
+//! Whether a batch in doubt may be sent again, given that brokers forget producers.
+//!
+//! A broker recognises a duplicate only while it keeps the producer's state. It drops that state
+//! `producer.id.expiration.ms` after the *record timestamp* of the producer's last batch, when it
+//! restarts and in a sweep every ten minutes. So with old timestamps a retry may be written twice,
+//! and the leader is asked first. The retry goes, on the same connection, if any of these holds:
+//!
+//! 1. The leader still lists the producer.
+//! 2. Its log has not grown by as many records as the batch and those in doubt before it have.
+//!    A broker writes a producer's batches in order, so the batch cannot be there.
+//! 3. Nothing suggests that it has forgotten: it has not been seen to drop the producer, and either
+//!    the timestamps are within the default expiration, or it has had no restart and hardly any
+//!    time for a sweep. This is all that a client with no right to read the topic can know.
+//!
+//! Otherwise the batch fails as unknown.
+
+use std::time::Duration;
+
+use super::{BatchQueue, PartitionName};
+use crate::client::ConnectionId;
+use crate::context::Context;
+use crate::produce::batch::{ProducerBatch, Route};
+use crate::protocol::Api;
+use crate::types::error::{Cause, ErrorKind, Failure};
+
+/// A cluster that forgets sooner than this cannot keep any client's retries from duplicating.
+const EXPIRATION_MIN: Duration = Duration::from_secs(10 * 60);
+/// Kafka's default of a day, less an hour for clocks that differ.
+const USUAL_EXPIRATION: Duration = Duration::from_secs(23 * 60 * 60);
+/// The time that an ordinary reconnection takes.
+const RECONNECTION_MAX: Duration = Duration::from_secs(10);
+
+const FORGOTTEN: &str = "an earlier attempt went unanswered, and its timestamps are so old that the \
+                         broker may have forgotten this producer (producer.id.expiration.ms), so a \
+                         retry could duplicate it";
+
+/// What the leader has said of the batches in doubt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum ResendCheck {
+    #[default]
+    Unasked,
+    /// `was_unlisted` if it has given a list of producers, and we were not in it.
+    Asking {
+        was_unlisted: bool,
+    },
+    /// It has not listed the producer. `could_say` is false if it gave no list.
+    Unlisted {
+        could_say: bool,
+        on: ConnectionId,
+    },
+    Passed {
+        on: ConnectionId,
+    },
+}
+
+impl BatchQueue {
+    /// The request that must be answered on this connection before the batch at `index` goes again.
+    /// A producer with an open transaction is never forgotten.
+    pub(in crate::produce) fn needed_check(
+        &self,
+        index: usize,
+        connection: ConnectionId,
+        cx: &Context,
+    ) -> Option<Api> {
+        self.batches
+            .get(index)
+            .filter(|batch| batch.is_in_doubt() && cx.config.transactional_id.is_none())?;
+        match self.resend_check {
+            ResendCheck::Passed { on } if on == connection => None,
+            ResendCheck::Unlisted { on, .. } if on == connection => Some(Api::ListOffsets),
+            _ => (self.age_of_doubt(cx) > EXPIRATION_MIN).then_some(Api::DescribeProducers),
+        }
+    }
+
+    /// Holds the queue until the answer to `api` comes.
+    pub(in crate::produce) fn begin_check(&mut self, api: Api) {
+        let was_unlisted = api == Api::ListOffsets
+            && matches!(self.resend_check, ResendCheck::Unlisted { could_say: true, .. });
+        self.resend_check = ResendCheck::Asking { was_unlisted };
+    }
+
+    pub(super) fn is_being_checked(&self) -> bool {
+        matches!(self.resend_check, ResendCheck::Asking { .. })
+    }
+
+    /// `listed` has the partition's producers, unless the leader cannot or will not tell.
+    pub(in crate::produce) fn handle_producers(
+        &mut self,
+        listed: Option<&[i64]>,
+        on: ConnectionId,
+    ) {
+        let is_listed = listed.is_some_and(|ids| {
+            let mut sequences = self.batches_in_doubt().filter_map(|batch| batch.sequence);
+            sequences.all(|sequence| ids.contains(&sequence.producer_id))
+        });
+        self.resend_check = match is_listed {
+            true => ResendCheck::Passed { on },
+            false => ResendCheck::Unlisted { could_say: listed.is_some(), on },
+        };
+    }
+
+    /// Fails the batches that may not go again. `log_end` is `None` if the leader cannot tell.
+    pub(in crate::produce) fn handle_log_end(
+        &mut self,
+        log_end: Option<i64>,
+        route: Route,
+        name: PartitionName<'_>,
+        cx: &Context,
+    ) {
+        let was_dropped = self.resend_check == ResendCheck::Asking { was_unlisted: true }
+            && self.acknowledged_until.is_some();
+        let is_within_expiration = self.age_of_doubt(cx) < USUAL_EXPIRATION;
+        let growth = log_end.map(|end| end.saturating_sub(self.acknowledged_until.unwrap_or(0)));
+        let mut records_in_doubt = 0;
+        for index in 0..self.batches.len() {
+            let batch = &self.batches[index];
+            let Some(doubt) = batch.doubt.filter(|_| batch.is_sendable()) else { continue };
+            records_in_doubt += i64::from(batch.range.count());
+            let is_absent = growth.is_some_and(|records| (0..records_in_doubt).contains(&records));
+            let is_reconnection = doubt.route.has_same_leader(route)
+                && cx.now.since(doubt.sent_at) <= RECONNECTION_MAX;
+            if !is_absent && (was_dropped || !(is_within_expiration || is_reconnection)) {
+                let failure = Failure::new(ErrorKind::Broker, FORGOTTEN).because(self.last_cause());
+                self.fail(index, failure, name);
+            }
+        }
+        self.resend_check = ResendCheck::Passed { on: route.connection };
+    }
+
+    /// The check starts again after a backoff.
+    pub(in crate::produce) fn check_failed(&mut self, cause: Cause, cx: &mut Context) {
+        let failures = self.batches.front().map_or(0, |batch| batch.failures);
+        self.backoff_until = cx.after_backoff(cx.config.retry_backoff, failures);
+        self.resend_check = ResendCheck::Unasked;
+        self.trouble = Some((cause, cx.now));
+    }
+
+    fn batches_in_doubt(&self) -> impl Iterator<Item = &ProducerBatch> {
+        let is_open = |batch: &&ProducerBatch| batch.sequence.is_some() && batch.verdict.is_none();
+        self.batches.iter().filter(is_open).filter(|batch| batch.is_in_doubt())
+    }
+
+    /// How old the broker may think our last batch is. Any batch in doubt may be that batch.
+    fn age_of_doubt(&self, cx: &Context) -> Duration {
+        let age = |batch: &ProducerBatch| match self.broker_sets_time {
+            true => cx.now.since(batch.opened_at),
+            false => cx.age_of(batch.range.max_timestamp()),
+        };
+        self.batches_in_doubt().map(age).max().unwrap_or_default()
+    }
+}

@@ -1,0 +1,121 @@
+//! Following the metadata cache: partitions that come and go, and leaders that move.
+
+use std::sync::Arc;
+
+use super::{BrokerQueue, Partition, ProduceQueues};
+use crate::accumulator::{self, Topic};
+use crate::base::ids::{LeaderChange, PartitionIndex, TopicIndex};
+use crate::buffer::ring::Ring;
+use crate::client::ConnectionId;
+use crate::context::Context;
+
+/// A topic's rings share this many slots, within the bounds below. A busy partition then outlasts some
+/// milliseconds for which the sender is off its CPU, and a topic of many partitions stays small.
+const TOPIC_RING_SLOTS: usize = 4096;
+const RING_SLOTS_MIN: usize = 32;
+const RING_SLOTS_MAX: usize = 512;
+
+impl ProduceQueues {
+    /// Makes queues for the topic's partitions up to `count`. They have no leader yet, and get no
+    /// records until they are [published](Self::publish_partitions).
+    pub(crate) fn add_partitions(
+        &mut self,
+        topic: &Arc<Topic>,
+        count: usize,
+        is_closing: bool,
+        cx: &Context,
+    ) {
+        let place = topic.index().get();
+        if self.by_topic.len() <= place {
+            self.by_topic.resize_with(place + 1, Vec::new);
+        }
+        let slots =
+            (TOPIC_RING_SLOTS / count).next_power_of_two().clamp(RING_SLOTS_MIN, RING_SLOTS_MAX);
+        for number in self.by_topic[place].len()..count {
+            let ring = Ring::new(cx.accumulator.budget.slab.clone(), slots);
+            if is_closing {
+                ring.close();
+            }
+            let index = PartitionIndex::new(self.partitions.vacant_key());
+            let shared = Arc::new(accumulator::Partition::new(ring, index));
+            self.partitions.insert(Partition::new(shared, topic.clone(), number as i32, cx));
+            self.by_topic[place].push(index);
+        }
+        self.divide_budget(cx);
+    }
+
+    /// Has application threads spread the topic's records over its first `count` partitions.
+    pub(crate) fn publish_partitions(&self, topic: &Topic, count: usize) {
+        let indexes = &self.indexes_of(topic.index())[..count];
+        topic.publish(indexes.iter().map(|index| self.partitions[*index].shared.clone()));
+    }
+
+    pub(crate) fn change_leaders(&mut self, changes: &[LeaderChange], cx: &Context) {
+        let mut moved = Vec::with_capacity(changes.len());
+        for &LeaderChange { topic, partition, leader } in changes {
+            let index = self.indexes_of(topic)[partition as usize];
+            let partition = &mut self.partitions[index];
+            if let Some(former) = partition.leader {
+                self.brokers[former].leads -= 1;
+            }
+            if let Some(node) = leader.map(|leader| leader.node) {
+                if self.brokers.len() <= node.get() {
+                    self.brokers.resize_with(node.get() + 1, BrokerQueue::default);
+                }
+                let broker = &mut self.brokers[node];
+                // The node may be another broker by now, on another link.
+                if broker.leads == 0 {
+                    broker.capacity = Default::default();
+                }
+                broker.leads += 1;
+            }
+            partition.set_leader(leader, cx);
+            moved.push(index);
+        }
+        for broker in &mut self.brokers {
+            broker.ready.retain(|index| self.partitions[*index].is_listed_ready);
+            broker.lingering.retain(|index| self.partitions[*index].is_listed_lingering);
+        }
+        moved.into_iter().for_each(|index| self.review(index, cx));
+        self.has_freed_room = true;
+    }
+
+    /// The topic is a new one under the old name. `is_open` says whether a connection still is.
+    pub(crate) fn restart_sequences(
+        &mut self,
+        topic: TopicIndex,
+        is_open: impl Fn(ConnectionId) -> bool,
+        cx: &Context,
+    ) {
+        for index in self.indexes_of(topic).to_vec() {
+            self.partitions[index].queue.topic_was_recreated(&is_open, cx);
+            self.review(index, cx);
+        }
+    }
+
+    /// The cluster is another one, so each partition's next new batch takes a new producer id.
+    pub(crate) fn disown_sequences(&mut self) {
+        self.partitions.iter_mut().for_each(|(_, partition)| partition.queue.disown_sequences());
+    }
+
+    /// Removes the partitions of these topics, each of which [may be forgotten](Partition::may_be_forgotten).
+    pub(crate) fn remove_topics(&mut self, topics: &[TopicIndex]) {
+        for topic in topics {
+            for index in self.by_topic.get_mut(topic.get()).map(std::mem::take).unwrap_or_default()
+            {
+                let partition = self.partitions.remove(index.get());
+                self.busy_count -= usize::from(partition.is_busy);
+                if let Some(armed) = partition.timer {
+                    self.timers.remove(&(armed, index));
+                }
+                if let Some(leader) = partition.leader {
+                    self.brokers[leader].leads -= 1;
+                }
+            }
+        }
+        for broker in &mut self.brokers {
+            broker.ready.retain(|index| self.partitions.contains(index.get()));
+            broker.lingering.retain(|index| self.partitions.contains(index.get()));
+        }
+    }
+}

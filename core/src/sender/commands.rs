@@ -1,0 +1,81 @@
+//! The commands that application threads post to the sender, and the close.
+
+use super::Sender;
+use crate::accumulator::{Command, Goal};
+use crate::base::time::Time;
+use crate::calls::{Close, Lookups};
+use crate::types::error::{Cause, ErrorKind};
+
+impl Sender {
+    /// The driver cannot go on. Every record fails with `cause` in the turns that follow.
+    pub fn handle_breakdown(&mut self, cause: Cause) {
+        self.cx
+            .declare_fatal(Cause::explained("the sender thread has stopped", Some(cause.clone())));
+        self.begin_close(Time::ZERO, Some(cause));
+    }
+
+    pub(super) fn handle_command(&mut self, command: Command) {
+        let Self { metadata, produce, lookups, cx, .. } = self;
+        match command {
+            Command::Open(topic) => metadata.open(topic.0.clone(), cx),
+            // Dropping a command tells its caller that the producer is closed.
+            Command::Await { .. } | Command::Describe { .. } | Command::List { .. }
+                if self.close.is_some() => {}
+            Command::Await { topic, goal, deadline } => {
+                let partition =
+                    if let Goal::Partition(number, _) = goal { Some(number) } else { None };
+                metadata.request_for_caller(topic.index(), partition, cx);
+                lookups.await_topic(topic, goal, metadata.request_count(), deadline);
+            }
+            Command::Describe { deadline, replier } => lookups.await_cluster(replier, deadline),
+            Command::List { deadline, replier } => {
+                lookups.await_listing(replier, metadata.request_count(), deadline);
+                metadata.request_full_update(cx);
+            }
+            Command::Flush { deadline, hurry, replier } => {
+                self.flushes.push(produce.backlog(hurry, cx), deadline, replier)
+            }
+            Command::Purge(replier) => replier.answer(produce.purge(cx)),
+            Command::Transact { call, deadline } => self.transactions.take_call(call, deadline),
+            Command::Close { deadline, replier } => {
+                self.closers.push(replier);
+                self.begin_close(deadline, None);
+            }
+        }
+    }
+
+    /// Whether a close has been asked for, and every record now has its outcome.
+    pub(super) fn finish_close(&mut self) -> bool {
+        let Some(Close { deadline, breakdown, .. }) = &self.close else { return false };
+        let is_overdue = *deadline <= self.cx.now;
+        if is_overdue {
+            let what = match breakdown {
+                Some(_) => "the sender stopped",
+                None => "the producer was closed before the record was acknowledged",
+            };
+            self.fail_all_records(ErrorKind::Closed, what, breakdown.clone().as_ref());
+            self.route_events();
+        }
+        // Closing a socket with a response unread resets it, which drops what it has not yet sent.
+        let may_lose_sent_records = self.cx.config.acks == 0 && self.client.is_busy();
+        let may_stop = is_overdue || !(may_lose_sent_records || self.transactions.is_open());
+        let is_settled =
+            |close: &mut Close| self.produce.first_unsettled(&mut close.backlog).is_none();
+        self.close.as_mut().is_some_and(is_settled) && may_stop
+    }
+
+    /// Of several closes, the earliest deadline holds.
+    fn begin_close(&mut self, mut deadline: Time, mut breakdown: Option<Cause>) {
+        if let Some(earlier) = self.close.take() {
+            (deadline, breakdown) =
+                (deadline.min(earlier.deadline), breakdown.or(earlier.breakdown));
+        }
+        self.produce.close_rings();
+        self.close =
+            Some(Close { backlog: self.produce.backlog(true, &self.cx), deadline, breakdown });
+        self.lookups = Lookups::default();
+        self.transactions.abort_for_close();
+        self.health.publish(&diagnosis!(self), true);
+        self.cx.accumulator.wait_queue.close();
+    }
+}

@@ -1,0 +1,118 @@
+//! The user's calls that wait on the transaction manager: init, begin, send offsets, commit and abort.
+
+use super::{Event, OpenTransaction, TransactionManager};
+use crate::accumulator::{Call, Transaction};
+use crate::base::time::Time;
+use crate::context::Context;
+use crate::types::error::{Cause, DENIED, Error, ErrorKind, Failure, Recovery};
+
+/// What other components know of why a call has not finished.
+pub(crate) trait Obstacles {
+    /// Why some partition's records have no outcome, if any has records.
+    fn of_records(&self) -> Option<Cause>;
+    /// Why the coordinator's next response has not come.
+    fn of_coordinator(&self) -> Cause;
+    /// Why no connection can be secured, if that is so.
+    fn denial(&self) -> Option<Cause>;
+}
+
+impl TransactionManager {
+    pub(crate) fn take_call(&mut self, call: Call, deadline: Time) {
+        match (call, &mut self.open) {
+            (Call::Offsets(offsets), Some(open)) => open.offsets.push_back((offsets, deadline)),
+            (call, _) => self.calls.push((call, deadline)),
+        }
+    }
+
+    /// Fails the producer if its first call cannot get a connection secured. Fails the transaction if
+    /// its offsets are overdue, since offsets that may or may not be stored leave nothing sure to commit.
+    pub(crate) fn give_up_if_due(&mut self, obstacles: &impl Obstacles, cx: &Context) {
+        if !self.has_epoch()
+            && !self.calls.is_empty()
+            && let denial @ Some(_) = obstacles.denial()
+        {
+            self.halt(ErrorKind::Authentication, DENIED, denial, cx);
+        }
+        if let Some(open) = &self.open
+            && open.offsets.iter().any(|(_, deadline)| *deadline <= cx.now)
+        {
+            let failure = Failure::new(ErrorKind::TimedOut, "its offsets were not stored in time");
+            open.gate.fail(&failure.because(obstacles.of_coordinator()).into());
+        }
+    }
+
+    /// Answers each call that has its result, or whose deadline has come.
+    pub(crate) fn answer_calls(
+        &mut self,
+        is_closing: bool,
+        obstacles: &impl Obstacles,
+        cx: &Context,
+    ) {
+        let mut calls = std::mem::take(&mut self.calls);
+        calls.retain(|(call, deadline)| {
+            let late = |manager: &Self, kind, what| {
+                let failure =
+                    || Failure::new(kind, what).because(manager.why_unfinished(obstacles));
+                (*deadline <= cx.now).then(|| failure().advising(Recovery::Retry))
+            };
+            let is_over = match call {
+                Call::Init(replier) => {
+                    let what = "the producer had no epoch by the deadline";
+                    let answer =
+                        self.refusal(is_closing).map(Err).or(self.producer.map(|_| Ok(())));
+                    replier
+                        .settle(answer.or_else(|| late(self, ErrorKind::TimedOut, what).map(Err)))
+                }
+                Call::Begin(replier) => {
+                    let what = "no transaction could begin by the deadline";
+                    let answer = self.refusal(is_closing).map(Err).or_else(|| self.try_begin(cx));
+                    replier
+                        .settle(answer.or_else(|| late(self, ErrorKind::TimedOut, what).map(Err)))
+                }
+                Call::End { gate, commit, replier } => {
+                    let (kind, what) = match commit {
+                        true => (ErrorKind::InDoubt, "the commit is still under way; commit again"),
+                        false => (ErrorKind::TimedOut, "the abort is still under way"),
+                    };
+                    replier
+                        .settle(gate.verdict(*commit).or_else(|| late(self, kind, what).map(Err)))
+                }
+                // Offsets come only from inside a gate, so the open transaction has taken them.
+                Call::Offsets(_) => true,
+            };
+            !is_over
+        });
+        self.calls = calls;
+    }
+
+    fn refusal(&self, is_closing: bool) -> Option<Error> {
+        self.fatal
+            .clone()
+            .or_else(|| is_closing.then(|| Failure::closed().advising(Recovery::Fatal)))
+    }
+
+    /// `None` if the call has to wait, for the last transaction to end or for a new epoch.
+    fn try_begin(&mut self, cx: &Context) -> Option<Result<Transaction, Error>> {
+        if let Some(open) = &self.open {
+            let what = "a transaction is open already; commit it, abort it or drop its handles";
+            let refusal = || Err(Failure::new(ErrorKind::Misuse, what).into());
+            return (!open.gate.read().is_shut()).then(refusal);
+        }
+        if self.needs_epoch() {
+            return None;
+        }
+        self.features.transaction_began(cx.now);
+        let gate = self.open.insert(OpenTransaction::default()).gate.clone();
+        self.events.push_back(Event::Began(gate.clone()));
+        Some(Ok(Transaction::new(cx.accumulator.clone(), gate)))
+    }
+
+    fn why_unfinished(&self, obstacles: &impl Obstacles) -> Cause {
+        obstacles.of_records().unwrap_or_else(|| match &self.open {
+            Some(open) if !open.gate.read().is_drained() => {
+                Cause::new("a call that began in the transaction has not returned")
+            }
+            _ => obstacles.of_coordinator(),
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Which brokers coordinate our transactions and a consumer group's offsets, and getting a connection
+//! to them.
+
+use super::{Event, TransactionManager};
+use crate::base::address::Address;
+use crate::base::ids::{BrokerId, NodeIndex};
+use crate::client::NetworkClient;
+use crate::context::Context;
+use crate::protocol::find_coordinator::CoordinatorType;
+
+#[derive(Debug, Default)]
+pub(super) struct Coordinators {
+    /// One for each [`CoordinatorType`]. Of the groups, only the latest is remembered.
+    known: [Option<Coordinator>; 2],
+}
+
+#[derive(Debug)]
+struct Coordinator {
+    /// The transactional id or the group's id.
+    key: String,
+    broker: BrokerId,
+    /// A connection has been asked for. If there is none now and none to come, it has failed.
+    is_dialled: bool,
+}
+
+impl Coordinators {
+    pub(super) fn knows(&self, kind: CoordinatorType, key: &str) -> bool {
+        self.known[kind as usize].as_ref().is_some_and(|known| known.key == key)
+    }
+
+    pub(super) fn forget(&mut self, kind: CoordinatorType) {
+        self.known[kind as usize] = None;
+    }
+}
+
+impl TransactionManager {
+    pub(super) fn learn_coordinator<T>(
+        &mut self,
+        client: &mut NetworkClient<T>,
+        (kind, key): (CoordinatorType, &str),
+        (broker, address): (BrokerId, Address),
+        cx: &Context,
+    ) {
+        match client.node_of(broker) {
+            Some(node) if *client.name(node).address() == address => {}
+            Some(_) => self.events.push_back(Event::NeedsMetadata),
+            None => _ = client.add_broker(broker, address, cx),
+        }
+        let known = Coordinator { key: key.to_owned(), broker, is_dialled: false };
+        self.coordinators.known[kind as usize] = Some(known);
+    }
+
+    /// The coordinator's node, if it can take a request now. If not, this works towards that.
+    pub(super) fn reach_coordinator<T>(
+        &mut self,
+        client: &mut NetworkClient<T>,
+        kind: CoordinatorType,
+        cx: &mut Context,
+    ) -> Option<NodeIndex> {
+        let known = self.coordinators.known[kind as usize].as_mut()?;
+        match client.node_of(known.broker) {
+            Some(node) if client.is_established(node) => {
+                known.is_dialled = false;
+                return client.room(node, cx).map(|_| node);
+            }
+            Some(node) if !known.is_dialled || client.is_connecting(node) => {
+                known.is_dialled = true;
+                client.want_connection(node);
+                self.trouble = client.trouble_of(node).or(self.trouble.take());
+            }
+            // The coordinator may have moved to another broker.
+            lost => {
+                self.coordinators.forget(kind);
+                self.retry_later(lost.and_then(|node| client.failure_of(node).cloned()), false, cx);
+            }
+        }
+        None
+    }
+}
