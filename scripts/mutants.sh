@@ -42,52 +42,52 @@ mutant() {
     printf '%s\n' "$original" > "$file"
 }
 
-mutant "send later batches while an earlier one is being retried" simulation sender/queue/mod.rs \
+mutant "send later batches while an earlier one is being retried" simulation produce/queue/mod.rs \
     '!self.gapless && cx.now < self.trusted_until &&' '!self.gapless &&'
-mutant "renumber a batch whose fate is unknown" simulation sender/queue/setback.rs \
-    'self.renumber |= refuses_sequence;' 'self.renumber |= refuses_sequence | piece.doubt.take().is_some();'
-mutant "split a batch whose fate is unknown, though no broker has refused it" simulation sender/queue/mod.rs \
-    '(piece.cut.len(), piece.is_in_doubt());' '(piece.cut.len(), false);'
-mutant "call a batch not written after NOT_LEADER_OR_FOLLOWER" simulation wire/error_code.rs \
+mutant "renumber a batch whose fate is unknown" simulation produce/queue/failures.rs \
+    'self.needs_renumbering |= refuses_sequence;' 'self.needs_renumbering |= refuses_sequence | batch.doubt.take().is_some();'
+mutant "split a batch whose fate is unknown, though no broker has refused it" simulation produce/queue/mod.rs \
+    '(batch.range.len(), batch.is_in_doubt());' '(batch.range.len(), false);'
+mutant "call a batch not written after NOT_LEADER_OR_FOLLOWER" simulation protocol/error_code.rs \
     '"NOT_LEADER_OR_FOLLOWER", RETRY | STALE' '"NOT_LEADER_OR_FOLLOWER", RETRY | STALE | UNWRITTEN'
-mutant "free a batch's pages when the first of its holders lets go" simulation lockfree/sealed.rs \
+mutant "free a batch's pages when the first of its holders lets go" simulation buffer/complete_batch.rs \
     'holders.fetch_sub(1, AcqRel) == 1' 'holders.swap(0, AcqRel) > 0'
-mutant "let the sequence go negative at 2^31" simulation codec/batch.rs \
+mutant "let the sequence go negative at 2^31" simulation protocol/batch.rs \
     'wrapping_add_unsigned(count) & i32::MAX' 'wrapping_add_unsigned(count)'
-mutant "keep the epoch when a topic is forgotten" simulation sender/sweep.rs \
-    'self.identity.leave_epoch();' ''
-mutant "forget a partition's timer" simulation sender/schedule.rs \
-    'timers.insert((due, slot));' ''
-mutant "keep the charge for an unused standby" simulation sender/partition.rs \
-    'cx.accumulator.budget.refund(taken.account, taken.pages_charged);' ''
-mutant "let batches grow without idempotence" simulation sender/queue/mod.rs \
-    'None => UNGROWN_BATCH_LEN,' 'None => usize::MAX,'
-mutant "fail a batch in doubt that is too large for its topic" simulation sender/queue/setback.rs \
+mutant "keep the epoch when a topic is forgotten" simulation sender/turn.rs \
+    'self.producer_id.leave_epoch();' ''
+mutant "forget a partition's timer" simulation produce/schedule.rs \
+    'self.timers.insert((due, index));' ''
+mutant "keep the charge for an unused standby" simulation produce/partition.rs \
+    'budget.refund(taken.account, taken.pages_charged);' ''
+mutant "let batches grow without idempotence" simulation produce/queue/mod.rs \
+    'is_unsequenced => UNGROWN_BATCH_LEN,' 'is_unsequenced => usize::MAX,'
+mutant "fail a batch in doubt that is too large for its topic" simulation produce/queue/failures.rs \
     'if has_several && code.is_some_and(ErrorCode::is_too_large)' \
-    'if has_several && !piece.is_in_doubt() && code.is_some_and(ErrorCode::is_too_large)'
-mutant "fail the batches in doubt behind a refused record" simulation sender/queue/doubt.rs \
-    '_ => self.gap_is_final = true,' '_ => {}'
-mutant "fail a whole batch when the broker names no record" simulation sender/produce.rs \
+    'if has_several && !batch.is_in_doubt() && code.is_some_and(ErrorCode::is_too_large)'
+mutant "fail the batches in doubt behind a refused record" simulation produce/queue/doubt.rs \
+    '_ => self.is_gap_final = true,' '_ => {}'
+mutant "fail a whole batch when the broker names no record" simulation produce/response.rs \
     '} else if !code.may_blame_a_record() {' '} else if !code.may_blame_a_record() || version >= RECORD_ERRORS_FROM {'
-mutant "let batches grow whatever the link carries" simulation sender/capacity.rs \
+mutant "let batches grow whatever the link carries" simulation produce/capacity.rs \
     'self.allowance.saturating_sub(request_len)' 'usize::MAX - request_len'
-mutant "resend a batch whole however often the link is cut under it" simulation sender/queue/doubt.rs \
-    'if is_stuck && !self.gap_is_final {' 'if is_stuck && false {'
-mutant "time out a request whose bytes still move" simulation sender/events.rs \
-    'before < delivered_bytes' 'before > delivered_bytes'
-mutant "judge deadlines before every answer is read" simulation sender/schedule.rs \
-    'let now = self.cx.turn_began;' 'let now = self.cx.now;'
-mutant "count a change of leader as one of librdkafka's retries" simulation sender/queue/setback.rs \
+mutant "resend a batch whole however often the link is cut under it" simulation produce/queue/doubt.rs \
+    'if is_stuck && !self.is_gap_final {' 'if is_stuck && false {'
+mutant "time out a request whose bytes still move" simulation client/connecting.rs \
+    'before < progress' 'before > progress'
+mutant "judge deadlines before every answer is read" simulation sender/network.rs \
+    'let Some(buffer) =' 'self.handle_turn(now); let Some(buffer) ='
+mutant "count a change of leader as one of librdkafka's retries" simulation produce/queue/failures.rs \
     'let is_free = cx.config.retries_count_as_librdkafka' 'let is_free = false'
-mutant "resend a batch in doubt however old its timestamps are" simulation sender/queue/expiry.rs \
+mutant "resend a batch in doubt however old its timestamps are" simulation produce/queue/expiry.rs \
     'self.age_of_doubt(cx) > EXPIRATION_MIN' 'false'
-mutant "fail a backfill's batch in doubt after an ordinary reconnection" simulation sender/queue/expiry.rs \
+mutant "fail a backfill's batch in doubt after an ordinary reconnection" simulation produce/queue/expiry.rs \
     'is_within_expiration || is_reconnection' 'is_within_expiration'
-mutant "write to whatever answers at a broker's address" simulation sender/verification.rs \
-    'if self.expected_cluster().is_none() {' 'if true {'
-mutant "stay connected to the wrong node of an older cluster" simulation sender/node.rs \
+mutant "write to whatever answers at a broker's address" simulation client/verification.rs \
+    'if self.verifier.expected_cluster(cx).is_none() {' 'if true {'
+mutant "stay connected to the wrong node of an older cluster" simulation client/connecting.rs \
     'connection.is_retiring = true;' ''
-mutant "keep the producer id when a topic's id changes" simulation sender/queue/renumbering.rs \
+mutant "keep the producer id when a topic's id changes" simulation produce/queue/renumbering.rs \
     'if cx.config.transactional_id.is_some() || !cx.config.idempotent {' 'if true {'
 mutant "let a send pass one that waits" simulation accumulator/topic.rs \
     'self.waiters.load(Acquire) != 0' 'false'
@@ -95,17 +95,17 @@ mutant "keep a cancelled send's place in line" simulation accumulator/waiter.rs 
     'if !self.accumulator.is_inherited() {' 'if self.accumulator.is_inherited() {'
 mutant "keep keyless records on a sick partition" simulation accumulator/partition.rs \
     'if budget.is_well(self.account()) {' 'if !budget.is_down(self.leader_account.load(Relaxed)) {'
-mutant "charge a sick partition's pages to its broker" simulation sender/partition.rs \
+mutant "charge a sick partition's pages to its broker" simulation produce/partition.rs \
     'self.leader.filter(|_| !is_retrying)' 'self.leader'
-mutant "stay on version 1 after the cluster is upgraded" transactions sender/transaction/mod.rs \
+mutant "stay on version 1 after the cluster is upgraded" transactions transaction/mod.rs \
     ' || self.features.has_changed()' ''
-mutant "commit before every record is acknowledged" transactions sender/transaction/mod.rs \
-    'reading.is_drained() && self.busy_partitions == 0' 'reading.is_drained()'
-mutant "keep the epoch after an unanswered request to a coordinator" transactions sender/transaction/answers.rs \
-    'self.transactor.is_spent |= !matches!(question, Question::Find(..));' ''
-mutant "commit a record without a release" loom lockfree/slab.rs \
+mutant "commit before every record is acknowledged" transactions transaction/progress.rs \
+    '|_| !outstanding.has_records' '|_| true'
+mutant "keep the epoch after an unanswered request to a coordinator" transactions transaction/responses.rs \
+    'self.is_epoch_spent |= !matches!(request, TxnRequest::FindCoordinator(..));' ''
+mutant "commit a record without a release" loom buffer/slab.rs \
     'self.committed.fetch_add(amount, AcqRel)' 'self.committed.fetch_add(amount, Relaxed)'
-mutant "reserve without handing over a standby's timestamp" loom lockfree/slab.rs \
+mutant "reserve without handing over a standby's timestamp" loom buffer/slab.rs \
     'compare_exchange_weak(state, next, Release, Acquire)' 'compare_exchange_weak(state, next, Relaxed, Relaxed)'
 
 ((survivors == 0))

@@ -70,6 +70,7 @@ fn family<'a>(items: &'a [PublicItem], root: &PublicItem) -> impl Iterator<Item 
 }
 
 /// Gives each re-exported item the path that users know, so that any other inner path stands out.
+/// Users cannot name such an item, so it is shown under its own module, whichever layer that is in.
 fn rename(line: &str, exported: &HashSet<String>) -> String {
     let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
     let mut pieces = line.split("kuring_core::");
@@ -78,7 +79,10 @@ fn rename(line: &str, exported: &HashSet<String>) -> String {
         let from_type = piece.trim_start_matches(|c: char| c.is_lowercase() || "_:".contains(c));
         renamed += &match from_type.split(|c| !is_in_name(c)).next() {
             Some(name) if exported.contains(name) => format!("kuring::{from_type}"),
-            _ => format!("kuring_core::{piece}"),
+            _ => {
+                let modules = piece[..piece.len() - from_type.len()].trim_end_matches(':');
+                format!("kuring_core::{}::{from_type}", modules.rsplit(':').next().unwrap_or(""))
+            }
         };
     }
     renamed
