@@ -75,7 +75,7 @@ impl Topic {
         if record.writer.was_withdrawn() {
             return Err(Refused::new(Refusal::Withdrawn, record.partition));
         }
-        Ok(claim.into_receipt(record.facts(timestamp)))
+        Ok(claim.into_receipt(record.info(timestamp)))
     }
 
     /// What nearly every send does. The result fits in two registers, which measurably matters:

@@ -83,7 +83,7 @@ pub(crate) enum Condition {
 pub(super) struct AllocationHint {
     pub(super) run_len: usize,
     pub(super) len_max: usize,
-    pub(super) noted: bool,
+    pub(super) has_tags: bool,
     pub(super) account: u8,
 }
 
@@ -167,7 +167,7 @@ impl Budget {
         now: Time,
     ) -> Option<Draft<'a>> {
         let slab = &*self.slab;
-        let notes_len = usize::from(wish.noted) * TAG_LEN;
+        let notes_len = usize::from(wish.has_tags) * TAG_LEN;
         let pages_needed = slab.pages_for(record.lone_batch_len() + notes_len);
         let plan = self.plan(pages_needed, wish, now);
         slab.draft(record, plan).or_else(|| {
@@ -186,7 +186,7 @@ impl Budget {
 
     #[inline(always)]
     fn plan(&self, pages_needed: usize, wish: AllocationHint, now: Time) -> Plan {
-        let AllocationHint { len_max, noted, account, .. } = wish;
+        let AllocationHint { len_max, has_tags, account, .. } = wish;
         let run_len = wish.run_len.max(self.run_len_floor.load(Relaxed));
         let run_len = run_len.min(self.run_len_ceiling.load(Relaxed)).min(len_max);
         // Leaving most of what is free means that openers who race do not refuse each other, and
@@ -195,7 +195,7 @@ impl Budget {
         let pages_max = (free_pages / 3).min(self.allowance(account, free_pages) / 16);
         let pages_wanted = self.slab.pages_for(run_len).min(pages_max).max(pages_needed);
         let pages_end = self.slab.pages.total() - self.lane_pages;
-        Plan { pages_needed, pages_wanted, pages_end, len_max, noted, account, opened_at: now }
+        Plan { pages_needed, pages_wanted, pages_end, len_max, has_tags, account, opened_at: now }
     }
 
     pub(crate) fn charge(&self, account: u8, pages: usize) {

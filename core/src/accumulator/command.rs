@@ -4,12 +4,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::{Call, Flushed, Handle, wake};
+use super::{Call, Flushed, Handle};
 use crate::base::fork::Origin;
 use crate::base::sync::atomic::AtomicBool;
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::sync::{Mutex, lock};
 use crate::base::time::Time;
+use crate::base::waker::wake;
 use crate::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
 use crate::types::error::Error;
 

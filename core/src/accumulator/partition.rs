@@ -13,10 +13,9 @@ use crate::base::time::Time;
 use crate::buffer::memory::prefetch;
 use crate::buffer::ring::{Head, Ring, Vacancy};
 use crate::buffer::signal::Work;
-use crate::buffer::slab::{Appended, Join};
-use crate::buffer::stack::{Link, Linked};
+use crate::buffer::slab::{Appendable, Appended, Join};
+use crate::buffer::stack::{Link, impl_linked};
 use crate::buffer::ticket::Claim;
-use crate::encoding::record::Entry;
 use crate::types::error::Refusal;
 
 /// A partition as application threads see it.
@@ -32,7 +31,7 @@ pub(crate) struct Partition {
     account: AtomicU8,
     leader_account: AtomicU8,
     /// It has seen a token or a callback, so its batches have room for notes.
-    noted: AtomicBool,
+    has_tags: AtomicBool,
     /// Its ring is closed because a record failed under the gapless guarantee.
     halted: AtomicBool,
     /// Negative for none.
@@ -43,18 +42,14 @@ pub(crate) struct Partition {
 
 /// Why a record did not join a batch.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Miss {
+pub(super) enum Miss<V = ()> {
     /// None is open with room for it.
-    NoBatch,
+    NoBatch(V),
     /// The open one has no record yet, and must [begin](Partition::begin) first.
     Standby,
 }
 
-impl Linked for Partition {
-    fn link(&self) -> &Link<Self> {
-        &self.link
-    }
-}
+impl_linked!(Partition, link);
 
 impl Partition {
     pub(crate) fn new(ring: Ring, index: PartitionIndex) -> Self {
@@ -65,7 +60,7 @@ impl Partition {
             run_len: AtomicU32::new(0),
             account: AtomicU8::new(STALLED),
             leader_account: AtomicU8::new(STALLED),
-            noted: AtomicBool::new(false),
+            has_tags: AtomicBool::new(false),
             halted: AtomicBool::new(false),
             leader_id: AtomicI32::new(-1),
             queued_batches: AtomicU32::new(0),
@@ -134,22 +129,32 @@ impl Partition {
     pub(super) fn join(
         self: &Arc<Self>,
         accumulator: &Accumulator,
-        entry: &impl Entry,
+        entry: &impl Appendable,
     ) -> (Head, Result<Claim, Miss>) {
         let (head, join) = self.ring.join(entry);
+        (head, self.handle_join(accumulator, join))
+    }
+
+    /// Tells the sender of a batch that the attempt completed, and learns from one that it filled.
+    #[inline(always)]
+    fn handle_join<V>(
+        self: &Arc<Self>,
+        accumulator: &Accumulator,
+        join: Join<V>,
+    ) -> Result<Claim, Miss<V>> {
         let (claim, completed) = match join {
             Join::Appended(Appended { claim, completed }) => (Ok(claim), completed),
-            Join::Filled { run_len, completed } => {
+            Join::Filled { run_len, completed, vacancy } => {
                 self.run_len.store(u32::try_from(2 * run_len).unwrap_or(u32::MAX), Relaxed);
-                (Err(Miss::NoBatch), completed)
+                (Err(Miss::NoBatch(vacancy)), completed)
             }
             Join::Standby => (Err(Miss::Standby), false),
-            Join::Gone => (Err(Miss::NoBatch), false),
+            Join::NoBatch(vacancy) => (Err(Miss::NoBatch(vacancy)), false),
         };
         if completed {
             accumulator.announce(self, Work::Urgent);
         }
-        (head, claim)
+        claim
     }
 
     /// Follows [`Miss::Standby`]. The batch's linger and its timeout start here.
@@ -173,15 +178,15 @@ impl Partition {
         }
         let mut failed = None;
         loop {
-            let (head, joined) = self.join(attempt.accumulator, attempt.record);
-            match joined {
+            let (head, join) = self.ring.join_or_find_vacancy(attempt.record);
+            let vacancy = match self.handle_join(attempt.accumulator, join) {
                 Ok(claim) => return Ok((claim, head.position())),
                 Err(Miss::Standby) => {
                     self.begin(attempt.accumulator, head, attempt.record.timestamp, attempt.caller);
                     continue;
                 }
-                Err(Miss::NoBatch) => {}
-            }
+                Err(Miss::NoBatch(vacancy)) => vacancy,
+            };
             if head.is_closed() {
                 return Err(if self.is_halted() { Refusal::Halted } else { Refusal::Closed });
             }
@@ -190,7 +195,7 @@ impl Partition {
                 attempt.accumulator.flag(&attempt.accumulator.budget.pressure);
                 return Err(Refusal::Full(room));
             }
-            match self.try_open(Vacancy(head), attempt) {
+            match self.try_open(vacancy, attempt) {
                 Ok(claim) => return Ok((claim, head.next_position())),
                 Err(room) => failed = Some((head.position(), room)),
             }
@@ -211,9 +216,9 @@ impl Partition {
         if !(line.may_open(account, attempt.turn) && budget.admits(account)) {
             return Err(no_pages);
         }
-        let noted = attempt.record.record.needs_note() || self.noted.load(Relaxed);
-        self.noted.store(noted, Relaxed);
-        let wish = self.wish(attempt.topic, noted, account);
+        let has_tags = attempt.record.record.needs_tag() || self.has_tags.load(Relaxed);
+        self.has_tags.store(has_tags, Relaxed);
+        let wish = self.wish(attempt.topic, has_tags, account);
         let draft = budget.draft(attempt.record, wish, attempt.caller.now()).ok_or(no_pages)?;
         // Charged before it is published, because the sender may refund it at any time after.
         let pages = draft.pages();
@@ -229,7 +234,7 @@ impl Partition {
     /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The
     /// next send then only joins, and tells nobody: the caller must come back for that batch.
     pub(crate) fn seal_and_stand_by(&self, topic: &Topic, budget: &Budget, now: Time) {
-        let wish = self.wish(topic, self.noted.load(Relaxed), self.account());
+        let wish = self.wish(topic, self.has_tags.load(Relaxed), self.account());
         let Some(standby) = budget.standby(wish, now) else { return self.ring.seal() };
         let pages = standby.pages();
         if self.ring.seal_for(standby) {
@@ -238,9 +243,9 @@ impl Partition {
     }
 
     #[inline(always)]
-    fn wish(&self, topic: &Topic, noted: bool, account: u8) -> AllocationHint {
+    fn wish(&self, topic: &Topic, has_tags: bool, account: u8) -> AllocationHint {
         let run_len = self.run_len.load(Relaxed) as usize;
-        AllocationHint { run_len, len_max: topic.batch_len_max(), noted, account }
+        AllocationHint { run_len, len_max: topic.batch_len_max(), has_tags, account }
     }
 
     /// Opening writes to a dozen lines that the sender had last. Asked for together, they arrive in
@@ -249,7 +254,7 @@ impl Partition {
         let reference_counts = Arc::as_ptr(self).wrapping_byte_sub(align_of::<Self>());
         prefetch(reference_counts);
         prefetch(&self.ring);
-        prefetch(&self.noted);
+        prefetch(&self.has_tags);
         prefetch(&accumulator.ready);
         prefetch(&accumulator.signal);
         self.ring.prefetch_slot(vacancy);

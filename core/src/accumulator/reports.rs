@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::{Accumulator, SlowWork};
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
 use crate::buffer::signal::Work;
-use crate::buffer::stack::{Chain, Link, Linked, Stack};
+use crate::buffer::stack::{Chain, Link, Stack, impl_linked};
 use crate::encoding::record;
 use crate::types::failed_record::FailedRecord;
 use crate::types::outcome::{Outcome, RecordInfo, Resolution};
@@ -68,11 +68,7 @@ struct Report {
     resolution: Option<Box<Resolution>>,
 }
 
-impl Linked for Report {
-    fn link(&self) -> &Link<Self> {
-        &self.link
-    }
-}
+impl_linked!(Report, link);
 
 /// The sender's end.
 pub(crate) struct Reporter {

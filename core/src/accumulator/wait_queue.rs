@@ -27,12 +27,13 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use self::roster::{Entry, Phase, Roster};
+use super::Topic;
 use super::budget::ACCOUNTS;
-use super::{Topic, wake};
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::base::sync::atomic::{AtomicU32, AtomicU64, fence};
 use crate::base::sync::{Mutex, lock};
 use crate::base::time::Time;
+use crate::base::waker::wake;
 use crate::types::error::{Error, Failure};
 
 /// Higher than any waiter's number.

@@ -7,3 +7,4 @@ pub(crate) mod log_throttle;
 pub(crate) mod sync;
 pub mod text;
 pub mod time;
+pub(crate) mod waker;

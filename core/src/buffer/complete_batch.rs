@@ -34,7 +34,7 @@ impl CompleteBatch {
     pub(super) unsafe fn new(slab: Arc<Slab>, page: usize) -> (Self, Callbacks) {
         let batch = &slab.descriptors[page];
         let (count, len) = batch.reserved();
-        let notes_len = if batch.noted.load(Relaxed) { count as usize * TAG_LEN } else { 0 };
+        let notes_len = if batch.has_tags.load(Relaxed) { count as usize * TAG_LEN } else { 0 };
         let run_pages = batch.run_pages.load(Relaxed) as usize;
         let used_pages = slab.pages_for(len + notes_len);
         if used_pages < run_pages {
@@ -111,7 +111,7 @@ impl CompleteBatch {
     #[inline]
     pub(crate) fn tokens(&self, first: u32) -> Tokens<'_> {
         let end = self.slab.len_of(self.page as usize + self.pages());
-        let count = if self.descriptor().noted.load(Relaxed) { self.count as usize } else { 0 };
+        let count = if self.descriptor().has_tags.load(Relaxed) { self.count as usize } else { 0 };
         // SAFETY: nothing writes to the notes after `new`.
         let (notes, _) = unsafe { self.slab.memory.bytes(end - count * TAG_LEN..end) }.as_chunks();
         Tokens { notes: &notes[..count.saturating_sub(first as usize)], next: first }

@@ -27,7 +27,7 @@ pub(super) fn write(note: &mut DeliveryTag, record: &AnyRecord<'_>, timestamp: i
         }
         None => set_token(note, record.token),
     }
-    let facts = record.facts(timestamp);
+    let facts = record.info(timestamp);
     note[9..17].copy_from_slice(&facts.timestamp.to_ne_bytes());
     note[17..21].copy_from_slice(&facts.key_len.to_ne_bytes());
     note[21..].copy_from_slice(&facts.value_len.to_ne_bytes());

@@ -20,12 +20,14 @@ use std::sync::Arc;
 
 use super::complete_batch::{Callbacks, CompleteBatch};
 use super::memory::prefetch;
-use super::slab::{Appended, BatchId, Descriptor, Draft, Join, Slab, Standby, Unpublished};
+use super::slab::{
+    Appendable, Appended, BatchId, Descriptor, Draft, Join, Slab, Standby, Unpublished,
+};
 use super::ticket::{Promise, TicketPool};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicU32, AtomicU64};
 use crate::base::time::Time;
-use crate::encoding::record::Entry;
+use crate::encoding::record::Measured;
 
 const CLOSED: u64 = 1 << 63;
 const HAS_BATCH: u64 = 1 << 62;
@@ -65,9 +67,10 @@ impl Head {
     }
 }
 
-/// Proof that a ring had no open batch at this head, without which none may be opened.
+/// Proof that the newest batch at this head was sealed, or that there was none. Opening a batch
+/// takes one, so that no batch is left unsealed behind a newer one. Only a ring can make one.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Vacancy(pub(crate) Head);
+pub(crate) struct Vacancy(Head);
 
 /// The oldest batch in a ring, while it is not complete.
 #[derive(Clone, Copy, Debug)]
@@ -102,14 +105,28 @@ impl Ring {
         Head(self.head.load(Acquire))
     }
 
-    /// Appends to the newest batch, and says which head it found. After [`Join::Filled`], or
-    /// [`Join::Gone`] to an entry that [persists](Entry::PERSISTS), that head is a [`Vacancy`].
+    /// Appends to the newest batch, and says which head it found.
     #[inline(always)]
-    pub(crate) fn join(&self, entry: &impl Entry) -> (Head, Join) {
+    pub(crate) fn join(&self, entry: &impl Appendable) -> (Head, Join) {
         let head = self.head();
-        let Some(id) = head.batch() else { return (head, Join::Gone) };
+        let Some(id) = head.batch() else { return (head, Join::NoBatch(())) };
         // SAFETY: the id comes from `head`, where rule 1 published it.
         (head, unsafe { self.slab.join(id, entry) })
+    }
+
+    /// Like [`join`](Self::join), but gives the right to open a batch if the record needs one.
+    #[inline(always)]
+    pub(crate) fn join_or_find_vacancy(&self, record: &Measured<'_>) -> (Head, Join<Vacancy>) {
+        // A `Measured` record never gives up on an open batch, so `NoBatch` means what it says.
+        let (head, join) = self.join(record);
+        let vacancy = Vacancy(head);
+        let join = match join {
+            Join::Appended(appended) => Join::Appended(appended),
+            Join::Filled { run_len, completed, .. } => Join::Filled { run_len, completed, vacancy },
+            Join::Standby => Join::Standby,
+            Join::NoBatch(()) => Join::NoBatch(vacancy),
+        };
+        (head, join)
     }
 
     /// Follows [`Join::Standby`] at `head`, and says whether it completed that batch.

@@ -39,7 +39,8 @@ use super::ticket::{Claim, Installed, TicketPool};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
 use crate::base::time::Time;
-use crate::encoding::record::Entry;
+use crate::encoding::record::{Entry, Measured};
+use crate::encoding::short::Short;
 
 const LENGTH_BITS: u32 = 23;
 const COUNT_BITS: u32 = u16::BITS;
@@ -88,7 +89,7 @@ pub(super) struct Descriptor {
     pub(super) ticket: Installed,
     /// How many `CompleteBatch` handles there are.
     pub(super) holders: AtomicU32,
-    pub(super) noted: AtomicBool,
+    pub(super) has_tags: AtomicBool,
     pub(super) marks: AtomicU8,
     pub(super) account: AtomicU8,
     lines_ahead: AtomicU8,
@@ -120,18 +121,35 @@ pub(crate) struct Appended {
     pub(crate) completed: bool,
 }
 
+/// An encoder whose sizes the slab relies on.
+///
+/// # Safety
+/// A size from [`Entry::find_place`] must be at least one, or the batch could be complete while the
+/// record's delivery tag is still being written. It must be at most `isize::MAX`, so that adding it
+/// to an offset cannot wrap.
+pub(crate) unsafe trait Appendable: Entry {}
+
+// SAFETY: a size includes the attribute byte. The rest is a few varints and the lengths of the key,
+// the headers and the value. `Record::value_len` caps the last, and the others are in memory.
+unsafe impl Appendable for Measured<'_> {}
+// SAFETY: a size includes the attribute byte, and `Short::new` takes only a few kilobytes.
+unsafe impl Appendable for Short<'_> {}
+
+/// What came of an attempt to append to the open batch. `V` comes with the results after which the
+/// caller may open a new batch: it is a [`Vacancy`](super::ring::Vacancy), or nothing.
 #[derive(Debug)]
-pub(crate) enum Join {
+pub(crate) enum Join<V = ()> {
     Appended(Appended),
     /// The record did not fit, and this thread sealed the batch.
     Filled {
         run_len: usize,
         completed: bool,
+        vacancy: V,
     },
     /// The batch is open and empty, and must [begin](Slab::begin) before it takes this record.
     Standby,
     /// There is no open batch, or an entry that does not [persist](Entry::PERSISTS) has given up.
-    Gone,
+    NoBatch(V),
 }
 
 impl Slab {
@@ -164,7 +182,7 @@ impl Slab {
     /// # Safety
     /// `id` was read, with acquire, from where its draft was published.
     #[inline(always)]
-    pub(super) unsafe fn join<E: Entry>(&self, id: BatchId, entry: &E) -> Join {
+    pub(super) unsafe fn join<E: Appendable>(&self, id: BatchId, entry: &E) -> Join {
         let batch = &self.descriptors[id.page()];
         let mut state = batch.state.load(Acquire);
         while id.is_open(state) {
@@ -175,11 +193,11 @@ impl Slab {
             }
             let Some((place, size)) = entry.find_place(index, base_timestamp) else { break };
             let end = start + size;
-            let (note, fits) = if batch.noted.load(Relaxed) {
+            let (note, fits) = if batch.has_tags.load(Relaxed) {
                 let at = self.run_len(batch).saturating_sub((usize::from(index) + 1) * TAG_LEN);
                 (Some(at), end <= at)
             } else {
-                (None, !entry.record().needs_note())
+                (None, !entry.record().needs_tag())
             };
             if !fits || end > batch.len_max.load(Relaxed) as usize || index == u16::MAX {
                 return self.seal_full(batch, id);
@@ -196,7 +214,7 @@ impl Slab {
                 Err(actual) => state = actual,
             }
         }
-        Join::Gone
+        Join::NoBatch(())
     }
 
     /// Readies a standby for a first record with this timestamp, or seals it if it has another
@@ -222,7 +240,11 @@ impl Slab {
     #[inline(always)]
     fn seal_full(&self, batch: &Descriptor, id: BatchId) -> Join {
         let run_len = self.run_len(batch);
-        batch.seal(id).map_or(Join::Gone, |completed| Join::Filled { run_len, completed })
+        batch.seal(id).map_or(Join::NoBatch(()), |completed| Join::Filled {
+            run_len,
+            completed,
+            vacancy: (),
+        })
     }
 
     #[inline(always)]
@@ -235,7 +257,7 @@ impl Slab {
     /// # Safety
     /// The caller has reserved `slot` and not yet committed it.
     #[inline(always)]
-    unsafe fn fill<E: Entry>(
+    unsafe fn fill<E: Appendable>(
         &self,
         batch: &Descriptor,
         slot: Reservation,
@@ -310,7 +332,7 @@ impl Descriptor {
             opened_at: AtomicU64::new(0),
             ticket: Installed::new(tickets),
             holders: AtomicU32::new(0),
-            noted: AtomicBool::new(false),
+            has_tags: AtomicBool::new(false),
             marks: AtomicU8::new(0),
             account: AtomicU8::new(0),
             lines_ahead: AtomicU8::new(0),

@@ -12,10 +12,32 @@ use std::sync::Arc;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicBool, AtomicPtr};
 
-/// A type with a [`Link`] of its own. `link` must always return the same one.
-pub(crate) trait Linked: Sized {
+/// A type that can be a node of a [`Stack`]. Implement it with `impl_linked!`.
+///
+/// # Safety
+/// `link` must always return the same [`Link`] for one node, and never that of another node.
+/// The stack stores owning pointers in the link, and trusts what it reads back.
+pub(crate) unsafe trait Linked: Sized {
     fn link(&self) -> &Link<Self>;
 }
+
+/// Implements [`Linked`] for a struct, given the name of its [`Link`] field.
+macro_rules! impl_linked {
+    ($node:ty, $field:ident) => {
+        #[allow(unsafe_code)]
+        // SAFETY: the link is stored inside the node, so it is always the same and is not shared.
+        unsafe impl $crate::buffer::stack::Linked for $node {
+            fn link(&self) -> &$crate::buffer::stack::Link<Self> {
+                // These two lines compile only if the field is the struct's own, and is a link
+                // itself and not a pointer to one.
+                let Self { $field: link, .. } = self;
+                let _: *const $crate::buffer::stack::Link<Self> = &raw const *link;
+                link
+            }
+        }
+    };
+}
+pub(crate) use impl_linked;
 
 #[derive(Debug)]
 pub(crate) struct Link<T> {

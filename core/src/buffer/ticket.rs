@@ -19,11 +19,12 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::memory::prefetch;
-use super::stack::{Link, Linked, Stack};
+use super::stack::{Link, Stack, impl_linked};
 use crate::base::fork::Origin;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use crate::base::sync::{Mutex, UnsafeCell, lock};
+use crate::base::waker::wake;
 use crate::types::error::{Error, ErrorKind, Failure, Fate};
 use crate::types::failed_record::FailedBatch;
 use crate::types::outcome::{RecordInfo, Resolution, Written};
@@ -46,11 +47,7 @@ pub(super) struct Ticket {
 // SAFETY: `resolution` is the only field that is not `Sync`, and rule 4 orders its accesses.
 unsafe impl Sync for Ticket {}
 
-impl Linked for Ticket {
-    fn link(&self) -> &Link<Self> {
-        &self.link
-    }
-}
+impl_linked!(Ticket, link);
 
 /// The sender's supply of tickets.
 #[derive(Debug)]
@@ -220,7 +217,7 @@ impl Drop for Promise {
         let ticket = self.share.ticket();
         ticket.resolved.store(true, Release);
         let wakers = std::mem::take(&mut *lock(&ticket.wakers));
-        wakers.into_iter().for_each(crate::accumulator::wake);
+        wakers.into_iter().for_each(wake);
     }
 }
 

@@ -12,7 +12,7 @@ mod wake_up;
 use std::sync::Arc;
 
 use crate::base::time::Time;
-use crate::buffer::ring::{Ring, Taken, Vacancy};
+use crate::buffer::ring::{Ring, Taken};
 use crate::buffer::slab::{Appended, Join, Plan, Slab};
 use crate::buffer::ticket::TicketPool;
 use crate::encoding::record::{self, Measured};
@@ -60,21 +60,24 @@ impl Rig {
         let record = Measured::new(&record, value.into());
         let (mut failed_at, mut sealed_last) = (None, false);
         let appended = loop {
-            let (head, join) = self.ring.join(&record);
-            match join {
+            let (head, join) = self.ring.join_or_find_vacancy(&record);
+            let vacancy = match join {
                 Join::Appended(appended) => break appended,
-                Join::Filled { completed, .. } => sealed_last |= completed,
+                Join::Filled { completed, vacancy, .. } => {
+                    sealed_last |= completed;
+                    vacancy
+                }
                 Join::Standby => {
                     sealed_last |= self.ring.begin(head, record.timestamp, || Time::ZERO);
                     continue;
                 }
-                Join::Gone => {}
-            }
+                Join::NoBatch(vacancy) => vacancy,
+            };
             if head.is_closed() || failed_at.replace(head.position()) == Some(head.position()) {
                 return None;
             }
             let draft = self.slab.draft(&record, self.plan());
-            if let Some(appended) = draft.and_then(|draft| self.ring.open(Vacancy(head), draft)) {
+            if let Some(appended) = draft.and_then(|draft| self.ring.open(vacancy, draft)) {
                 break appended;
             }
         };
@@ -92,7 +95,7 @@ impl Rig {
             pages_wanted: 1,
             pages_end: self.slab.pages.total(),
             len_max: HEADER_LEN + self.batch_records * RECORD_LEN,
-            noted: false,
+            has_tags: false,
             account: 0,
             opened_at: Time::ZERO,
         }

@@ -9,18 +9,14 @@ use loom::thread::spawn;
 
 use super::model;
 use crate::buffer::signal::{Signal, Sleep, Work};
-use crate::buffer::stack::{Link, Linked, Stack};
+use crate::buffer::stack::{Link, Stack, impl_linked};
 
 struct Partition {
     link: Link<Self>,
     batches: AtomicUsize,
 }
 
-impl Linked for Partition {
-    fn link(&self) -> &Link<Self> {
-        &self.link
-    }
-}
+impl_linked!(Partition, link);
 
 fn partition() -> Arc<Partition> {
     Arc::new(Partition { link: Link::new(), batches: AtomicUsize::new(0) })

@@ -179,7 +179,7 @@ impl<'a, W> Record<'a, W> {
 
 impl<W: ?Sized> Record<'_, W> {
     #[inline(always)]
-    pub(crate) fn needs_note(&self) -> bool {
+    pub(crate) fn needs_tag(&self) -> bool {
         self.token.is_some() || self.has_callback
     }
 
@@ -198,7 +198,7 @@ impl<W: ?Sized> Record<'_, W> {
     }
 
     #[inline(always)]
-    pub(crate) fn facts(&self, timestamp: i64) -> RecordInfo {
+    pub(crate) fn info(&self, timestamp: i64) -> RecordInfo {
         let key_len = self.key.map_or(-1, |key| key.len() as i32);
         RecordInfo { timestamp, key_len, value_len: self.value_len().map_or(-1, |len| len as i32) }
     }

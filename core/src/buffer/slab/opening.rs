@@ -23,7 +23,7 @@ pub(crate) struct Plan {
     pub(crate) pages_end: usize,
     pub(crate) len_max: usize,
     /// Every record gets a note, with a token or without.
-    pub(crate) noted: bool,
+    pub(crate) has_tags: bool,
     pub(crate) account: u8,
     pub(crate) opened_at: Time,
 }
@@ -32,10 +32,10 @@ impl Slab {
     /// Claims a run for a batch that starts with `record` (rule 1).
     pub(crate) fn draft<'a>(&'a self, record: &'a Measured<'a>, plan: Plan) -> Option<Draft<'a>> {
         let place = record.place(0, record.timestamp);
-        let noted = plan.noted || record.record.needs_note();
+        let has_tags = plan.has_tags || record.record.needs_tag();
         let first = (HEADER_LEN + place.size(), record.timestamp);
-        let batch = self.lay_out(Some(first), Plan { noted, ..plan })?;
-        Some(Draft { batch, record, place, noted })
+        let batch = self.lay_out(Some(first), Plan { has_tags, ..plan })?;
+        Some(Draft { batch, record, place, has_tags })
     }
 
     /// Claims a run for a batch with no record yet (rule 6).
@@ -48,7 +48,7 @@ impl Slab {
     fn lay_out(&self, first: Option<(usize, i64)>, plan: Plan) -> Option<Unpublished<'_>> {
         let (first_len, timestamp) = first.unwrap_or((HEADER_LEN, NO_TIMESTAMP));
         assert!(first_len < COMPLETE as usize);
-        assert!(first_len + usize::from(plan.noted) * TAG_LEN <= self.len_of(plan.pages_needed));
+        assert!(first_len + usize::from(plan.has_tags) * TAG_LEN <= self.len_of(plan.pages_needed));
         let run = self.pages.claim(plan.pages_needed, plan.pages_wanted, plan.pages_end)?;
         // SAFETY: the claim has made the run ours.
         unsafe { self.memory.check_poison(self.len_of(run.start)..self.len_of(run.end)) };
@@ -77,7 +77,7 @@ impl Slab {
         batch.base_timestamp.swap(timestamp, Relaxed);
         batch.max_timestamp.store(timestamp, Relaxed);
         batch.opened_at.store(plan.opened_at.nanos(), Relaxed);
-        batch.noted.store(plan.noted, Relaxed);
+        batch.has_tags.store(plan.has_tags, Relaxed);
         batch.marks.store(0, Relaxed);
         batch.account.store(plan.account, Relaxed);
         let generation = (batch.state.load(Relaxed) >> GENERATION_SHIFT).wrapping_add(1);
@@ -109,7 +109,7 @@ pub(crate) struct Draft<'a> {
     pub(in crate::buffer) batch: Unpublished<'a>,
     record: &'a Measured<'a>,
     place: Place,
-    noted: bool,
+    has_tags: bool,
 }
 
 impl Draft<'_> {
@@ -121,7 +121,7 @@ impl Draft<'_> {
     pub(in crate::buffer) fn commit(self) -> Appended {
         let Unpublished { slab, run, .. } = &*ManuallyDrop::new(self.batch);
         let end = HEADER_LEN + self.place.size();
-        let note = self.noted.then(|| slab.len_of(run.len()) - TAG_LEN);
+        let note = self.has_tags.then(|| slab.len_of(run.len()) - TAG_LEN);
         let slot = Reservation { page: run.start, index: 0, bytes: HEADER_LEN..end, note };
         // SAFETY: the draft was made with this slot reserved (rule 1), and is consumed here.
         unsafe { slab.fill(&slab.descriptors[run.start], slot, self.record, self.place, end) }
