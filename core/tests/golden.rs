@@ -55,7 +55,7 @@ fn rebuilding_any_run_of_records_equals_encoding_it_afresh() {
             for last in first..records.len() {
                 let run = &batch[spans[first].start..spans[last].end];
                 let mut rebuilt = vec![0; batch::HEADER_LEN];
-                let stored = kuring_core::encoding::record::stored(run);
+                let stored = kuring_core::protocol::record::stored(run);
                 let contents = renumber(stored, records[0].timestamp, &mut rebuilt);
                 batch::write_header(&mut rebuilt, contents, stamp);
                 let (afresh, _) = encode(&records[first..=last], stamp);

@@ -12,7 +12,7 @@ use super::{Accumulator, SlowWork};
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
 use crate::buffer::signal::Work;
 use crate::buffer::stack::{Chain, Link, Stack, impl_linked};
-use crate::encoding::record;
+use crate::protocol::record;
 use crate::types::failed_record::FailedRecord;
 use crate::types::outcome::{Outcome, RecordInfo, Resolution};
 

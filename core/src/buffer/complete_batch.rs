@@ -1,9 +1,9 @@
-//! A complete batch in the slab, shared like an `Arc`.
+//! A handle to a complete batch in the slab, shared like an `Arc`.
 //!
-//! The sender's queue, each frame that the kernel may still be reading, and the outcome queue hold
-//! a handle apiece. The pages are freed when the last one is dropped, and the header can be
-//! rewritten only through the only one. That is how pages come to belong to the kernel until it
-//! has finished with them.
+//! The partition's queue, each request that the kernel may still be reading, and the queue of
+//! outcomes each hold a handle. The pages are freed when the last handle is dropped, and the batch's
+//! header can be rewritten only while there is a single handle. So no page is changed or reused
+//! while the kernel may read it.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -30,33 +30,36 @@ impl CompleteBatch {
     /// Takes over the batch and its callbacks, and frees the pages that it did not use.
     ///
     /// # Safety
-    /// The batch at `page` is complete, and the caller is the only one ever to take it over.
+    /// This thread has seen that the batch at `page` is complete, and this is called only once for
+    /// the batch.
     pub(super) unsafe fn new(slab: Arc<Slab>, page: usize) -> (Self, Callbacks) {
         let batch = &slab.descriptors[page];
         let (count, len) = batch.reserved();
-        let notes_len = if batch.has_tags.load(Relaxed) { count as usize * TAG_LEN } else { 0 };
+        let tags_len = if batch.has_tags.load(Relaxed) { count as usize * TAG_LEN } else { 0 };
         let run_pages = batch.run_pages.load(Relaxed) as usize;
-        let used_pages = slab.pages_for(len + notes_len);
+        let used_pages = slab.pages_for(len + tags_len);
         if used_pages < run_pages {
             let start = slab.len_of(page);
-            // SAFETY: no writer is left and no reader has begun.
+            // SAFETY: the batch is complete, so no writer is left. It has no handle yet, so nothing
+            // reads it.
             let run = unsafe { slab.memory.bytes_mut(start..start + slab.len_of(run_pages)) };
-            run.copy_within(run.len() - notes_len.., slab.len_of(used_pages) - notes_len);
+            // The tags move to the end of the shorter run.
+            run.copy_within(run.len() - tags_len.., slab.len_of(used_pages) - tags_len);
             batch.run_pages.store(used_pages as u32, Relaxed);
-            // SAFETY: as above, and the batch now ends before these pages.
+            // SAFETY: these pages were the batch's, and its records and tags now end before them.
             unsafe { slab.free(page + used_pages..page + run_pages) };
         }
         let mut callbacks = Vec::new();
-        if batch.marks.load(Relaxed) & HAS_CALLBACKS != 0 {
+        if batch.flags.load(Relaxed) & HAS_CALLBACKS != 0 {
             let end = slab.len_of(page + used_pages);
-            // SAFETY: as above.
-            let (notes, _) = unsafe { slab.memory.bytes_mut(end - notes_len..end) }.as_chunks_mut();
-            for (index, note) in (0..).zip(notes.iter_mut().rev()) {
-                // SAFETY: each record's writer filled its note, and what the move left behind is
-                // never read again.
-                let callback = unsafe { delivery_tag::take_callback(note) };
+            // SAFETY: the batch has no writer left and no handle yet, and `run` is out of scope.
+            let (tags, _) = unsafe { slab.memory.bytes_mut(end - tags_len..end) }.as_chunks_mut();
+            for (index, tag) in (0..).zip(tags.iter_mut().rev()) {
+                // SAFETY: `Slab::fill` wrote each record's tag before it committed the record. If the
+                // tags were moved above, the old copies are never read as tags again.
+                let callback = unsafe { delivery_tag::take_callback(tag) };
                 callbacks
-                    .extend(callback.map(|callback| (index, delivery_tag::facts(note), callback)));
+                    .extend(callback.map(|callback| (index, delivery_tag::info(tag), callback)));
             }
         }
         batch.holders.store(1, Relaxed);
@@ -84,10 +87,11 @@ impl CompleteBatch {
         }
     }
 
-    /// The header, which is garbage until it is written, and the records.
+    /// The header and the records. The header holds stale bytes until the sender writes it.
     pub(crate) fn bytes(&self) -> &[u8] {
         let start = self.slab.len_of(self.page as usize);
-        // SAFETY: the only writer is `bytes_mut`, which needs the only handle borrowed mutably.
+        // SAFETY: this handle keeps the pages claimed. The only writer is `bytes_mut`, which needs
+        // the only handle borrowed mutably, and so cannot run while this one is borrowed.
         unsafe { self.slab.memory.bytes(start..start + self.len()) }
     }
 
@@ -95,7 +99,8 @@ impl CompleteBatch {
     pub(crate) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         let start = self.slab.len_of(self.page as usize);
         let unique = self.descriptor().holders.load(Acquire) == 1;
-        // SAFETY: no other handle exists, and the load pairs with the drop of each that did.
+        // SAFETY: this is the only handle, and it is borrowed mutably, so it cannot be cloned. The
+        // acquire load pairs with the drop of each other handle, so their reads have finished.
         unique.then(|| unsafe { self.slab.memory.bytes_mut(start..start + self.len()) })
     }
 
@@ -107,17 +112,18 @@ impl CompleteBatch {
         self.descriptor().has_withdrawn()
     }
 
-    /// The index, token and facts of each record that has a token, from record `first` on.
+    /// The index, token and info of each record that has a token, from record `first` on.
     #[inline]
     pub(crate) fn tokens(&self, first: u32) -> Tokens<'_> {
         let end = self.slab.len_of(self.page as usize + self.pages());
         let count = if self.descriptor().has_tags.load(Relaxed) { self.count as usize } else { 0 };
-        // SAFETY: nothing writes to the notes after `new`.
-        let (notes, _) = unsafe { self.slab.memory.bytes(end - count * TAG_LEN..end) }.as_chunks();
-        Tokens { notes: &notes[..count.saturating_sub(first as usize)], next: first }
+        // SAFETY: this handle keeps the pages claimed, and nothing writes to the tags after `new`:
+        // `bytes_mut` ends before them.
+        let (tags, _) = unsafe { self.slab.memory.bytes(end - count * TAG_LEN..end) }.as_chunks();
+        Tokens { tags: &tags[..count.saturating_sub(first as usize)], next: first }
     }
 
-    /// Whether its pages have been freed under it, which would be a bug.
+    /// Whether its pages have been freed although this handle exists, which would be a bug.
     pub(crate) fn is_freed(&self) -> bool {
         !self.slab.pages.is_claimed(self.page as usize)
             || self.descriptor().reserved() != (self.count, self.len())
@@ -128,11 +134,11 @@ impl CompleteBatch {
     }
 }
 
-/// Written out, because the compiler leaves calls in a chain of adapters, and this is run for
-/// every record.
+/// The iterator of [`CompleteBatch::tokens`]. It runs for every record, and is written by hand
+/// because the compiler does not fully inline a chain of adapters.
 pub(crate) struct Tokens<'a> {
-    /// The last is that of record `next`.
-    notes: &'a [DeliveryTag],
+    /// Tags are stored in reverse order, so the last of these is that of record `next`.
+    tags: &'a [DeliveryTag],
     next: u32,
 }
 
@@ -142,10 +148,10 @@ impl Iterator for Tokens<'_> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let note = self.notes.split_off_last()?;
+            let tag = self.tags.split_off_last()?;
             self.next += 1;
-            if let Some(token) = delivery_tag::token(note) {
-                return Some((self.next - 1, token, delivery_tag::facts(note)));
+            if let Some(token) = delivery_tag::token(tag) {
+                return Some((self.next - 1, token, delivery_tag::info(tag)));
             }
         }
     }
@@ -162,7 +168,8 @@ impl Drop for CompleteBatch {
     fn drop(&mut self) {
         if self.descriptor().holders.fetch_sub(1, AcqRel) == 1 {
             let page = self.page as usize;
-            // SAFETY: this was the last handle, and the subtraction pairs with each other one's.
+            // SAFETY: this was the last handle, so it owns the run. The subtraction acquires what
+            // each other handle's drop released, so their reads have finished.
             unsafe { self.slab.free(page..page + self.pages()) };
         }
     }

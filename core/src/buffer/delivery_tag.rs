@@ -1,4 +1,5 @@
-//! A record's note: how its outcome is to be heard, and what the outcome will say of it.
+//! A record's delivery tag: the token or callback that its outcome goes to, and what the outcome
+//! says about the record itself. Tags are stored in the slab, so that a token costs no allocation.
 //!
 //! ```text
 //! | kind: 1 | token or callback: 8 | timestamp: 8 | key length: 4 | value length: 4 |
@@ -12,71 +13,79 @@ pub(crate) const TAG_LEN: usize = 25;
 
 pub(super) type DeliveryTag = [u8; TAG_LEN];
 
-const SILENT: u8 = 0;
+/// The record has no token and no callback, or was withdrawn.
+const EMPTY: u8 = 0;
 const TOKEN: u8 = 1;
-/// The note owns a `Box<Callback>`, which holds the record's token if it has one too.
+/// The tag owns a `Box<Callback>`, which holds the record's token if it has one too.
 const CALLBACK: u8 = 2;
 
-/// Moves the record's callback into the note, and says whether there was one.
+/// A tag carries a callback to the sender's thread as a bare address, which the compiler cannot check.
+const _: () = {
+    const fn assert_send<T: Send>() {}
+    assert_send::<Callback>();
+};
+
+/// Moves the record's callback into the tag, and says whether there was one.
 #[inline(always)]
-pub(super) fn write(note: &mut DeliveryTag, record: &AnyRecord<'_>, timestamp: i64) -> bool {
+pub(super) fn write(tag: &mut DeliveryTag, record: &AnyRecord<'_>, timestamp: i64) -> bool {
     match record.callback.take() {
         Some(mut callback) => {
             callback.token = record.token;
-            set(note, CALLBACK, Box::into_raw(callback).expose_provenance() as u64);
+            set(tag, CALLBACK, Box::into_raw(callback).expose_provenance() as u64);
         }
-        None => set_token(note, record.token),
+        None => set_token(tag, record.token),
     }
-    let facts = record.info(timestamp);
-    note[9..17].copy_from_slice(&facts.timestamp.to_ne_bytes());
-    note[17..21].copy_from_slice(&facts.key_len.to_ne_bytes());
-    note[21..].copy_from_slice(&facts.value_len.to_ne_bytes());
-    note[0] == CALLBACK
+    let info = record.info(timestamp);
+    tag[9..17].copy_from_slice(&info.timestamp.to_ne_bytes());
+    tag[17..21].copy_from_slice(&info.key_len.to_ne_bytes());
+    tag[21..].copy_from_slice(&info.value_len.to_ne_bytes());
+    tag[0] == CALLBACK
 }
 
-pub(super) fn silence(note: &mut DeliveryTag) {
-    set_token(note, None);
-}
-
-#[inline(always)]
-pub(super) fn token(note: &DeliveryTag) -> Option<u64> {
-    (note[0] == TOKEN).then(|| u64::from_ne_bytes(field(note, 1)))
+pub(super) fn write_empty(tag: &mut DeliveryTag) {
+    set_token(tag, None);
 }
 
 #[inline(always)]
-pub(super) fn facts(note: &DeliveryTag) -> RecordInfo {
+pub(super) fn token(tag: &DeliveryTag) -> Option<u64> {
+    (tag[0] == TOKEN).then(|| u64::from_ne_bytes(field(tag, 1)))
+}
+
+#[inline(always)]
+pub(super) fn info(tag: &DeliveryTag) -> RecordInfo {
     RecordInfo {
-        timestamp: i64::from_ne_bytes(field(note, 9)),
-        key_len: i32::from_ne_bytes(field(note, 17)),
-        value_len: i32::from_ne_bytes(field(note, 21)),
+        timestamp: i64::from_ne_bytes(field(tag, 9)),
+        key_len: i32::from_ne_bytes(field(tag, 17)),
+        value_len: i32::from_ne_bytes(field(tag, 21)),
     }
 }
 
 /// Moves the callback out, and leaves the record's token, if any.
 ///
 /// # Safety
-/// The note was filled by [`write`] or [`silence`], and no copy of it is ever passed here.
-pub(super) unsafe fn take_callback(note: &mut DeliveryTag) -> Option<Box<Callback>> {
-    let address = (note[0] == CALLBACK).then(|| u64::from_ne_bytes(field(note, 1)) as usize)?;
-    // SAFETY: `write` left the box here, and the note stops being of this kind below.
+/// The tag was filled by [`write()`] or [`write_empty`], and no other copy of it is ever passed here.
+pub(super) unsafe fn take_callback(tag: &mut DeliveryTag) -> Option<Box<Callback>> {
+    let address = (tag[0] == CALLBACK).then(|| u64::from_ne_bytes(field(tag, 1)) as usize)?;
+    // SAFETY: only `write` makes a tag of this kind, from `Box::into_raw`. The kind is changed below
+    // and no other copy is used, so the box is taken once.
     let callback: Box<Callback> =
         unsafe { Box::from_raw(std::ptr::with_exposed_provenance_mut(address)) };
-    set_token(note, callback.token);
+    set_token(tag, callback.token);
     Some(callback)
 }
 
 #[inline(always)]
-fn set_token(note: &mut DeliveryTag, token: Option<u64>) {
-    set(note, if token.is_some() { TOKEN } else { SILENT }, token.unwrap_or(0));
+fn set_token(tag: &mut DeliveryTag, token: Option<u64>) {
+    set(tag, if token.is_some() { TOKEN } else { EMPTY }, token.unwrap_or(0));
 }
 
 #[inline(always)]
-fn set(note: &mut DeliveryTag, kind: u8, payload: u64) {
-    note[0] = kind;
-    note[1..9].copy_from_slice(&payload.to_ne_bytes());
+fn set(tag: &mut DeliveryTag, kind: u8, payload: u64) {
+    tag[0] = kind;
+    tag[1..9].copy_from_slice(&payload.to_ne_bytes());
 }
 
 #[inline(always)]
-fn field<const N: usize>(note: &DeliveryTag, at: usize) -> [u8; N] {
-    std::array::from_fn(|index| note[at + index])
+fn field<const N: usize>(tag: &DeliveryTag, at: usize) -> [u8; N] {
+    std::array::from_fn(|index| tag[at + index])
 }

@@ -1,4 +1,4 @@
-//! The one mapping that holds all record bytes.
+//! The memory mapping behind the slab, which holds the bytes of every record.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -51,7 +51,8 @@ impl Memory {
     pub(super) unsafe fn bytes(&self, range: Range<usize>) -> &[u8] {
         #[cfg(loom)]
         self.shadow[range.clone()].iter().for_each(|cell| cell.with(|_| ()));
-        // SAFETY: the range is inside the mapping, and the caller rules out writers.
+        // SAFETY: `pointer` asserts that the range is inside the mapping, which is initialized and
+        // lives as long as `self`. The caller guarantees that nothing writes to the range.
         unsafe { std::slice::from_raw_parts(self.pointer(&range), range.end - range.start) }
     }
 
@@ -62,17 +63,18 @@ impl Memory {
     pub(super) unsafe fn bytes_mut(&self, range: Range<usize>) -> &mut [u8] {
         #[cfg(loom)]
         self.shadow[range.clone()].iter().for_each(|cell| cell.with_mut(|_| ()));
-        // SAFETY: the range is inside the mapping, and the caller has it to itself.
+        // SAFETY: `pointer` asserts that the range is inside the mapping, which is initialized and
+        // lives as long as `self`. The caller guarantees that nothing else uses the range.
         unsafe { std::slice::from_raw_parts_mut(self.pointer(&range), range.end - range.start) }
     }
 
     /// Marks `range` as free, in a debug build.
     ///
     /// # Safety
-    /// As for [`bytes_mut`](Self::bytes_mut).
+    /// Nothing else may read or write `range` during the call.
     pub(super) unsafe fn poison(&self, range: Range<usize>) {
         if POISONS {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees that nothing else uses the range during this call.
             unsafe { self.bytes_mut(range) }.fill(POISON[0]);
         }
     }
@@ -80,10 +82,10 @@ impl Memory {
     /// In a debug build, panics unless `range` is as [`poison`](Self::poison) left it.
     ///
     /// # Safety
-    /// As for [`bytes`](Self::bytes).
+    /// Nothing may write to `range` during the call.
     pub(super) unsafe fn check_poison(&self, range: Range<usize>) {
         if POISONS {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees that nothing writes to the range during this call.
             let mut pages = unsafe { self.bytes(range) }.chunks(SMALL_PAGE);
             assert!(pages.all(|page| POISON.starts_with(page)), "a free page was written to");
         }
@@ -114,6 +116,6 @@ pub(crate) fn prefetch<T>(address: *const T) {
     }
 }
 
-// SAFETY: the shadow cells hold no data; they exist only to be accessed.
+// SAFETY: only the shadow cells are not `Sync`, and they hold no data that a race could corrupt.
 #[cfg(loom)]
 unsafe impl Sync for Memory {}

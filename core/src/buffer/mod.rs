@@ -1,5 +1,24 @@
-//! The lock-free parts. All of this crate's `unsafe` is in here, behind safe types, and each
-//! protocol has a model in `loom_models`.
+//! The memory that records wait in, and the lock-free structures through which application threads
+//! hand them to the sender.
+//!
+//! All of this crate's `unsafe` code is in this folder, behind safe types. The head of each file
+//! numbers the rules of its protocol, the `SAFETY` comments cite those rules, and `loom_models`
+//! checks them. The folder may use `base`, `protocol`, `types` and `encoding`. It knows nothing of
+//! topics, brokers or settings.
+//!
+//! | Word | Meaning | File |
+//! |---|---|---|
+//! | slab | The one block of `buffer.memory` bytes that holds every batch | [`slab`], [`memory`] |
+//! | page, run | The slab's unit of allocation, and the consecutive pages of one batch | [`pages`] |
+//! | ring | One partition's batches, from when they open until the sender takes them | [`ring`] |
+//! | sealed | A sealed batch takes no more records, but some may still be being written | [`slab`] |
+//! | complete | A complete batch is sealed, and all its records are written | [`complete_batch`] |
+//! | standby | An empty batch that the sender opens, so that the next send need not | [`slab`] |
+//! | delivery tag | A record's token or callback, stored beside its batch | [`delivery_tag`] |
+//! | ticket | Where a batch's outcomes wait for the `Delivery` of each record | [`ticket`] |
+//!
+//! [`stack`], [`signal`] and [`published`] are general tools: a lock-free list, the sender's
+//! wake-up flag, and a cell that is read with one load.
 
 pub(crate) mod complete_batch;
 pub(crate) mod delivery_tag;

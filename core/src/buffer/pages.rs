@@ -1,7 +1,9 @@
-//! The page allocator: a bitmap from which threads claim contiguous runs by compare-and-swap.
+//! The page allocator: a bitmap from which threads claim runs of consecutive pages by
+//! compare-and-swap.
 //!
-//! A set bit is a page in use. Claiming acquires and releasing releases, so the next owner of a
-//! page sees all that the last one did. A bit says nothing but "taken", so there is no ABA problem.
+//! A set bit is a page in use. A claim has acquire ordering and a release has release ordering, so
+//! the next owner of a page sees all that the last one wrote. A bit says nothing but "in use", so
+//! there is no ABA problem.
 
 use std::ops::Range;
 
@@ -11,29 +13,29 @@ use super::memory::prefetch;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicU64, AtomicUsize};
 
-/// Under loom a run must be able to span words in a tiny map.
+/// The pages in one word of the bitmap. It is small under loom, so that a run spans words there too.
 const WORD_PAGES: usize = if cfg!(loom) { 2 } else { 64 };
 
 #[derive(Debug)]
 pub(crate) struct PageMap {
     words: Box<[AtomicU64]>,
     total: usize,
-    tally: CachePadded<Tally>,
+    usage: CachePadded<Usage>,
 }
 
 #[derive(Debug, Default)]
-struct Tally {
+struct Usage {
     used: AtomicUsize,
     releases: AtomicUsize,
-    /// A page above a length: no free run of that length starts below that page. A race can leave
-    /// it too high, so it only says where to look first.
+    /// A page in the high half and a length in the low half: no free run of that length starts below
+    /// that page. A race can leave the page too high, so it only says where to look first.
     hint: AtomicU64,
 }
 
 impl PageMap {
     pub(crate) fn new(total: usize) -> Self {
         let words = (0..total.div_ceil(WORD_PAGES)).map(|_| AtomicU64::new(0)).collect();
-        Self { words, total, tally: CachePadded::default() }
+        Self { words, total, usage: CachePadded::default() }
     }
 
     pub(crate) fn total(&self) -> usize {
@@ -42,12 +44,12 @@ impl PageMap {
 
     /// How many pages are free, give or take the claims and releases under way.
     pub(crate) fn free(&self) -> usize {
-        self.total.saturating_sub(self.tally.used.load(Relaxed))
+        self.total.saturating_sub(self.usage.used.load(Relaxed))
     }
 
     /// A count that changes whenever pages have been given back, by any thread.
     pub(crate) fn releases(&self) -> usize {
-        self.tally.releases.load(Acquire)
+        self.usage.releases.load(Acquire)
     }
 
     /// Claims the lowest run of `wanted` pages below page `end`, or else the longest run that has
@@ -55,7 +57,7 @@ impl PageMap {
     pub(crate) fn claim(&self, needed: usize, wanted: usize, end: usize) -> Option<Range<usize>> {
         debug_assert!(0 < needed && needed <= wanted && end <= self.total);
         loop {
-            let (hinted_page, hinted_len) = unpack(self.tally.hint.load(Relaxed));
+            let (hinted_page, hinted_len) = unpack(self.usage.hint.load(Relaxed));
             let from = if wanted >= hinted_len { hinted_page } else { 0 };
             let mut run = self.search(from, wanted, end);
             if run.len() < wanted && from >= WORD_PAGES {
@@ -66,9 +68,9 @@ impl PageMap {
             }
             // Losing means that another thread's claim went through, so look again.
             if self.try_claim(run.clone()) {
-                self.tally.used.fetch_add(run.len(), Relaxed);
+                self.usage.used.fetch_add(run.len(), Relaxed);
                 if run.len() == wanted {
-                    self.tally.hint.store(pack(run.end, wanted), Relaxed);
+                    self.usage.hint.store(pack(run.end, wanted), Relaxed);
                 }
                 return Some(run);
             }
@@ -80,19 +82,19 @@ impl PageMap {
     }
 
     pub(super) fn release(&self, run: Range<usize>) {
-        self.tally.used.fetch_sub(run.len(), Relaxed);
+        self.usage.used.fetch_sub(run.len(), Relaxed);
         self.clear(run.clone());
-        self.tally.releases.fetch_add(1, Release);
-        let (hinted_page, len) = unpack(self.tally.hint.load(Relaxed));
+        self.usage.releases.fetch_add(1, Release);
+        let (hinted_page, len) = unpack(self.usage.hint.load(Relaxed));
         let lowest = run.start.saturating_sub(len);
         if lowest < hinted_page {
-            self.tally.hint.store(pack(lowest, len), Relaxed);
+            self.usage.hint.store(pack(lowest, len), Relaxed);
         }
     }
 
-    /// For a claim that is about to be made, most likely among the lowest pages.
+    /// Fetches the cache lines that the next claim is likeliest to write.
     pub(crate) fn prefetch(&self) {
-        prefetch(&self.tally);
+        prefetch(&self.usage);
         prefetch(self.words.as_ptr());
     }
 
@@ -101,10 +103,11 @@ impl PageMap {
         self.release(run);
     }
 
-    /// Costs a few instructions for each word, however many holes there are in it.
+    /// Finds the first free run of `wanted` pages between `from` and `end`, or else the longest. It
+    /// costs a few instructions for each word, however fragmented the word is.
     fn search(&self, from: usize, wanted: usize, end: usize) -> Range<usize> {
         let mut longest = 0..0;
-        // The free pages that reach up to the current word.
+        // How many free pages come directly before the current word.
         let mut carried = 0;
         let words = self.words[..end.div_ceil(WORD_PAGES)].iter().enumerate();
         for (index, word) in words.skip(from / WORD_PAGES) {
@@ -134,7 +137,7 @@ impl PageMap {
         longest
     }
 
-    /// Every claimer takes its words in ascending order, so of two that collide one goes through.
+    /// Every thread takes its words in ascending order, so one of two claims that collide succeeds.
     fn try_claim(&self, run: Range<usize>) -> bool {
         for (index, mask) in masks(run.clone()) {
             let take = |word: u64| (word & mask == 0).then_some(word | mask);

@@ -15,7 +15,7 @@ use crate::base::sync::{Mutex, lock};
 #[derive(Debug)]
 pub(crate) struct Published<T> {
     current: AtomicPtr<T>,
-    /// Only the publisher takes this lock.
+    /// Every value that was ever published. Readers never take this lock.
     all: Mutex<Vec<Arc<T>>>,
     shares: PhantomData<Arc<T>>,
 }
@@ -31,13 +31,14 @@ impl<T> Published<T> {
 
     #[inline(always)]
     pub(crate) fn get(&self) -> Option<&T> {
-        // SAFETY: the pointer is null or into an `Arc` that `all` holds until `self` is dropped,
-        // and this load pairs with the store in `publish`.
+        // SAFETY: the pointer is null, or points into an `Arc` that `all` holds until `self` is
+        // dropped and that is never written to. This load pairs with the store in `publish`, so the
+        // value is fully built.
         unsafe { self.current.load(Acquire).as_ref() }
     }
 
-    /// Makes the value that `is_wanted` current: an earlier one if there is one, so that flipping
-    /// between two values costs no memory, or else a new one from `make`.
+    /// Publishes an earlier value that satisfies `is_wanted`, or else a new one from `make`. So
+    /// switching between two values costs no more memory.
     pub(crate) fn publish(&self, is_wanted: impl Fn(&T) -> bool, make: impl FnOnce() -> T) {
         let mut all = lock(&self.all);
         let index = all.iter().position(|value| is_wanted(value)).unwrap_or_else(|| {

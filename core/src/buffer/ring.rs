@@ -1,21 +1,30 @@
-//! One partition's ring of batches: any thread opens and appends, and the sender takes.
+//! One partition's ring of batches. Any thread may open a batch and append to it. Only the holder
+//! of the ring's [`Consumer`], which is the sender, may take batches out.
 //!
 //! ```text
 //! head:  | closed: 1 | has a batch: 1 | batches opened: 22 | the newest batch's id: 40 |
 //! ```
 //!
-//! 1. An opener publishes a draft by compare-and-swap on `head`, once the newest batch is sealed.
-//!    That one swap claims the next slot, shows the batch to other appenders, and fails if the
-//!    ring is closed. A loser drops its draft and joins the winner's batch; nobody waits.
-//! 2. The winner then stores the batch's page in its slot, before it commits its record. A stall
-//!    in between is therefore no worse than any stall between reserve and commit.
+//! 1. A thread opens a batch by compare-and-swap on `head`, once the newest batch is sealed. That
+//!    one swap claims the next slot, shows the batch to other threads, and fails if the ring is
+//!    closed. A thread that loses the race drops its draft and appends to the winner's batch.
+//! 2. The winner then stores the batch's first page in its slot, before it commits its record. A
+//!    stall in between is therefore no worse than any stall between reserve and commit.
 //! 3. The sender takes the oldest batch once it is complete. It first removes that batch's id from
-//!    `head`, so that an idle partition never points to a page that others reuse.
-//! 4. It empties the slot and then advances `taken`, with release, which openers read before they
-//!    claim a slot.
-//! 5. The sender may also open: it seals the newest batch and publishes a standby by rules 1 and 2.
+//!    `head`, so that an idle partition never points to a page that other partitions reuse.
+//! 4. It empties the slot and then advances `taken` with release ordering. A thread reads `taken`
+//!    with acquire ordering before it claims a slot.
+//! 5. The sender may also open a batch: it seals the newest and publishes a standby by rules 1 and 2.
+//! 6. A ring lets go of the slab only after it has detached the ticket of every batch that it
+//!    published. Receipts point to those tickets, and may outlive the slab.
+//!
+//! A batch stays in the ring until it is complete, and no longer. So the sender never sees
+//! half-written bytes, and an outage fills the slab and not the ring. A writer that stalls delays
+//! its partition, because a Kafka batch cannot have a hole and later batches must not overtake it.
+//! Other threads go on appending while there is room.
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::complete_batch::{Callbacks, CompleteBatch};
@@ -38,11 +47,20 @@ const EMPTY: u32 = u32::MAX;
 pub(crate) struct Ring {
     head: AtomicU64,
     slab: Arc<Slab>,
+    /// How many batches have ever been taken.
     taken: AtomicU64,
-    slots: Box<[AtomicU32]>,
+    /// The first page of each batch in the ring, or `EMPTY`.
+    slots: Arc<[AtomicU32]>,
 }
 
-/// A reading of a ring's `head`.
+/// The right to take batches from one ring. Each ring has exactly one, and it cannot be cloned.
+///
+/// It identifies its ring by the ring's slots. It keeps them allocated, so that no later ring can
+/// have the same address.
+#[derive(Debug)]
+pub(crate) struct Consumer(Arc<[AtomicU32]>);
+
+/// The value of a ring's `head` at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Head(u64);
 
@@ -51,7 +69,7 @@ impl Head {
         self.0 & CLOSED != 0
     }
 
-    /// How many batches have been opened, modulo 2^22. It names the newest batch.
+    /// How many batches have been opened, modulo 2^22. It identifies the newest batch.
     #[inline(always)]
     pub(crate) fn position(self) -> u32 {
         (self.0 >> BatchId::BITS) as u32 & POSITION_MASK
@@ -72,32 +90,34 @@ impl Head {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Vacancy(Head);
 
-/// The oldest batch in a ring, while it is not complete.
+/// What can be known of the oldest batch in a ring before it is taken.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Front {
     pub(crate) opened_at: Time,
     pub(crate) sealed: bool,
     pub(crate) records: u32,
-    /// The account that its opener charged.
+    /// The account of the memory budget that its pages were charged to.
     pub(crate) account: u8,
 }
 
 /// A batch as the sender takes it.
 pub(crate) struct Taken {
-    pub(crate) sealed: CompleteBatch,
+    pub(crate) batch: CompleteBatch,
     pub(crate) callbacks: Callbacks,
+    /// `None` if no record of the batch still has a receipt.
     pub(crate) promise: Option<Promise>,
     pub(crate) opened_at: Time,
-    /// The account that the opener charged, and for how many pages.
+    /// The account of the memory budget that was charged when it opened, and for how many pages.
     pub(crate) account: u8,
     pub(crate) pages_charged: usize,
 }
 
 impl Ring {
-    pub(crate) fn new(slab: Arc<Slab>, slots: usize) -> Self {
+    pub(crate) fn new(slab: Arc<Slab>, slots: usize) -> (Self, Consumer) {
         assert!(slots.is_power_of_two() && slots < POSITION_MASK as usize);
-        let slots = (0..slots).map(|_| AtomicU32::new(EMPTY)).collect();
-        Self { head: AtomicU64::new(0), slab, taken: AtomicU64::new(0), slots }
+        let slots: Arc<[_]> = (0..slots).map(|_| AtomicU32::new(EMPTY)).collect();
+        let consumer = Consumer(slots.clone());
+        (Self { head: AtomicU64::new(0), slab, taken: AtomicU64::new(0), slots }, consumer)
     }
 
     #[inline(always)]
@@ -110,7 +130,8 @@ impl Ring {
     pub(crate) fn join(&self, entry: &impl Appendable) -> (Head, Join) {
         let head = self.head();
         let Some(id) = head.batch() else { return (head, Join::NoBatch(())) };
-        // SAFETY: the id comes from `head`, where rule 1 published it.
+        // SAFETY: `head()` loaded the id with acquire ordering from where `publish` stored it, and
+        // `publish` takes only batches of this slab.
         (head, unsafe { self.slab.join(id, entry) })
     }
 
@@ -129,7 +150,8 @@ impl Ring {
         (head, join)
     }
 
-    /// Follows [`Join::Standby`] at `head`, and says whether it completed that batch.
+    /// Readies the standby for its first record, after a join at `head` gave [`Join::Standby`].
+    /// Returns whether that completed the batch, as [`Slab::begin`] does.
     #[inline(always)]
     pub(crate) fn begin(&self, head: Head, timestamp: i64, now: impl FnOnce() -> Time) -> bool {
         head.batch().is_some_and(|id| self.slab.begin(id, timestamp, now))
@@ -149,8 +171,9 @@ impl Ring {
         self.publish(vacancy, &draft.batch).then(|| draft.commit())
     }
 
-    /// Seals the newest batch, and puts `standby` behind it unless an opener is quicker or the ring
-    /// is closed or full (rule 5). The caller must look for complete batches afterwards.
+    /// Seals the newest batch, and puts `standby` behind it (rule 5). Returns `false` if another
+    /// thread opened a batch first, or the ring is closed or full. The caller must look for
+    /// complete batches afterwards.
     pub(crate) fn seal_for(&self, standby: Standby<'_>) -> bool {
         let is_published = self.publish(self.seal_newest(), &standby.0);
         if is_published {
@@ -164,7 +187,7 @@ impl Ring {
         assert!(std::ptr::eq(batch.slab, &*self.slab));
         let seen = vacancy.0;
         let opened = HAS_BATCH | u64::from(seen.next_position()) << BatchId::BITS | batch.id.0;
-        // Rule 3 may clear the id under us, which changes nothing for an opener.
+        // The sender may have removed the id since (rule 3), which leaves the vacancy as it was.
         let publish = |head| {
             let unchanged = head == seen.0 || head == without_batch(seen.0);
             (unchanged && !seen.is_closed() && self.has_free_slot(vacancy)).then_some(opened)
@@ -200,7 +223,7 @@ impl Ring {
         self.seal();
     }
 
-    /// How many batches have ever been opened. Exact only on the thread that takes.
+    /// How many batches have ever been opened. It is exact only on the consumer's thread.
     pub(crate) fn opened(&self) -> u64 {
         let taken = self.taken();
         taken + backlog(self.head(), taken)
@@ -226,25 +249,39 @@ impl Ring {
         batches.map(|(_, batch)| u64::from(batch.reserved().0)).sum()
     }
 
-    /// Takes the oldest batch if it is complete (rules 3 and 4). There is one pool, so needing it
-    /// mutably keeps this to one thread at a time.
-    pub(crate) fn take(&self, tickets: &mut TicketPool) -> Option<Taken> {
+    /// Takes the oldest batch if it is complete. Panics if `consumer` is another ring's.
+    pub(crate) fn take(&self, consumer: &mut Consumer, tickets: &mut TicketPool) -> Option<Taken> {
+        assert!(Arc::ptr_eq(&consumer.0, &self.slots), "the consumer belongs to another ring");
+        // SAFETY: we have this ring's one `Consumer` borrowed mutably.
+        unsafe { self.take_complete(tickets) }
+    }
+
+    /// # Safety
+    /// No other thread removes batches from this ring during the call.
+    unsafe fn take_complete(&self, tickets: &mut TicketPool) -> Option<Taken> {
+        let (page, oldest) = self.batch_at(self.taken()).filter(|(_, it)| it.is_complete())?;
+        self.remove_oldest();
+        // This comes before anything that could panic, because the ring's `drop` can no longer find
+        // the batch (rule 6).
+        // SAFETY: the batch is complete, so no writer is left. Only this thread removes batches,
+        // and it has just removed this one, so nobody else detaches its ticket or frees its pages.
+        let promise = unsafe { oldest.ticket.detach(oldest.reserved().0, tickets) };
+        let opened_at = Time::from_nanos(oldest.opened_at.load(Relaxed));
+        let account = oldest.account.load(Relaxed);
+        let pages_charged = oldest.run_pages.load(Relaxed) as usize;
+        // SAFETY: `is_complete` returned true on this thread, and a batch is removed only once.
+        let (batch, callbacks) = unsafe { CompleteBatch::new(self.slab.clone(), page) };
+        Some(Taken { batch, callbacks, promise, opened_at, account, pages_charged })
+    }
+
+    /// Follows rules 3 and 4.
+    fn remove_oldest(&self) {
         let number = self.taken();
-        let (page, batch) = self.batch_at(number).filter(|(_, batch)| batch.is_complete())?;
         let clear = |head| (backlog(Head(head), number) == 1).then_some(without_batch(head));
         // Failing means that a newer batch has replaced the id already.
         let _ = self.head.fetch_update(AcqRel, Acquire, clear);
         self.slot(number).store(EMPTY, Relaxed);
         self.taken.store(number + 1, Release);
-
-        let opened_at = Time::from_nanos(batch.opened_at.load(Relaxed));
-        let account = batch.account.load(Relaxed);
-        let pages_charged = batch.run_pages.load(Relaxed) as usize;
-        // SAFETY: the batch is complete, and emptying its slot made us the only one to take it.
-        let (sealed, callbacks) = unsafe { CompleteBatch::new(self.slab.clone(), page) };
-        // SAFETY: as above, and `sealed` still holds the pages.
-        let promise = unsafe { batch.ticket.detach(sealed.count(), tickets) };
-        Some(Taken { sealed, callbacks, promise, opened_at, account, pages_charged })
     }
 
     fn batch_at(&self, number: u64) -> Option<(usize, &Descriptor)> {
@@ -257,18 +294,32 @@ impl Ring {
     }
 }
 
-/// Receipts may outlive the slab, so their tickets must be out of it by then.
+/// Follows rule 6. Each receipt of a batch that is still in the ring gets an error.
 impl Drop for Ring {
     fn drop(&mut self) {
-        if self.front().is_some() {
-            self.seal();
-            let mut tickets = TicketPool::new();
-            while self.take(&mut tickets).is_some() {}
+        if self.front().is_none() {
+            return;
         }
+        // Dropping a batch drops the user's callbacks, which may panic. The slab is then leaked,
+        // and with it the tickets that are still to be detached.
+        let slab = ManuallyDrop::new(self.slab.clone());
+        self.seal();
+        let mut tickets = TicketPool::new();
+        while let Some((_, oldest)) = self.batch_at(self.taken()) {
+            // SAFETY: we have the ring borrowed mutably, so no other thread can use it.
+            if unsafe { self.take_complete(&mut tickets) }.is_none() {
+                // A writer panicked between reserve and commit, so the batch will never be complete.
+                self.remove_oldest();
+                // SAFETY: a writer borrows the ring, so none is left. The batch has just been
+                // removed, so this is its only detach, and its pages are never freed.
+                drop(unsafe { oldest.ticket.detach(oldest.reserved().0, &mut tickets) });
+            }
+        }
+        drop(ManuallyDrop::into_inner(slab));
     }
 }
 
-/// Batches opened at `head` and not among the first `taken`.
+/// How many of the batches opened at `head` are not among the first `taken`.
 fn backlog(head: Head, taken: u64) -> u64 {
     (head.position().wrapping_sub(taken as u32) & POSITION_MASK).into()
 }
@@ -276,3 +327,6 @@ fn backlog(head: Head, taken: u64) -> u64 {
 fn without_batch(head: u64) -> u64 {
     (head & !HAS_BATCH) >> BatchId::BITS << BatchId::BITS
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests;

@@ -1,13 +1,14 @@
-//! The hand-shake by which the sender sleeps and only a sleeper is woken.
+//! The flag through which other threads tell the sender of work, and learn whether it must be woken.
 //!
-//! Both sides change one word by read-modify-write, so either the sender sees the work before it
-//! sleeps, or the thread that brings the work sees that it sleeps. Raising releases and
-//! [`Signal::take`] acquires, so the sender sees the work that a raise announced.
+//! Both sides change one word by read-modify-write. So either the sender sees the work before it
+//! sleeps, or the thread that brings the work sees that the sender sleeps. [`Signal::raise`] has
+//! release ordering and [`Signal::take`] has acquire ordering, so the sender sees the work itself.
 
 use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The sender's own two bits sit this far above the bits of the work that must end its sleep.
+/// The word's low two bits are the [`Work`] that has been announced. The two above them are the
+/// kinds of work that the sleeping sender wants to be woken for.
 const WAKE_FOR_SHIFT: u32 = 2;
 const WORK_BITS: u32 = 0b11;
 
@@ -21,7 +22,7 @@ pub(crate) enum Work {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sleep {
-    /// The sender will be up within `linger.ms` anyway, so only urgent work wakes it.
+    /// The sender will wake by itself within `linger.ms`, so only urgent work wakes it.
     Light = 0b10,
     /// Any work wakes it.
     Deep = 0b11,
@@ -31,7 +32,8 @@ pub(crate) enum Sleep {
 pub(crate) struct Signal(AtomicU32);
 
 impl Signal {
-    /// Announces work. Of all who do during one sleep, at most one is told to wake the sender.
+    /// Announces work, and returns whether the caller must wake the sender. At most one caller is
+    /// told to during one sleep.
     #[must_use]
     pub(crate) fn raise(&self, work: Work) -> bool {
         let before = self.0.fetch_or(work as u32, Release);
@@ -39,7 +41,8 @@ impl Signal {
         wake_for & work as u32 != 0 && wake_for & before == 0
     }
 
-    /// Whether the sender may sleep: there is no work that this kind of sleep would end for.
+    /// Marks the sender asleep. Returns `false` if there is already work that would end this kind of
+    /// sleep, and the sender must then stay awake.
     #[must_use]
     pub(crate) fn try_sleep(&self, sleep: Sleep) -> bool {
         self.0.fetch_or((sleep as u32) << WAKE_FOR_SHIFT, Relaxed) & sleep as u32 == 0

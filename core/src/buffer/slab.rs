@@ -1,28 +1,31 @@
 //! The slab, and the protocol by which threads append to a batch in it.
 //!
-//! A batch occupies one run of pages: its header and records grow up from the start, in wire
-//! format, and the notes of a batch with tokens or callbacks grow down from the end. Its bookkeeping is in
-//! the descriptor of the run's first page.
+//! A batch occupies one run of pages. Its header and records grow up from the start of the run, in
+//! wire format. If it has delivery tags, they grow down from the end. Its bookkeeping is in the
+//! [`Descriptor`] of the run's first page, and chiefly in one word:
 //!
 //! ```text
-//! state:  | generation: 24 | sealed: 1 | records: 16 | bytes that have joined: 23 |
+//! state:  | generation: 24 | sealed: 1 | records: 16 | bytes appended since it opened: 23 |
 //! ```
 //!
-//! 1. A [`Draft`] owns a claimed run. It writes the descriptor, and stores `state` last, with a new
-//!    generation and its own record already reserved. Nobody else knows that generation yet.
-//! 2. A thread reserves by compare-and-swap on `state`, which fails if the batch is sealed or the
-//!    generation has changed. So the descriptor fields that it read before were this batch's. The
-//!    reserved bytes and note are its alone.
-//! 3. It commits by adding its size to `committed`, with release.
+//! The *generation* counts the batches that have started at that page.
+//!
+//! 1. A [`Draft`] is a new batch that owns a run and that no other thread knows of. It writes the
+//!    descriptor, and stores `state` last, with a new generation and its first record reserved.
+//! 2. A thread *reserves* room for a record by compare-and-swap on `state`. That fails if the batch
+//!    is sealed or the generation has changed, so the descriptor fields that the thread read before
+//!    a successful swap were this batch's. The reserved bytes and tag are that thread's alone.
+//! 3. It writes the record and *commits* it, by adding its size to `committed` with release ordering.
 //! 4. Whoever sets the sealed flag adds `COMPLETE` minus the final length. So `committed` reaches
 //!    `COMPLETE` exactly once, after the seal and every commit, in whichever order they come.
-//! 5. A thread that reads `COMPLETE` with acquire sees all the bytes. No writer is left.
-//! 6. A [`Standby`] is published with no record and no base timestamp. The first thread to come
-//!    sets that by compare-and-swap, and only a record with that timestamp may be the first.
-//!    Reserving releases, so that whoever finds a record there also finds the timestamp.
+//! 5. A thread that reads `COMPLETE` with acquire ordering sees all the bytes. No writer is left.
+//! 6. A [`Standby`] is published with no record and no base timestamp. The first thread to come sets
+//!    the timestamp by compare-and-swap, and only a record with that timestamp may be the first. A
+//!    reservation has release ordering, so whoever finds a record there also finds the timestamp.
 //!
-//! The generation wraps. To be fooled, a thread must stall between its load and its swap while one
-//! page starts exactly a multiple of 2^24 batches, and then find the same count and length.
+//! The generation wraps. A reservation could land in the wrong batch only if a thread stalled between
+//! its load and its swap while one page started an exact multiple of 2^24 batches, and then found the
+//! same count and length.
 #![allow(unsafe_code)]
 
 mod opening;
@@ -35,7 +38,7 @@ pub(crate) use self::opening::{Draft, Plan, Standby};
 use super::delivery_tag::{self, TAG_LEN};
 use super::memory::Memory;
 use super::pages::PageMap;
-use super::ticket::{Claim, Installed, TicketPool};
+use super::ticket::{Claim, TicketPool, TicketSlot};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
 use crate::base::time::Time;
@@ -47,21 +50,23 @@ const COUNT_BITS: u32 = u16::BITS;
 const GENERATION_SHIFT: u32 = LENGTH_BITS + COUNT_BITS + 1;
 const ONE_RECORD: u64 = 1 << LENGTH_BITS;
 const SEALED: u64 = 1 << (LENGTH_BITS + COUNT_BITS);
+/// The value of `committed` in a complete batch.
 const COMPLETE: u32 = 1 << 31;
-/// A send refuses a negative one.
+/// The base timestamp of a standby with no record. No record has it: a send refuses a negative one.
 const NO_TIMESTAMP: i64 = -1;
 const PAGE_BITS: u32 = 16;
 const CACHE_LINE: usize = 64;
-/// A batch is prefetched one line ahead for each this many bytes that it may hold, within limits.
-/// Small batches mean many partitions, whose lines would push each other out of the cache.
-const BYTES_A_LINE_AHEAD: usize = 4096;
+/// An append prefetches one cache line ahead for each this many bytes that its batch may hold, within
+/// `LINES_AHEAD`. Small batches mean many partitions, whose lines would evict each other.
+const BYTES_PER_LINE_AHEAD: usize = 4096;
 const LINES_AHEAD: RangeInclusive<usize> = 2..=16;
 
-/// The most pages that a slab can have.
+/// The most pages that a slab can have. A page number and a generation must fit in a ring's `head`,
+/// so that one swap publishes a batch.
 pub(crate) const PAGES_MAX: usize = 1 << PAGE_BITS;
 /// The largest batch of more than one record.
 pub(crate) const SHARED_BATCH_MAX: usize = 1 << LENGTH_BITS;
-/// Bits of a descriptor's `marks`: some record was withdrawn, and some note holds a callback.
+/// Bits of a descriptor's `flags`: some record was withdrawn, and some tag holds a callback.
 pub(super) const HAS_WITHDRAWN: u8 = 1;
 pub(super) const HAS_CALLBACKS: u8 = 2;
 
@@ -73,24 +78,28 @@ pub(crate) struct Slab {
     pub(crate) pages: PageMap,
 }
 
+/// The bookkeeping of the batch that starts at one page. It fills one cache line.
 #[derive(Debug)]
 #[repr(align(64))]
 pub(super) struct Descriptor {
     state: AtomicU64,
     committed: AtomicU32,
-    /// The header and a draft's record, which may be too long for the field in `state`.
+    /// The batch's length when it opened: the header and a draft's record. That record may be too
+    /// long for the field in `state`.
     first_len: AtomicU32,
-    /// No more than the run holds.
+    /// The length that the batch may grow to, which is no more than its run holds.
     len_max: AtomicU32,
     pub(super) run_pages: AtomicU32,
     pub(super) base_timestamp: AtomicI64,
     pub(super) max_timestamp: AtomicI64,
     pub(super) opened_at: AtomicU64,
-    pub(super) ticket: Installed,
+    pub(super) ticket: TicketSlot,
     /// How many `CompleteBatch` handles there are.
     pub(super) holders: AtomicU32,
+    /// Whether each record has a delivery tag.
     pub(super) has_tags: AtomicBool,
-    pub(super) marks: AtomicU8,
+    pub(super) flags: AtomicU8,
+    /// The account of the memory budget that the run was charged to.
     pub(super) account: AtomicU8,
     lines_ahead: AtomicU8,
 }
@@ -107,13 +116,14 @@ impl BatchId {
         self.0 as usize % PAGES_MAX
     }
 
+    /// Whether `state` has this generation and is not sealed.
     #[inline(always)]
     fn is_open(self, state: u64) -> bool {
         state >> (GENERATION_SHIFT - 1) == (self.0 >> PAGE_BITS) << 1
     }
 }
 
-/// A record is in a batch.
+/// A record has been committed to a batch.
 #[derive(Debug)]
 pub(crate) struct Appended {
     pub(crate) claim: Claim,
@@ -148,7 +158,7 @@ pub(crate) enum Join<V = ()> {
     },
     /// The batch is open and empty, and must [begin](Slab::begin) before it takes this record.
     Standby,
-    /// There is no open batch, or an entry that does not [persist](Entry::PERSISTS) has given up.
+    /// There is no open batch, or an entry that does not [retry](Entry::RETRIES) has given up.
     NoBatch(V),
 }
 
@@ -172,7 +182,7 @@ impl Slab {
     /// # Safety
     /// The caller owns `run`, and nothing reads or writes it any more.
     pub(super) unsafe fn free(&self, run: Range<usize>) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that nothing else reads or writes the run.
         unsafe { self.memory.poison(self.len_of(run.start)..self.len_of(run.end)) };
         self.pages.release(run);
     }
@@ -180,7 +190,8 @@ impl Slab {
     /// Appends `entry` to the batch, or seals the batch if it does not fit (rules 2 to 4).
     ///
     /// # Safety
-    /// `id` was read, with acquire, from where its draft was published.
+    /// `id` is of a batch of this slab, and was read with acquire ordering from where a ring
+    /// published it.
     #[inline(always)]
     pub(super) unsafe fn join<E: Appendable>(&self, id: BatchId, entry: &E) -> Join {
         let batch = &self.descriptors[id.page()];
@@ -193,7 +204,7 @@ impl Slab {
             }
             let Some((place, size)) = entry.find_place(index, base_timestamp) else { break };
             let end = start + size;
-            let (note, fits) = if batch.has_tags.load(Relaxed) {
+            let (tag, fits) = if batch.has_tags.load(Relaxed) {
                 let at = self.run_len(batch).saturating_sub((usize::from(index) + 1) * TAG_LEN);
                 (Some(at), end <= at)
             } else {
@@ -205,12 +216,14 @@ impl Slab {
             let next = state + ONE_RECORD + size as u64;
             match batch.state.compare_exchange_weak(state, next, Release, Acquire) {
                 Ok(_) => {
-                    let slot = Reservation { page: id.page(), index, bytes: start..end, note };
-                    // SAFETY: the swap reserved this slot (rule 2).
-                    let appended = unsafe { self.fill(batch, slot, entry, place, size) };
+                    let reservation =
+                        Reservation { page: id.page(), index, bytes: start..end, tag };
+                    // SAFETY: the swap reserved these bytes and this tag (rule 2). They are inside
+                    // the run and do not overlap, by the checks of `len_max` and `fits` above.
+                    let appended = unsafe { self.fill(batch, reservation, entry, place, size) };
                     return Join::Appended(appended);
                 }
-                Err(_) if !E::PERSISTS => break,
+                Err(_) if !E::RETRIES => break,
                 Err(actual) => state = actual,
             }
         }
@@ -218,9 +231,10 @@ impl Slab {
     }
 
     /// Readies a standby for a first record with this timestamp, or seals it if it has another
-    /// (rule 6). Says whether that completed it.
+    /// (rule 6). Returns whether the seal completed it.
     ///
-    /// A thread so late that the page has a newer standby can only make that one go unused.
+    /// A thread may be so late that the page has a newer standby. The worst that it can do is set
+    /// that one's timestamp, so that the next record seals it and opens another batch.
     #[inline(always)]
     pub(super) fn begin(&self, id: BatchId, timestamp: i64, now: impl FnOnce() -> Time) -> bool {
         let batch = &self.descriptors[id.page()];
@@ -255,47 +269,50 @@ impl Slab {
     /// Writes the record and commits `committing` bytes (rule 3).
     ///
     /// # Safety
-    /// The caller has reserved `slot` and not yet committed it.
+    /// The caller has reserved `reservation` and not yet committed it.
     #[inline(always)]
     unsafe fn fill<E: Appendable>(
         &self,
         batch: &Descriptor,
-        slot: Reservation,
+        reservation: Reservation,
         entry: &E,
         place: E::Place,
         committing: usize,
     ) -> Appended {
-        let base = self.len_of(slot.page);
-        // The commit waits for the record's cache lines, which the sender's core had last. Asking
-        // for those of later records now hides that wait. Counting from this record's end keeps the
-        // next one's last line within reach, whatever their length.
+        let base = self.len_of(reservation.page);
+        // The commit waits for the record's cache lines, which were last on the sender's core. One
+        // missed line for each record halves the rate over 1,000 partitions, so the lines of later
+        // records are prefetched now. The distance counts from this record's end, so that it covers
+        // the next record's last line however long the records are.
         let ahead = base + batch.prefetch_distance();
-        self.prefetch(ahead + slot.bytes.end, slot.bytes.len());
+        self.prefetch(ahead + reservation.bytes.end, reservation.bytes.len());
         batch.ticket.prefetch();
-        // SAFETY: the reservation gives us these bytes until we commit.
+        // SAFETY: the caller reserved these bytes, so no other writer has them (rule 2). Nothing
+        // reads them until the batch is complete, which needs the commit below (rule 5).
         let kept = entry.write_at(place, unsafe {
-            self.memory.bytes_mut(base + slot.bytes.start..base + slot.bytes.end)
+            self.memory.bytes_mut(base + reservation.bytes.start..base + reservation.bytes.end)
         });
-        let mut marks = if kept { 0 } else { HAS_WITHDRAWN };
-        if let Some(at) = slot.note
-            // SAFETY: the reservation includes this note.
-            && let Some(note) = unsafe { self.memory.bytes_mut(base + at..base + at + TAG_LEN) }.first_chunk_mut()
+        let mut flags = if kept { 0 } else { HAS_WITHDRAWN };
+        if let Some(at) = reservation.tag
+            // SAFETY: the reservation includes this tag, which does not overlap the record.
+            && let Some(tag) = unsafe { self.memory.bytes_mut(base + at..base + at + TAG_LEN) }.first_chunk_mut()
         {
             self.memory.prefetch((base + at).wrapping_sub(2 * CACHE_LINE));
             if !kept {
-                delivery_tag::silence(note);
-            } else if delivery_tag::write(note, entry.record(), entry.timestamp()) {
-                marks |= HAS_CALLBACKS;
+                delivery_tag::write_empty(tag);
+            } else if delivery_tag::write(tag, entry.record(), entry.timestamp()) {
+                flags |= HAS_CALLBACKS;
             }
         }
-        if marks != 0 && batch.marks.load(Relaxed) & marks != marks {
-            batch.marks.fetch_or(marks, Relaxed);
+        if flags != 0 && batch.flags.load(Relaxed) & flags != flags {
+            batch.flags.fetch_or(flags, Relaxed);
         }
         if entry.timestamp() > batch.max_timestamp.load(Relaxed) {
             batch.max_timestamp.fetch_max(entry.timestamp(), Relaxed);
         }
-        // SAFETY: the record is reserved and not committed, and this is its one claim.
-        let claim = unsafe { batch.ticket.claim(slot.index.into()) };
+        // SAFETY: the caller reserved the record, and it is committed only on the next line. `fill`
+        // consumes the reservation, so this is its only claim.
+        let claim = unsafe { batch.ticket.claim(reservation.index.into()) };
         Appended { claim, completed: batch.commit(committing as u32) }
     }
 
@@ -311,12 +328,12 @@ impl Slab {
     }
 }
 
-/// A record's share of a run, in bytes from the run's start.
+/// The room reserved for one record and its tag. Offsets count from the start of the run.
 struct Reservation {
     page: usize,
     index: u16,
     bytes: Range<usize>,
-    note: Option<usize>,
+    tag: Option<usize>,
 }
 
 impl Descriptor {
@@ -330,10 +347,10 @@ impl Descriptor {
             base_timestamp: AtomicI64::new(0),
             max_timestamp: AtomicI64::new(0),
             opened_at: AtomicU64::new(0),
-            ticket: Installed::new(tickets),
+            ticket: TicketSlot::new(tickets),
             holders: AtomicU32::new(0),
             has_tags: AtomicBool::new(false),
-            marks: AtomicU8::new(0),
+            flags: AtomicU8::new(0),
             account: AtomicU8::new(0),
             lines_ahead: AtomicU8::new(0),
         }
@@ -352,10 +369,10 @@ impl Descriptor {
     }
 
     pub(super) fn has_withdrawn(&self) -> bool {
-        self.marks.load(Relaxed) & HAS_WITHDRAWN != 0
+        self.flags.load(Relaxed) & HAS_WITHDRAWN != 0
     }
 
-    /// Rule 5.
+    /// Whether the batch is sealed and every record is committed (rule 5).
     pub(super) fn is_complete(&self) -> bool {
         self.committed.load(Acquire) == COMPLETE
     }
@@ -371,12 +388,14 @@ impl Descriptor {
         usize::from(self.lines_ahead.load(Relaxed)) * CACHE_LINE
     }
 
+    /// The number of records and the batch's length at `state`.
     #[inline(always)]
     fn extent(&self, state: u64) -> (u16, usize) {
         let count = (state >> LENGTH_BITS) as u16;
         (count, self.first_len.load(Relaxed) as usize + (state % ONE_RECORD) as usize)
     }
 
+    /// Adds to `committed`, and returns whether that completed the batch.
     #[inline(always)]
     fn commit(&self, amount: u32) -> bool {
         self.committed.fetch_add(amount, AcqRel) + amount == COMPLETE

@@ -1,8 +1,9 @@
-//! An intrusive stack: any thread pushes without allocating, and a consumer takes all at once.
+//! An intrusive stack: any thread pushes a node without allocating, and a consumer takes all the
+//! nodes at once.
 //!
 //! Nothing pops a single node from the shared head, so there is no ABA problem. A node's `listed`
-//! flag keeps it in one stack at a time, and is swapped on both sides so that a push which finds
-//! the node listed is still seen by whoever takes it.
+//! flag keeps it in one stack at a time. Pushing and taking both swap that flag, so the thread that
+//! takes a node also sees what was written before a push that found the node already listed.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -39,6 +40,7 @@ macro_rules! impl_linked {
 }
 pub(crate) use impl_linked;
 
+/// The part of a node that a [`Stack`] uses.
 #[derive(Debug)]
 pub(crate) struct Link<T> {
     next: AtomicPtr<T>,
@@ -58,7 +60,7 @@ pub(crate) struct Stack<T: Linked> {
 }
 
 impl<T: Linked> Stack<T> {
-    /// No allocation has this address.
+    /// The head of a closed stack. No allocation has this address.
     const CLOSED: *mut T = ptr::without_provenance_mut(1);
 
     pub(crate) fn new() -> Self {
@@ -72,12 +74,13 @@ impl<T: Linked> Stack<T> {
         }
         let node = Arc::into_raw(node).cast_mut();
         let link_to = |head: *mut T| {
-            // SAFETY: the node is not published yet, so our reference count keeps it alive.
+            // SAFETY: the node is not in the stack yet, so the count that `into_raw` left is still
+            // ours and keeps it alive.
             unsafe { &*node }.link().next.store(head, Relaxed);
             (head != Self::CLOSED).then_some(node)
         };
         if self.head.fetch_update(Release, Relaxed, link_to).is_err() {
-            // SAFETY: the stack did not take over the count that `into_raw` left.
+            // SAFETY: the stack is closed, so it did not take over the count that `into_raw` left.
             drop(unsafe { Arc::from_raw(node) });
         }
     }
@@ -86,7 +89,8 @@ impl<T: Linked> Stack<T> {
     pub(crate) fn take_all(&self) -> Chain<T> {
         let empty = |head: *mut T| (!head.is_null() && head != Self::CLOSED).then(ptr::null_mut);
         match self.head.fetch_update(Acquire, Relaxed, empty) {
-            // SAFETY: the exchange made this list ours.
+            // SAFETY: the exchange removed the whole list from the stack, so no other thread has
+            // it, and `push` left one reference count for each node.
             Ok(head) => unsafe { Chain::reversed(head) },
             Err(_) => Chain::default(),
         }
@@ -96,7 +100,8 @@ impl<T: Linked> Stack<T> {
     pub(crate) fn close(&self) {
         let head = self.head.swap(Self::CLOSED, Acquire);
         if head != Self::CLOSED {
-            // SAFETY: the swap made this list ours.
+            // SAFETY: the swap removed the whole list from the stack, so no other thread has it,
+            // and `push` left one reference count for each node.
             drop(unsafe { Chain::reversed(head) });
         }
     }
@@ -116,18 +121,18 @@ impl<T: Linked> Chain<T> {
     /// The caller owns the list at `newest`, with one reference count for each node.
     unsafe fn reversed(mut newest: *mut T) -> Self {
         let mut oldest = ptr::null_mut();
-        // SAFETY: each node of the list is alive, by the caller's count.
+        // SAFETY: the pointer is null or a node of the list, for which the caller has a count.
         while let Some(node) = unsafe { newest.as_ref() } {
             let older = node.link().next.load(Relaxed);
             node.link().next.store(oldest, Relaxed);
             (oldest, newest) = (newest, older);
         }
-        // SAFETY: the same nodes with the same counts, in the other order.
+        // SAFETY: the list at `oldest` has the caller's nodes and counts, in the other order.
         unsafe { Self::adopt(oldest) }
     }
 
     /// # Safety
-    /// As for [`reversed`](Self::reversed).
+    /// The caller owns the list at `first`, with one reference count for each node.
     unsafe fn adopt(first: *mut T) -> Self {
         // SAFETY: the pointer came from `into_raw` in `push`, and its count is the caller's.
         Self((!first.is_null()).then(|| unsafe { Arc::from_raw(first) }))
@@ -145,7 +150,8 @@ impl<T: Linked> Iterator for Chain<T> {
 
     fn next(&mut self) -> Option<Arc<T>> {
         let node = self.0.take()?;
-        // SAFETY: the node is still listed, so nobody has touched its link to the rest of our list.
+        // SAFETY: the node is still listed, so no push has changed its link. That leads to the rest
+        // of the list, which this chain owns.
         *self = unsafe { Self::adopt(node.link().next.load(Relaxed)) };
         node.link().listed.swap(false, AcqRel);
         Some(node)

@@ -1,16 +1,20 @@
 //! Tickets: where a batch's outcomes wait for the `Delivery` of each of its records.
 //!
-//! 1. A ticket is *installed* in the descriptor of a slab page, before any batch is opened there.
-//!    So an append never has to find or allocate one.
-//! 2. Each record of the batch has one [`Receipt`]. Making one costs nothing: `holders` goes
-//!    negative as receipts are dropped, and the sender adds the record count once it is final.
-//! 3. If every receipt is gone by then, the ticket stays where it is for the next batch. If not,
-//!    the sender installs a spare, and the old ticket belongs jointly to its receipts and one
-//!    [`Promise`]. It has no tie to the slab any more.
-//! 4. The promise writes `resolution` and then sets `resolved`; receipts read it only after they
-//!    see that flag.
-//! 5. Whoever brings `holders` from one to zero pushes the ticket home. So a thread that sends
-//!    never frees one, unless the producer is gone.
+//! A `Delivery` holds a [`Receipt`], which is a pointer to a ticket and the record's index. A ticket
+//! holds no pages of the slab, so a user may keep any number of receipts. The sender's side of a
+//! ticket is a [`Promise`].
+//!
+//! 1. Every page's descriptor has a ticket installed in advance, because any page may start a batch
+//!    and a send must not allocate.
+//! 2. Each record of the batch gets one receipt. Making one does not touch the ticket: `holders`
+//!    goes negative as receipts are dropped, and the sender adds the record count once it is final.
+//! 3. If every receipt is gone by then, the ticket stays installed for the next batch. If not, the
+//!    sender *detaches* it and installs a spare. The detached ticket belongs jointly to its receipts
+//!    and one promise, and has no tie to the slab any more.
+//! 4. The promise writes `resolution` and then sets `resolved` with release ordering. A receipt
+//!    reads `resolution` only after it has seen that flag with acquire ordering.
+//! 5. Whoever brings `holders` from one to zero returns the ticket to its pool. So an application
+//!    thread never frees a ticket, unless the producer is gone.
 #![allow(unsafe_code)]
 
 use std::mem::offset_of;
@@ -29,23 +33,27 @@ use crate::types::error::{Error, ErrorKind, Failure, Fate};
 use crate::types::failed_record::FailedBatch;
 use crate::types::outcome::{RecordInfo, Resolution, Written};
 
-/// Spare tickets beyond this many go back to the heap.
+/// Spare tickets beyond this many are freed.
 const SPARES_MAX: usize = 4096;
 
 #[derive(Debug)]
 pub(super) struct Ticket {
+    /// How many receipts and promises point to it, once it is detached (rule 2).
     holders: AtomicI32,
     resolved: AtomicBool,
-    /// `None` on a resolved ticket means that the promise was dropped unkept.
+    /// `None` on a resolved ticket means that the promise was dropped without an outcome.
     resolution: UnsafeCell<Option<Box<Resolution>>>,
     wakers: Mutex<Vec<Waker>>,
     link: Link<Self>,
-    home: Arc<Stack<Self>>,
+    /// The `returned` stack of the pool that made it.
+    pool: Arc<Stack<Self>>,
     origin: Origin,
 }
 
-// SAFETY: `resolution` is the only field that is not `Sync`, and rule 4 orders its accesses.
-unsafe impl Sync for Ticket {}
+// SAFETY: `resolution` is the only field that is not `Sync`. The promise writes it before any
+// receipt reads it (rule 4), and the pool clears it after the last holder is gone (rule 5). Receipts
+// on several threads read it at once, which the bound allows.
+unsafe impl Sync for Ticket where Resolution: Send + Sync {}
 
 impl_linked!(Ticket, link);
 
@@ -65,9 +73,10 @@ impl TicketPool {
     pub(crate) fn reclaim(&mut self) {
         let room = SPARES_MAX - self.spares.len();
         for ticket in self.returned.take_all().take(room) {
-            // Or a spare would keep a failed batch's records and errors for as long as it is not used.
+            // Otherwise a spare would keep a failed batch's records and errors until it is used.
             ticket.resolution.with_mut(|cell| {
-                // SAFETY: a ticket that has come home has no receipt and no promise (rule 5).
+                // SAFETY: a ticket is returned only by its last holder (rule 5), so nothing else
+                // points to it.
                 if let Some(resolution) = unsafe { &mut *cell } {
                     resolution.clear();
                 }
@@ -84,7 +93,7 @@ impl TicketPool {
                 resolution: UnsafeCell::new(None),
                 wakers: Mutex::default(),
                 link: Link::new(),
-                home: self.returned.clone(),
+                pool: self.returned.clone(),
                 origin: Origin::here(),
             })
         });
@@ -93,23 +102,24 @@ impl TicketPool {
     }
 }
 
-/// Tickets point to their home, so an open home that holds some would never be freed.
+/// A returned ticket and the stack that holds it point to each other. Closing the stack breaks that
+/// cycle, and has each ticket that is returned later freed at once.
 impl Drop for TicketPool {
     fn drop(&mut self) {
         self.returned.close();
     }
 }
 
-/// The place in a descriptor where a ticket is installed.
+/// The place in a descriptor where a ticket is installed. It owns one count of the ticket's `Arc`.
 #[derive(Debug)]
-pub(super) struct Installed(AtomicPtr<Ticket>);
+pub(super) struct TicketSlot(AtomicPtr<Ticket>);
 
-impl Installed {
+impl TicketSlot {
     pub(super) fn new(pool: &mut TicketPool) -> Self {
         Self(AtomicPtr::new(pool.take()))
     }
 
-    /// Most receipts are dropped at once, which writes to the ticket.
+    /// Fetches the cache line of `holders`. Most receipts are dropped at once, which writes to it.
     #[inline(always)]
     pub(super) fn prefetch(&self) {
         prefetch(self.0.load(Relaxed).wrapping_byte_add(offset_of!(Ticket, holders)));
@@ -120,19 +130,21 @@ impl Installed {
     /// and calls this once for it.
     #[inline(always)]
     pub(super) unsafe fn claim(&self, index: u32) -> Claim {
-        // SAFETY: only pointers from `Arc::into_raw` are installed.
+        // SAFETY: `new` and `detach` store only pointers from `Arc::into_raw`, which are not null.
         let ticket = unsafe { NonNull::new_unchecked(self.0.load(Relaxed)) };
-        Claim { share: Share(ticket), index }
+        Claim { reference: TicketRef(ticket), index }
     }
 
-    /// Applies rule 3. There is no promise to keep if nobody holds a receipt.
+    /// Applies rule 3, and returns no promise if nobody holds a receipt. If a record was reserved
+    /// and never claimed, `holders` cannot reach zero, and the ticket is leaked.
     ///
     /// # Safety
-    /// The batch is complete with `count` records, its pages are not yet released, and this is
-    /// called once for it.
+    /// `count` records of the batch were reserved, and no writer is left. The batch's pages have not
+    /// been freed, and this is called only once for the batch.
     pub(super) unsafe fn detach(&self, count: u32, pool: &mut TicketPool) -> Option<Promise> {
         let pointer = NonNull::new(self.0.load(Relaxed))?;
-        // SAFETY: an installed ticket is alive.
+        // SAFETY: this slot owns a count of the ticket's `Arc`. Below, that count passes to the
+        // holders, of which the promise is one.
         let ticket = unsafe { pointer.as_ref() };
         let count = count as i32;
         if ticket.holders.compare_exchange(-count, 0, Acquire, Relaxed).is_ok() {
@@ -142,70 +154,76 @@ impl Installed {
         }
         self.0.store(pool.take(), Relaxed);
         ticket.holders.fetch_add(count + 1, AcqRel);
-        Some(Promise { share: Share(pointer), kept: false })
+        Some(Promise { reference: TicketRef(pointer), kept: false })
     }
 }
 
-impl Drop for Installed {
+impl Drop for TicketSlot {
     fn drop(&mut self) {
-        // SAFETY: the descriptor owns the count of the ticket installed in it. No receipt points
-        // to it, because each ring detaches its batches' tickets before it lets go of the slab.
+        // SAFETY: this slot owns the count that `into_raw` left. No receipt points to the ticket:
+        // receipts are made only for batches that a ring has published, and a ring keeps the slab
+        // alive until it has detached all their tickets, complete or not (rule 6 of the ring).
         drop(unsafe { Arc::from_raw(self.0.load(Relaxed)) });
     }
 }
 
-/// One count of a ticket's `holders`.
+/// A pointer to a ticket that counts as one of its `holders`.
 #[derive(Debug)]
-struct Share(NonNull<Ticket>);
+struct TicketRef(NonNull<Ticket>);
 
-// SAFETY: a share is used as an `Arc<Ticket>` is, and `Ticket` is `Send` and `Sync`.
-unsafe impl Send for Share {}
-// SAFETY: as above.
-unsafe impl Sync for Share {}
+// SAFETY: like an `Arc`, it lends `&Ticket` and may drop the ticket on any thread, and it has the
+// bounds that `Arc` has.
+unsafe impl Send for TicketRef where Ticket: Send + Sync {}
+// SAFETY: all that `&TicketRef` gives is `&Ticket`.
+unsafe impl Sync for TicketRef where Ticket: Sync {}
 
-impl Share {
+impl TicketRef {
     #[inline(always)]
     fn ticket(&self) -> &Ticket {
-        // SAFETY: a ticket is neither reused nor freed while it has a holder (rules 3 and 5).
+        // SAFETY: an installed ticket is freed only when no receipt points to it (see the `drop` of
+        // `TicketSlot`), and a detached one only after its last holder is dropped (rule 5).
         unsafe { self.0.as_ref() }
     }
 
     /// # Safety
     /// The caller has just brought `holders` from one to zero.
     #[cold]
-    unsafe fn send_home(ticket: NonNull<Ticket>) {
-        // SAFETY: we were the last holder, so the count that the descriptor gave up is ours.
+    unsafe fn return_to_pool(ticket: NonNull<Ticket>) {
+        // SAFETY: the caller was the last holder, so it owns the `Arc` count that `detach` passed on.
         let ticket = unsafe { Arc::from_raw(ticket.as_ptr()) };
-        ticket.home.clone().push(ticket);
+        ticket.pool.clone().push(ticket);
     }
 }
 
-impl Drop for Share {
+impl Drop for TicketRef {
     #[inline(always)]
     fn drop(&mut self) {
         if self.ticket().holders.fetch_sub(1, AcqRel) == 1 {
-            // SAFETY: just so.
-            unsafe { Self::send_home(self.0) };
+            // SAFETY: the subtraction has just brought `holders` from one to zero. That happens only
+            // to a detached ticket, since the count of an installed one is never above zero.
+            unsafe { Self::return_to_pool(self.0) };
         }
     }
 }
 
-/// The sender's duty to resolve a ticket. Dropping it wakes the waiters with an error.
+/// The sender's side of a ticket. Dropping it without an outcome gives every receipt an error.
 #[derive(Debug)]
 pub(crate) struct Promise {
-    share: Share,
+    reference: TicketRef,
     kept: bool,
 }
 
 impl Promise {
+    /// Gives the receipts their outcomes, and wakes the tasks that wait for them.
     pub(crate) fn keep(mut self, resolution: &Resolution, failed: Option<FailedBatch>) {
         self.write(|cell| resolution.copy_to(cell, failed));
         self.kept = true;
     }
 
     fn write(&mut self, write: impl FnOnce(&mut Option<Box<Resolution>>)) {
-        // SAFETY: there is one promise for a ticket, and `resolved` is not set yet (rule 4).
-        self.share.ticket().resolution.with_mut(|cell| write(unsafe { &mut *cell }));
+        // SAFETY: `detach` makes one promise for a ticket, and we have it borrowed mutably. Only the
+        // end of its `drop` sets `resolved`, so no receipt reads the cell yet (rule 4).
+        self.reference.ticket().resolution.with_mut(|cell| write(unsafe { &mut *cell }));
     }
 }
 
@@ -214,7 +232,7 @@ impl Drop for Promise {
         if !self.kept {
             self.write(|cell| *cell = None);
         }
-        let ticket = self.share.ticket();
+        let ticket = self.reference.ticket();
         ticket.resolved.store(true, Release);
         let wakers = std::mem::take(&mut *lock(&ticket.wakers));
         wakers.into_iter().for_each(wake);
@@ -223,25 +241,25 @@ impl Drop for Promise {
 
 const NO_WAKER: u32 = u32::MAX;
 
-/// A [`Receipt`] without the parts that the sending thread already has.
+/// A [`Receipt`] without the parts that the sending thread already has. It fits in two registers.
 #[derive(Debug)]
 pub(crate) struct Claim {
-    share: Share,
+    reference: TicketRef,
     index: u32,
 }
 
 impl Claim {
     #[inline(always)]
-    pub(crate) fn into_receipt(self, facts: RecordInfo) -> Receipt {
-        Receipt { share: self.share, facts, index: self.index, waker_slot: NO_WAKER }
+    pub(crate) fn into_receipt(self, info: RecordInfo) -> Receipt {
+        Receipt { reference: self.reference, info, index: self.index, waker_slot: NO_WAKER }
     }
 }
 
-/// One accepted record's claim on its outcome.
+/// What an accepted record's outcome is read from.
 #[derive(Debug)]
 pub struct Receipt {
-    share: Share,
-    facts: RecordInfo,
+    reference: TicketRef,
+    info: RecordInfo,
     index: u32,
     /// Where in the ticket's list our waker is, so that polling again replaces it.
     waker_slot: u32,
@@ -250,15 +268,16 @@ pub struct Receipt {
 impl Receipt {
     /// The outcome, if there is one yet.
     pub fn result(&self) -> Option<Result<Written, Error>> {
-        let ticket = self.share.ticket();
+        let ticket = self.reference.ticket();
         if !ticket.resolved.load(Acquire) {
-            // The parent goes on sending the record.
+            // In a forked child no outcome will come, though the parent goes on sending the record.
             let forked = || Err(Failure::forked().fate(Fate::Unknown).into());
             return ticket.origin.is_a_parent().then(forked);
         }
-        // SAFETY: `resolved` is set, so the promise has finished writing (rule 4).
+        // SAFETY: `resolved` is set, so the promise has finished writing (rule 4). Nothing writes
+        // again until the last holder is gone, and this receipt is a holder.
         Some(ticket.resolution.with(|cell| match unsafe { &*cell } {
-            Some(resolution) => resolution.result(self.index, self.facts),
+            Some(resolution) => resolution.result(self.index, self.info),
             None => {
                 let failure = Failure::new(ErrorKind::Closed, "the sender thread stopped");
                 Err(failure.fate(Fate::Unknown).into())
@@ -266,12 +285,12 @@ impl Receipt {
         }))
     }
 
-    /// The outcome, or else a promise to wake `waker` when there is one.
+    /// The outcome, if there is one yet. If not, `waker` is woken when there is.
     pub fn poll(&mut self, waker: &Waker) -> Poll<Result<Written, Error>> {
         if let Some(result) = self.result() {
             return Poll::Ready(result);
         }
-        let mut wakers = lock(&self.share.ticket().wakers);
+        let mut wakers = lock(&self.reference.ticket().wakers);
         // The promise sets the flag before it takes this lock, so one of us sees the other.
         if let Some(result) = self.result() {
             return Poll::Ready(result);
@@ -294,15 +313,15 @@ mod tests {
     #[test]
     fn a_spare_ticket_keeps_no_copy_of_a_failed_batch() {
         let mut pool = TicketPool::new();
-        let installed = Installed::new(&mut pool);
-        // SAFETY: this is the one record of a batch, which is then complete.
+        let installed = TicketSlot::new(&mut pool);
+        // SAFETY: the slot stands for a batch of one record, which is claimed once and then detached.
         let (claim, promise) = unsafe { (installed.claim(0), installed.detach(1, &mut pool)) };
         promise
             .unwrap()
             .keep(&Resolution::new("t".into(), 0), Some(FailedBatch::copy_of(&[], 0, |_| true)));
         drop(claim);
         pool.reclaim();
-        // SAFETY: a spare has no holder.
+        // SAFETY: a spare has no holder, so nothing writes to it.
         let kept = pool.spares[0].resolution.with(|cell| unsafe { &*cell }.as_ref().unwrap());
         assert!(kept.failed.is_none());
     }

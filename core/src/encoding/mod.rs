@@ -1,4 +1,7 @@
 //! Writing a user's record in wire format, straight into a batch.
+//!
+//! This folder may use `base`, `protocol` and `types`. It writes into slices that it is given, and
+//! knows nothing of the slab.
 
 pub mod record;
 pub mod renumber;

@@ -1,23 +1,22 @@
-//! One record inside a batch.
+//! The general encoder, which writes any record into a batch.
 //!
-//! A record is a length, an attribute byte, a timestamp delta and an offset delta, which all
-//! depend on its place in the batch, and then a *body* of key, value and headers, which does not.
+//! A record starts with a *prefix*: its length, an attribute byte, a timestamp delta and an offset
+//! delta. The prefix depends on the record's place in the batch. The *body* follows, with the key,
+//! value and headers, and is the same in any place.
 
 use crate::protocol::batch::HEADER_LEN;
+use crate::protocol::record::WITHDRAWN;
 use crate::protocol::varint::{self, NULL, doubled, zigzag};
 use crate::types::record::{AnyRecord, Headers, Value};
 
-/// Kafka leaves a record's attribute byte zero. Ours marks one that must never be sent.
-const WITHDRAWN: u8 = 0xff;
-
 /// A record that is ready to be written into a batch.
 pub(crate) trait Entry {
-    /// What depends on where in a batch it goes.
+    /// The record's prefix, which depends on where in a batch it goes.
     type Place: Copy;
 
-    /// Whether it finds a place in any batch, and tries again when it loses a race for one. An
-    /// append with no loop needs fewer registers.
-    const PERSISTS: bool;
+    /// Whether an append tries again when it loses the race to reserve. If so, `find_place` must
+    /// always find a place. An append with no retry loop needs fewer registers.
+    const RETRIES: bool;
 
     fn record(&self) -> &AnyRecord<'_>;
 
@@ -27,11 +26,12 @@ pub(crate) trait Entry {
     /// `None` if this encoder cannot write it there.
     fn find_place(&self, index: u16, base_timestamp: i64) -> Option<(Self::Place, usize)>;
 
-    /// Fills `out`, which is of that size. Returns `false` if the record was withdrawn.
+    /// Fills `out`, whose length is the size from `find_place`.
+    /// Returns `false` if the record was withdrawn.
     fn write_at(&self, place: Self::Place, out: &mut [u8]) -> bool;
 }
 
-/// A record with its timestamp settled and its body measured, ready to be placed in any batch.
+/// A record with its timestamp chosen and its body measured, ready to be placed in any batch.
 #[derive(Debug)]
 pub struct Measured<'r> {
     pub(crate) record: &'r AnyRecord<'r>,
@@ -61,7 +61,7 @@ impl<'r> Measured<'r> {
     }
 
     /// Fills `out`, which must be [`Place::size`] bytes long. Returns `false` if the record's
-    /// writer withdrew it, which leaves it well formed and marked.
+    /// writer withdrew it, which leaves it well formed and marked as withdrawn.
     #[inline(always)]
     pub fn write(&self, place: Place, out: &mut [u8]) -> bool {
         let record = self.record;
@@ -80,6 +80,7 @@ impl<'r> Measured<'r> {
         kept
     }
 
+    /// Writes a value that is not one slice. Returns the rest of `out`, and whether the record is kept.
     #[inline(never)]
     fn put_other_value<'o>(&self, out: &'o mut [u8]) -> (&'o mut [u8], bool) {
         let Some(len) = self.record.value_len() else { return (put_field(out, None), true) };
@@ -95,7 +96,7 @@ impl<'r> Measured<'r> {
 impl Entry for Measured<'_> {
     type Place = Place;
 
-    const PERSISTS: bool = true;
+    const RETRIES: bool = true;
 
     #[inline(always)]
     fn record(&self) -> &AnyRecord<'_> {
@@ -122,9 +123,10 @@ impl Entry for Measured<'_> {
 /// The part of a record that depends on where in a batch it goes.
 #[derive(Clone, Copy, Debug)]
 pub struct Place {
-    /// These two are zigzagged.
+    /// The offset delta and the timestamp delta are stored zigzag-encoded.
     index: u64,
     timestamp_delta: u64,
+    /// The value of the length field, which counts all that follows it.
     declared_len: usize,
 }
 
@@ -149,28 +151,6 @@ impl Place {
         let out = varint::put(varint::put(out, doubled(self.declared_len)), ATTRIBUTES);
         varint::put(varint::put(out, self.timestamp_delta), self.index)
     }
-}
-
-/// A record read back from a batch of our own making.
-#[derive(Debug)]
-pub struct Stored<'a> {
-    pub(crate) size: usize,
-    pub(crate) withdrawn: bool,
-    pub(crate) timestamp_delta: i64,
-    pub(crate) body: &'a [u8],
-}
-
-/// Walks the records in `bytes`, which holds whole records and no batch header.
-pub fn stored(mut bytes: &[u8]) -> impl Iterator<Item = Stored<'_>> {
-    std::iter::from_fn(move || {
-        let before = bytes.len();
-        let declared_len = usize::try_from(varint::take(&mut bytes)?).ok()?;
-        let mut body = bytes.split_off(..declared_len)?;
-        let withdrawn = *body.split_off_first()? == WITHDRAWN;
-        let timestamp_delta = varint::take(&mut body)?;
-        varint::take(&mut body)?;
-        Some(Stored { size: before - bytes.len(), withdrawn, timestamp_delta, body })
-    })
 }
 
 #[inline(always)]

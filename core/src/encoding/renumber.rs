@@ -1,7 +1,8 @@
 //! Rebuilding a batch from some of its records.
 
-use super::record::{Place, Stored};
+use super::record::Place;
 use crate::protocol::batch::Contents;
+use crate::protocol::record::Stored;
 
 /// Appends some records of a batch that began at `base_timestamp`, with their deltas counted anew
 /// from the first of them.

@@ -1,6 +1,7 @@
-//! The commonest kind of record, encoded with fewer instructions and no call.
+//! A faster encoder for the commonest kind of record, which takes fewer instructions and no call.
 //!
-//! The bytes are those of [`Measured`](super::record::Measured), which takes every record.
+//! It writes the same bytes as [`Measured`](super::record::Measured), and leaves every other kind of
+//! record to that.
 
 use super::record::Entry;
 use crate::protocol::varint::{self, NULL, doubled, zigzag};
@@ -8,9 +9,11 @@ use crate::types::record::{AnyRecord, Value};
 
 /// With this much key and value, no length takes more than two bytes.
 const PAYLOAD_LEN_MAX: usize = 8000;
+/// The smallest number whose varint takes more than two bytes.
 const TWO_BYTES_END: u64 = 1 << 14;
 
-/// A record with a value in one slice, no headers, and little enough of either key or value.
+/// A record with a value in one slice, no headers, and at most `PAYLOAD_LEN_MAX` bytes of key and
+/// value together.
 #[derive(Debug)]
 pub(crate) struct Short<'r> {
     record: &'r AnyRecord<'r>,
@@ -20,7 +23,7 @@ pub(crate) struct Short<'r> {
     body_len: usize,
 }
 
-/// All that precedes the body, which here always fits in a word.
+/// All that precedes the body, which for a short record always fits in eight bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prefix {
     word: u64,
@@ -32,7 +35,8 @@ impl<'r> Short<'r> {
     pub(crate) fn new(record: &'r AnyRecord<'r>, timestamp: i64) -> Option<Self> {
         let (Value::Bytes(value), key) = (record.value, record.key) else { return None };
         let key_len = key.map_or(0, <[u8]>::len);
-        // With no payload at all, the record would be shorter than the word.
+        // With no payload at all, the record would be shorter than the eight bytes that
+        // `write_at` stores for the prefix.
         if !(1..=PAYLOAD_LEN_MAX).contains(&(key_len + value.len())) || !record.headers.is_empty() {
             return None;
         }
@@ -45,7 +49,7 @@ impl<'r> Short<'r> {
 impl Entry for Short<'_> {
     type Place = Prefix;
 
-    const PERSISTS: bool = false;
+    const RETRIES: bool = false;
 
     #[inline(always)]
     fn record(&self) -> &AnyRecord<'_> {
@@ -70,7 +74,7 @@ impl Entry for Short<'_> {
         Some((prefix, prefix.len + self.body_len))
     }
 
-    /// Each number is stored whole, and what follows it overwrites the bytes that it does not use.
+    /// Each varint is stored at its greatest width, and the next field overwrites the unused bytes.
     #[inline(always)]
     fn write_at(&self, prefix: Prefix, out: &mut [u8]) -> bool {
         out[..8].copy_from_slice(&prefix.word.to_le_bytes());

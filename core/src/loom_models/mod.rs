@@ -1,5 +1,7 @@
-//! Loom runs each of these under every interleaving and every stale read that the memory model
-//! allows, up to a bound on preemptions. CONTRIBUTING.md has the command.
+//! Models of the lock-free protocols. They may import any layer.
+//!
+//! Loom runs each model under every interleaving and every stale read that the memory model allows,
+//! up to a bound on preemptions. CONTRIBUTING.md has the command.
 
 mod gate;
 mod pages;
@@ -9,14 +11,15 @@ mod tickets;
 mod wait_queue;
 mod wake_up;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::base::time::Time;
-use crate::buffer::ring::{Ring, Taken};
+use crate::buffer::ring::{Consumer, Ring, Taken};
 use crate::buffer::slab::{Appended, Join, Plan, Slab};
 use crate::buffer::ticket::TicketPool;
-use crate::encoding::record::{self, Measured};
+use crate::encoding::record::Measured;
 use crate::protocol::batch::HEADER_LEN;
+use crate::protocol::record::{self, Stored};
 use crate::types::record::Record;
 
 const PAGE_LEN: usize = 128;
@@ -36,6 +39,8 @@ fn model(check: impl Fn() + Send + Sync + 'static) {
 struct Rig {
     slab: Arc<Slab>,
     ring: Arc<Ring>,
+    /// Only a model's main thread takes batches. Loom does not see this lock, so it orders nothing.
+    consumer: Arc<Mutex<Consumer>>,
     batch_records: usize,
 }
 
@@ -43,13 +48,17 @@ impl Rig {
     fn new(pages: usize, slots: usize, batch_records: usize) -> (Self, TicketPool) {
         let mut tickets = TicketPool::new();
         let slab = Arc::new(Slab::new(pages, PAGE_LEN, &mut tickets).unwrap());
-        let ring = Arc::new(Ring::new(slab.clone(), slots));
-        (Self { slab, ring, batch_records }, tickets)
+        (Self::in_slab(slab, slots, batch_records), tickets)
+    }
+
+    fn in_slab(slab: Arc<Slab>, slots: usize, batch_records: usize) -> Self {
+        let (ring, consumer) = Ring::new(slab.clone(), slots);
+        Self { slab, ring: Arc::new(ring), consumer: Arc::new(Mutex::new(consumer)), batch_records }
     }
 
     /// Another partition in the same slab.
     fn sibling(&self) -> Self {
-        Self { ring: Arc::new(Ring::new(self.slab.clone(), 2)), ..self.clone() }
+        Self::in_slab(self.slab.clone(), 2, self.batch_records)
     }
 
     /// The loop of `accumulator::Partition::append`, without the budget. `completed` also covers a
@@ -101,9 +110,13 @@ impl Rig {
         }
     }
 
+    fn take(&self, tickets: &mut TicketPool) -> Option<Taken> {
+        self.ring.take(&mut self.consumer.lock().unwrap(), tickets)
+    }
+
     /// The values in every batch that is complete.
     fn take_values(&self, tickets: &mut TicketPool) -> Vec<u8> {
-        std::iter::from_fn(|| self.ring.take(tickets)).flat_map(|taken| values(&taken)).collect()
+        std::iter::from_fn(|| self.take(tickets)).flat_map(|taken| values(&taken)).collect()
     }
 
     fn seal_and_take_values(&self, tickets: &mut TicketPool) -> Vec<u8> {
@@ -114,13 +127,13 @@ impl Rig {
 
 /// Reads a batch's bytes, and checks them against its bookkeeping.
 fn values(taken: &Taken) -> Vec<u8> {
-    let contents = taken.sealed.contents();
-    let read = |stored: record::Stored<'_>| {
+    let contents = taken.batch.contents();
+    let read = |stored: Stored<'_>| {
         let &[1, 2, value, 0] = stored.body else { panic!("a torn record: {stored:?}") };
         assert_eq!(contents.base_timestamp + stored.timestamp_delta, value.into());
         value
     };
-    let values: Vec<u8> = record::stored(&taken.sealed.bytes()[HEADER_LEN..]).map(read).collect();
+    let values: Vec<u8> = record::stored(&taken.batch.bytes()[HEADER_LEN..]).map(read).collect();
     assert_eq!(values.len(), contents.count as usize);
     if let (Some(&first), Some(&max)) = (values.first(), values.iter().max()) {
         assert_eq!((contents.base_timestamp, contents.max_timestamp), (first.into(), max.into()));

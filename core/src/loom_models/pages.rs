@@ -1,4 +1,4 @@
-//! A word has two pages here, so runs span words.
+//! No page has two owners at once. A word of the bitmap has two pages here, so runs span words.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -16,7 +16,7 @@ struct Pages {
     cells: Vec<UnsafeCell<()>>,
 }
 
-// SAFETY: the cells hold no data.
+// SAFETY: only the cells are not `Sync`, and they hold no data that a race could corrupt.
 unsafe impl Sync for Pages {}
 
 impl Pages {

@@ -1,3 +1,4 @@
+//! A send reads a whole partition table, while the sender publishes a new one.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ unsafe impl Sync for Table {}
 
 impl Table {
     fn len(&self) -> usize {
-        // SAFETY: see above.
+        // SAFETY: the cell is written only before the table is published.
         self.0.with(|len| unsafe { *len })
     }
 }
@@ -24,7 +25,7 @@ impl Table {
 fn publish(cell: &Published<Table>, len: usize) {
     let make = || {
         let table = Table(UnsafeCell::new(0));
-        // SAFETY: nobody else has it yet.
+        // SAFETY: the table is a local variable, which no other thread has yet.
         table.0.with_mut(|cell| unsafe { *cell = len });
         table
     };

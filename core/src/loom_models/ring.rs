@@ -1,3 +1,6 @@
+//! Threads append to a ring while the sender seals and takes its batches: no record is lost, torn
+//! or reordered, and every page comes back.
+
 use loom::thread::spawn;
 
 use super::{Rig, model};
@@ -115,7 +118,7 @@ fn pages_are_neither_rewritten_nor_reused_while_another_handle_reads_them() {
     model(|| {
         let (rig, mut tickets) = Rig::new(1, 2, 1);
         rig.append(1).unwrap();
-        let mut ours = rig.ring.take(&mut tickets).unwrap().sealed;
+        let mut ours = rig.take(&mut tickets).unwrap().batch;
         let kernels = ours.clone();
         let kernel = spawn(move || kernels.bytes().last().copied());
         if let Some(bytes) = ours.bytes_mut() {

@@ -1,3 +1,5 @@
+//! A receipt gets its own record's outcome, whenever the other receipts and the producer are dropped.
+
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
@@ -43,7 +45,7 @@ fn acknowledge(rig: &Rig, tickets: &mut TicketPool, base_offset: i64) {
         .verdicts
         .distinct
         .push((0, Ok(Ack { base_offset: Some(base_offset), log_append_time: None })));
-    if let Some(promise) = rig.ring.take(tickets).unwrap().promise {
+    if let Some(promise) = rig.take(tickets).unwrap().promise {
         promise.keep(&resolution, None);
     }
 }

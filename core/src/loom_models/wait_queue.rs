@@ -1,4 +1,5 @@
-//! The real line, topic and partition, with a counter for the open batch and a flag for room.
+//! Sends that wait keep their order and are always woken. The wait queue, the topic and the
+//! partition are the real ones. A counter stands for the open batch, and a flag for free memory.
 
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -18,7 +19,7 @@ use crate::buffer::ticket::TicketPool;
 use crate::types::error::{ErrorKind, Failure};
 
 struct Shared {
-    line: WaitQueue,
+    queue: WaitQueue,
     topic: Arc<Topic>,
     partition: Arc<Partition>,
     has_room: AtomicBool,
@@ -36,16 +37,18 @@ impl Wake for Unpark {
 impl Shared {
     fn new(has_room: bool) -> Arc<Self> {
         let slab = Arc::new(Slab::new(1, PAGE_LEN, &mut TicketPool::new()).unwrap());
-        let partition =
-            Arc::new(Partition::new(Ring::new(slab, 2), crate::base::ids::PartitionIndex::new(0)));
+        let partition = Arc::new(Partition::new(
+            Ring::new(slab, 2).0,
+            crate::base::ids::PartitionIndex::new(0),
+        ));
         let topic = Arc::new(Topic::new("t", PAGE_LEN).unwrap());
         topic.publish([partition.clone()].into_iter());
         let (has_room, records) = (AtomicBool::new(has_room), AtomicUsize::new(0));
-        Arc::new(Self { line: WaitQueue::new(), topic, partition, has_room, records })
+        Arc::new(Self { queue: WaitQueue::new(), topic, partition, has_room, records })
     }
 
     fn join(&self, partition: Option<i32>) -> Place {
-        self.line.join(&self.topic, partition, Time::ZERO, false).unwrap().0
+        self.queue.join(&self.topic, partition, Time::ZERO, false).unwrap().0
     }
 
     /// The checks of `Topic::append`, in its order. It returns the record's place in the batch.
@@ -71,7 +74,7 @@ impl Shared {
         let unpark = Arc::new(Unpark(Notify::new()));
         let (waker, mut obstacle) = (Waker::from(unpark.clone()), None);
         let result = loop {
-            match self.line.step(place, obstacle.take(), true, &waker) {
+            match self.queue.step(place, obstacle.take(), true, &waker) {
                 Step::Fail(_) => break None,
                 Step::Sleep(_) => unpark.0.wait(),
                 Step::Try => {
@@ -82,14 +85,14 @@ impl Shared {
                 }
             }
         };
-        self.line.leave(place);
+        self.queue.leave(place);
         result
     }
 
     fn make_room(&self) {
         self.has_room.store(true, Relaxed);
-        if self.line.is_anyone_waiting() {
-            self.line.offer_room(|_| true);
+        if self.queue.is_anyone_waiting() {
+            self.queue.offer_room(|_| true);
         }
     }
 }
@@ -137,7 +140,7 @@ fn a_waiter_that_expires_in_the_middle_of_its_try_is_first_or_not_accepted() {
         let shared = Shared::new(true);
         let (place, theirs) = (shared.join(Some(0)), shared.clone());
         let waiter = spawn(move || theirs.wait(place));
-        shared.line.expire(Time::ZERO, |_, _| Failure::new(ErrorKind::Full, "late").into());
+        shared.queue.expire(Time::ZERO, |_, _| Failure::new(ErrorKind::Full, "late").into());
         let (later, waiter) = (shared.append(None), waiter.join().unwrap());
         assert!(waiter.is_none() || (waiter == Some(0) && later != Ok(0)));
     });

@@ -1,4 +1,5 @@
-//! The ready stack and the signal together, as `Accumulator::announce` and the sender's turn use them.
+//! No wake-up of the sender is lost. The stack of ready partitions and the signal are used together,
+//! as `Accumulator::announce` and the sender's turn use them.
 
 use std::sync::Arc;
 
@@ -25,13 +26,17 @@ fn partition() -> Arc<Partition> {
 struct Shared {
     ready: Stack<Partition>,
     signal: Signal,
-    /// Stands for the eventfd: how often it has been rung.
-    alarm: (Mutex<usize>, Condvar),
+    /// Stands for the eventfd: how often it has been written to.
+    wake_ups: (Mutex<usize>, Condvar),
 }
 
 impl Shared {
     fn new() -> Arc<Self> {
-        Arc::new(Self { ready: Stack::new(), signal: Signal::default(), alarm: Default::default() })
+        Arc::new(Self {
+            ready: Stack::new(),
+            signal: Signal::default(),
+            wake_ups: Default::default(),
+        })
     }
 
     fn spawn_announcer(
@@ -44,8 +49,8 @@ impl Shared {
             partition.batches.fetch_add(1, Relaxed);
             shared.ready.push(partition);
             if shared.signal.raise(work) {
-                *shared.alarm.0.lock().unwrap() += 1;
-                shared.alarm.1.notify_one();
+                *shared.wake_ups.0.lock().unwrap() += 1;
+                shared.wake_ups.1.notify_one();
             }
         })
     }
@@ -61,16 +66,16 @@ impl Shared {
             }
             if self.signal.try_sleep(sleep) {
                 sleeps += 1;
-                let mut rung = self.alarm.0.lock().unwrap();
-                while *rung < sleeps {
-                    rung = self.alarm.1.wait(rung).unwrap();
+                let mut count = self.wake_ups.0.lock().unwrap();
+                while *count < sleeps {
+                    count = self.wake_ups.1.wait(count).unwrap();
                 }
             }
         }
     }
 
-    fn times_rung(&self) -> usize {
-        *self.alarm.0.lock().unwrap()
+    fn times_woken(&self) -> usize {
+        *self.wake_ups.0.lock().unwrap()
     }
 }
 
@@ -86,7 +91,7 @@ fn a_sleeper_is_woken_once_and_nobody_else_is() {
             batches == 2
         });
         threads.into_iter().for_each(|thread| thread.join().unwrap());
-        assert_eq!(shared.times_rung(), sleeps);
+        assert_eq!(shared.times_woken(), sleeps);
     });
 }
 
@@ -108,6 +113,6 @@ fn a_light_sleep_ends_for_urgent_work_and_not_for_an_opened_batch() {
         let filler = shared.spawn_announcer(&urgent, Work::Urgent);
         let sleeps = shared.serve(Sleep::Light, |partition| Arc::ptr_eq(partition, &urgent));
         [opener, filler].into_iter().for_each(|thread| thread.join().unwrap());
-        assert!(sleeps <= 1 && shared.times_rung() == sleeps);
+        assert!(sleeps <= 1 && shared.times_woken() == sleeps);
     });
 }

@@ -92,8 +92,8 @@ impl ProduceQueues {
     /// Dropping their batches then wakes whoever waits for them.
     pub(crate) fn abandon(&mut self, cx: &Context) {
         self.close_rings();
-        for (_, partition) in &self.partitions {
-            let Partition { shared, topic, number, .. } = partition;
+        for (_, partition) in &mut self.partitions {
+            let Partition { shared, topic, number, .. } = &*partition;
             let abandoned = partition.pending_records(shared.ring.opened());
             if abandoned > 0 {
                 let failure =
@@ -105,7 +105,7 @@ impl ProduceQueues {
                     cx,
                 );
             }
-            while shared.ring.take(&mut self.outcomes.tickets).is_some() {}
+            partition.drop_complete_batches(&mut self.outcomes);
         }
     }
 }

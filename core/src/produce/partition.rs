@@ -8,6 +8,7 @@ use super::queue::{BatchQueue, PartitionName};
 use crate::accumulator::{self, Budget, STALLED, Topic};
 use crate::base::ids::{Leader, NodeIndex, ProducerIdAndEpoch};
 use crate::base::time::Time;
+use crate::buffer::ring::Consumer;
 use crate::context::Context;
 use crate::repack::record_range::RecordRange;
 use crate::types::error::{Cause, Failure};
@@ -18,6 +19,8 @@ use crate::types::outcome::{Resolution, Verdicts};
 pub(crate) struct Partition {
     /// The side of the partition that application threads use, with its ring.
     pub(super) shared: Arc<accumulator::Partition>,
+    /// The right to take batches from that ring.
+    consumer: Consumer,
     pub(super) topic: Arc<Topic>,
     /// Its number within the topic.
     pub(super) number: i32,
@@ -119,6 +122,7 @@ impl Partition {
 impl Partition {
     pub(super) fn new(
         shared: Arc<accumulator::Partition>,
+        consumer: Consumer,
         topic: Arc<Topic>,
         number: i32,
         cx: &Context,
@@ -127,6 +131,7 @@ impl Partition {
         Self {
             resolution: Resolution::new(topic.name().clone(), number),
             shared,
+            consumer,
             topic,
             number,
             queue: BatchQueue::new(&cx.config),
@@ -141,24 +146,29 @@ impl Partition {
         }
     }
 
+    /// Drops the ring's complete batches, which gives each of their receipts an error.
+    pub(super) fn drop_complete_batches(&mut self, outcomes: &mut Outcomes) {
+        while self.shared.ring.take(&mut self.consumer, &mut outcomes.tickets).is_some() {}
+    }
+
     /// Moves the complete batches from the ring to the queue, and says whether there were any.
     pub(super) fn take_complete_batches(&mut self, outcomes: &mut Outcomes, cx: &Context) -> bool {
         let (before, budget) = (self.shared.ring.taken(), &cx.accumulator.budget);
-        while let Some(taken) = self.shared.ring.take(&mut outcomes.tickets) {
-            if taken.sealed.count() == 0 {
+        while let Some(taken) = self.shared.ring.take(&mut self.consumer, &mut outcomes.tickets) {
+            if taken.batch.count() == 0 {
                 budget.refund(taken.account, taken.pages_charged);
                 continue;
             }
-            let pages = taken.sealed.pages();
+            let pages = taken.batch.pages();
             if (taken.account, taken.pages_charged) != (self.shared.account(), pages) {
                 budget.charge(self.shared.account(), pages);
                 budget.refund(taken.account, taken.pages_charged);
             }
             self.pages += pages;
-            self.shared.observe(taken.sealed.len());
+            self.shared.observe(taken.batch.len());
             let number = self.shared.ring.taken() - 1;
             let mut batch =
-                ProducerBatch::new(RecordRange::of(taken.sealed), number, taken.opened_at);
+                ProducerBatch::new(RecordRange::of(taken.batch), number, taken.opened_at);
             (batch.promise, batch.callbacks) = (taken.promise, taken.callbacks);
             self.queue.push(batch);
         }
@@ -312,7 +322,7 @@ impl Partition {
         for error in batch.range.holes.iter().filter_map(|hole| hole.error.as_ref()) {
             outcomes.count_failure(&self.topic, 1, error, cx);
         }
-        self.resolution.verdicts.add(&batch.range, &verdict);
+        batch.range.add_verdict(&verdict, &mut self.resolution.verdicts);
         if !batch.range.ends_batch() {
             return;
         }

@@ -32,13 +32,19 @@ impl ProduceQueues {
         let slots =
             (TOPIC_RING_SLOTS / count).next_power_of_two().clamp(RING_SLOTS_MIN, RING_SLOTS_MAX);
         for number in self.by_topic[place].len()..count {
-            let ring = Ring::new(cx.accumulator.budget.slab.clone(), slots);
+            let (ring, consumer) = Ring::new(cx.accumulator.budget.slab.clone(), slots);
             if is_closing {
                 ring.close();
             }
             let index = PartitionIndex::new(self.partitions.vacant_key());
             let shared = Arc::new(accumulator::Partition::new(ring, index));
-            self.partitions.insert(Partition::new(shared, topic.clone(), number as i32, cx));
+            self.partitions.insert(Partition::new(
+                shared,
+                consumer,
+                topic.clone(),
+                number as i32,
+                cx,
+            ));
             self.by_topic[place].push(index);
         }
         self.divide_budget(cx);

@@ -15,6 +15,7 @@ pub mod metadata;
 pub mod murmur2;
 pub mod produce;
 mod reader;
+pub mod record;
 pub mod sasl;
 pub mod transaction;
 pub(crate) mod varint;

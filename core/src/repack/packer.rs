@@ -1,7 +1,8 @@
-//! The slow path: making a batch outside the slab, from some of a batch's records, or compressed.
+//! Packs a range of records into a batch of its own, and compresses it if the producer compresses.
 //!
-//! The records stay in the slab as they were written, so a batch can be cut again after any
-//! answer, and a record that fails can be shown whole. A retry packs them again.
+//! The records stay uncompressed in the slab. So a batch can be split after any response, and a
+//! record that fails can be shown whole, with no decompressor. The price is that a retry compresses
+//! again, and that compression does not make the slab last longer in an outage.
 
 use super::record_range::RecordRange;
 use crate::config::Compression;
@@ -9,7 +10,7 @@ use crate::encoding::renumber::renumber;
 use crate::protocol::batch::{self, BatchSequence, HEADER_LEN};
 use crate::protocol::compression::Compressor;
 
-/// One thread's codec and scratch memory, which is two batches at most.
+/// One thread's codec and scratch memory. The memory holds two batches at most.
 #[derive(Debug)]
 pub struct Packer {
     compressor: Option<Compressor>,
@@ -18,7 +19,7 @@ pub struct Packer {
 }
 
 impl Packer {
-    /// A packer that compresses like this.
+    /// A packer that uses this codec and level.
     pub fn new(compression: Compression) -> Self {
         Self {
             compressor: Compressor::new(compression),
@@ -31,12 +32,13 @@ impl Packer {
         self.compressor.is_some()
     }
 
-    /// A whole batch of the cut's records. If they would not shrink they go uncompressed.
-    pub(crate) fn pack(&mut self, cut: &RecordRange, stamp: BatchSequence) -> &[u8] {
-        let (mut contents, mut records) = (cut.batch.contents(), cut.batch.records());
-        if !cut.is_whole_batch() {
+    /// A batch of the range's records, with its header. They are left uncompressed if compression
+    /// would not shrink them.
+    pub(crate) fn pack(&mut self, range: &RecordRange, sequence: BatchSequence) -> &[u8] {
+        let (mut contents, mut records) = (range.batch.contents(), range.batch.records());
+        if !range.is_whole_batch() {
             self.renumbered.clear();
-            let kept = cut.kept().map(|(_, stored)| stored);
+            let kept = range.kept().map(|(_, stored)| stored);
             contents = renumber(kept, contents.base_timestamp, &mut self.renumbered);
             records = &self.renumbered;
         }
@@ -48,7 +50,7 @@ impl Packer {
             self.packed.extend_from_slice(records);
             0
         });
-        batch::write_header_with_codec(&mut self.packed, contents, stamp, codec_id);
+        batch::write_header_with_codec(&mut self.packed, contents, sequence, codec_id);
         &self.packed
     }
 }

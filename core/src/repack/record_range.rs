@@ -1,17 +1,20 @@
-//! Some of a batch's records: a run of them, less its holes.
+//! Some of a batch's records: a range of consecutive ones, except for its *holes*, which are the
+//! records that were withdrawn or rejected.
 
 use std::ops::Range;
 
 use crate::buffer::complete_batch::CompleteBatch;
-use crate::encoding::record::{self, Stored};
 use crate::protocol::batch::HEADER_LEN;
+use crate::protocol::record::{self, Stored};
 use crate::types::error::Error;
+use crate::types::outcome::{Verdict, Verdicts};
 
 #[derive(Clone, Debug)]
 pub(crate) struct RecordRange {
     pub(crate) batch: CompleteBatch,
+    /// The indexes of the records in the batch, holes included.
     pub(crate) records: Range<u32>,
-    /// Where those records are in the batch.
+    /// The byte offsets of those records in the batch.
     bytes: Range<u32>,
     /// In the order of their indices, which are all in `records`.
     pub(crate) holes: Vec<Hole>,
@@ -42,12 +45,13 @@ impl RecordRange {
         }
     }
 
+    /// How many records are to be sent.
     pub(crate) fn count(&self) -> u32 {
         (self.records.len() - self.holes.len()) as u32
     }
 
-    /// About its length as a batch, uncompressed: this counts the holes, and rebuilding changes
-    /// the deltas.
+    /// Its approximate length as an uncompressed batch. The holes are counted, and packing changes
+    /// the records' deltas.
     pub(crate) fn len(&self) -> usize {
         HEADER_LEN + self.bytes.len()
     }
@@ -70,8 +74,8 @@ impl RecordRange {
         self.batch.contents().base_timestamp + deltas.max().unwrap_or(0)
     }
 
-    /// Splits off as many of the first records as fit `len_max`. It must have two or more, and
-    /// each side gets at least one.
+    /// Splits off as many of the first records as fit `len_max`. The range must have two or
+    /// more records to send, and each side gets at least one.
     pub(crate) fn split_front(&mut self, len_max: usize) -> Self {
         let (mut count, mut len, mut end) = (0, 0, self.records.start);
         for (index, stored, is_hole) in self.walk() {
@@ -97,8 +101,8 @@ impl RecordRange {
         self.holes.splice(..0, front.holes);
     }
 
-    /// Makes a hole of each record for which `error_of` has an error. It is asked in order, with
-    /// the record's place among those that were sent.
+    /// Makes a hole of each record for which `error_of` has an error. It is called in order, with
+    /// the record's index among those that were sent, which is how a broker names a record.
     pub(crate) fn drop_rejected(&mut self, mut error_of: impl FnMut(u32) -> Option<Error>) {
         let hole = |(place, (index, _))| Some(Hole { index, error: Some(error_of(place)?) });
         let new: Vec<Hole> = (0..).zip(self.kept()).filter_map(hole).collect();
@@ -106,6 +110,13 @@ impl RecordRange {
         self.holes.sort_by_key(|hole| hole.index);
     }
 
+    /// Adds `verdict` for the records that were sent, and its own error for each rejected record.
+    pub(crate) fn add_verdict(&self, verdict: &Verdict, verdicts: &mut Verdicts) {
+        let holes = self.holes.iter().map(|hole| (hole.index, hole.error.as_ref()));
+        verdicts.add(self.records.clone(), holes, verdict);
+    }
+
+    /// Each record with its index in the batch, and whether it is a hole.
     fn walk(&self) -> impl Iterator<Item = (u32, Stored<'_>, bool)> {
         let bytes = &self.batch.bytes()[self.bytes.start as usize..self.bytes.end as usize];
         let mut holes = self.holes.iter().peekable();

@@ -1,4 +1,4 @@
-//! The cluster and a topic's partitions, as the producer last heard of them.
+//! The cluster and a topic's partitions, as the latest metadata describes them.
 
 use std::collections::BTreeMap;
 

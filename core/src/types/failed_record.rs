@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::encoding::record::{self, Stored};
+use crate::protocol::record::{self, Stored};
 use crate::protocol::varint;
 use crate::types::record::{Header, Record};
 
@@ -11,7 +11,7 @@ use crate::types::record::{Header, Record};
 /// `Record::from` turns it into a record with the same key, value, headers and timestamp.
 ///
 /// ```
-/// # use kuring_core::{error::Error, record::Record};
+/// # use kuring_core::types::{error::Error, record::Record};
 /// fn dead_letter<'a>(error: &'a Error, why: &'a str) -> Option<Record<'a>> {
 ///     Some(Record::from(error.failed_record()?).header("why", why))
 /// }
@@ -83,7 +83,7 @@ fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..len)
 }
 
-/// A batch's failed records on the heap, for the receipts that outlive its pages.
+/// A copy of a batch's failed records on the heap, for each `Delivery` that outlives its pages.
 #[derive(Debug)]
 pub(crate) struct FailedBatch {
     records: Box<[u8]>,

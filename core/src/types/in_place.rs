@@ -5,13 +5,15 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-/// The second parameter of a [`Record`](crate::types::record::Record): `()`, or [`InPlace`] for one made
-/// by [`in_place`](crate::types::record::Record::in_place). It cannot be implemented elsewhere.
+/// The second parameter of a [`Record`](crate::types::record::Record): `()`, or
+/// [`InPlace`] for one made by [`in_place`](crate::types::record::Record::in_place).
+/// It cannot be implemented elsewhere.
 pub trait ValueWriter: Fill {}
 
 impl<W: Fill> ValueWriter for W {}
 
-/// What the send path needs of a [`ValueWriter`]. `kuring` does not export it, which seals that.
+/// What the send path needs of a [`ValueWriter`]. `kuring` does not export this trait, so users
+/// cannot implement either.
 pub trait Fill {
     /// Writes the value, and says whether the record is to be kept. It must not unwind.
     #[doc(hidden)]
@@ -50,7 +52,7 @@ impl<F> InPlace<F> {
 #[doc(hidden)]
 impl<F: FnOnce(&mut [u8]) -> bool> Fill for InPlace<F> {
     fn fill(&self, value: &mut [u8]) -> bool {
-        // The slab still holds earlier records, which the closure must not see or send again.
+        // These bytes may still hold earlier records, which the closure must not see or send again.
         value.fill(0);
         let write = || self.write.take().is_some_and(|write| write(value));
         let kept = catch_unwind(AssertUnwindSafe(write)).unwrap_or_else(|panic| {

@@ -1,4 +1,6 @@
 //! The types that users see: records, outcomes, errors, offsets and the cluster's description.
+//!
+//! This folder may use `base` and `protocol`.
 
 pub mod cluster;
 pub mod error;

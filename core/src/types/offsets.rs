@@ -1,4 +1,4 @@
-//! What a consumer has read, for a transaction to commit.
+//! A consumer's offsets and its group, for a transaction to commit.
 
 use crate::base::text::quoted;
 use crate::types::error::{ErrorKind, Failure};

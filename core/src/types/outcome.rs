@@ -1,4 +1,4 @@
-//! What became of records: for one record as the user sees it, and for a batch as it is stored.
+//! Outcomes: that of one record, as the user sees it, and those of a batch, as they are stored.
 
 mod verdicts;
 
@@ -15,7 +15,7 @@ pub struct Written {
     partition: i32,
     offset: Option<i64>,
     timestamp_type: TimestampType,
-    facts: RecordInfo,
+    info: RecordInfo,
 }
 
 /// Who set a record's timestamp. The topic's `message.timestamp.type` decides.
@@ -46,7 +46,7 @@ impl Written {
 
     /// The record's timestamp in the log, in milliseconds since the Unix epoch.
     pub fn timestamp(&self) -> i64 {
-        self.facts.timestamp
+        self.info.timestamp
     }
 
     /// Whose clock [`timestamp`](Self::timestamp) is from.
@@ -56,12 +56,12 @@ impl Written {
 
     /// The key's length in bytes, or `None` for a null key.
     pub fn key_size(&self) -> Option<usize> {
-        self.facts.key_len.try_into().ok()
+        self.info.key_len.try_into().ok()
     }
 
     /// The value's length in bytes before compression, or `None` for a null value.
     pub fn value_size(&self) -> Option<usize> {
-        self.facts.value_len.try_into().ok()
+        self.info.value_len.try_into().ok()
     }
 }
 
@@ -104,7 +104,8 @@ impl Outcome<'_> {
     }
 }
 
-/// What an outcome tells of a record that the broker does not. A length of -1 stands for null.
+/// The parts of an outcome that come from the record and not from the broker's response. A length
+/// of -1 stands for null.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RecordInfo {
     pub(crate) timestamp: i64,
@@ -112,7 +113,7 @@ pub(crate) struct RecordInfo {
     pub(crate) value_len: i32,
 }
 
-/// A broker's word that a run of records is in the log.
+/// A broker's acknowledgement that consecutive records are in the log.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Ack {
     pub(crate) base_offset: Option<i64>,
@@ -120,7 +121,7 @@ pub(crate) struct Ack {
 }
 
 impl Ack {
-    /// The same word for the records that follow the first `count`.
+    /// The acknowledgement of the records that follow the first `count`.
     #[inline]
     pub(crate) fn after(self, count: u32) -> Self {
         Self {
@@ -130,15 +131,17 @@ impl Ack {
     }
 }
 
+/// The final result of a range of records.
 pub(crate) type Verdict = Result<Ack, Error>;
 
-/// The outcomes of one batch of the slab.
+/// The outcomes of all the records of one batch in the slab.
 #[derive(Debug)]
 pub(crate) struct Resolution {
     pub(crate) topic: Arc<str>,
     pub(crate) partition: i32,
     pub(crate) verdicts: Verdicts,
-    /// Only a ticket's copy has this, and only if a record failed.
+    /// The records that failed, if any did. Only the copy in a ticket has them, because that
+    /// outlives the batch's pages.
     pub(crate) failed: Option<FailedBatch>,
 }
 
@@ -147,7 +150,7 @@ impl Resolution {
         Self { topic, partition, verdicts: Verdicts::default(), failed: None }
     }
 
-    /// Keeps only the memory that an ordinary batch needs.
+    /// Empties it, and keeps only the memory that an ordinary batch needs.
     pub(crate) fn clear(&mut self) {
         self.verdicts.clear();
         self.failed = None;
@@ -163,9 +166,9 @@ impl Resolution {
     }
 
     /// The result of the record at `index`.
-    pub(crate) fn result(&self, index: u32, facts: RecordInfo) -> Result<Written, Error> {
+    pub(crate) fn result(&self, index: u32, info: RecordInfo) -> Result<Written, Error> {
         let mut outcome = self.blank_outcome();
-        self.fill(&mut outcome, index, facts);
+        self.fill(&mut outcome, index, info);
         let record = || self.failed.as_ref()?.record(index);
         outcome.error.map_or(Ok(outcome.written), |error| Err(error.with_record(record())))
     }
@@ -177,20 +180,21 @@ impl Resolution {
             partition: self.partition,
             offset: None,
             timestamp_type: TimestampType::CreateTime,
-            facts: RecordInfo::default(),
+            info: RecordInfo::default(),
         };
         Outcome { written, error: None, record: None }
     }
 
+    /// Makes `outcome` that of the record at `index`. Reusing one saves cloning the topic's name.
     #[inline(always)]
-    pub(crate) fn fill<'a>(&'a self, outcome: &mut Outcome<'a>, index: u32, facts: RecordInfo) {
+    pub(crate) fn fill<'a>(&'a self, outcome: &mut Outcome<'a>, index: u32, info: RecordInfo) {
         let (verdict, place) = self.verdicts.of(index);
         outcome.error = verdict.as_ref().err();
         if let Ok(ack) = verdict {
             let written = &mut outcome.written;
             written.offset = ack.after(place).base_offset;
-            written.facts =
-                RecordInfo { timestamp: ack.log_append_time.unwrap_or(facts.timestamp), ..facts };
+            written.info =
+                RecordInfo { timestamp: ack.log_append_time.unwrap_or(info.timestamp), ..info };
             written.timestamp_type = match ack.log_append_time {
                 Some(_) => TimestampType::LogAppendTime,
                 None => TimestampType::CreateTime,

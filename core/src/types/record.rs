@@ -1,4 +1,4 @@
-//! What the application sends.
+//! A record and its headers, as the application builds them for a send.
 
 use std::cell::Cell;
 use std::fmt;
@@ -6,9 +6,10 @@ use std::fmt;
 use crate::types::in_place::{Fill, InPlace};
 use crate::types::outcome::{Outcome, RecordInfo};
 
+/// A record holds this many headers without allocating. It is passed by value and must stay small.
 const INLINE_HEADERS: usize = 4;
 
-/// One record, and how its outcome is to be heard.
+/// One record, and how its outcome is to be reported.
 ///
 /// A record borrows its key, value and headers; a send copies them once, into the batch that goes
 /// on the wire. A null key or value is not the same as an empty one, and each arrives as it was
@@ -31,13 +32,14 @@ pub struct Record<'a, W: ?Sized = ()> {
     pub(crate) timestamp: Option<i64>,
     pub(crate) partition: Option<i32>,
     pub(crate) token: Option<u64>,
-    /// A send borrows the record, so that it can hand it back, and moves this out if it accepts.
+    /// A send only borrows the record, so that it can return a refused one. It moves the callback
+    /// out of this cell when it accepts the record.
     pub(crate) callback: Cell<Option<Box<Callback>>>,
     pub(crate) has_callback: bool,
     pub(crate) writer: W,
 }
 
-/// Any record, so that the send path is compiled once.
+/// A record with its writer's type erased, so that the send path is compiled only once.
 pub type AnyRecord<'a> = Record<'a, dyn Fill + 'a>;
 
 #[derive(Clone, Copy)]
@@ -85,8 +87,9 @@ impl<F: FnOnce(&mut [u8]) -> bool> Record<'_, InPlace<F>> {
     ///
     /// The send calls `write` with exactly `len` zeroed bytes, once it has found room. Keep it
     /// short: no batch of that partition can leave while it runs. If it returns `false` the record
-    /// is withdrawn, and the send fails with [`Withdrawn`](crate::types::error::ErrorKind::Withdrawn). If it
-    /// panics the record is withdrawn and the panic goes on. Its neighbours are not affected.
+    /// is withdrawn, and the send fails with
+    /// [`Withdrawn`](crate::types::error::ErrorKind::Withdrawn). If it panics the record is
+    /// withdrawn and the panic goes on. Its neighbours are not affected.
     ///
     /// ```
     /// # use kuring_core::types::record::Record;
@@ -178,6 +181,7 @@ impl<'a, W> Record<'a, W> {
 }
 
 impl<W: ?Sized> Record<'_, W> {
+    /// Whether its batch must store a token or a callback for it, in a delivery tag.
     #[inline(always)]
     pub(crate) fn needs_tag(&self) -> bool {
         self.token.is_some() || self.has_callback
@@ -258,14 +262,14 @@ pub struct Headers<'a> {
     rest: Rest<'a>,
 }
 
-/// Not a `Cow`, which would make `Record` invariant in its lifetime.
+/// The headers after the inline ones. A `Cow` would make `Record` invariant in its lifetime.
 #[derive(Debug)]
 enum Rest<'a> {
     Borrowed(&'a [Header<'a>]),
     Owned(Vec<Header<'a>>),
 }
 
-/// Not a constant, which would be copied whole.
+/// A constant would be copied whole, unused inline headers included.
 impl Default for Headers<'_> {
     #[inline(always)]
     fn default() -> Self {
@@ -283,7 +287,7 @@ impl<'a> Headers<'a> {
         self.inline_count + self.rest().len()
     }
 
-    /// Each in turn.
+    /// The headers, in order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &Header<'a>> {
         self.inline
@@ -293,7 +297,7 @@ impl<'a> Headers<'a> {
             .chain(self.rest())
     }
 
-    /// Adds one.
+    /// Adds a header at the end.
     #[inline]
     pub fn push(&mut self, header: Header<'a>) {
         if self.inline_count < INLINE_HEADERS && self.rest().is_empty() {
@@ -304,7 +308,7 @@ impl<'a> Headers<'a> {
         }
     }
 
-    /// Adds several, which are only borrowed if none follows them.
+    /// Adds headers at the end. They are borrowed, and are copied only if more are added later.
     #[inline]
     pub fn extend(&mut self, headers: &'a [Header<'a>]) {
         match self.rest {

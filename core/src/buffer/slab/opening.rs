@@ -1,10 +1,11 @@
-//! New batches, from the claim of a run until a ring publishes them: rules 1 and 6 of the slab.
+//! A new batch, from when its pages are claimed until a ring publishes it. The rules cited here are
+//! those at the head of the slab's file.
 
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use super::{
-    Appended, BYTES_A_LINE_AHEAD, BatchId, CACHE_LINE, COMPLETE, GENERATION_SHIFT, LINES_AHEAD,
+    Appended, BYTES_PER_LINE_AHEAD, BatchId, CACHE_LINE, COMPLETE, GENERATION_SHIFT, LINES_AHEAD,
     NO_TIMESTAMP, ONE_RECORD, PAGE_BITS, Reservation, SEALED, SHARED_BATCH_MAX, Slab,
 };
 use crate::base::sync::atomic::Ordering::{Relaxed, Release};
@@ -14,16 +15,19 @@ use crate::buffer::memory::prefetch;
 use crate::encoding::record::{Measured, Place};
 use crate::protocol::batch::HEADER_LEN;
 
-/// What an opener decides about a new batch.
+/// What the thread that opens a batch decides about it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
+    /// The run has at least `pages_needed` pages, and `pages_wanted` if that many are free in a row.
     pub(crate) pages_needed: usize,
     pub(crate) pages_wanted: usize,
     /// The run must lie below this page.
     pub(crate) pages_end: usize,
+    /// The length that the batch may grow to.
     pub(crate) len_max: usize,
-    /// Every record gets a note, with a token or without.
+    /// Whether every record gets a delivery tag, even one with no token or callback.
     pub(crate) has_tags: bool,
+    /// The account of the memory budget that the run is charged to.
     pub(crate) account: u8,
     pub(crate) opened_at: Time,
 }
@@ -43,14 +47,15 @@ impl Slab {
         self.lay_out(None, plan).map(Standby)
     }
 
-    /// `first` is the batch's length with its first record, and that record's timestamp.
+    /// Claims a run and writes its descriptor. `first` is the batch's length with its first record,
+    /// and that record's timestamp.
     #[inline(always)]
     fn lay_out(&self, first: Option<(usize, i64)>, plan: Plan) -> Option<Unpublished<'_>> {
         let (first_len, timestamp) = first.unwrap_or((HEADER_LEN, NO_TIMESTAMP));
         assert!(first_len < COMPLETE as usize);
         assert!(first_len + usize::from(plan.has_tags) * TAG_LEN <= self.len_of(plan.pages_needed));
         let run = self.pages.claim(plan.pages_needed, plan.pages_wanted, plan.pages_end)?;
-        // SAFETY: the claim has made the run ours.
+        // SAFETY: `claim` gives a run to one thread, and its last owner had finished with it.
         unsafe { self.memory.check_poison(self.len_of(run.start)..self.len_of(run.end)) };
 
         let len_max = plan.len_max.min(SHARED_BATCH_MAX);
@@ -61,7 +66,7 @@ impl Slab {
         };
         let len_max = len_max.min(self.len_of(run.len()));
         let lines_ahead =
-            (len_max / BYTES_A_LINE_AHEAD).clamp(*LINES_AHEAD.start(), *LINES_AHEAD.end());
+            (len_max / BYTES_PER_LINE_AHEAD).clamp(*LINES_AHEAD.start(), *LINES_AHEAD.end());
         let batch = &self.descriptors[run.start];
         if first.is_some() {
             prefetch(batch);
@@ -78,7 +83,7 @@ impl Slab {
         batch.max_timestamp.store(timestamp, Relaxed);
         batch.opened_at.store(plan.opened_at.nanos(), Relaxed);
         batch.has_tags.store(plan.has_tags, Relaxed);
-        batch.marks.store(0, Relaxed);
+        batch.flags.store(0, Relaxed);
         batch.account.store(plan.account, Relaxed);
         let generation = (batch.state.load(Relaxed) >> GENERATION_SHIFT).wrapping_add(1);
         let state = generation << GENERATION_SHIFT | begun;
@@ -98,7 +103,8 @@ pub(in crate::buffer) struct Unpublished<'a> {
 
 impl Drop for Unpublished<'_> {
     fn drop(&mut self) {
-        // SAFETY: no other thread has learned of the run (rule 1).
+        // SAFETY: this value owns the run, and no other thread knows of it (rule 1). A batch that a
+        // ring publishes is forgotten and not dropped.
         unsafe { self.slab.free(self.run.clone()) };
     }
 }
@@ -121,14 +127,21 @@ impl Draft<'_> {
     pub(in crate::buffer) fn commit(self) -> Appended {
         let Unpublished { slab, run, .. } = &*ManuallyDrop::new(self.batch);
         let end = HEADER_LEN + self.place.size();
-        let note = self.has_tags.then(|| slab.len_of(run.len()) - TAG_LEN);
-        let slot = Reservation { page: run.start, index: 0, bytes: HEADER_LEN..end, note };
-        // SAFETY: the draft was made with this slot reserved (rule 1), and is consumed here.
-        unsafe { slab.fill(&slab.descriptors[run.start], slot, self.record, self.place, end) }
+        let tag = self.has_tags.then(|| slab.len_of(run.len()) - TAG_LEN);
+        let reservation = Reservation { page: run.start, index: 0, bytes: HEADER_LEN..end, tag };
+        // SAFETY: the draft was made with this room reserved (rule 1), and `lay_out` asserted that
+        // the record and its tag fit in the run. The draft is consumed here, so this runs once.
+        unsafe {
+            slab.fill(&slab.descriptors[run.start], reservation, self.record, self.place, end)
+        }
     }
 }
 
-/// A new batch with no record.
+/// A new batch with no record, which the sender opens when it seals the last one.
+///
+/// Opening runs once in each `linger.ms`, so its code and data have left the cache by then, and it
+/// would set the tail latency of a send. A standby's first record runs nearly the same code as any
+/// other record.
 #[derive(Debug)]
 pub(crate) struct Standby<'a>(pub(in crate::buffer) Unpublished<'a>);
 

@@ -1,20 +1,24 @@
 //! The verdicts on one batch's records, stored in far less memory than the records take.
 //!
-//! A batch has one verdict, or more if it was split or some of its records were refused. Outcomes
-//! that wait to be polled are bounded only by the slab, which may hold a million refused records.
-//! So each verdict is stored once, and a change of verdict between two records takes six bytes.
+//! A *verdict* is the acknowledgement or the error that a range of records got. A batch has one, or
+//! more if it was split or some of its records were rejected. Outcomes that wait to be polled are
+//! bounded only by the slab, which may hold a million rejected records. So each verdict is stored
+//! once, and a change of verdict between two records takes six bytes.
+
+use std::ops::Range;
 
 use super::Verdict;
-use crate::repack::record_range::RecordRange;
+use crate::types::error::Error;
 
-/// A verdict is compared with this many before it. Brokers give a batch fewer kinds of refusal.
+/// A new verdict is compared with this many earlier ones, in search of one that it can share. A
+/// broker rejects the records of a batch for fewer reasons than this.
 const COMPARED_MAX: usize = 32;
 /// Memory for this many verdicts is kept from one batch to the next.
 const KEPT_VERDICTS: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Verdicts {
-    /// Each with the index of the first record that it covers.
+    /// Each verdict once, with the index of the first record that it covers.
     pub(crate) distinct: Vec<(u32, Verdict)>,
     /// In order. The records before the first of these have the first verdict.
     runs: Vec<Run>,
@@ -25,17 +29,22 @@ pub(crate) struct Verdicts {
 struct Run {
     first: u16,
     verdict: u16,
-    /// How many records since the verdict's first took no offset from it.
+    /// How many records between the verdict's first and this run are not covered by it, and so
+    /// took no offset.
     skipped: u16,
 }
 
 impl Verdicts {
-    /// Adds the next records of the batch: `verdict` for those of `cut` that were sent, and their
-    /// own errors for those that were refused.
-    pub(crate) fn add(&mut self, cut: &RecordRange, verdict: &Verdict) {
-        let (mut next, mut sent) = (cut.records.start, 0);
-        let holes = cut.holes.iter().map(|hole| (hole.index, hole.error.as_ref()));
-        for (end, error) in holes.chain([(cut.records.end, None)]) {
+    /// Adds the batch's next `records`. Those that were sent get `verdict`. `holes` gives the others
+    /// in order, each with its own error, or with none if it was withdrawn.
+    pub(crate) fn add<'a>(
+        &mut self,
+        records: Range<u32>,
+        holes: impl Iterator<Item = (u32, Option<&'a Error>)>,
+        verdict: &Verdict,
+    ) {
+        let (mut next, mut sent) = (records.start, 0);
+        for (end, error) in holes.chain([(records.end, None)]) {
             if next < end {
                 self.begin_run(next, verdict.clone().map(|ack| ack.after(sent)));
                 sent += end - next;
@@ -66,7 +75,7 @@ impl Verdicts {
         self.distinct.iter().any(|(_, verdict)| verdict.is_err())
     }
 
-    /// Reuses the memory that it has, and takes no more than it needs.
+    /// Copies `other`, reusing the memory that it has and allocating no more than it needs.
     pub(super) fn copy_from(&mut self, other: &Self) {
         self.clear();
         self.distinct.reserve_exact(other.distinct.len());
