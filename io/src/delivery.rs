@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use kuring_core::accumulator::Receipt;
 use kuring_core::base::time::Time;
+use kuring_core::types::error::Error;
+use kuring_core::types::outcome::Written;
 
-use crate::spinner::Spinner;
-use crate::{Error, Written, blocking, clock};
+use crate::runtime::blocking;
+use crate::runtime::spinner::Spinner;
+use crate::sys::clock;
 
 /// Long enough for a round trip to a near broker.
 const OUTCOME_WAIT: Duration = Duration::from_micros(100);

@@ -50,32 +50,19 @@
 //!
 //! A setting that needs a feature which the build lacks fails [`Builder::build`].
 
-mod affinity;
-mod blocking;
-mod blocking_tasks;
 mod builder;
-mod clock;
-mod compressors;
 mod delivery;
-mod driver;
-mod fork;
-mod mark;
-mod mutex;
+mod net;
 mod outcome_queue;
 mod producer;
-mod reported;
-mod resolver;
+mod runtime;
+mod sasl;
 mod security;
-mod sender_thread;
 pub mod serializer;
-mod settings;
-mod spinner;
-mod threads;
-mod timer;
+mod sys;
 mod topic;
 mod transaction;
 mod typed;
-mod yielding;
 
 pub use kuring_core::accumulator::partitioner::{Partitioner, TopicView};
 pub use kuring_core::metrics::{
@@ -89,14 +76,12 @@ pub use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
 pub use kuring_core::types::outcome::{Outcome, TimestampType, Written};
 pub use kuring_core::types::record::{Header, Record};
 
-pub use builder::Builder;
+pub use builder::{Acks, Builder, Compression};
 pub use delivery::Delivery;
-pub use driver::Backend;
-pub use mark::Mark;
+pub use net::Backend;
 pub use outcome_queue::OutcomeQueue;
-pub use producer::Producer;
-pub use security::{BearerToken, TokenProvider};
-pub use settings::{Acks, Compression};
+pub use producer::{Mark, Producer};
+pub use sasl::{BearerToken, TokenProvider};
 pub use topic::{Topic, TrySendError};
 pub use transaction::{
     Transaction, TransactionalProducer, TransactionalTopic, TransactionalTypedTopic,

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use kuring_core::accumulator::{Accumulator, Poller};
-
-use crate::Outcome;
+use kuring_core::types::outcome::Outcome;
 
 /// The outcomes of records that have a [token](crate::Record::token), in order within each
 /// partition. Made by [`Builder::build_polled`](crate::Builder::build_polled).

@@ -4,6 +4,7 @@
 
 mod formats;
 mod list;
+pub(crate) mod scratch;
 
 use std::fmt;
 
@@ -17,8 +18,9 @@ pub use formats::{
 };
 pub use list::ListSerializer;
 
-use crate::Header;
-use crate::typed::HeaderBuffer;
+use kuring_core::types::record::Header;
+
+use self::scratch::HeaderBuffer;
 
 /// Why a serializer failed. `?` converts any error to it, and `into()` any text.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -9,12 +9,16 @@ use std::time::Duration;
 
 use kuring_core::accumulator::{Accumulator, Handle, Receipt, Refused, Reply, Turn};
 use kuring_core::base::time::Time;
-use kuring_core::types::error::Failure;
+use kuring_core::types::cluster::PartitionInfo;
+use kuring_core::types::error::{Error, Failure};
+use kuring_core::types::in_place::ValueWriter;
+use kuring_core::types::record::Record;
 
 pub use refusal::TrySendError;
 
-use crate::clock::{self, ThisThread};
-use crate::{Delivery, Error, PartitionInfo, Record, ValueWriter, blocking, yielding};
+use crate::delivery::Delivery;
+use crate::runtime::{blocking, yielding};
+use crate::sys::clock::{self, ThisThread};
 
 /// One topic of a [`Producer`](crate::Producer). Made by [`Producer::topic`](crate::Producer::topic).
 ///

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::{Error, ErrorKind, Record};
+use kuring_core::types::error::{Error, ErrorKind};
+use kuring_core::types::record::Record;
 
 /// A record that [`Topic::try_send`](crate::Topic::try_send) did not accept, and why.
 ///

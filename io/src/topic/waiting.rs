@@ -4,9 +4,13 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use kuring_core::accumulator::{Receipt, Refused, Waiter};
+use kuring_core::types::error::Error;
+use kuring_core::types::in_place::ValueWriter;
+use kuring_core::types::record::Record;
 
 use super::Topic;
-use crate::{Error, Record, ValueWriter, blocking, clock, yielding};
+use crate::runtime::{blocking, yielding};
+use crate::sys::clock;
 
 /// How long a thread that has been served stays for the threads behind it, at most.
 const STAY_MAX: Duration = Duration::from_millis(10);

@@ -9,16 +9,19 @@ use std::time::Duration;
 
 use kuring_core::accumulator::{self, Accumulator, Pass};
 use kuring_core::base::time::Time;
-use kuring_core::types::error::Failure;
+use kuring_core::types::error::{Error, ErrorKind, Failure, Recovery};
+use kuring_core::types::in_place::ValueWriter;
+use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
+use kuring_core::types::record::Record;
 
 pub use producer::{TransactionalProducer, TransactionalTopic};
 pub use typed::TransactionalTypedTopic;
 
-use crate::blocking::{self, GRACE};
-use crate::{
-    ConsumerOffset, Delivery, Error, ErrorKind, GroupMetadata, Record, Recovery, TrySendError,
-    ValueWriter, clock, yielding,
-};
+use crate::delivery::Delivery;
+use crate::runtime::blocking::{self, GRACE};
+use crate::runtime::yielding;
+use crate::sys::clock;
+use crate::topic::TrySendError;
 
 /// An open transaction. Made by [`TransactionalProducer::begin`].
 ///

@@ -6,11 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kuring_core::base::time::Time;
+use kuring_core::metrics::{Metrics, Status};
+use kuring_core::types::cluster::{ClusterInfo, PartitionInfo};
+use kuring_core::types::error::{Error, ErrorKind};
 
 use super::{Transaction, block_on, wait_for};
-use crate::{
-    Backend, ClusterInfo, Error, ErrorKind, Metrics, PartitionInfo, Producer, Status, Topic, clock,
-};
+use crate::net::Backend;
+use crate::producer::Producer;
+use crate::sys::clock;
+use crate::topic::Topic;
 
 /// A producer that sends only in transactions. Made by
 /// [`Builder::build_transactional`](crate::Builder::build_transactional).

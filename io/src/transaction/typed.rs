@@ -2,9 +2,12 @@
 
 use std::fmt;
 
+use kuring_core::types::error::Error;
+
 use super::{Transaction, TransactionalTopic};
+use crate::delivery::Delivery;
 use crate::serializer::Serializer;
-use crate::{Delivery, Error, Interceptor, TypedRecord, TypedTopic, TypedTrySendError};
+use crate::typed::{Interceptor, TypedRecord, TypedTopic, TypedTrySendError};
 
 /// A [`TypedTopic`] of a transactional producer. Made by [`TransactionalTopic::typed`], and sent to
 /// with [`Transaction::send_typed`].

@@ -7,10 +7,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use kuring_core::base::text::quoted;
-use kuring_core::types::error::Failure;
+use kuring_core::types::error::{Error, ErrorKind, Failure};
+use kuring_core::types::outcome::{Outcome, Written};
+use kuring_core::types::record::Record;
 
 use super::{InterceptedRecord, Interceptor};
-use crate::{Error, ErrorKind, Outcome, Record, Topic, Written};
+use crate::topic::Topic;
 
 pub(super) struct Chain<K: ?Sized, V: ?Sized>(Arc<[Arc<Link<K, V>>]>);
 

@@ -4,8 +4,12 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::rc::Rc;
 
-use super::HeaderBuffer;
-use crate::{Error, Header, TypedRecord, Written};
+use kuring_core::types::error::Error;
+use kuring_core::types::outcome::Written;
+use kuring_core::types::record::Header;
+
+use super::TypedRecord;
+use crate::serializer::scratch::HeaderBuffer;
 
 /// Sees each record of a [`TypedTopic`](crate::TypedTopic) before it is serialized, and then its
 /// outcome. Added by [`TypedTopic::interceptor`](crate::TypedTopic::interceptor).

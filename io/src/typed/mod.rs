@@ -6,7 +6,6 @@ mod interceptor;
 mod pipeline;
 mod record;
 mod refusal;
-mod scratch;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -15,13 +14,16 @@ use std::time::Duration;
 pub use interceptor::{InterceptedRecord, Interceptor};
 pub use record::TypedRecord;
 pub use refusal::TypedTrySendError;
-pub(crate) use scratch::HeaderBuffer;
 
 use self::chain::Chain;
 use self::pipeline::Pipeline;
-use crate::mutex::lock;
+use kuring_core::types::error::Error;
+use kuring_core::types::outcome::Outcome;
+
+use crate::delivery::Delivery;
 use crate::serializer::Serializer;
-use crate::{Delivery, Error, Outcome, Topic};
+use crate::sys::mutex::lock;
+use crate::topic::Topic;
 
 /// A [`Topic`] with keys of type `K` and values of type `V`. Made by [`Topic::typed`].
 ///

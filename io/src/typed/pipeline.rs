@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use kuring_core::base::text::quoted;
-use kuring_core::types::error::{Cause, Failure};
+use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
+use kuring_core::types::record::Record;
 
 use super::chain::{Chain, Unaccepted};
-use super::scratch::{Buffers, HeaderSlice, Scratch};
 use super::{InterceptedRecord, TypedRecord};
+use crate::serializer::scratch::{Buffers, HeaderSlice, Scratch};
 use crate::serializer::{BoxError, Output, Serializer};
-use crate::{Error, ErrorKind, Record, Topic};
+use crate::topic::Topic;
 
 /// A chain of sources may be a loop.
 const SOURCES_MAX: usize = 8;

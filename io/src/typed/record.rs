@@ -3,9 +3,8 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use kuring_core::types::record::Headers;
-
-use crate::{Header, Outcome};
+use kuring_core::types::outcome::Outcome;
+use kuring_core::types::record::{Header, Headers};
 
 pub(super) type Callback = Box<dyn FnOnce(&Outcome<'_>) + Send>;
 

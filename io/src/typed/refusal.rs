@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Error, ErrorKind, TypedRecord};
+use kuring_core::types::error::{Error, ErrorKind};
+
+use super::TypedRecord;
 
 /// A record that [`TypedTopic::try_send`](crate::TypedTopic::try_send) did not accept, and why.
 ///

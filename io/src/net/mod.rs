@@ -1,0 +1,153 @@
+//! Drivers move bytes between sockets and the sender. They know nothing of Kafka.
+
+mod poll;
+pub(crate) mod resolver;
+mod send_queue;
+#[cfg(feature = "tls")]
+pub(crate) mod tls;
+#[cfg(target_os = "linux")]
+mod uring;
+
+use std::fmt;
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use kuring_core::config::{BackendChoice, Config, Security, invalid};
+use kuring_core::sender::{ConnectionId, Frame, NoSocket, Progress};
+use kuring_core::types::error::{Error, ErrorKind, Failure};
+use socket2::{Domain, Socket, Type};
+
+use crate::sys::SenderWaker;
+
+/// Responses to Produce are small; a large Metadata response takes several reads.
+const RECEIVE_BUFFER_LEN: usize = 32 << 10;
+
+/// How a producer's sender thread does its I/O. The setting `io.backend` chooses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Linux's io_uring.
+    IoUring,
+    /// Readiness polling, which on Linux is epoll.
+    Poll,
+}
+
+/// Shows the backend as `io.backend` spells it.
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::IoUring => "io_uring",
+            Self::Poll => "poll",
+        })
+    }
+}
+
+pub(crate) enum Event<'a> {
+    Connected,
+    /// The frame, or an empty one in its place if the kernel still reads it.
+    Sent(Frame),
+    /// The kernel has finished with such a frame, and its pages may be free.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only io_uring borrows"))]
+    Released,
+    Received(&'a [u8]),
+    /// The peer closed it, if there is no error. The socket stays until it is closed.
+    Disconnected(Option<io::Error>),
+}
+
+/// What goes wrong with one connection is an [`Event`]. An `Err` means that the driver is broken.
+pub(crate) trait Driver {
+    fn backend(&self) -> Backend;
+    fn waker(&self) -> SenderWaker;
+    /// `host` is the name that `address` was found under.
+    fn connect(&mut self, id: ConnectionId, address: SocketAddr, host: &str) -> io::Result<()>;
+    fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;
+    fn close(&mut self, id: ConnectionId) -> io::Result<()>;
+    /// How many bytes the peer has taken on this connection so far.
+    fn progress(&self, id: ConnectionId) -> Option<Progress>;
+    /// Reports what has happened, waiting up to `timeout` if nothing has.
+    fn poll(
+        &mut self,
+        timeout: Duration,
+        report: &mut dyn FnMut(ConnectionId, Event<'_>),
+    ) -> io::Result<()>;
+}
+
+/// Fills `slices` with the next of the frame's unsent bytes, and returns those that it filled.
+pub(crate) fn slices_of<'a, 'b>(
+    frame: &'a Frame,
+    slices: &'b mut [IoSlice<'a>],
+) -> &'b [IoSlice<'a>] {
+    let count =
+        slices.iter_mut().zip(frame.unsent()).map(|(to, from)| *to = IoSlice::new(from)).count();
+    &slices[..count]
+}
+
+/// Opens the chosen driver. If it fell back to poll, it also says why io_uring was refused.
+pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error>), Error> {
+    let choice = config.backend;
+    let Config { send_buffer, receive_buffer, zero_copy_from, .. } = *config;
+    let sockets = Sockets { send_buffer, receive_buffer, zero_copy_from };
+    let refused = |what: String| Error::from(Failure::new(ErrorKind::System, what));
+    let refusal = match (choice, (choice != BackendChoice::Poll).then(|| open_uring(sockets))) {
+        (_, Some(Ok(driver))) => return Ok((driver, None)),
+        (BackendChoice::IoUring, Some(Err(error))) => {
+            return Err(refused(format!(
+                "io.backend=io_uring is refused here: {error}; use auto or poll"
+            )));
+        }
+        (_, Some(Err(error))) => {
+            tracing::info!("io_uring is refused here, so the poll driver is used: {error}");
+            Some(error)
+        }
+        (_, None) => None,
+    };
+    let driver = poll::PollDriver::new(sockets)
+        .map_err(|error| refused(format!("cannot poll sockets: {error}")))?;
+    Ok((Box::new(driver), refusal))
+}
+
+/// Puts TLS over the driver, if the settings ask for it.
+pub(crate) fn with_tls(
+    driver: Box<dyn Driver>,
+    settings: &Security,
+) -> Result<Box<dyn Driver>, Error> {
+    if !settings.uses_tls {
+        return Ok(driver);
+    }
+    #[cfg(feature = "tls")]
+    return Ok(Box::new(tls::TlsDriver::new(driver, &settings.tls).map_err(invalid)?));
+    #[cfg(not(feature = "tls"))]
+    Err(invalid(crate::security::lacks("this security.protocol", "tls")))
+}
+
+#[cfg(target_os = "linux")]
+fn open_uring(sockets: Sockets) -> io::Result<Box<dyn Driver>> {
+    Ok(Box::new(uring::UringDriver::new(sockets)?))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn open_uring(_: Sockets) -> io::Result<Box<dyn Driver>> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
+}
+
+/// How sockets are set up. A size that is not given is left to the kernel, which tunes it to the path.
+#[derive(Clone, Copy, Default)]
+struct Sockets {
+    send_buffer: Option<usize>,
+    receive_buffer: Option<usize>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only io_uring borrows"))]
+    zero_copy_from: Option<usize>,
+}
+
+impl Sockets {
+    fn open(self, address: SocketAddr) -> io::Result<Socket> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)
+            .map_err(|error| io::Error::other(NoSocket(error)))?;
+        socket.set_tcp_nodelay(true)?;
+        socket.set_keepalive(true)?;
+        self.send_buffer.map_or(Ok(()), |len| socket.set_send_buffer_size(len))?;
+        self.receive_buffer.map_or(Ok(()), |len| socket.set_recv_buffer_size(len))?;
+        Ok(socket)
+    }
+}

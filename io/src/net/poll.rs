@@ -1,0 +1,229 @@
+//! The driver for where io_uring is refused: non-blocking sockets and readiness events.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, ErrorKind, IoSlice, Read};
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kuring_core::sender::{ConnectionId, Frame, Progress};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token, Waker};
+use socket2::Socket;
+
+use super::{Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, send_queue, slices_of};
+use crate::sys::SenderWaker;
+
+const WAKEUP: Token = Token(usize::MAX);
+const EVENTS_MAX: usize = 256;
+const SLICES_MAX: usize = 256;
+/// A peer that never stops sending must not keep the sender from its deadlines.
+const READS_A_TURN_MAX: usize = 16;
+
+pub(super) struct PollDriver {
+    poll: Poll,
+    sockets: Sockets,
+    events: Events,
+    waker: Arc<Waker>,
+    /// By the slots of their ids, which are also their tokens.
+    connections: HashMap<usize, Connection>,
+    /// What happened outside a poll, to be reported by the next.
+    deferred: VecDeque<(ConnectionId, Event<'static>)>,
+    /// Slots with bytes to read. Events are edge-triggered, so one stays until its socket is dry.
+    readable: Vec<usize>,
+    buffer: Box<[u8]>,
+}
+
+struct Connection {
+    id: ConnectionId,
+    socket: Socket,
+    connected: bool,
+    /// The peer has finished, so a short read does not mean that the socket is dry.
+    ending: bool,
+    frame: Option<Frame>,
+    written: u64,
+}
+
+impl PollDriver {
+    pub(super) fn new(sockets: Sockets) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        Ok(Self {
+            waker: Arc::new(Waker::new(poll.registry(), WAKEUP)?),
+            poll,
+            events: Events::with_capacity(EVENTS_MAX),
+            sockets,
+            connections: HashMap::new(),
+            deferred: VecDeque::new(),
+            readable: Vec::new(),
+            buffer: vec![0; RECEIVE_BUFFER_LEN].into(),
+        })
+    }
+
+    fn dial(&self, id: ConnectionId, address: SocketAddr) -> io::Result<Socket> {
+        let socket = self.sockets.open(address)?;
+        socket.set_nonblocking(true)?;
+        match socket.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => {}
+        }
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        self.poll.registry().register(
+            &mut SourceFd(&socket.as_raw_fd()),
+            Token(id.slot()),
+            interest,
+        )?;
+        Ok(socket)
+    }
+}
+
+impl Driver for PollDriver {
+    fn backend(&self) -> Backend {
+        Backend::Poll
+    }
+
+    fn waker(&self) -> SenderWaker {
+        let waker = Arc::downgrade(&self.waker);
+        // Waking fails only if the poll is gone, and then there is nobody to wake.
+        Arc::new(move || drop(waker.upgrade().map(|waker| waker.wake())))
+    }
+
+    fn connect(&mut self, id: ConnectionId, address: SocketAddr, _: &str) -> io::Result<()> {
+        match self.dial(id, address) {
+            Ok(socket) => {
+                let connection = Connection {
+                    id,
+                    socket,
+                    connected: false,
+                    ending: false,
+                    frame: None,
+                    written: 0,
+                };
+                self.connections.insert(id.slot(), connection);
+            }
+            Err(error) => self.deferred.push_back((id, Event::Disconnected(Some(error)))),
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
+        if let Some(connection) = self.connections.get_mut(&id.slot()) {
+            connection.frame = Some(frame);
+            self.deferred.extend(connection.write().map(|event| (id, event)));
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, id: ConnectionId) -> io::Result<()> {
+        self.readable.retain(|slot| *slot != id.slot());
+        let Some(connection) = self.connections.remove(&id.slot()) else { return Ok(()) };
+        // Closing alone would leave it registered while a forked child has a copy of the socket.
+        self.poll.registry().deregister(&mut SourceFd(&connection.socket.as_raw_fd()))
+    }
+
+    fn progress(&self, id: ConnectionId) -> Option<Progress> {
+        let connection = self.connections.get(&id.slot())?;
+        Some(send_queue::progress(&connection.socket, connection.written))
+    }
+
+    fn poll(
+        &mut self,
+        timeout: Duration,
+        report: &mut dyn FnMut(ConnectionId, Event<'_>),
+    ) -> io::Result<()> {
+        let has_work = !self.deferred.is_empty() || !self.readable.is_empty();
+        match self
+            .poll
+            .poll(&mut self.events, Some(if has_work { Duration::ZERO } else { timeout }))
+        {
+            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+            _ => {}
+        }
+        for ready in &self.events {
+            let slot = ready.token().0;
+            let Some(connection) = self.connections.get_mut(&slot) else { continue };
+            let event = if connection.connected {
+                connection.write()
+            } else {
+                connection.finish_connecting()
+            };
+            self.deferred.extend(event.map(|event| (connection.id, event)));
+            connection.ending |= ready.is_read_closed() || ready.is_error();
+            if connection.connected
+                && (ready.is_readable() || connection.ending)
+                && !self.readable.contains(&slot)
+            {
+                self.readable.push(slot);
+            }
+        }
+        // A failure is reported after the answers that arrived before it.
+        let is_failure = |(_, event): &mut (_, Event<'_>)| matches!(event, Event::Disconnected(_));
+        for _ in 0..self.deferred.len() {
+            let Some(mut next) = self.deferred.pop_front() else { break };
+            if is_failure(&mut next) {
+                self.deferred.push_back(next)
+            } else {
+                report(next.0, next.1)
+            }
+        }
+        self.readable.retain(|slot| {
+            self.connections
+                .get_mut(slot)
+                .is_some_and(|connection| connection.read(&mut self.buffer, report))
+        });
+        self.deferred.drain(..).for_each(|(id, event)| report(id, event));
+        Ok(())
+    }
+}
+
+impl Connection {
+    fn finish_connecting(&mut self) -> Option<Event<'static>> {
+        if let Ok(Some(error)) | Err(error) = self.socket.take_error() {
+            return Some(Event::Disconnected(Some(error)));
+        }
+        // An event may be spurious, and only a connected socket has a peer.
+        self.connected = self.socket.peer_addr().is_ok();
+        self.connected.then_some(Event::Connected)
+    }
+
+    /// Writes until the frame is sent or the socket is full.
+    fn write(&mut self) -> Option<Event<'static>> {
+        let frame = self.frame.as_mut()?;
+        while !frame.is_sent() {
+            let mut slices = [IoSlice::new(&[]); SLICES_MAX];
+            let slices = slices_of(frame, &mut slices);
+            match self.socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL) {
+                Ok(len) => {
+                    frame.advance(len);
+                    self.written += len as u64;
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Some(Event::Disconnected(Some(error))),
+            }
+        }
+        self.frame.take().map(Event::Sent)
+    }
+
+    /// Reads what has arrived, and says whether there may be more.
+    fn read(&mut self, buffer: &mut [u8], report: &mut dyn FnMut(ConnectionId, Event<'_>)) -> bool {
+        for _ in 0..READS_A_TURN_MAX {
+            let error = match self.socket.read(buffer) {
+                Ok(0) => None,
+                Ok(len) => {
+                    report(self.id, Event::Received(&buffer[..len]));
+                    if len < buffer.len() && !self.ending {
+                        return false;
+                    }
+                    continue;
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) => Some(error),
+            };
+            report(self.id, Event::Disconnected(error));
+            return false;
+        }
+        true
+    }
+}

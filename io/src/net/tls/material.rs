@@ -1,0 +1,89 @@
+//! Whom to trust and who we are, from whichever settings give them.
+
+use kuring_core::config::{Secret, Tls};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::files::{Files, Source};
+#[cfg(feature = "keystores")]
+use super::keystore;
+use super::pem;
+use super::trust::{Rule, Trusted};
+use crate::security::revealed;
+
+/// A certificate with its issuers, and its key.
+pub(super) type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
+pub(super) fn trusted(tls: &Tls, files: &Files) -> Result<Trusted, String> {
+    let inline = inline("ssl.truststore.certificates", &tls.ca_pem);
+    let source = files.truststore.as_ref().or(files.authorities.as_ref()).or(inline.as_ref());
+    let certificates = match source {
+        None => system_roots("ssl.ca.location")?,
+        Some(source) if files.truststore.is_some() && !tls.truststore.is_pem => {
+            keystore::trusted(&source.bytes, revealed(&tls.truststore.password))
+                .map_err(|problem| source.blame(problem))?
+        }
+        Some(source) => pem::certificates(&source.bytes).map_err(|why| source.blame(why))?,
+    };
+    let rule = if files.truststore.is_some() { Rule::Java } else { Rule::OpenSsl };
+    let trusted = Trusted::new(certificates, rule);
+    match source {
+        Some(source) if trusted.is_empty() => Err(source.blame("it has no usable certificate")),
+        _ => Ok(trusted),
+    }
+}
+
+pub(super) fn identity(tls: &Tls, files: &Files) -> Result<Option<Identity>, String> {
+    let password = revealed(&tls.key_password);
+    if let Some(store) = files.keystore.as_ref().filter(|_| !tls.keystore.is_pem) {
+        let identity = keystore::identity(&store.bytes, revealed(&tls.keystore.password), password);
+        return identity.map(Some).map_err(|problem| store.blame(problem));
+    }
+    let chain = inline("ssl.keystore.certificate.chain", &tls.chain_pem);
+    let key = inline("ssl.keystore.key", &tls.key_pem);
+    let chain = files.keystore.as_ref().or(files.chain.as_ref()).or(chain.as_ref());
+    let key = files.keystore.as_ref().or(files.key.as_ref()).or(key.as_ref());
+    let Some((chain, key)) = chain.zip(key) else { return Ok(None) };
+    Ok(Some((
+        pem::certificates(&chain.bytes).map_err(|problem| chain.blame(problem))?,
+        pem::key(&key.bytes, password).map_err(|problem| key.blame(problem))?,
+    )))
+}
+
+/// The authorities in the PEM file or folder that `key` names, or else the system's.
+#[cfg(feature = "oidc")]
+pub(crate) fn roots_at(
+    key: &str,
+    path: Option<&str>,
+) -> Result<Vec<CertificateDer<'static>>, String> {
+    let Some(path) = path else { return system_roots(key) };
+    let source = Source::read(key, path)?;
+    pem::certificates(&source.bytes).map_err(|problem| source.blame(problem))
+}
+
+fn system_roots(key: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found = rustls_native_certs::load_native_certs();
+    if found.certs.is_empty() {
+        let why = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
+        return Err(format!(
+            "this system has no root certificates{why}; install them, or give {key}"
+        ));
+    }
+    Ok(found.certs)
+}
+
+fn inline(key: &str, text: &Option<Secret>) -> Option<Source> {
+    revealed(text).map(|text| Source { name: key.to_owned(), bytes: text.into() })
+}
+
+#[cfg(not(feature = "keystores"))]
+mod keystore {
+    use crate::security::lacks;
+
+    pub(super) fn trusted<T>(_: &[u8], _: Option<&str>) -> Result<T, String> {
+        Err(lacks("a store that is not PEM", "keystores"))
+    }
+
+    pub(super) fn identity<T>(bytes: &[u8], _: Option<&str>, _: Option<&str>) -> Result<T, String> {
+        trusted(bytes, None)
+    }
+}

@@ -1,0 +1,118 @@
+//! Asking whether all records so far are written.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use kuring_core::accumulator::{Accumulator, Flushed, Reply};
+use kuring_core::base::time::Time;
+use kuring_core::types::error::Error;
+
+use super::reported::{Inquiry, Reported};
+use crate::runtime::blocking;
+use crate::sys::clock;
+
+/// Says whether every record accepted before it was written. Made by
+/// [`Producer::mark`](crate::Producer::mark).
+///
+/// Look at it, wait for it or `.await` it while sending goes on. Its answer is that of a
+/// [`flush`](crate::Producer::flush), and comes within `delivery.timeout.ms`. A mark that is
+/// dropped unread leaves its failures for the next mark or flush to report.
+///
+/// A failure is [reported once to each caller](crate::Producer::flush). A mark's
+/// caller is the task that awaits it, or else the thread that made it.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use kuring::{Producer, Record};
+/// # let cluster = kuring_testkit::Cluster::start(1)?;
+/// # let producer = Producer::builder(cluster.bootstrap()).build()?;
+/// # let save = |position: u64| assert_eq!(position, 1);
+/// let lines = producer.topic("lines")?;
+/// lines.send(Record::new("first"))?;
+/// let (mark, position) = (producer.mark(), 1);
+/// lines.send(Record::new("second"))?;
+///
+/// mark.wait()?;
+/// save(position);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "a mark that is dropped tells nothing"]
+pub struct Mark {
+    accumulator: Arc<Accumulator>,
+    inquiry: Inquiry,
+    reply: Reply<Flushed>,
+    answer: Option<Result<(), Error>>,
+}
+
+impl Mark {
+    pub(super) fn new(accumulator: &Arc<Accumulator>, reported: &Reported) -> Self {
+        let inquiry = reported.inquire();
+        Self { accumulator: accumulator.clone(), inquiry, reply: accumulator.mark(), answer: None }
+    }
+
+    /// Blocks until every record accepted before the mark has its outcome.
+    ///
+    /// # Errors
+    /// [`Undelivered`](crate::ErrorKind::Undelivered) if a record has failed, and the caller had not
+    /// been told so when the mark was made. That may be a record that was accepted after the mark.
+    pub fn wait(mut self) -> Result<(), Error> {
+        loop {
+            if let Some(answer) = self.wait_until(Time::NEVER) {
+                return answer;
+            }
+        }
+    }
+
+    /// Like [`wait`](Self::wait), or `None` if there is no answer after `timeout`. A zero timeout
+    /// only looks. Once there is an answer, every call gives it.
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<(), Error>> {
+        if timeout.is_zero() {
+            self.block_until(Time::ZERO)
+        } else {
+            self.wait_until(clock::now() + timeout)
+        }
+    }
+
+    fn wait_until(&mut self, deadline: Time) -> Option<Result<(), Error>> {
+        self.block_until(Time::ZERO).or_else(|| match blocking::may_wait() {
+            Ok(()) => self.block_until(deadline),
+            Err(failure) => Some(Err(failure.into())),
+        })
+    }
+
+    fn block_until(&mut self, deadline: Time) -> Option<Result<(), Error>> {
+        if self.answer.is_none() {
+            let reply = blocking::wait(deadline, Duration::ZERO, &mut self.reply)?;
+            let flushed = flushed(&self.accumulator, reply);
+            self.answer = Some(flushed.and_then(|flushed| self.inquiry.answer_thread(flushed)));
+        }
+        self.answer.clone()
+    }
+}
+
+impl Future for Mark {
+    type Output = Result<(), Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let waker = context.waker();
+        self.inquiry.note_poll();
+        if self.answer.is_none()
+            && let Poll::Ready(reply) = self.reply.answer(waker)
+        {
+            let flushed = flushed(&self.accumulator, reply);
+            self.answer =
+                Some(flushed.and_then(|flushed| self.inquiry.answer_task(waker, flushed)));
+        }
+        self.answer.clone().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// What the sender's reply to a flush or a mark means.
+pub(super) fn flushed(accumulator: &Accumulator, reply: Option<Flushed>) -> Result<Flushed, Error> {
+    accumulator.check_process()?;
+    // A sender that has closed without answering has given every record its outcome.
+    Ok(reply.unwrap_or_else(|| accumulator.flushed(None)))
+}

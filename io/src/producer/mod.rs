@@ -1,0 +1,363 @@
+//! The handle that owns the sender thread.
+
+mod mark;
+mod reported;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::future::poll_fn;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use kuring_core::accumulator::{Accumulator, Flushed, Pending, Seen};
+use kuring_core::base::time::Time;
+use kuring_core::metrics::{Metrics, Status};
+use kuring_core::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
+use kuring_core::types::error::{Error, Failure};
+use kuring_core::types::in_place::ValueWriter;
+use kuring_core::types::record::Record;
+
+pub use mark::Mark;
+
+use self::reported::Reported;
+use crate::delivery::Delivery;
+use crate::net::Backend;
+use crate::runtime::blocking::{self, GRACE};
+use crate::runtime::event_loop::Plan;
+use crate::runtime::sender_thread::{self, Started};
+use crate::runtime::yielding;
+use crate::sys::clock;
+use crate::sys::mutex::lock;
+use crate::topic::Topic;
+
+/// After a close's deadline the sender still has to tell the listener of all that failed.
+const CLOSE_GRACE: Duration = Duration::from_secs(1);
+
+/// A connection to one Kafka cluster, with its slab and its sender thread.
+///
+/// Make one for a process and share it: it is cheap to clone, and any thread may use it. Dropping
+/// the last clone is a [`close`](Self::close) that may take up to `request.timeout.ms`, and that
+/// logs what it could not deliver. In async code, call [`close_async`](Self::close_async) first.
+///
+/// Every call that waits has an async twin, which runs on any executor and keeps the same deadline
+/// without that executor's timer.
+///
+/// A forked child does not have the sender thread. There every call on an inherited producer fails
+/// at once as [`Closed`](crate::ErrorKind::Closed), and the child may build a producer of its own.
+pub struct Producer {
+    shared: Arc<Shared>,
+    reported: Reported,
+}
+
+struct Shared {
+    started: Started,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    block_max: Duration,
+    drop_timeout: Duration,
+    /// The failures that have been reported to any handle.
+    seen: Arc<Mutex<Seen>>,
+}
+
+impl Producer {
+    /// A handle for sending to a topic. It returns at once, and the search for the topic's
+    /// partitions goes on in the background. Keep the handle: this call takes a lock, and sending
+    /// through the handle does not.
+    ///
+    /// # Errors
+    /// [`InvalidTopic`](crate::ErrorKind::InvalidTopic) unless the name is 1 to 249 ASCII letters,
+    /// digits, `.`, `_` and `-`, and is not `.` or `..`.
+    pub fn topic(&self, name: &str) -> Result<Topic, Error> {
+        Ok(Topic::new(
+            self.accumulator().clone(),
+            self.accumulator().topic(name)?,
+            self.shared.block_max,
+        ))
+    }
+
+    /// Short for `topic(name)?.send(record)`. It takes a lock to find the topic.
+    ///
+    /// A topic with no handle is forgotten after `metadata.max.idle.ms`, or sooner if over 2,000
+    /// are idle. Its next record then waits for its partitions again. One that was forgotten early
+    /// and comes back is then kept for the whole of `metadata.max.idle.ms`.
+    pub fn send<W: ValueWriter>(
+        &self,
+        topic: &str,
+        record: Record<'_, W>,
+    ) -> Result<Delivery, Error> {
+        self.topic(topic)?.send(record)
+    }
+
+    /// The async twin of [`send`](Self::send).
+    pub async fn send_async<W: ValueWriter>(
+        &self,
+        topic: &str,
+        record: Record<'_, W>,
+    ) -> Result<Delivery, Error> {
+        self.topic(topic)?.send_async(record).await
+    }
+
+    /// A topic's partitions as the producer last heard of them, which is at most
+    /// `metadata.max.age.ms` ago while the cluster answers.
+    ///
+    /// # Errors
+    /// For a topic that it has not heard of yet, it waits and fails as a [`send`](Self::send) does.
+    pub fn partitions_for(&self, topic: &str) -> Result<Vec<PartitionInfo>, Error> {
+        self.topic(topic)?.partitions()
+    }
+
+    /// The async twin of [`partitions_for`](Self::partitions_for).
+    pub async fn partitions_for_async(&self, topic: &str) -> Result<Vec<PartitionInfo>, Error> {
+        self.topic(topic)?.partitions_async().await
+    }
+
+    /// The cluster's id, controller and brokers as the producer last heard of them.
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if no broker has ever answered, after `max.block.ms`.
+    pub fn cluster(&self) -> Result<ClusterInfo, Error> {
+        let deadline = clock::now() + self.shared.block_max;
+        blocking::call(self.accumulator(), deadline, self.describe_by(deadline))?
+    }
+
+    /// The async twin of [`cluster`](Self::cluster).
+    pub async fn cluster_async(&self) -> Result<ClusterInfo, Error> {
+        let deadline = clock::now() + self.shared.block_max;
+        yielding::call(self.accumulator(), deadline, self.describe_by(deadline)).await?
+    }
+
+    /// Asks a broker for every topic that this client may describe, and gives their partitions by
+    /// the topics' names. The producer keeps nothing of the topics that it does not use.
+    ///
+    /// ```
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// cluster.create_topic("orders", 6)?;
+    /// let producer = kuring::Producer::builder(cluster.bootstrap()).build()?;
+    /// assert_eq!(producer.list_topics()?["orders"].len(), 6);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) after `max.block.ms` if no broker answers, or the
+    /// answer passes 100,000 topics or 64 MiB. [`Authentication`](crate::ErrorKind::Authentication)
+    /// if TLS or the login fails.
+    pub fn list_topics(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
+        let deadline = clock::now() + self.shared.block_max;
+        blocking::call(self.accumulator(), deadline, self.list_by(deadline))?
+    }
+
+    /// The async twin of [`list_topics`](Self::list_topics).
+    pub async fn list_topics_async(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
+        let deadline = clock::now() + self.shared.block_max;
+        yielding::call(self.accumulator(), deadline, self.list_by(deadline)).await?
+    }
+
+    /// Sends without lingering every record accepted so far, and waits for their outcomes.
+    ///
+    /// `Ok` means that each of them was written, or that this caller has already been told of its
+    /// failure. So `producer.flush(timeout)?; save(position)` is safe. A failure is reported once to
+    /// each caller, and that caller's next flush is `Ok` again.
+    ///
+    /// # Sharing a producer
+    /// A caller is one thread, or for a call that is awaited one task, on one clone of the producer.
+    /// Nothing notes who sent a record, so every caller is told of every failure, even one that
+    /// another caller has heard of, or that is older than the caller itself. A thread or task that
+    /// wants to hear only of later ones flushes once before it sends, and ignores that result. A new
+    /// clone does not repeat an error to the thread or task that owned the original.
+    ///
+    /// A task is known by its waker, on whichever thread it runs. A future that is given a waker of
+    /// its own, as in a `FuturesUnordered` or by some `block_on`s, is a new caller each time.
+    ///
+    /// Work that shares one thread or one waker counts as one caller: jobs of a thread pool, tasks
+    /// that use the blocking calls, and futures that are joined in one task. Give each of those a
+    /// clone of its own, made before it sends.
+    ///
+    /// # Errors
+    /// [`Undelivered`](crate::ErrorKind::Undelivered) if any record, from any thread and with or
+    /// without a [`Delivery`](crate::Delivery), has failed and this caller has not been told.
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if some have no outcome after `timeout`; they are
+    /// still being sent. [`Error::undelivered`] has the numbers.
+    pub fn flush(&self, timeout: Duration) -> Result<(), Error> {
+        blocking::may_wait()?;
+        self.accumulator().check_process()?;
+        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
+        let reply = blocking::wait(deadline, GRACE, self.accumulator().flush(deadline));
+        inquiry.answer_thread(self.shared.flushed(reply)?)
+    }
+
+    /// The async twin of [`flush`](Self::flush).
+    pub async fn flush_async(&self, timeout: Duration) -> Result<(), Error> {
+        self.accumulator().check_process()?;
+        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
+        let reply = yielding::wait(deadline, GRACE, self.accumulator().flush(deadline)).await;
+        let flushed = self.shared.flushed(reply)?;
+        inquiry.answer_task(&this_task().await, flushed)
+    }
+
+    /// Asks what [`flush`](Self::flush) does, without waiting and without hurrying any batch. For
+    /// checkpoints: save a position once the mark made after it says `Ok`.
+    pub fn mark(&self) -> Mark {
+        Mark::new(self.accumulator(), &self.reported)
+    }
+
+    /// Fails every record that cannot have reached a broker's log with
+    /// [`Purged`](crate::ErrorKind::Purged), and returns how many there were.
+    ///
+    /// In each partition it stops at the newest batch that is in flight or in doubt; that batch and
+    /// older ones go on as before. The outcomes of the purged records are delivered before this
+    /// returns, ahead of theirs.
+    ///
+    /// # Errors
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if the sender has not finished after `timeout`,
+    /// for instance because of slow callbacks. The purge still takes place.
+    pub fn purge(&self, timeout: Duration) -> Result<u64, Error> {
+        Ok(blocking::call(self.accumulator(), clock::now() + timeout, self.purge_unsent())??)
+    }
+
+    /// The async twin of [`purge`](Self::purge).
+    pub async fn purge_async(&self, timeout: Duration) -> Result<u64, Error> {
+        Ok(yielding::call(self.accumulator(), clock::now() + timeout, self.purge_unsent())
+            .await??)
+    }
+
+    /// Refuses further records, flushes for up to `timeout`, fails what is left, and stops the
+    /// sender. Sends that are waiting return [`Closed`](crate::ErrorKind::Closed).
+    ///
+    /// When it returns, every outcome has been delivered. It may be called again, and from several
+    /// threads at once; the earliest deadline holds.
+    ///
+    /// # Errors
+    /// [`Undelivered`](crate::ErrorKind::Undelivered) as for [`flush`](Self::flush).
+    /// [`TimedOut`](crate::ErrorKind::TimedOut) if a listener, compression, or a thread that has
+    /// stalled inside a send still holds up the sender a second after `timeout`; the close then
+    /// finishes in the background. From a listener it begins the close and returns
+    /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
+    pub fn close(&self, timeout: Duration) -> Result<(), Error> {
+        self.accumulator().check_process()?;
+        let inquiry = self.reported.inquire();
+        inquiry.answer_thread(self.shared.close(timeout)?)
+    }
+
+    /// The async twin of [`close`](Self::close). Once it has been polled, the close goes on even if
+    /// the future is dropped.
+    pub async fn close_async(&self, timeout: Duration) -> Result<(), Error> {
+        self.accumulator().check_process()?;
+        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
+        let flushed =
+            match yielding::wait(deadline, CLOSE_GRACE, self.accumulator().close(deadline)).await {
+                Some(_) => self.accumulator().flushed(None),
+                None => self.shared.stuck(),
+            };
+        inquiry.answer_task(&this_task().await, flushed)
+    }
+
+    /// The producer's health, for a readiness probe. It never waits or takes a lock.
+    pub fn status(&self) -> Status {
+        self.accumulator().status(clock::now())
+    }
+
+    /// A snapshot of the producer's counters. [`Metrics::to_prometheus`] gives its text form.
+    pub fn metrics(&self) -> Metrics {
+        self.accumulator().metrics(clock::now())
+    }
+
+    /// How the sender thread does its I/O.
+    pub fn backend(&self) -> Backend {
+        self.shared.started.backend
+    }
+
+    /// Why io_uring is not in use, if `io.backend=auto` tried it and fell back to poll.
+    pub fn io_uring_refusal(&self) -> Option<&io::Error> {
+        self.shared.started.io_uring_refusal.as_ref()
+    }
+
+    pub(crate) fn start(plan: Plan) -> Result<Self, Error> {
+        let (block_max, drop_timeout) = (plan.config.block_max, plan.config.broker_timeout);
+        let (started, thread) = sender_thread::spawn(plan)?;
+        let (thread, reported) = (Mutex::new(Some(thread)), Reported::default());
+        let shared =
+            Shared { started, thread, block_max, drop_timeout, seen: reported.to_anyone.clone() };
+        Ok(Self { shared: Arc::new(shared), reported })
+    }
+
+    pub(crate) fn accumulator(&self) -> &Arc<Accumulator> {
+        &self.shared.started.accumulator
+    }
+
+    async fn describe_by(&self, deadline: Time) -> Result<ClusterInfo, Error> {
+        self.accumulator()
+            .describe_cluster(deadline)
+            .await
+            .ok_or_else(|| self.accumulator().why_gone())?
+    }
+
+    async fn list_by(&self, deadline: Time) -> Result<TopicList, Error> {
+        self.accumulator()
+            .list_topics(deadline)
+            .await
+            .ok_or_else(|| self.accumulator().why_gone())?
+    }
+
+    async fn purge_unsent(&self) -> Result<u64, Failure> {
+        self.accumulator().check_process()?;
+        Ok(self.accumulator().purge().await.unwrap_or(0))
+    }
+}
+
+async fn this_task() -> Waker {
+    poll_fn(|context| Poll::Ready(context.waker().clone())).await
+}
+
+impl Clone for Producer {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), reported: self.reported.for_clone() }
+    }
+}
+
+impl fmt::Debug for Producer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer").field("backend", &self.backend()).finish_non_exhaustive()
+    }
+}
+
+impl Shared {
+    fn close(&self, timeout: Duration) -> Result<Flushed, Error> {
+        let deadline = clock::now() + timeout;
+        let reply = self.started.accumulator.close(deadline);
+        blocking::may_wait()?;
+        if blocking::wait(deadline, CLOSE_GRACE, reply).is_none() {
+            return Ok(self.stuck());
+        }
+        // The thread has only to return. If it panicked, that has been reported to every waiter.
+        let _ = lock(&self.thread).take().map(JoinHandle::join);
+        Ok(self.started.accumulator.flushed(None))
+    }
+
+    /// `reply` is `None` if the sender did not answer in time.
+    fn flushed(&self, reply: Option<Option<Flushed>>) -> Result<Flushed, Error> {
+        reply.map_or_else(
+            || Ok(self.stuck()),
+            |reply| mark::flushed(&self.started.accumulator, reply),
+        )
+    }
+
+    fn stuck(&self) -> Flushed {
+        let accumulator = &self.started.accumulator;
+        accumulator.flushed(Some(Pending::unanswered(accumulator.activity().holdup())))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if self.started.accumulator.is_inherited() {
+            // Detaching it could hit a thread of this process that has since got the same id.
+            std::mem::forget(self.thread.get_mut().map(Option::take).ok());
+        } else if let Ok(flushed) = self.close(self.drop_timeout)
+            && let (Err(error), _) = lock(&self.seen).report(flushed)
+        {
+            tracing::error!("a producer was dropped with records undelivered: {error}");
+        }
+    }
+}

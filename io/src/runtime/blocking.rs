@@ -1,0 +1,85 @@
+//! Putting an application thread to sleep until the sender has something for it.
+//!
+//! Each call that waits is written once, as a future that the sender wakes. Its blocking twin runs
+//! that future here.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use kuring_core::accumulator::Accumulator;
+use kuring_core::base::time::Time;
+use kuring_core::types::error::{ErrorKind, Failure};
+
+use crate::sys::clock;
+
+/// The sender answers a call at its deadline, with what was in the way. The caller waits this much
+/// longer for that answer, which runs out only if the sender is held up, as by a listener.
+pub(crate) const GRACE: Duration = Duration::from_millis(250);
+
+thread_local! {
+    static IS_SENDER: Cell<bool> = const { Cell::new(false) };
+    static WAKER: Waker = new_waker();
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+pub(crate) fn become_sender() {
+    IS_SENDER.set(true);
+}
+
+/// Refuses on a sender thread, where a wait would stall every record and may never end.
+pub(crate) fn may_wait() -> Result<(), Failure> {
+    let what = "a listener or callback runs on the sender thread and must not wait; hand the call \
+                to another thread";
+    if IS_SENDER.get() { Err(Failure::new(ErrorKind::WouldDeadlock, what)) } else { Ok(()) }
+}
+
+/// Runs a call that the sender is to answer by `deadline`.
+pub(crate) fn call<F: Future>(
+    accumulator: &Accumulator,
+    deadline: Time,
+    future: F,
+) -> Result<F::Output, Failure> {
+    may_wait()?;
+    wait(deadline, GRACE, future).ok_or_else(|| unanswered(accumulator))
+}
+
+/// For a call whose [`GRACE`] ran out.
+pub(crate) fn unanswered(accumulator: &Accumulator) -> Failure {
+    Failure::new(ErrorKind::TimedOut, "the deadline passed")
+        .because(accumulator.activity().holdup())
+}
+
+/// Polls when woken, at `deadline`, and for the last time `grace` after it.
+pub(crate) fn wait<F: Future>(deadline: Time, grace: Duration, future: F) -> Option<F::Output> {
+    // A producer may be dropped while its thread's locals are being destroyed.
+    let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker());
+    let mut future = pin!(future);
+    // The grace runs from when this thread sees that the deadline has passed, which may be late.
+    let mut give_up_at = None;
+    loop {
+        let now = clock::now();
+        if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Some(value);
+        }
+        let until = if now < deadline { deadline } else { *give_up_at.get_or_insert(now + grace) };
+        if now >= until {
+            return None;
+        }
+        thread::park_timeout(until.since(clock::now()));
+    }
+}
+
+fn new_waker() -> Waker {
+    Arc::new(Unpark(thread::current())).into()
+}

@@ -1,0 +1,207 @@
+//! One turn of the event loop, which joins the core's `Sender` to sockets, the resolver and the
+//! compression threads.
+//!
+//! The sender does no I/O. In each turn it says what it wants done, and is then told what has
+//! happened. Nothing here starts the sender thread or changes the thread that it runs on.
+
+use std::io;
+use std::net::SocketAddr;
+use std::ops::ControlFlow;
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use kuring_core::accumulator::partitioner::Partitioner;
+use kuring_core::accumulator::{Accumulator, Caller, Sink, SlowWork};
+use kuring_core::base::time::Time;
+use kuring_core::config::Config;
+use kuring_core::sender::{Action, Sender};
+use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
+
+use super::compressors::Compressors;
+use super::spinner::Spinner;
+use crate::net::{self, Backend, Driver, Event, resolver};
+use crate::sasl::{self, TokenProvider};
+use crate::sys::blocking_tasks::BlockingTasks;
+use crate::sys::clock::{self, ThisThread};
+
+/// Long enough for a caller that is running on another core to hear its record's outcome and send
+/// the next.
+const RUNNING_CALLER_WAIT: Duration = Duration::from_micros(5);
+/// The same for a caller that has to be woken, or given this core.
+const WAKING_CALLER_WAIT: Duration = Duration::from_micros(25);
+/// A timeout of centuries overflows in some kernels, which then refuse it or return at once.
+const SLEEP_MAX: Duration = Duration::from_secs(3600);
+/// Turns that are closer together than this have had no pause between them that matters.
+const PAUSE_MIN: Duration = Duration::from_millis(50);
+/// A peer that never stops sending must not keep the sender from its deadlines.
+const CATCH_UP_POLLS_MAX: usize = 64;
+
+/// What the thread is started with.
+pub(crate) struct Plan {
+    pub(crate) config: Config,
+    pub(crate) sink: Sink,
+    pub(crate) partitioner: Option<Box<dyn Partitioner>>,
+    pub(crate) token_provider: Option<Box<dyn TokenProvider>>,
+}
+
+pub(super) struct EventLoop {
+    driver: Box<dyn Driver>,
+    lookups: BlockingTasks<Vec<SocketAddr>>,
+    compressors: Compressors,
+    sender: Sender,
+    /// Whether `sender.idle=spin` forbids sleeping.
+    spins: bool,
+    /// The two stages of waiting for a caller's next record. The first keeps the core, because
+    /// yielding it would hand it to a broker on the same machine.
+    spinners: [Spinner; 2],
+    /// The time that the next turn gives the sender.
+    now: Time,
+}
+
+impl EventLoop {
+    /// Also returns why io_uring was refused, if the driver fell back to poll.
+    ///
+    /// Call it on the thread that will run the turns. An io_uring belongs to the thread that made
+    /// it, and the slab should be first touched from the CPU that the sender runs on.
+    pub(super) fn new(plan: Plan) -> Result<(Self, Option<io::Error>), Error> {
+        let Plan { config, sink, partitioner, token_provider } = plan;
+        let (driver, io_uring_refusal) = net::open(&config)?;
+        let driver = net::with_tls(driver, &config.security)?;
+        let (waker, spins) = (driver.waker(), config.sender_spins);
+        let authenticator = sasl::authenticator(&config.security, token_provider, &waker)?;
+        let lookups = BlockingTasks::new("kuring-dns", waker.clone());
+        let compressors = Compressors::start(&config, &waker).map_err(|error| {
+            Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))
+        })?;
+        let mut sender =
+            Sender::new(config, sink, partitioner, Box::new(move || waker()), fastrand::u64(..))?;
+        if let Some(authenticator) = authenticator {
+            sender.authenticate_with(authenticator);
+        }
+        let spinners =
+            [Spinner::holding(RUNNING_CALLER_WAIT), Spinner::yielding(WAKING_CALLER_WAIT)];
+        let now = clock::now();
+        Ok((Self { driver, lookups, compressors, sender, spins, spinners, now }, io_uring_refusal))
+    }
+
+    pub(super) fn accumulator(&self) -> &Arc<Accumulator> {
+        self.sender.accumulator()
+    }
+
+    pub(super) fn backend(&self) -> Backend {
+        self.driver.backend()
+    }
+
+    /// Lets the sender work, carries out its actions, and waits for the next event or deadline.
+    /// It breaks once the producer has closed. An error means that the driver is broken.
+    pub(super) fn turn(&mut self) -> io::Result<ControlFlow<()>> {
+        self.sender.handle_wall_clock(self.now, ThisThread.unix_millis());
+        self.sender.handle_turn(self.now);
+        if self.sender.is_finished() {
+            return Ok(ControlFlow::Break(()));
+        }
+        self.carry_out_actions()?;
+        // If a record comes now, its request shares a system call with what the driver has queued.
+        // The sender never expects a record in two turns running, so the next turn polls.
+        if !self.spin_for_next_record() {
+            let may_sleep = !self.spins && self.sender.try_sleep();
+            let timeout = if may_sleep {
+                self.sender.poll_timeout().since(clock::now())
+            } else {
+                Duration::ZERO
+            };
+            self.report_events(timeout.min(SLEEP_MAX))?;
+        }
+        self.now = self.catch_up(self.now)?;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Closes the sockets and ends the compression threads. If the loop broke down, it then fails
+    /// every record and call that is left with that cause.
+    pub(super) fn shut_down(self, breakdown: Option<Cause>) {
+        let Self { driver, compressors, mut sender, .. } = self;
+        drop(driver);
+        sender.accumulator().activity().during(SlowWork::Compressing, || drop(compressors));
+        // If this panics too, dropping the sender still gives every waiter an error.
+        if let Some(cause) = breakdown {
+            sender.handle_breakdown(cause);
+            while !sender.is_finished() {
+                sender.handle_turn(clock::now());
+                while sender.poll_action().is_some() {}
+                thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
+
+    /// With no linger, a caller that has just been given its last outcome often sends again at
+    /// once. This waits briefly for that record without sleeping, and says whether it came.
+    fn spin_for_next_record(&mut self) -> bool {
+        let Self { sender, spins, spinners, .. } = self;
+        !*spins
+            && sender.take_lull()
+            && spinners.iter_mut().any(|spinner| spinner.wait(Time::NEVER, || sender.has_news()))
+    }
+
+    fn carry_out_actions(&mut self) -> io::Result<()> {
+        let Self { driver, lookups, compressors, sender, .. } = self;
+        while let Some(action) = sender.poll_action() {
+            match action {
+                Action::Resolve(id, lookup) => {
+                    lookups.start(id, move || resolver::resolve(&lookup))
+                }
+                Action::Pack(job) => compressors.run(job),
+                Action::Connect(id, address) => driver.connect(id, address, sender.host_of(id))?,
+                Action::Send(id, frame) => driver.send(id, frame)?,
+                Action::Close(id) => driver.close(id)?,
+            }
+        }
+        while let Some(id) = sender.poll_stalled() {
+            if let Some(progress) = driver.progress(id) {
+                sender.handle_progress(clock::now(), id, progress);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the sender what has happened, after waiting up to `timeout` if nothing has. Returns
+    /// whether any connection had an event.
+    fn report_events(&mut self, timeout: Duration) -> io::Result<bool> {
+        let Self { driver, lookups, compressors, sender, .. } = self;
+        let mut any_event = false;
+        driver.poll(timeout, &mut |id, event| {
+            any_event = true;
+            match event {
+                Event::Connected => sender.handle_connected(clock::now(), id),
+                Event::Sent(frame) => sender.handle_sent(clock::now(), id, frame),
+                Event::Released => sender.handle_released(),
+                Event::Received(bytes) => sender.handle_received(clock::now(), id, bytes),
+                Event::Disconnected(error) => sender.handle_disconnected(clock::now(), id, error),
+            }
+        })?;
+        for (id, found) in lookups.finished() {
+            sender.handle_resolved(clock::now(), id, found);
+        }
+        for job in compressors.finished() {
+            sender.handle_packed(clock::now(), job.unwrap_or_else(|panic| resume_unwind(panic)));
+        }
+        Ok(any_event)
+    }
+
+    /// The time for the next turn, by which all that had arrived has been read.
+    ///
+    /// The process may have been stopped since the last poll, or in it, which then ends as
+    /// interrupted with nothing read. Answers that came meanwhile must count before any deadline.
+    fn catch_up(&mut self, last_turn: Time) -> io::Result<Time> {
+        let now = clock::now();
+        if now.since(last_turn) >= PAUSE_MIN && self.sender.poll_timeout() <= now {
+            for _ in 0..CATCH_UP_POLLS_MAX {
+                if !self.report_events(Duration::ZERO)? {
+                    break;
+                }
+            }
+        }
+        Ok(now)
+    }
+}

@@ -1,0 +1,79 @@
+//! The sender thread, which repeats the turns of an [`EventLoop`] until the producer has closed.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use kuring_core::accumulator::Accumulator;
+use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
+
+use super::blocking;
+use super::event_loop::{EventLoop, Plan};
+use crate::net::Backend;
+use crate::sys::{affinity, fork, threads};
+
+/// What the thread hands back once it runs.
+pub(crate) struct Started {
+    pub(crate) accumulator: Arc<Accumulator>,
+    pub(crate) backend: Backend,
+    pub(crate) io_uring_refusal: Option<io::Error>,
+}
+
+pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
+    let (report, reports) = mpsc::sync_channel(1);
+    // It tells one producer's events from another's, and has the level that no filter drops.
+    let span = tracing::error_span!(parent: None, "producer", client_id = plan.config.client_id);
+    let run = move || match start(plan) {
+        Ok((event_loop, started)) => {
+            if report.send(Ok(started)).is_ok() {
+                run_until_closed(event_loop);
+            }
+        }
+        Err(error) => drop(report.send(Err(error))),
+    };
+    let no_thread = |why: &dyn std::fmt::Display| {
+        Error::from(Failure::new(
+            ErrorKind::System,
+            format!("cannot start the sender thread: {why}"),
+        ))
+    };
+    fork::watch().map_err(|e| no_thread(&e))?;
+    let thread =
+        threads::spawn("kuring-sender", move || span.in_scope(run)).map_err(|e| no_thread(&e))?;
+    match reports.recv().unwrap_or_else(|_| Err(no_thread(&"it panicked"))) {
+        Ok(started) => Ok((started, thread)),
+        Err(error) => {
+            let _ = thread.join();
+            Err(error)
+        }
+    }
+}
+
+/// Prepares the new thread, and makes its event loop.
+///
+/// The thread is pinned only on request, because a library that chose a CPU would put every process
+/// on the same one.
+fn start(plan: Plan) -> Result<(EventLoop, Started), Error> {
+    blocking::become_sender();
+    match plan.config.sender_cpu {
+        Some(cpu) => affinity::pin(cpu)?,
+        None => affinity::unpin(),
+    }
+    let (event_loop, io_uring_refusal) = EventLoop::new(plan)?;
+    let (accumulator, backend) = (event_loop.accumulator().clone(), event_loop.backend());
+    Ok((event_loop, Started { accumulator, backend, io_uring_refusal }))
+}
+
+fn run_until_closed(mut event_loop: EventLoop) {
+    let turns = || -> io::Result<()> {
+        while event_loop.turn()?.is_continue() {}
+        Ok(())
+    };
+    let breakdown = match catch_unwind(AssertUnwindSafe(turns)) {
+        Ok(Ok(())) => None,
+        Ok(Err(error)) => Some(Cause::new(format_args!("its I/O driver failed: {error}"))),
+        Err(_) => Some(Cause::new("it panicked, which is a bug in kuring")),
+    };
+    event_loop.shut_down(breakdown);
+}

@@ -1,0 +1,176 @@
+//! OAUTHBEARER (RFC 7628), and the thread that keeps a fresh token at hand.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+use std::time::Duration;
+
+use kuring_core::base::text::quoted;
+use kuring_core::base::time::{Backoff, Time};
+use kuring_core::config::{Secret, check_extension};
+use kuring_core::sender::{Authenticator, Exchange};
+
+use super::{BearerToken, TokenProvider};
+use crate::sys::mutex::lock;
+use crate::sys::{SenderWaker, blocking_tasks, clock};
+
+const AFTER_FAILURE: Backoff =
+    Backoff { base: Duration::from_millis(100), max: Duration::from_secs(10) };
+/// Brokers may refuse every token, and the provider must not be flooded for that.
+const AFTER_REFUSAL: Backoff =
+    Backoff { base: Duration::from_secs(1), max: Duration::from_secs(60) };
+/// Brokers take a SASL message of up to 512 KiB.
+const TOKEN_LEN_MAX: usize = 256 << 10;
+
+pub(super) struct Bearer {
+    latest: Arc<Mutex<Latest>>,
+    /// Dropping it ends the thread.
+    refusals: SyncSender<()>,
+}
+
+#[derive(Default)]
+struct Latest {
+    /// The first message of a login, which has the token.
+    opening: Vec<u8>,
+    expires_at: Time,
+    /// Why the provider's last call failed.
+    problem: Option<String>,
+}
+
+struct Keeper {
+    provider: Box<dyn TokenProvider>,
+    extensions: Vec<(String, Secret)>,
+    latest: Arc<Mutex<Latest>>,
+    refusals: Receiver<()>,
+    waker: SenderWaker,
+}
+
+impl Bearer {
+    pub(super) fn start(
+        provider: Box<dyn TokenProvider>,
+        extensions: Vec<(String, Secret)>,
+        waker: SenderWaker,
+    ) -> io::Result<Self> {
+        let (latest, (tell, refusals)) = (Arc::<Mutex<_>>::default(), mpsc::sync_channel(1));
+        let keeper = Keeper { provider, extensions, latest: latest.clone(), refusals, waker };
+        blocking_tasks::spawn_aside("kuring-token", move || _ = keeper.run())?;
+        Ok(Self { latest, refusals: tell })
+    }
+}
+
+impl Authenticator for Bearer {
+    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>> {
+        let latest = lock(&self.latest);
+        if clock::now() < latest.expires_at {
+            return Poll::Ready(Ok(Box::new(Presentation(Some(latest.opening.clone())))));
+        }
+        let problem = latest.problem.as_ref().map(|why| format!("there is no token: {why}"));
+        problem.map_or(Poll::Pending, |problem| Poll::Ready(Err(problem)))
+    }
+
+    fn refused(&mut self) {
+        let _ = self.refusals.try_send(());
+    }
+}
+
+impl Keeper {
+    /// Returns when the producer has gone.
+    fn run(mut self) -> Option<()> {
+        let (mut failures, mut refused, mut random) = (0, 0, fastrand::Rng::new());
+        loop {
+            let asked_at = clock::now();
+            let (earliest, latest) = match self.renew(asked_at) {
+                Ok(lifetime) => {
+                    failures = 0;
+                    // Before any connection logs in again, which is from three quarters on.
+                    let refresh = lifetime.mul_f64(0.65 + 0.05 * random.f64());
+                    let refresh = (asked_at + refresh).max(clock::now() + AFTER_FAILURE.base);
+                    (clock::now() + AFTER_REFUSAL.delay(refused, &mut random), refresh)
+                }
+                Err(()) => {
+                    let retry = clock::now() + AFTER_FAILURE.delay(failures, &mut random);
+                    failures = failures.saturating_add(1);
+                    (retry, retry)
+                }
+            };
+            (self.waker)();
+            refused = if self.rest(earliest, latest)? { refused.saturating_add(1) } else { 0 };
+        }
+    }
+
+    /// Waits until `latest`, or after a refusal only until `earliest`. Says whether there was one.
+    fn rest(&self, earliest: Time, latest: Time) -> Option<bool> {
+        let (mut until, mut was_refused) = (latest, false);
+        loop {
+            match self.refusals.recv_timeout(until.since(clock::now())) {
+                Ok(()) => (until, was_refused) = (earliest.min(latest), true),
+                Err(RecvTimeoutError::Timeout) => return Some(was_refused),
+                Err(RecvTimeoutError::Disconnected) => return None,
+            }
+        }
+    }
+
+    /// Asks the provider, and returns the new token's lifetime.
+    fn renew(&mut self, asked_at: Time) -> Result<Duration, ()> {
+        let ask = AssertUnwindSafe(|| self.provider.token().map_err(|e| quoted(&e.to_string())));
+        let token = catch_unwind(ask).unwrap_or_else(|_| Err("the token provider panicked".into()));
+        let made = token.and_then(|token| Ok((self.opening(&token)?, token.lifetime)));
+        let mut latest = lock(&self.latest);
+        match made {
+            Ok((opening, lifetime)) => {
+                *latest = Latest { opening, expires_at: asked_at + lifetime, problem: None };
+                Ok(latest.expires_at.since(asked_at))
+            }
+            Err(problem) => {
+                let is_new = latest.problem.replace(problem.clone()).is_none();
+                drop(latest);
+                if is_new {
+                    tracing::warn!("no new token could be had: {problem}");
+                }
+                Err(())
+            }
+        }
+    }
+
+    fn opening(&self, token: &BearerToken) -> Result<Vec<u8>, String> {
+        let value = token.value.reveal();
+        let is_word = value.bytes().all(|byte| byte.is_ascii_graphic());
+        if !is_word || !(1..=TOKEN_LEN_MAX).contains(&value.len()) {
+            return Err("a token must be printable ASCII with no spaces or line ends, and from 1 \
+                        byte to 256 KiB"
+                .into());
+        }
+        if token.lifetime.is_zero() {
+            return Err("the token provider gave a token whose lifetime is over".into());
+        }
+        let extensions = self.extensions.iter().chain(&token.extensions);
+        let extensions: BTreeMap<_, _> =
+            extensions.map(|(key, value)| (key, value.reveal())).collect();
+        let mut opening = format!("n,,\x01auth=Bearer {value}\x01");
+        for (key, value) in extensions {
+            check_extension(key, value)?;
+            opening += &format!("{key}={value}\x01");
+        }
+        Ok((opening + "\x01").into_bytes())
+    }
+}
+
+/// The opening message, until it is sent.
+struct Presentation(Option<Vec<u8>>);
+
+impl Exchange for Presentation {
+    fn answer(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String> {
+        match self.0.take() {
+            Some(opening) => Ok(Some(opening)),
+            None if message.is_empty() => Ok(None),
+            None => Err(format!(
+                "it refused the token with {}; check the token provider, or the \
+                 sasl.oauthbearer.* keys",
+                quoted(&String::from_utf8_lossy(message))
+            )),
+        }
+    }
+}

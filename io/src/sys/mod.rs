@@ -1,0 +1,19 @@
+//! Thin layers over the operating system: clocks, threads, CPU affinity and forks.
+//!
+//! Every other module may use these, and they use no other module of this crate.
+
+pub(crate) mod affinity;
+pub(crate) mod blocking_tasks;
+pub(crate) mod clock;
+pub(crate) mod fork;
+pub(crate) mod mutex;
+pub(crate) mod threads;
+
+use std::sync::Arc;
+
+/// Wakes the sender thread from any other thread. It ends the driver's poll if one is waiting, and
+/// otherwise the next poll.
+///
+/// It lives as long as any handle of a closed producer does, so it must not keep the driver's file
+/// descriptor open.
+pub(crate) type SenderWaker = Arc<dyn Fn() + Send + Sync>;
