@@ -173,7 +173,10 @@ impl Budget {
         slab.draft(record, plan).or_else(|| {
             let in_lane =
                 Plan { pages_wanted: pages_needed, pages_end: slab.pages.total(), ..plan };
-            (pages_needed > 1).then(|| slab.draft(record, in_lane))?
+            // A large record may start below the reserve and take all that was free there. A small
+            // one must then be let in too, or one stuck broker would stop the others.
+            let may_use_reserve = pages_needed > 1 || slab.pages.free() < self.lane_pages;
+            may_use_reserve.then(|| slab.draft(record, in_lane))?
         })
     }
 

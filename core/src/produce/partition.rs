@@ -285,8 +285,9 @@ impl Partition {
         let former = self.shared.account();
         if account != former {
             cx.accumulator.budget.charge(account, self.pages);
-            cx.accumulator.budget.refund(former, self.pages);
+            // Refunded last, so that the partition's own sends do not take the room that it leaves.
             self.shared.set_account(account);
+            cx.accumulator.budget.refund(former, self.pages);
             cx.accumulator.wait_queue.reconsider(&self.topic, self.number);
         }
         account != former

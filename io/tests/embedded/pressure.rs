@@ -157,19 +157,20 @@ fn topics_that_refuse_everything_leave_room_for_a_healthy_one_on_the_same_broker
     let rig = Rig::on_one_broker(Driver::io_uring(), 1);
     let slab = ("buffer.memory", &*SLAB_LEN.to_string());
     let (producer, healthy) = rig.start(&[slab, ("max.block.ms", "10000"), QUICK_RETRIES]);
+    // A request meets only one fault, so a single one must cover all the sick topics in it.
+    rig.inject(Fault::error(NOT_ENOUGH_REPLICAS).partition(1).times(usize::MAX));
     let (mut stuck, mut waiters) = (Vec::new(), Vec::new());
     for number in 0..12 {
         let name = format!("sick-{number}");
-        rig.cluster.create_topic(&name, 1).unwrap();
+        rig.cluster.create_topic(&name, 2).unwrap();
         let sick = producer.topic(&name).unwrap();
         outcome(send_to(&sick, 0, 0)).unwrap();
-        rig.inject(Fault::error(NOT_ENOUGH_REPLICAS).topic(&name).times(usize::MAX));
-        // It takes all that it can before the producer hears of the first refusal.
+        // Partition 1 takes all that it can before the producer hears of the first refusal.
         rig.cluster.hold_answers(1).unwrap();
-        stuck.extend(fill(&sick, 0, 1));
+        stuck.extend(fill(&sick, 1, 1));
         rig.cluster.release_answers(1).unwrap();
-        waiters
-            .push(start_waiting(async move { sick.send_async(Record::new(&[0; 900_000])).await }));
+        let large = async move { sick.send_async(Record::new(&[0; 900_000]).partition(1)).await };
+        waiters.push(start_waiting(large));
         assert!(stuck.len() * FILLER_LEN > SLAB_LEN * 2 / 3, "the first had the slab to itself");
 
         // After one sick topic, and after them all, more than the free part of the slab passes.
@@ -183,6 +184,28 @@ fn topics_that_refuse_everything_leave_room_for_a_healthy_one_on_the_same_broker
     drop(waiters);
     rig.cluster.clear_faults();
     all_written(stuck);
+}
+
+#[test]
+fn large_records_for_a_stuck_broker_leave_room_for_small_ones_to_another() {
+    let rig = Rig::new(Driver::io_uring(), 2);
+    let (producer, topic) = rig.start(&[
+        ("buffer.memory", "8388608"),
+        ("batch.size", "16384"),
+        ("max.block.ms", "10000"),
+        ("request.timeout.ms", "600000"),
+    ]);
+    rig.cluster.hold_answers(1).unwrap();
+    // Seven leave the broker just within its share. The eighth then takes every page that is left
+    // below the reserve for large records, and the first few of the reserve.
+    let try_send = |len| topic.try_send(Record::new(&vec![0; len]).partition(0)).unwrap();
+    let stuck: Vec<_> = [910_000; 7].into_iter().chain([1_000_000]).map(try_send).collect();
+
+    let sent: Vec<_> = (0..100).map(|number| send_to(&topic, 1, number)).collect();
+    all_written(sent);
+    rig.cluster.release_answers(1).unwrap();
+    all_written(stuck);
+    producer.close(PATIENCE).unwrap();
 }
 
 #[apply(over_both_drivers)]

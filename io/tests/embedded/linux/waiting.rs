@@ -47,11 +47,15 @@ fn sends_that_wait_for_room_are_served_in_turn(driver: Driver) {
 #[apply(over_both_drivers)]
 fn a_send_that_waits_for_a_stuck_broker_holds_up_no_other(driver: Driver) {
     let rig = Rig::new(driver, 2);
-    let (producer, topic) = rig.start(&[SMALL_SLAB]);
+    // A send that was held up would reach max.block.ms before a timeout could free anything.
+    let (producer, topic) = rig.start(&[SMALL_SLAB, ("request.timeout.ms", "600000")]);
     rig.cluster.hold_answers(1).unwrap();
     let filled = fill(&topic, 0, 0).len() as u64;
     let waiter = blocked_send(&topic, filled, 100_000);
-    all_written((filled + 1..filled + 5000).map(|number| send_to(&topic, 1, number)));
+    // These are twice the slab, so they too have to wait for room, and to be served.
+    let sent: Vec<_> =
+        (filled + 1..filled + 5000).map(|number| send_to(&topic, 1, number)).collect();
+    all_written(sent);
     assert!(!waiter.is_finished());
 
     rig.cluster.release_answers(1).unwrap();
