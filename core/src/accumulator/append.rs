@@ -64,7 +64,12 @@ impl Topic {
             Some(timestamp) => timestamp,
             None => caller.unix_millis(),
         };
-        let joined = match self.join_short(accumulator, record, timestamp, caller) {
+        // The short encoder writes no headers. Asking here spares a record that has some a call.
+        let joined = match record.headers.is_empty() {
+            true => self.join_short(accumulator, record, timestamp, caller),
+            false => None,
+        };
+        let joined = match joined {
             None => self.append_any(accumulator, record, timestamp, caller),
             claim => claim,
         };
@@ -88,14 +93,9 @@ impl Topic {
         timestamp: i64,
         caller: &impl Caller,
     ) -> Option<Claim> {
-        if self.has_waiters() {
-            return None;
-        }
-        // One that is too large for a request fits in no open batch.
+        // The size needs no check: a record that is too large for a request fits in no open batch.
         let short = Short::new(record, timestamp)?;
-        check(accumulator, record, timestamp).ok()?;
-        let view = self.view(self.table.get()?, accumulator);
-        let partition = self.likely_partition(view, record, accumulator, caller)?;
+        let partition = self.route(accumulator, record, timestamp, caller)?;
         match partition.join(accumulator, &short) {
             (head, Err(Miss::Standby)) => {
                 self.begin_short(accumulator, record, timestamp, caller, (partition, head))
@@ -129,33 +129,35 @@ impl Topic {
         timestamp: i64,
         caller: &impl Caller,
     ) -> Option<Claim> {
-        if self.has_waiters() {
-            return None;
-        }
         let measured = &Measured::new(record, timestamp);
-        let table = self.check(accumulator, measured).ok()?;
-        let partition =
-            self.likely_partition(self.view(table, accumulator), record, accumulator, caller)?;
+        accumulator.budget.check_size(measured).ok()?;
+        let partition = self.route(accumulator, record, timestamp, caller)?;
         if let (_, Ok(claim)) = partition.join(accumulator, measured) {
             return Some(claim);
         }
-        let is_sticky = record.partition.is_none() && record.key.is_none() && table.len() > 1;
-        if is_sticky {
+        // A keyless record draws another partition for each new batch.
+        if record.partition.is_none() && record.key.is_none() && self.table.get()?.len() > 1 {
             return None;
         }
         let attempt = &Attempt { accumulator, topic: self, record: measured, caller, turn: None };
         partition.append(attempt).ok().map(|(claim, _)| claim)
     }
 
-    /// The partition, if it can be known without asking a partitioner or making a draw.
+    /// The checks and the routing of both fast paths. It gives the record's partition if the record
+    /// is valid, no send waits for the topic, and neither a partitioner nor a random draw is needed.
     #[inline(always)]
-    fn likely_partition<'a>(
-        &self,
-        view: TopicView<'a>,
+    fn route<'a>(
+        &'a self,
+        accumulator: &'a Accumulator,
         record: &AnyRecord<'_>,
-        accumulator: &Accumulator,
+        timestamp: i64,
         caller: &impl Caller,
     ) -> Option<&'a Arc<Partition>> {
+        if self.has_waiters() {
+            return None;
+        }
+        check(accumulator, record, timestamp).ok()?;
+        let view = self.view(self.table.get()?, accumulator);
         let index = match (record.partition, record.key) {
             (Some(partition), _) => partition,
             (None, Some(_)) if !accumulator.rule.hashes_keys_as_java => return None,
@@ -192,7 +194,9 @@ impl Topic {
         let attempt = &Attempt { accumulator, topic: self, record, caller, turn };
         let given = record.record.partition.or(turn.and_then(|turn| turn.partition));
         let refused = |refusal| Refused::new(refusal, given);
-        let table = self.check(accumulator, record).map_err(refused)?;
+        check(accumulator, record.record, timestamp).map_err(refused)?;
+        accumulator.budget.check_size(record).map_err(refused)?;
+        let table = self.table.get().ok_or_else(|| refused(self.not_ready()))?;
         if self.first_waiter.is_ahead_of(turn) {
             return Err(refused(Refusal::Behind));
         }
@@ -225,21 +229,9 @@ impl Topic {
         Ok(chosen.or((table.len() == 1).then_some(0)))
     }
 
-    #[inline(always)]
-    fn check(
-        &self,
-        accumulator: &Accumulator,
-        record: &Measured<'_>,
-    ) -> Result<&[Arc<Partition>], Refusal> {
-        check(accumulator, record.record, record.timestamp)?;
-        accumulator.budget.check_size(record)?;
-        match self.table.get() {
-            Some(table) => Ok(table),
-            None => {
-                let code = self.last_answer.load(Relaxed);
-                Err(Refusal::NotReady { last_answer: (code != 0).then_some(ErrorCode(code)) })
-            }
-        }
+    fn not_ready(&self) -> Refusal {
+        let code = self.last_answer.load(Relaxed);
+        Refusal::NotReady { last_answer: (code != 0).then_some(ErrorCode(code)) }
     }
 
     fn beyond_table(&self, accumulator: &Accumulator, partition: i32, count: usize) -> Refused {
