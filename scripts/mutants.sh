@@ -94,7 +94,7 @@ mutant "let a send pass one that waits" simulation accumulator/topic.rs \
 mutant "keep a cancelled send's place in line" simulation accumulator/waiter.rs \
     'if !self.accumulator.is_inherited() {' 'if self.accumulator.is_inherited() {'
 mutant "keep keyless records on a sick partition" simulation accumulator/partition.rs \
-    'if budget.is_well(self.account()) {' 'if !budget.is_down(self.leader_account.load(Relaxed)) {'
+    'if budget.is_healthy(self.account()) {' 'if !budget.is_down(self.leader_account.load(Relaxed)) {'
 mutant "charge a sick partition's pages to its broker" simulation produce/partition.rs \
     'self.leader.filter(|_| !is_retrying)' 'self.leader'
 mutant "stay on version 1 after the cluster is upgraded" transactions transaction/mod.rs \

@@ -92,7 +92,7 @@ impl Caller for Lane {
         self.1
     }
 
-    fn lane(&self) -> usize {
+    fn thread_number(&self) -> usize {
         self.0
     }
 }

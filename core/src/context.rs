@@ -68,12 +68,12 @@ impl Context {
     /// Adds to the counters of the topic and to those of the whole producer.
     pub(crate) fn count(&self, topic: &Topic, add: impl Fn(&TrafficCounters)) {
         add(&topic.counters);
-        add(&self.accumulator.board.traffic);
+        add(&self.accumulator.stats.traffic);
     }
 
     /// Sets the producer's state to `Fatal`. Only the first cause is kept.
     pub(crate) fn declare_fatal(&self, cause: Cause) {
-        let status = &self.accumulator.board.status;
+        let status = &self.accumulator.stats.status;
         if status.state() != State::Fatal {
             tracing::error!("{cause}");
             status.publish(State::Fatal, Some(cause));

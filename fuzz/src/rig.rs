@@ -213,7 +213,7 @@ impl Caller for Rig {
     }
 
     #[inline]
-    fn lane(&self) -> usize {
+    fn thread_number(&self) -> usize {
         0
     }
 }

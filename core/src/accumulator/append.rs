@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::partition::Miss;
-use super::wait_queue::{Lack, Obstacle, Turn};
+use super::wait_queue::{Awaited, Obstacle, Turn};
 use super::{Accumulator, Partition, Receipt, Topic};
 use crate::accumulator::partitioner::TopicView;
 use crate::base::sync::atomic::Ordering::{Relaxed, Release};
@@ -25,7 +25,7 @@ pub trait Caller {
     /// The sender's clock. It is read once for each batch.
     fn now(&self) -> Time;
     /// A number that stays the same for a thread, and differs between most threads.
-    fn lane(&self) -> usize;
+    fn thread_number(&self) -> usize;
 }
 
 /// One try at appending a record.
@@ -165,8 +165,9 @@ impl Topic {
             _ if view.table.len() == 1 => 0,
             (None, Some(key)) => view.partition_for_key(key),
             (None, None) => {
-                let stuck = self.sticky_partition(view.table, caller.lane());
-                return stuck.filter(|partition| accumulator.budget.is_well(partition.account()));
+                let sticky = self.sticky_partition(view.table, caller.thread_number());
+                return sticky
+                    .filter(|partition| accumulator.budget.is_healthy(partition.account()));
             }
         };
         view.table.get(index as usize)
@@ -200,7 +201,8 @@ impl Topic {
         if self.first_waiter.is_ahead_of(turn) {
             return Err(refused(Refusal::Behind));
         }
-        let chosen = given.map_or_else(|| self.ask_rule(table, attempt), |given| Ok(Some(given)));
+        let chosen =
+            given.map_or_else(|| self.choose_partition(table, attempt), |given| Ok(Some(given)));
         let Some(index) = chosen.map_err(refused)? else {
             return self.append_keyless(table, attempt);
         };
@@ -212,7 +214,7 @@ impl Topic {
     }
 
     /// The record's partition, or `None` if it may go to any of several.
-    fn ask_rule(
+    fn choose_partition(
         &self,
         table: &[Arc<Partition>],
         attempt: &Attempt<'_>,
@@ -255,7 +257,7 @@ fn check(accumulator: &Accumulator, record: &AnyRecord<'_>, timestamp: i64) -> R
     if timestamp < 0 {
         return Err(Refusal::NegativeTimestamp(timestamp));
     }
-    if record.token.is_some() && !accumulator.hears_tokens {
+    if record.token.is_some() && !accumulator.accepts_tokens {
         return Err(Refusal::TokenUnheard);
     }
     Ok(())
@@ -279,14 +281,14 @@ impl Refused {
 
     /// What to wait for, if waiting can help.
     pub(super) fn obstacle(&self) -> Option<Obstacle> {
-        let lack = match self.refusal {
-            Refusal::Full(room) => Lack::Room(room),
-            Refusal::Behind => Lack::Turn,
-            Refusal::NotReady { .. } => Lack::Metadata,
-            Refusal::NoSuchPartition { .. } if self.partition >= Some(0) => Lack::Metadata,
+        let awaited = match self.refusal {
+            Refusal::Full(room) => Awaited::Room(room),
+            Refusal::Behind => Awaited::Turn,
+            Refusal::NotReady { .. } => Awaited::Metadata,
+            Refusal::NoSuchPartition { .. } if self.partition >= Some(0) => Awaited::Metadata,
             _ => return None,
         };
-        Some(Obstacle { lack, partition: self.partition.filter(|_| !self.is_keyless) })
+        Some(Obstacle { awaited, partition: self.partition.filter(|_| !self.is_keyless) })
     }
 
     pub(super) fn keyless(refusal: Refusal, partition: i32) -> Self {

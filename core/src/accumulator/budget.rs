@@ -57,7 +57,7 @@ pub(crate) struct Budget {
     /// The largest batch of one record.
     lone_batch_len_max: usize,
     request_len_max: usize,
-    lane_pages: usize,
+    reserve_pages: usize,
     first_run_len: usize,
     run_len_floor: AtomicUsize,
     run_len_ceiling: AtomicUsize,
@@ -71,7 +71,7 @@ pub(crate) struct Budget {
 /// How fit a partition is for a record that could go elsewhere, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Condition {
-    Well,
+    Healthy,
     /// Its leader refuses its batches, or is far behind the other brokers.
     Lagging,
     /// It has no leader that can be reached.
@@ -98,7 +98,7 @@ impl Budget {
             batch_len_max: config.batch_size.unwrap_or(GROWN_BATCH_LEN).min(request_len_max),
             lone_batch_len_max: request_len_max.min(slab.len_of(pages) - TAG_LEN),
             request_len_max,
-            lane_pages: slab.pages_for(request_len_max + TAG_LEN).min(pages / 4),
+            reserve_pages: slab.pages_for(request_len_max + TAG_LEN).min(pages / 4),
             first_run_len: config.batch_size.unwrap_or(FIRST_RUN_LEN),
             run_len_floor: AtomicUsize::new(0),
             run_len_ceiling: AtomicUsize::new(0),
@@ -107,7 +107,7 @@ impl Budget {
             slab,
         };
         budget.set_down(STALLED, true);
-        budget.divide(0, 0);
+        budget.size_runs(0, 0);
         Ok(budget)
     }
 
@@ -118,7 +118,7 @@ impl Budget {
 
     /// Sizes runs so that every partition can have an open batch at once, and each busy one can
     /// have another on its way.
-    pub(crate) fn divide(&self, partitions: usize, busy_partitions: usize) {
+    pub(crate) fn size_runs(&self, partitions: usize, busy_partitions: usize) {
         let share = |count: usize| self.slab.len_of(self.slab.pages.total()) / (2 * count.max(1));
         let floor = self.first_run_len.min(share(2 * partitions));
         let ceiling = share(busy_partitions.next_power_of_two()).max(floor);
@@ -153,7 +153,7 @@ impl Budget {
 
     #[inline(always)]
     fn allowance(&self, account: u8, free_pages: usize) -> usize {
-        let usable = self.slab.pages.total() - self.lane_pages;
+        let usable = self.slab.pages.total() - self.reserve_pages;
         let is_crowded = account != STALLED && 16 * self.pages_held(STALLED) > 15 * usable;
         let factor = if is_crowded { CROWDED_ALLOWANCE_FACTOR } else { ALLOWANCE_FACTOR };
         (factor * (free_pages as u64).pow(2) / usable as u64) as usize
@@ -163,41 +163,41 @@ impl Budget {
     pub(super) fn draft<'a>(
         &'a self,
         record: &'a Measured<'a>,
-        wish: AllocationHint,
+        hint: AllocationHint,
         now: Time,
     ) -> Option<Draft<'a>> {
         let slab = &*self.slab;
-        let notes_len = usize::from(wish.has_tags) * TAG_LEN;
-        let pages_needed = slab.pages_for(record.lone_batch_len() + notes_len);
-        let plan = self.plan(pages_needed, wish, now);
+        let tags_len = usize::from(hint.has_tags) * TAG_LEN;
+        let pages_needed = slab.pages_for(record.lone_batch_len() + tags_len);
+        let plan = self.plan(pages_needed, hint, now);
         slab.draft(record, plan).or_else(|| {
-            let in_lane =
+            let in_reserve =
                 Plan { pages_wanted: pages_needed, pages_end: slab.pages.total(), ..plan };
             // A large record may start below the reserve and take all that was free there. A small
             // one must then be let in too, or one stuck broker would stop the others.
-            let may_use_reserve = pages_needed > 1 || slab.pages.free() < self.lane_pages;
-            may_use_reserve.then(|| slab.draft(record, in_lane))?
+            let may_use_reserve = pages_needed > 1 || slab.pages.free() < self.reserve_pages;
+            may_use_reserve.then(|| slab.draft(record, in_reserve))?
         })
     }
 
     /// Finds a run for a batch that may stay empty, but only while no record could need the room.
-    pub(super) fn standby(&self, wish: AllocationHint, now: Time) -> Option<Standby<'_>> {
+    pub(super) fn standby(&self, hint: AllocationHint, now: Time) -> Option<Standby<'_>> {
         let is_roomy = 2 * self.free_pages() > self.slab.pages.total();
         (is_roomy && !self.pressure.load(Relaxed))
-            .then(|| self.slab.standby(self.plan(1, wish, now)))?
+            .then(|| self.slab.standby(self.plan(1, hint, now)))?
     }
 
     #[inline(always)]
-    fn plan(&self, pages_needed: usize, wish: AllocationHint, now: Time) -> Plan {
-        let AllocationHint { len_max, has_tags, account, .. } = wish;
-        let run_len = wish.run_len.max(self.run_len_floor.load(Relaxed));
+    fn plan(&self, pages_needed: usize, hint: AllocationHint, now: Time) -> Plan {
+        let AllocationHint { len_max, has_tags, account, .. } = hint;
+        let run_len = hint.run_len.max(self.run_len_floor.load(Relaxed));
         let run_len = run_len.min(self.run_len_ceiling.load(Relaxed)).min(len_max);
         // Leaving most of what is free means that openers who race do not refuse each other, and
         // leaving most of the allowance means that a broker's other partitions can open too.
         let free_pages = self.free_pages();
         let pages_max = (free_pages / 3).min(self.allowance(account, free_pages) / 16);
         let pages_wanted = self.slab.pages_for(run_len).min(pages_max).max(pages_needed);
-        let pages_end = self.slab.pages.total() - self.lane_pages;
+        let pages_end = self.slab.pages.total() - self.reserve_pages;
         Plan { pages_needed, pages_wanted, pages_end, len_max, has_tags, account, opened_at: now }
     }
 
@@ -227,7 +227,7 @@ impl Budget {
     }
 
     #[inline(always)]
-    pub(super) fn is_well(&self, account: u8) -> bool {
+    pub(super) fn is_healthy(&self, account: u8) -> bool {
         self.trouble[usize::from(account)].load(Relaxed) == 0
     }
 
@@ -242,6 +242,6 @@ impl Budget {
     }
 
     fn free_pages(&self) -> usize {
-        self.slab.pages.free().saturating_sub(self.lane_pages)
+        self.slab.pages.free().saturating_sub(self.reserve_pages)
     }
 }

@@ -18,30 +18,30 @@ use crate::types::error::Error;
 pub(crate) enum Command {
     Open(Handle),
     Await { topic: Handle, goal: Goal, deadline: Time },
-    Describe { deadline: Time, replier: Replier<Result<ClusterInfo, Error>> },
-    List { deadline: Time, replier: Replier<Result<TopicList, Error>> },
-    Flush { deadline: Time, hurry: bool, replier: Replier<Flushed> },
-    Purge(Replier<u64>),
+    Describe { deadline: Time, reply_to: ReplySender<Result<ClusterInfo, Error>> },
+    List { deadline: Time, reply_to: ReplySender<Result<TopicList, Error>> },
+    Flush { deadline: Time, skips_linger: bool, reply_to: ReplySender<Flushed> },
+    Purge(ReplySender<u64>),
     Transact { call: Call, deadline: Time },
-    Close { deadline: Time, replier: Replier<()> },
+    Close { deadline: Time, reply_to: ReplySender<()> },
 }
 
 /// What to wait for of a topic, and who is told.
 #[derive(Debug)]
 pub(crate) enum Goal {
     /// The topic's table has this partition.
-    Partition(i32, Replier<Result<(), Error>>),
+    Partition(i32, ReplySender<Result<(), Error>>),
     /// The table, the producer id and the connections to the leaders are all there.
-    Warm(Replier<Result<(), Error>>),
+    Ready(ReplySender<Result<(), Error>>),
     /// Its partitions are known.
-    Listed(Replier<Result<Vec<PartitionInfo>, Error>>),
+    Listed(ReplySender<Result<Vec<PartitionInfo>, Error>>),
 }
 
 impl Goal {
     pub(crate) fn is_abandoned(&self) -> bool {
         match self {
-            Self::Partition(_, replier) | Self::Warm(replier) => replier.is_abandoned(),
-            Self::Listed(replier) => replier.is_abandoned(),
+            Self::Partition(_, reply_to) | Self::Ready(reply_to) => reply_to.is_abandoned(),
+            Self::Listed(reply_to) => reply_to.is_abandoned(),
         }
     }
 }
@@ -83,22 +83,22 @@ impl Mailbox {
 }
 
 #[derive(Debug)]
-struct Slot<T> {
+struct ReplyState<T> {
     answer: Option<T>,
     finished: bool,
     waker: Option<Waker>,
 }
 
-pub(super) fn channel<T>() -> (Replier<T>, Reply<T>) {
-    let slot = Arc::new(Mutex::new(Slot { answer: None, finished: false, waker: None }));
-    (Replier(slot.clone()), Reply(slot, Origin::here()))
+pub(super) fn channel<T>() -> (ReplySender<T>, Reply<T>) {
+    let state = Arc::new(Mutex::new(ReplyState { answer: None, finished: false, waker: None }));
+    (ReplySender(state.clone()), Reply(state, Origin::here()))
 }
 
 /// The sender's end. Dropping it without an answer says that the producer is closed.
 #[derive(Debug)]
-pub(crate) struct Replier<T>(Arc<Mutex<Slot<T>>>);
+pub(crate) struct ReplySender<T>(Arc<Mutex<ReplyState<T>>>);
 
-impl<T> Replier<T> {
+impl<T> ReplySender<T> {
     /// Whether the caller has stopped listening, as when its future was dropped.
     pub(crate) fn is_abandoned(&self) -> bool {
         Arc::strong_count(&self.0) == 1
@@ -114,12 +114,12 @@ impl<T> Replier<T> {
     }
 }
 
-impl<T> Drop for Replier<T> {
+impl<T> Drop for ReplySender<T> {
     fn drop(&mut self) {
-        let mut slot = lock(&self.0);
-        slot.finished = true;
-        let waker = slot.waker.take();
-        drop(slot);
+        let mut state = lock(&self.0);
+        state.finished = true;
+        let waker = state.waker.take();
+        drop(state);
         waker.into_iter().for_each(wake);
     }
 }
@@ -127,7 +127,7 @@ impl<T> Drop for Replier<T> {
 /// The caller's end of a question to the sender.
 #[derive(Debug)]
 #[must_use]
-pub struct Reply<T>(Arc<Mutex<Slot<T>>>, Origin);
+pub struct Reply<T>(Arc<Mutex<ReplyState<T>>>, Origin);
 
 impl<T> Reply<T> {
     /// The answer, which is `None` if the sender is gone without giving one, or else a promise to
@@ -136,11 +136,11 @@ impl<T> Reply<T> {
         if self.1.is_a_parent() {
             return Poll::Ready(None);
         }
-        let mut slot = lock(&self.0);
-        if slot.finished {
-            return Poll::Ready(slot.answer.take());
+        let mut state = lock(&self.0);
+        if state.finished {
+            return Poll::Ready(state.answer.take());
         }
-        slot.waker = Some(waker.clone());
+        state.waker = Some(waker.clone());
         Poll::Pending
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::append::{Attempt, Refused};
 use super::budget::{Budget, Condition};
-use super::topic::LANES;
+use super::topic::STICKY_CHOICES;
 use super::{Partition, Topic};
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::buffer::ticket::Claim;
@@ -27,11 +27,11 @@ impl Topic {
     pub(super) fn sticky_partition<'a>(
         &self,
         table: &'a [Arc<Partition>],
-        lane: usize,
+        thread_number: usize,
     ) -> Option<&'a Arc<Partition>> {
-        let stuck = self.lanes[lane % LANES].load(Relaxed);
-        let partition = table.get((stuck >> 32) as usize)?;
-        (partition.ring.head().position() == stuck as u32).then_some(partition)
+        let choice = self.sticky_choices[thread_number % STICKY_CHOICES].load(Relaxed);
+        let partition = table.get((choice >> 32) as usize)?;
+        (partition.ring.head().position() == choice as u32).then_some(partition)
     }
 
     pub(super) fn append_keyless(
@@ -45,30 +45,32 @@ impl Topic {
             let condition = sticky.condition(budget);
             let mut others = table.iter().take(PROBES_MAX);
             !sticky.first_waiter.is_ahead_of(attempt.turn)
-                && (condition == Condition::Well
+                && (condition == Condition::Healthy
                     || others.all(|other| other.condition(budget) >= condition))
         };
-        let sticky = self.sticky_partition(table, attempt.caller.lane()).filter(is_worth_staying);
+        let sticky =
+            self.sticky_partition(table, attempt.caller.thread_number()).filter(is_worth_staying);
         let joined =
             sticky.and_then(|sticky| sticky.join(attempt.accumulator, attempt.record).1.ok());
-        joined.map_or_else(|| self.stick_anew(table, attempt), Ok)
+        joined.map_or_else(|| self.append_to_new_choice(table, attempt), Ok)
     }
 
     /// Draws a partition for the lane. If that one refuses, the record moves on to the next.
-    fn stick_anew(
+    fn append_to_new_choice(
         &self,
         table: &[Arc<Partition>],
         attempt: &Attempt<'_>,
     ) -> Result<Claim, Refused> {
-        let lane = &self.lanes[attempt.caller.lane() % LANES];
+        let choice = &self.sticky_choices[attempt.caller.thread_number() % STICKY_CHOICES];
         let (budget, adaptive) = (&attempt.accumulator.budget, attempt.accumulator.adaptive);
         let rank = |index: &usize| rank(&table[*index], budget, adaptive);
         let mut random = fastrand::Rng::with_seed(self.draws.fetch_add(1, Relaxed));
         random = random.fork();
         let mut draws = std::iter::repeat_with(|| random.usize(..table.len()));
         let choices = if adaptive { ADAPTIVE_CHOICES } else { 1 };
-        let well = draws.by_ref().take(DRAWS_MAX).filter(|index| rank(index) == Condition::Well);
-        let shortest = well.take(choices).min_by_key(|index| table[*index].queued_batches());
+        let healthy =
+            draws.by_ref().take(DRAWS_MAX).filter(|index| rank(index) == Condition::Healthy);
+        let shortest = healthy.take(choices).min_by_key(|index| table[*index].queued_batches());
         let nearby = |first| (first..table.len()).chain(0..first).take(PROBES_MAX);
         let drawn = shortest.or_else(|| nearby(draws.next()?).min_by_key(rank)).unwrap_or(0);
         let best = rank(&drawn);
@@ -78,7 +80,7 @@ impl Topic {
         for index in nearby(drawn).filter(|index| *index == drawn || rank(index) <= best) {
             match table[index].append(attempt) {
                 Ok((claim, position)) => {
-                    lane.store((index as u64) << 32 | u64::from(position), Relaxed);
+                    choice.store((index as u64) << 32 | u64::from(position), Relaxed);
                     return Ok(claim);
                 }
                 Err(refusal) => {
@@ -97,7 +99,7 @@ impl Topic {
 /// A producer that does not adapt draws any partition whose leader is up.
 fn rank(partition: &Partition, budget: &Budget, adaptive: bool) -> Condition {
     match partition.condition(budget) {
-        Condition::Lagging if !adaptive => Condition::Well,
+        Condition::Lagging if !adaptive => Condition::Healthy,
         condition => condition,
     }
 }

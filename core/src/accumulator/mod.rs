@@ -7,13 +7,13 @@ mod activity;
 mod append;
 mod budget;
 mod command;
+mod failures;
 mod gate;
 mod keyless;
 mod partition;
 pub mod partitioner;
 mod registry;
 mod reports;
-mod tally;
 mod topic;
 mod transaction;
 pub(crate) mod wait_queue;
@@ -31,13 +31,13 @@ pub use activity::{Activity, SlowWork};
 pub use append::{Caller, Refused};
 pub(crate) use budget::{Budget, Condition, STALLED};
 pub use command::Reply;
-pub(crate) use command::{Command, Goal, Replier};
+pub(crate) use command::{Command, Goal, ReplySender};
+pub use failures::{Flushed, Pending, Seen};
 pub(crate) use gate::Gate;
 pub(crate) use partition::Partition;
 pub use registry::Handle;
 pub use reports::{Listener, Poller, Sink};
 pub(crate) use reports::{Reporter, Reports};
-pub use tally::{Flushed, Pending, Seen};
 pub use topic::Topic;
 pub(crate) use transaction::{Call, Offsets};
 pub use transaction::{Pass, Transaction, unsent};
@@ -45,7 +45,7 @@ pub(crate) use wait_queue::Room;
 pub use wait_queue::Turn;
 pub use waiter::Waiter;
 
-use crate::accumulator::partitioner::{Partitioner, Rule};
+use crate::accumulator::partitioner::{PartitionRule, Partitioner};
 use crate::base::fork::Origin;
 use crate::base::sync::atomic::AtomicBool;
 use crate::base::sync::atomic::Ordering::Relaxed;
@@ -57,7 +57,7 @@ pub use crate::buffer::ticket::Receipt;
 use crate::buffer::ticket::TicketPool;
 use crate::config::Config;
 use crate::metrics::counters::{BrokerCounters, Counter, TrafficCounters};
-use crate::metrics::status::StatusBoard;
+use crate::metrics::status::SharedStatus;
 use crate::metrics::{Metrics, Status, TopicMetrics};
 use crate::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
 use crate::types::error::{Cause, Error, ErrorKind, Failure, Refusal};
@@ -72,28 +72,28 @@ pub struct Accumulator {
     /// The partitions with a batch that the sender has not heard of, or not heard is complete.
     pub(crate) ready: CachePadded<Stack<Partition>>,
     pub(crate) wait_queue: wait_queue::WaitQueue,
-    pub(crate) tally: tally::Tally,
+    pub(crate) failures: failures::FailureCounts,
     pub(crate) reports: Reports,
     /// Some topic has asked for its partitions to be counted again.
     pub(crate) recount_wanted: AtomicBool,
     /// Refuses sends from the moment that `close` is called. The rings have the last word.
     closing: AtomicBool,
-    hears_tokens: bool,
+    accepts_tokens: bool,
     origin: Origin,
     commands: command::Mailbox,
-    rule: Rule,
+    rule: PartitionRule,
     adaptive: bool,
     block_max: Duration,
     pub(crate) topics: registry::Registry,
-    pub(crate) board: Box<Board>,
+    pub(crate) stats: Box<Stats>,
     client_id: String,
     alarm: SenderWaker,
 }
 
 /// What the sender publishes for `status` and `metrics`.
 #[derive(Debug)]
-pub(crate) struct Board {
-    pub(crate) status: StatusBoard,
+pub(crate) struct Stats {
+    pub(crate) status: SharedStatus,
     activity: Activity,
     pub(crate) traffic: TrafficCounters,
     pub(crate) buffer_exhaustions: Counter,
@@ -103,7 +103,7 @@ pub(crate) struct Board {
 impl Accumulator {
     pub(crate) fn new(
         config: &Config,
-        hears_tokens: bool,
+        accepts_tokens: bool,
         partitioner: Option<Box<dyn Partitioner>>,
         tickets: &mut TicketPool,
         alarm: SenderWaker,
@@ -117,19 +117,19 @@ impl Accumulator {
             signal: CachePadded::default(),
             ready: CachePadded::new(Stack::new()),
             wait_queue: wait_queue::WaitQueue::new(),
-            tally: tally::Tally::default(),
+            failures: failures::FailureCounts::default(),
             reports: Reports::new(),
             recount_wanted: AtomicBool::new(false),
             closing: AtomicBool::new(false),
             origin: Origin::here(),
-            hears_tokens,
+            accepts_tokens,
             commands: command::Mailbox::new(),
             block_max: config.block_max,
-            rule: Rule::new(config, partitioner),
+            rule: PartitionRule::new(config, partitioner),
             adaptive: config.adaptive,
             topics: registry::Registry::default(),
-            board: Box::new(Board {
-                status: StatusBoard::new(),
+            stats: Box::new(Stats {
+                status: SharedStatus::new(),
                 activity: Activity::default(),
                 traffic: TrafficCounters::default(),
                 buffer_exhaustions: Counter::default(),
@@ -154,12 +154,14 @@ impl Accumulator {
         partition: Option<i32>,
         deadline: Time,
     ) -> Reply<Result<(), Error>> {
-        self.await_goal(topic, deadline, |replier| Goal::Partition(partition.unwrap_or(0), replier))
+        self.await_goal(topic, deadline, |reply_to| {
+            Goal::Partition(partition.unwrap_or(0), reply_to)
+        })
     }
 
     /// Answers when a record for `topic` would go straight out, or with why not by `deadline`.
     pub fn await_ready(&self, topic: &Handle, deadline: Time) -> Reply<Result<(), Error>> {
-        self.await_goal(topic, deadline, Goal::Warm)
+        self.await_goal(topic, deadline, Goal::Ready)
     }
 
     /// Answers with the topic's partitions once they are known, or with why not by `deadline`.
@@ -173,38 +175,42 @@ impl Accumulator {
 
     /// Answers with the brokers once they are known, or with why not by `deadline`.
     pub fn describe_cluster(&self, deadline: Time) -> Reply<Result<ClusterInfo, Error>> {
-        self.ask(|replier| Command::Describe { deadline, replier })
+        self.request(|reply_to| Command::Describe { deadline, reply_to })
     }
 
     /// Answers with all of the cluster's topics, or with why not by `deadline`.
     pub fn list_topics(&self, deadline: Time) -> Reply<Result<TopicList, Error>> {
-        self.ask(|replier| Command::List { deadline, replier })
+        self.request(|reply_to| Command::List { deadline, reply_to })
     }
 
     /// Answers when every record accepted so far has its outcome, or with what is still pending at
     /// `deadline`. [`Seen::report`] turns the answer into a result.
     pub fn flush(&self, deadline: Time) -> Reply<Flushed> {
-        self.ask(|replier| Command::Flush { deadline, hurry: true, replier })
+        self.request(|reply_to| Command::Flush { deadline, skips_linger: true, reply_to })
     }
 
     /// Like a flush with no deadline, but batches linger as usual.
     pub fn mark(&self) -> Reply<Flushed> {
-        self.ask(|replier| Command::Flush { deadline: Time::NEVER, hurry: false, replier })
+        self.request(|reply_to| Command::Flush {
+            deadline: Time::NEVER,
+            skips_linger: false,
+            reply_to,
+        })
     }
 
     /// What the sender thread is busy with.
     pub fn activity(&self) -> &Activity {
-        &self.board.activity
+        &self.stats.activity
     }
 
     /// The answer to a flush that the sender has not given: it has closed, or is `pending` itself.
     pub fn flushed(&self, pending: Option<Pending>) -> Flushed {
-        self.tally.read(pending)
+        self.failures.read(pending)
     }
 
     /// Fails the records that cannot have reached a broker, and answers with how many.
     pub fn purge(&self) -> Reply<u64> {
-        self.ask(Command::Purge)
+        self.request(Command::Purge)
     }
 
     /// The producer's health. It takes no lock.
@@ -212,13 +218,13 @@ impl Accumulator {
         if self.is_inherited() {
             Status::fatal(Cause::new(Refusal::Forked))
         } else {
-            self.board.status.read(now)
+            self.stats.status.read(now)
         }
     }
 
     /// A snapshot of the counters.
     pub fn metrics(&self, now: Time) -> Metrics {
-        let (board, slab) = (&self.board, &self.budget.slab);
+        let (stats, slab) = (&self.stats, &self.budget.slab);
         let snapshot = |topic: Arc<Topic>| TopicMetrics {
             name: topic.name().to_string(),
             traffic: topic.counters.snapshot(),
@@ -226,17 +232,17 @@ impl Accumulator {
         let (mut topics, mut brokers) = (Vec::new(), Vec::new());
         if !self.is_inherited() {
             topics.extend(self.topics.all().into_iter().map(snapshot));
-            brokers.extend(lock(&board.brokers).iter().map(|(id, broker)| broker.snapshot(*id)));
+            brokers.extend(lock(&stats.brokers).iter().map(|(id, broker)| broker.snapshot(*id)));
         }
         topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Metrics {
             client_id: self.client_id.clone(),
             buffer_bytes: slab.len_of(slab.pages.total()) as u64,
             buffer_used_bytes: slab.len_of(slab.pages.total() - slab.pages.free()) as u64,
-            buffer_exhaustions: board.buffer_exhaustions.get(),
+            buffer_exhaustions: stats.buffer_exhaustions.get(),
             waiting_sends: self.wait_queue.len().into(),
-            metadata_age: board.status.metadata_heard.age(now),
-            traffic: board.traffic.snapshot(),
+            metadata_age: stats.status.last_metadata_response.age(now),
+            traffic: stats.traffic.snapshot(),
             topics,
             brokers,
         }
@@ -246,7 +252,7 @@ impl Accumulator {
     /// dropped once the sender has finished.
     pub fn close(&self, deadline: Time) -> Reply<()> {
         self.closing.store(true, Relaxed);
-        self.ask(|replier| Command::Close { deadline, replier })
+        self.request(|reply_to| Command::Close { deadline, reply_to })
     }
 
     /// Whether this process is a forked child of the one that has the sender.
@@ -306,14 +312,18 @@ impl Accumulator {
         &self,
         topic: &Handle,
         deadline: Time,
-        goal: impl FnOnce(Replier<T>) -> Goal,
+        goal: impl FnOnce(ReplySender<T>) -> Goal,
     ) -> Reply<T> {
-        self.ask(|replier| Command::Await { topic: topic.clone(), goal: goal(replier), deadline })
+        self.request(|reply_to| Command::Await {
+            topic: topic.clone(),
+            goal: goal(reply_to),
+            deadline,
+        })
     }
 
-    fn ask<T>(&self, command: impl FnOnce(Replier<T>) -> Command) -> Reply<T> {
-        let (replier, reply) = command::channel();
-        self.post(command(replier));
+    fn request<T>(&self, command: impl FnOnce(ReplySender<T>) -> Command) -> Reply<T> {
+        let (reply_to, reply) = command::channel();
+        self.post(command(reply_to));
         reply
     }
 

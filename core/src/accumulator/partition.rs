@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::append::{Attempt, Caller};
 use super::budget::{AllocationHint, Budget, Condition, STALLED};
-use super::wait_queue::{First, Room};
+use super::wait_queue::{FirstWaiter, Room};
 use super::{Accumulator, Topic};
 use crate::base::ids::PartitionIndex;
 use crate::base::sync::atomic::Ordering::Relaxed;
@@ -37,7 +37,7 @@ pub(crate) struct Partition {
     /// Negative for none.
     leader_id: AtomicI32,
     queued_batches: AtomicU32,
-    pub(crate) first_waiter: First,
+    pub(crate) first_waiter: FirstWaiter,
 }
 
 /// Why a record did not join a batch.
@@ -64,7 +64,7 @@ impl Partition {
             halted: AtomicBool::new(false),
             leader_id: AtomicI32::new(-1),
             queued_batches: AtomicU32::new(0),
-            first_waiter: First::new(),
+            first_waiter: FirstWaiter::new(),
         }
     }
 
@@ -87,8 +87,8 @@ impl Partition {
     }
 
     pub(crate) fn condition(&self, budget: &Budget) -> Condition {
-        if budget.is_well(self.account()) {
-            Condition::Well
+        if budget.is_healthy(self.account()) {
+            Condition::Healthy
         } else if budget.is_down(self.leader_account.load(Relaxed)) {
             Condition::Down
         } else {
@@ -203,7 +203,7 @@ impl Partition {
     }
 
     fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Result<Claim, Room> {
-        let Accumulator { budget, wait_queue: line, .. } = attempt.accumulator;
+        let Accumulator { budget, wait_queue, .. } = attempt.accumulator;
         // A caller who is refused in a loop must not pull lines away from other threads.
         if !budget.pressure.load(Relaxed) {
             self.prefetch_for_opening(vacancy, attempt.accumulator);
@@ -213,13 +213,13 @@ impl Partition {
         if !self.ring.has_free_slot(vacancy) {
             return Err(Room::RingSlot);
         }
-        if !(line.may_open(account, attempt.turn) && budget.admits(account)) {
+        if !(wait_queue.may_open(account, attempt.turn) && budget.admits(account)) {
             return Err(no_pages);
         }
         let has_tags = attempt.record.record.needs_tag() || self.has_tags.load(Relaxed);
         self.has_tags.store(has_tags, Relaxed);
-        let wish = self.wish(attempt.topic, has_tags, account);
-        let draft = budget.draft(attempt.record, wish, attempt.caller.now()).ok_or(no_pages)?;
+        let hint = self.hint(attempt.topic, has_tags, account);
+        let draft = budget.draft(attempt.record, hint, attempt.caller.now()).ok_or(no_pages)?;
         // Charged before it is published, because the sender may refund it at any time after.
         let pages = draft.pages();
         budget.charge(account, pages);
@@ -234,16 +234,16 @@ impl Partition {
     /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The
     /// next send then only joins, and tells nobody: the caller must come back for that batch.
     pub(crate) fn seal_and_stand_by(&self, topic: &Topic, budget: &Budget, now: Time) {
-        let wish = self.wish(topic, self.has_tags.load(Relaxed), self.account());
-        let Some(standby) = budget.standby(wish, now) else { return self.ring.seal() };
+        let hint = self.hint(topic, self.has_tags.load(Relaxed), self.account());
+        let Some(standby) = budget.standby(hint, now) else { return self.ring.seal() };
         let pages = standby.pages();
         if self.ring.seal_for(standby) {
-            budget.charge(wish.account, pages);
+            budget.charge(hint.account, pages);
         }
     }
 
     #[inline(always)]
-    fn wish(&self, topic: &Topic, has_tags: bool, account: u8) -> AllocationHint {
+    fn hint(&self, topic: &Topic, has_tags: bool, account: u8) -> AllocationHint {
         let run_len = self.run_len.load(Relaxed) as usize;
         AllocationHint { run_len, len_max: topic.batch_len_max(), has_tags, account }
     }

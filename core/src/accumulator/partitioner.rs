@@ -93,7 +93,7 @@ impl fmt::Debug for TopicView<'_> {
 }
 
 /// The rule that a producer was built with.
-pub(crate) struct Rule {
+pub(crate) struct PartitionRule {
     built_in: Partitioning,
     ignore_keys: bool,
     custom: Option<Box<dyn Partitioner>>,
@@ -104,7 +104,7 @@ pub(crate) struct Rule {
     pub(crate) is_ambiguous: bool,
 }
 
-impl Rule {
+impl PartitionRule {
     pub(crate) fn new(config: &Config, custom: Option<Box<dyn Partitioner>>) -> Self {
         let (built_in, ignore_keys) = (config.partitioning, config.ignore_keys);
         let sticks_keyless = built_in == Partitioning::Java && !ignore_keys && custom.is_none();

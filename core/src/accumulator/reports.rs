@@ -94,7 +94,7 @@ impl Reporter {
             let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::default());
             for (index, facts, callback) in callbacks {
                 cursor.fill(&mut outcome, &batch, resolution, index, facts);
-                contain(accumulator, &mut self.has_panicked, || (callback.call)(&outcome));
+                catch_panic(accumulator, &mut self.has_panicked, || (callback.call)(&outcome));
             }
         }
         // A user who has heard all their tokens has no reason to poll for these pages.
@@ -105,7 +105,7 @@ impl Reporter {
             Sink::None => {}
             Sink::Listener(Listener(hear)) => {
                 let mut cursor = Cursor::default();
-                while !contain(accumulator, &mut self.has_panicked, || {
+                while !catch_panic(accumulator, &mut self.has_panicked, || {
                     hear(&mut cursor, &batch, resolution)
                 }) {}
             }
@@ -211,7 +211,7 @@ impl fmt::Debug for Poller {
 }
 
 /// Runs the user's code, and says whether it returned. Only the first panic is logged.
-fn contain(accumulator: &Accumulator, has_panicked: &mut bool, call: impl FnOnce()) -> bool {
+fn catch_panic(accumulator: &Accumulator, has_panicked: &mut bool, call: impl FnOnce()) -> bool {
     let call = || catch_unwind(AssertUnwindSafe(call)).is_ok();
     let returned = accumulator.activity().during(SlowWork::Reporting, call);
     if !returned && !std::mem::replace(has_panicked, true) {

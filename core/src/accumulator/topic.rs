@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Partition;
-use super::wait_queue::First;
+use super::wait_queue::FirstWaiter;
 use crate::base::ids::TopicIndex;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::base::sync::atomic::{AtomicBool, AtomicI16, AtomicU32, AtomicU64, AtomicUsize};
@@ -17,7 +17,7 @@ use crate::types::error::{Error, ErrorKind, Failure, Fate};
 
 const NAME_LEN_MAX: usize = 249;
 /// Threads beyond this many share their sticky partitions.
-pub(super) const LANES: usize = 32;
+pub(super) const STICKY_CHOICES: usize = 32;
 /// No partition has this number, so a lane that holds it draws one.
 const UNDRAWN: u64 = u64::MAX;
 
@@ -28,7 +28,7 @@ pub struct Topic {
     /// How many sends wait in the topic's line and in its partitions' lines.
     pub(super) waiters: AtomicU32,
     /// The first in the topic's own line.
-    pub(crate) first_waiter: First,
+    pub(crate) first_waiter: FirstWaiter,
     /// The first waiter of each partition that is not in the table. The table changes under this
     /// lock, so that a partition enters it with its waiter already shown.
     first_waiters_beyond: Mutex<BTreeMap<i32, u64>>,
@@ -43,7 +43,7 @@ pub struct Topic {
     batch_len_max: AtomicUsize,
     /// For each lane, the partition that its keyless records stick to, and the position of the
     /// batch that they stick for. These are written once a batch, so they need no padding.
-    pub(super) lanes: [AtomicU64; LANES],
+    pub(super) sticky_choices: [AtomicU64; STICKY_CHOICES],
     pub(super) draws: AtomicU64,
     /// Boxed, to keep what the sender writes off the lines that sends read.
     pub(crate) counters: Box<TrafficCounters>,
@@ -60,7 +60,7 @@ impl Topic {
         Ok(Self {
             table: Published::new(),
             waiters: AtomicU32::new(0),
-            first_waiter: First::new(),
+            first_waiter: FirstWaiter::new(),
             first_waiters_beyond: Mutex::default(),
             name: name.into(),
             handles: AtomicUsize::new(0),
@@ -69,7 +69,7 @@ impl Topic {
             recount_wanted: AtomicBool::new(false),
             last_answer: AtomicI16::new(0),
             batch_len_max: AtomicUsize::new(batch_len_max),
-            lanes: std::array::from_fn(|_| AtomicU64::new(UNDRAWN)),
+            sticky_choices: std::array::from_fn(|_| AtomicU64::new(UNDRAWN)),
             draws: AtomicU64::new(0),
         })
     }
@@ -102,7 +102,7 @@ impl Topic {
     }
 
     /// Shows the first waiter of a partition's line, or of the topic's own.
-    pub(super) fn show_first_waiter(&self, partition: Option<i32>, number: Option<u64>) {
+    pub(super) fn publish_first_waiter(&self, partition: Option<i32>, number: Option<u64>) {
         let Some(index) = partition else { return self.first_waiter.set(number) };
         let mut beyond = lock(&self.first_waiters_beyond);
         match (self.table.get().and_then(|table| table.get(index as usize)), number) {

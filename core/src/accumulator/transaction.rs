@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Accumulator, Command, Gate, Replier};
+use super::{Accumulator, Command, Gate, ReplySender};
 use crate::base::time::Time;
 use crate::buffer::signal::Work;
 use crate::types::error::{Error, ErrorKind, Failure, Fate, Recovery};
@@ -11,14 +11,14 @@ use crate::types::offsets::{ConsumerOffset, GroupMetadata};
 /// What a transactional producer asks of the sender.
 #[derive(Debug)]
 pub(crate) enum Call {
-    Init(Replier<Result<(), Error>>),
-    Begin(Replier<Result<Transaction, Error>>),
+    Init(ReplySender<Result<(), Error>>),
+    Begin(ReplySender<Result<Transaction, Error>>),
     /// It has entered the open transaction's gate, and leaves when it is answered.
     Offsets(Offsets),
     End {
         gate: Arc<Gate>,
         commit: bool,
-        replier: Replier<Result<(), Error>>,
+        reply_to: ReplySender<Result<(), Error>>,
     },
 }
 
@@ -27,7 +27,7 @@ pub(crate) struct Offsets {
     pub(crate) group: GroupMetadata,
     /// Sorted, with no partition twice.
     pub(crate) offsets: Vec<ConsumerOffset>,
-    pub(crate) replier: Replier<Result<(), Error>>,
+    pub(crate) reply_to: ReplySender<Result<(), Error>>,
 }
 
 /// One transaction. Dropping it aborts, unless a commit was asked for.
@@ -56,9 +56,9 @@ impl Accumulator {
     async fn call<T>(
         &self,
         deadline: Time,
-        call: impl FnOnce(Replier<Result<T, Error>>) -> Call,
+        call: impl FnOnce(ReplySender<Result<T, Error>>) -> Call,
     ) -> Result<T, Error> {
-        let reply = self.ask(|replier| Command::Transact { call: call(replier), deadline });
+        let reply = self.request(|reply_to| Command::Transact { call: call(reply_to), deadline });
         reply.await.unwrap_or_else(|| Err(self.why_gone().advising(Recovery::Fatal)))
     }
 }
@@ -104,7 +104,7 @@ impl Transaction {
         offsets.dedup_by(|a, b| (&a.topic, a.partition) == (&b.topic, b.partition));
         // The sender leaves the gate in its stead, so a commit waits even if this is cancelled.
         std::mem::forget(pass);
-        let call = |replier| Call::Offsets(Offsets { group: group.clone(), offsets, replier });
+        let call = |reply_to| Call::Offsets(Offsets { group: group.clone(), offsets, reply_to });
         self.accumulator.call(deadline, call).await
     }
 
@@ -129,7 +129,7 @@ impl Transaction {
     }
 
     async fn end(&self, commit: bool, deadline: Time) -> Result<(), Error> {
-        let call = |replier| Call::End { gate: self.gate.clone(), commit, replier };
+        let call = |reply_to| Call::End { gate: self.gate.clone(), commit, reply_to };
         // A sender that has stopped leaves its last word at the gate.
         let answer = self.accumulator.call(deadline, call).await;
         self.gate.verdict(commit).unwrap_or(answer)

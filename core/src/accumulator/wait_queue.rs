@@ -20,13 +20,13 @@
 //! No step takes longer with more waiters.
 
 mod list;
-mod roster;
+mod state;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use self::roster::{Entry, Phase, Roster};
+use self::state::{Entry, Phase, State};
 use super::Topic;
 use super::budget::ACCOUNTS;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -49,9 +49,9 @@ pub struct Turn {
 
 /// The number of the first waiter in a line or a queue, for sends to read without the lock.
 #[derive(Debug)]
-pub(crate) struct First(AtomicU64);
+pub(crate) struct FirstWaiter(AtomicU64);
 
-impl First {
+impl FirstWaiter {
     pub(super) fn new() -> Self {
         Self(AtomicU64::new(NOBODY))
     }
@@ -74,14 +74,14 @@ impl First {
 /// Why an append was refused, if waiting can help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Obstacle {
-    pub(crate) lack: Lack,
+    pub(crate) awaited: Awaited,
     /// The record's partition, if that is settled.
     pub(crate) partition: Option<i32>,
 }
 
 /// What a refused send lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lack {
+pub(crate) enum Awaited {
     Metadata,
     /// An earlier send is still waiting.
     Turn,
@@ -115,7 +115,7 @@ pub(crate) enum Step {
 
 #[derive(Debug)]
 pub(crate) struct WaitQueue {
-    roster: Mutex<Roster>,
+    state: Mutex<State>,
     summary: Summary,
 }
 
@@ -124,7 +124,7 @@ pub(crate) struct WaitQueue {
 struct Summary {
     len: AtomicU32,
     first_deadline: AtomicU64,
-    first_by_account: Box<[First]>,
+    first_by_account: Box<[FirstWaiter]>,
 }
 
 impl WaitQueue {
@@ -132,9 +132,9 @@ impl WaitQueue {
         let summary = Summary {
             len: AtomicU32::new(0),
             first_deadline: AtomicU64::new(Time::NEVER.nanos()),
-            first_by_account: (0..ACCOUNTS).map(|_| First::new()).collect(),
+            first_by_account: (0..ACCOUNTS).map(|_| FirstWaiter::new()).collect(),
         };
-        Self { roster: Mutex::new(Roster::new()), summary }
+        Self { state: Mutex::new(State::new()), summary }
     }
 
     /// For whoever has just made room. The fence pairs with the one in [`join`](Self::join): either
@@ -167,11 +167,11 @@ impl WaitQueue {
         deadline: Time,
         is_blocking: bool,
     ) -> Result<(Place, bool), Failure> {
-        let joined = self.update(|roster, summary| {
-            let is_alone = roster.by_deadline.len() == 0;
-            let number = roster.take_number().ok_or_else(Failure::closed)?;
+        let joined = self.update(|state, summary| {
+            let is_alone = state.by_deadline.len() == 0;
+            let number = state.take_number().ok_or_else(Failure::closed)?;
             let entry = Entry::new(number, topic.clone(), deadline, is_blocking);
-            Ok((Place { key: roster.admit(entry, partition, summary), number }, is_alone))
+            Ok((Place { key: state.insert(entry, partition, summary), number }, is_alone))
         });
         fence(SeqCst);
         joined
@@ -188,39 +188,39 @@ impl WaitQueue {
     ) -> Step {
         // Cloning or dropping a waker may run any code, so neither is done under the lock.
         let mut waker = Some(waker.clone());
-        self.update(|roster, summary| {
-            if let Some(error) = roster.entries[key].failure.clone() {
-                roster.unlist(key, summary);
+        self.update(|state, summary| {
+            if let Some(error) = state.entries[key].failure.clone() {
+                state.dequeue(key, summary);
                 return Step::Fail(error);
             }
             // Whatever happened before it was listed for its obstacle has not woken it.
             let is_worth_a_try = obstacle.is_none_or(|obstacle| {
-                roster.file(key, obstacle, may_change_queue, summary)
-                    || roster.entries[key].phase == Phase::WokenWhileTrying
+                state.record_obstacle(key, obstacle, may_change_queue, summary)
+                    || state.entries[key].phase == Phase::WokenWhileTrying
             });
-            let is_first = roster.is_first(key);
+            let is_first = state.is_first(key);
             if is_first && is_worth_a_try {
-                roster.set_phase(key, Phase::Trying);
+                state.set_phase(key, Phase::Trying);
                 return Step::Try;
             }
-            roster.set_phase(key, Phase::Asleep);
-            std::mem::swap(&mut roster.entries[key].waker, &mut waker);
-            Step::Sleep(is_first.then_some(roster.next_number))
+            state.set_phase(key, Phase::Asleep);
+            std::mem::swap(&mut state.entries[key].waker, &mut waker);
+            Step::Sleep(is_first.then_some(state.next_number))
         })
     }
 
     /// Gives up the place, and passes its turn on.
     pub(crate) fn leave(&self, place: Place) {
-        drop(self.update(|roster, summary| roster.remove(place.key, summary)));
+        drop(self.update(|state, summary| state.remove(place.key, summary)));
     }
 
     /// Fails the waiters in this one's line whose numbers are below `end`, itself included.
     pub(super) fn fail_line(&self, place: Place, end: u64, error: &Error) {
-        self.update(|roster, summary| {
-            let name = roster.entries[place.key].line_name();
-            while let Some(key) = roster.first_of(name)
-                && roster.entries[key].number < end
-                && roster.fail(key, error.clone(), summary)
+        self.update(|state, summary| {
+            let name = state.entries[place.key].line_id();
+            while let Some(key) = state.first_of(name)
+                && state.entries[key].number < end
+                && state.fail(key, error.clone(), summary)
             {}
         });
     }
@@ -228,39 +228,39 @@ impl WaitQueue {
     /// Fails the waiters whose deadline has come. `explain` is asked once for each line.
     pub(crate) fn expire(&self, now: Time, mut explain: impl FnMut(&Topic, Option<i32>) -> Error) {
         let mut errors = HashMap::new();
-        self.update(|roster, summary| {
-            while let Some(key) = roster.by_deadline.first()
-                && let entry = &roster.entries[key]
+        self.update(|state, summary| {
+            while let Some(key) = state.by_deadline.first()
+                && let entry = &state.entries[key]
                 && entry.deadline <= now
             {
-                let error = errors.entry(entry.line_name());
+                let error = errors.entry(entry.line_id());
                 let error = error.or_insert_with(|| explain(&entry.topic, entry.line)).clone();
-                roster.fail(key, error, summary);
+                state.fail(key, error, summary);
             }
         });
     }
 
     /// Fails every waiter, and every send that would join from now on.
     pub(crate) fn close(&self) {
-        self.update(|roster, _| roster.is_closed = true);
+        self.update(|state, _| state.is_closed = true);
         self.expire(Time::NEVER, |topic, _| topic.unsent(Failure::closed()));
     }
 
     /// Wakes the first in the queue of each account that `has_room`, and all that lack a ring slot.
     /// Returns how many keyless records wait at the head of their topics' lines.
     pub(crate) fn offer_room(&self, has_room: impl Fn(u8) -> bool) -> usize {
-        self.update(|roster, _| {
-            roster.offer_room(has_room);
-            roster.keyless.len()
+        self.update(|state, _| {
+            state.offer_room(has_room);
+            state.keyless.len()
         })
     }
 
     /// Wakes the next `count` of those keyless records, for which another account may have room.
     pub(crate) fn wake_keyless(&self, count: usize) {
-        self.update(|roster, _| {
-            for _ in 0..count.min(roster.keyless.len()) {
-                let key = roster.keyless.rotate(&mut roster.entries);
-                key.into_iter().for_each(|key| roster.wake(key));
+        self.update(|state, _| {
+            for _ in 0..count.min(state.keyless.len()) {
+                let key = state.keyless.rotate(&mut state.entries);
+                key.into_iter().for_each(|key| state.wake(key));
             }
         });
     }
@@ -269,43 +269,44 @@ impl WaitQueue {
     /// its queue, and tries again.
     pub(crate) fn reconsider(&self, topic: &Topic, partition: i32) {
         if self.is_anyone_waiting() {
-            self.update(|roster, summary| {
-                if let Some(key) = roster.first_of((topic.address(), Some(partition))) {
-                    roster.set_queue(key, None, summary);
-                    roster.wake(key);
+            self.update(|state, summary| {
+                if let Some(key) = state.first_of((topic.address(), Some(partition))) {
+                    state.set_queue(key, None, summary);
+                    state.wake(key);
                 }
             });
         }
     }
 
     /// Is ready when no blocked thread has a turn that it has yet to use.
-    pub(super) fn poll_settled(&self, waker: &Waker) -> Poll<()> {
+    pub(super) fn poll_threads_served(&self, waker: &Waker) -> Poll<()> {
         let mut waker = Some(waker.clone());
-        self.update(|roster, _| {
-            if roster.threads_awake == 0 {
+        self.update(|state, _| {
+            if state.threads_awake == 0 {
                 return Poll::Ready(());
             }
-            let is_new = |waker: &mut Waker| !roster.onlookers.iter().any(|w| w.will_wake(waker));
+            let is_new =
+                |waker: &mut Waker| !state.waiting_for_threads.iter().any(|w| w.will_wake(waker));
             let new = waker.take_if(is_new);
-            roster.onlookers.extend(new);
+            state.waiting_for_threads.extend(new);
             Poll::Pending
         })
     }
 
     /// Makes a change under the lock, and then calls the wakers that it made due. A waker may run
     /// any code, so each is called with the lock released.
-    fn update<R>(&self, change: impl FnOnce(&mut Roster, &Summary) -> R) -> R {
-        let mut roster = lock(&self.roster);
-        let result = change(&mut roster, &self.summary);
-        roster.release_onlookers();
-        while let Some(waker) = roster.due_wakers.pop_front() {
-            let is_last = roster.due_wakers.is_empty();
-            drop(roster);
+    fn update<R>(&self, change: impl FnOnce(&mut State, &Summary) -> R) -> R {
+        let mut state = lock(&self.state);
+        let result = change(&mut state, &self.summary);
+        state.wake_if_threads_served();
+        while let Some(waker) = state.due_wakers.pop_front() {
+            let is_last = state.due_wakers.is_empty();
+            drop(state);
             wake(waker);
             if is_last {
                 break;
             }
-            roster = lock(&self.roster);
+            state = lock(&self.state);
         }
         result
     }

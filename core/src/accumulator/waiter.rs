@@ -2,7 +2,7 @@
 
 use std::task::{Poll, Waker};
 
-use super::wait_queue::{Lack, Obstacle, Place, Step, Turn};
+use super::wait_queue::{Awaited, Obstacle, Place, Step, Turn};
 use super::{Accumulator, Handle, Refused, Reply};
 use crate::base::time::Time;
 use crate::buffer::signal::Work;
@@ -17,12 +17,12 @@ pub struct Waiter<'a> {
     place: Place,
     partition: Option<i32>,
     deadline: Time,
-    question: Option<Question>,
+    lookup: Option<MetadataLookup>,
 }
 
 /// The first of a line asks the sender for metadata on behalf of all who are in it.
 #[derive(Debug)]
-struct Question {
+struct MetadataLookup {
     reply: Reply<Result<(), Error>>,
     /// Waiters from this number on came later, and are owed a later answer.
     end: u64,
@@ -72,7 +72,9 @@ impl<'a> Waiter<'a> {
             // A keyless record can name another account at every try, and must still get to sleep.
             match self.accumulator.wait_queue.step(self.place, obstacle, tries <= 1, waker) {
                 Step::Fail(error) => return Poll::Ready(Err(error)),
-                Step::Sleep(Some(end)) if obstacle.is_some_and(|o| o.lack == Lack::Metadata) => {
+                Step::Sleep(Some(end))
+                    if obstacle.is_some_and(|o| o.awaited == Awaited::Metadata) =>
+                {
                     std::task::ready!(self.poll_metadata(end, waker))?;
                     obstacle = None;
                 }
@@ -106,19 +108,19 @@ impl<'a> Waiter<'a> {
         if is_alone {
             accumulator.raise(Work::Urgent);
         }
-        Ok(Self { accumulator, topic: topic.clone(), place, partition, deadline, question: None })
+        Ok(Self { accumulator, topic: topic.clone(), place, partition, deadline, lookup: None })
     }
 
     fn poll_metadata(&mut self, end: u64, waker: &Waker) -> Poll<Result<(), Error>> {
         let Self { accumulator, topic, .. } = self;
         // The line keeps the deadlines, so an error here is the cluster's last word.
-        let ask = || Question {
+        let start = || MetadataLookup {
             reply: accumulator.await_partitions(topic, self.partition, Time::NEVER),
             end,
         };
-        let Question { reply, end } = self.question.get_or_insert_with(ask);
+        let MetadataLookup { reply, end } = self.lookup.get_or_insert_with(start);
         let (answer, end) = (std::task::ready!(reply.answer(waker)), *end);
-        self.question = None;
+        self.lookup = None;
         let answer = answer.unwrap_or_else(|| Err(topic.unsent(accumulator.why_gone())));
         Poll::Ready(
             answer.inspect_err(|error| accumulator.wait_queue.fail_line(self.place, end, error)),
@@ -140,6 +142,6 @@ impl Accumulator {
     /// turns, or have to wait on. If it returned sooner, its next send would find them in line and
     /// join them. So would theirs, and every record from then on would cost a thread's wake-up.
     pub fn poll_threads_served(&self, waker: &Waker) -> Poll<()> {
-        self.wait_queue.poll_settled(waker)
+        self.wait_queue.poll_threads_served(waker)
     }
 }

@@ -56,7 +56,7 @@ impl Backpressure {
     pub(crate) fn relieve(&mut self, produce: &mut ProduceQueues, cx: &Context) {
         if self.pressure_since.is_none() && cx.accumulator.budget.pressure.load(Relaxed) {
             self.pressure_since = Some(cx.now);
-            cx.accumulator.board.buffer_exhaustions.add(1);
+            cx.accumulator.stats.buffer_exhaustions.add(1);
             produce.end_all_lingers(cx);
         }
         if self.pressure_since.is_some_and(|since| since + STARVED_AFTER <= cx.now) {

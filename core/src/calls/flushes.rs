@@ -1,7 +1,7 @@
 //! The calls that wait for the outcomes of all records so far: flush, mark and close.
 
 use super::waitlist::Waitlist;
-use crate::accumulator::{Flushed, Pending, Replier};
+use crate::accumulator::{Flushed, Pending, ReplySender};
 use crate::base::time::Time;
 use crate::produce::{Backlog, ProduceQueues};
 use crate::status::Diagnosis;
@@ -17,7 +17,7 @@ pub(crate) struct Flushes {
 #[derive(Debug)]
 struct Flush {
     backlog: Backlog,
-    replier: Replier<Flushed>,
+    reply_to: ReplySender<Flushed>,
 }
 
 /// A close that is under way.
@@ -38,9 +38,14 @@ impl Flushes {
         self.waiting.first_deadline()
     }
 
-    pub(crate) fn push(&mut self, backlog: Backlog, deadline: Time, replier: Replier<Flushed>) {
+    pub(crate) fn push(
+        &mut self,
+        backlog: Backlog,
+        deadline: Time,
+        reply_to: ReplySender<Flushed>,
+    ) {
         self.waiting
-            .push((), deadline, Flush { backlog, replier }, |flush| flush.replier.is_abandoned());
+            .push((), deadline, Flush { backlog, reply_to }, |flush| flush.reply_to.is_abandoned());
     }
 
     /// For when the produce queues have removed partitions.
@@ -53,14 +58,14 @@ impl Flushes {
         let Diagnosis { produce, cx, .. } = view;
         self.waiting.settle_while((), |flush| {
             let is_done = produce.first_unsettled(&mut flush.backlog).is_none();
-            flush.replier.settle(is_done.then(|| cx.accumulator.flushed(None)))
+            flush.reply_to.settle(is_done.then(|| cx.accumulator.flushed(None)))
         });
         while let Some(mut flush) = self.waiting.pop_overdue(cx.now) {
             let cause =
                 produce.first_unsettled(&mut flush.backlog).map(|stuck| view.with_place(stuck));
             let pending = cause
                 .map(|cause| Pending { records: produce.pending_records(&flush.backlog), cause });
-            flush.replier.answer(cx.accumulator.flushed(pending));
+            flush.reply_to.answer(cx.accumulator.flushed(pending));
         }
     }
 }

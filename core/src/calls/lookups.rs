@@ -2,7 +2,7 @@
 //! `ready`, `partitions_for`, `cluster` and `list_topics`.
 
 use super::waitlist::Waitlist;
-use crate::accumulator::{self, Goal, Handle, Replier};
+use crate::accumulator::{self, Goal, Handle, ReplySender};
 use crate::base::ids::{NodeIndex, TopicIndex};
 use crate::base::time::Time;
 use crate::metadata::Topic;
@@ -51,15 +51,15 @@ enum Need {
 #[derive(Debug)]
 enum Lookup {
     Topic { topic: Handle, goal: Goal, after_request: u64 },
-    Cluster(Replier<Result<ClusterInfo, Error>>),
-    Listing { replier: Replier<Result<TopicList, Error>>, after_request: u64 },
+    Cluster(ReplySender<Result<ClusterInfo, Error>>),
+    Listing { reply_to: ReplySender<Result<TopicList, Error>>, after_request: u64 },
 }
 
 impl Need {
     fn of(goal: &Goal) -> Self {
         match goal {
             Goal::Partition(number, _) => Self::Partition(*number),
-            Goal::Warm(_) => Self::Warm,
+            Goal::Ready(_) => Self::Warm,
             Goal::Listed(_) => Self::Listed,
         }
     }
@@ -92,19 +92,19 @@ impl Lookups {
 
     pub(crate) fn await_cluster(
         &mut self,
-        replier: Replier<Result<ClusterInfo, Error>>,
+        reply_to: ReplySender<Result<ClusterInfo, Error>>,
         deadline: Time,
     ) {
-        self.push(Subject::Cluster, Lookup::Cluster(replier), deadline);
+        self.push(Subject::Cluster, Lookup::Cluster(reply_to), deadline);
     }
 
     pub(crate) fn await_listing(
         &mut self,
-        replier: Replier<Result<TopicList, Error>>,
+        reply_to: ReplySender<Result<TopicList, Error>>,
         after_request: u64,
         deadline: Time,
     ) {
-        self.push(Subject::Listing, Lookup::Listing { replier, after_request }, deadline);
+        self.push(Subject::Listing, Lookup::Listing { reply_to, after_request }, deadline);
     }
 
     pub(crate) fn wants_listing(&self) -> bool {
@@ -114,8 +114,8 @@ impl Lookups {
     /// Answers the calls for all topics that came before the Metadata request of this number.
     pub(crate) fn answer_listings(&mut self, request: u64, topics: &TopicList) {
         self.waiting.settle_while(Subject::Listing, |lookup| {
-            let Lookup::Listing { replier, after_request } = lookup else { return false };
-            replier.settle((*after_request < request).then(|| Ok(topics.clone())))
+            let Lookup::Listing { reply_to, after_request } = lookup else { return false };
+            reply_to.settle((*after_request < request).then(|| Ok(topics.clone())))
         });
     }
 
@@ -138,8 +138,8 @@ impl Lookups {
     fn push(&mut self, subject: Subject, lookup: Lookup, deadline: Time) {
         self.waiting.push(subject, deadline, lookup, |lookup| match lookup {
             Lookup::Topic { goal, .. } => goal.is_abandoned(),
-            Lookup::Cluster(replier) => replier.is_abandoned(),
-            Lookup::Listing { replier, .. } => replier.is_abandoned(),
+            Lookup::Cluster(reply_to) => reply_to.is_abandoned(),
+            Lookup::Listing { reply_to, .. } => reply_to.is_abandoned(),
         });
         if self.new_subjects.last() != Some(&subject) {
             self.new_subjects.push(subject);
@@ -156,18 +156,19 @@ impl Lookup {
                 let result =
                     judge(topic, Need::of(goal), (*after_request, is_overdue), wants, view);
                 match goal {
-                    Goal::Partition(_, replier) | Goal::Warm(replier) => replier.settle(result),
-                    Goal::Listed(replier) => {
-                        replier.settle(result.map(|found| found.map(|()| topic.describe())))
+                    Goal::Partition(_, reply_to) | Goal::Ready(reply_to) => reply_to.settle(result),
+                    Goal::Listed(reply_to) => {
+                        reply_to.settle(result.map(|found| found.map(|()| topic.describe())))
                     }
                 }
             }
-            Self::Cluster(replier) => {
+            Self::Cluster(reply_to) => {
                 let failure = || why_give_up("brokers", is_overdue, view).map(Err);
-                replier.settle(view.metadata.describe_cluster(view.client).map(Ok).or_else(failure))
+                reply_to
+                    .settle(view.metadata.describe_cluster(view.client).map(Ok).or_else(failure))
             }
-            Self::Listing { replier, .. } => {
-                replier.settle(why_give_up("topics", is_overdue, view).map(Err))
+            Self::Listing { reply_to, .. } => {
+                reply_to.settle(why_give_up("topics", is_overdue, view).map(Err))
             }
         }
     }

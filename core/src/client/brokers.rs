@@ -33,7 +33,7 @@ impl<T> NetworkClient<T> {
         // The serial goes on counting, so that no connection id is ever used twice.
         let serial = vacant.map_or(0, |index| self.nodes[index].serial);
         let mut node = Node::new(Role::Broker(id), address, serial);
-        node.counters = lock(&cx.accumulator.board.brokers).entry(id.0).or_default().clone();
+        node.counters = lock(&cx.accumulator.stats.brokers).entry(id.0).or_default().clone();
         match vacant {
             Some(index) => self.nodes[index] = node,
             None => self.nodes.push(node),
@@ -76,7 +76,7 @@ impl<T> NetworkClient<T> {
             let node = &mut self.nodes[index];
             (node.name.role, node.is_wanted) = (Role::Vacant, false);
             if !listed.contains_key(&id) {
-                lock(&cx.accumulator.board.brokers).remove(&id.0);
+                lock(&cx.accumulator.stats.brokers).remove(&id.0);
             }
             removed.push(index);
         }

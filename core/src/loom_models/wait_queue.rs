@@ -10,7 +10,7 @@ use loom::sync::atomic::{AtomicBool, AtomicUsize};
 use loom::thread::spawn;
 
 use super::{PAGE_LEN, model};
-use crate::accumulator::wait_queue::{Lack, Obstacle, Place, Room, Step, Turn, WaitQueue};
+use crate::accumulator::wait_queue::{Awaited, Obstacle, Place, Room, Step, Turn, WaitQueue};
 use crate::accumulator::{Partition, Topic};
 use crate::base::time::Time;
 use crate::buffer::ring::Ring;
@@ -52,16 +52,16 @@ impl Shared {
     }
 
     /// The checks of `Topic::append`, in its order. It returns the record's place in the batch.
-    fn append(&self, turn: Option<&Turn>) -> Result<usize, Lack> {
+    fn append(&self, turn: Option<&Turn>) -> Result<usize, Awaited> {
         if self.topic.has_waiters()
             && (self.topic.first_waiter.is_ahead_of(turn)
                 || self.partition.first_waiter.is_ahead_of(turn))
         {
-            return Err(Lack::Turn);
+            return Err(Awaited::Turn);
         }
         // A send that does not wait stands for a small record, which the open batch has room for.
         if turn.is_some() && !self.has_room.load(Relaxed) {
-            return Err(Lack::Room(Room::Pages(0)));
+            return Err(Awaited::Room(Room::Pages(0)));
         }
         // Not one atomic step, so that a send which is not ordered after another can miss its record.
         let index = self.records.load(Relaxed);
@@ -80,7 +80,7 @@ impl Shared {
                 Step::Try => {
                     match self.append(Some(&Turn { number: place.number, partition: None })) {
                         Ok(index) => break Some(index),
-                        Err(lack) => obstacle = Some(Obstacle { lack, partition: Some(0) }),
+                        Err(lack) => obstacle = Some(Obstacle { awaited, partition: Some(0) }),
                     }
                 }
             }
@@ -103,7 +103,7 @@ fn a_waiter_is_not_passed_while_it_moves_to_its_partition_and_appends() {
         let shared = Shared::new(false);
         let (place, theirs) = (shared.join(None), shared.clone());
         let waiter = spawn(move || theirs.wait(place));
-        assert_eq!(shared.append(None), Err(Lack::Turn));
+        assert_eq!(shared.append(None), Err(Awaited::Turn));
         shared.make_room();
         assert_ne!(shared.append(None), Ok(0));
         assert_eq!(waiter.join().unwrap(), Some(0));

@@ -49,7 +49,7 @@ impl MetadataCache {
             return Ok(());
         }
         self.refresh.unanswered_since = None;
-        cx.accumulator.board.status.metadata_heard.set(Some(cx.now));
+        cx.accumulator.stats.status.last_metadata_response.set(Some(cx.now));
         let listing = request.is_for_all_topics.then(|| (self.refresh.requests, list(&response)));
 
         let mut changes = Changes::default();

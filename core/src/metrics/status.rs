@@ -73,16 +73,20 @@ struct Health {
 }
 
 #[derive(Debug)]
-pub(crate) struct StatusBoard {
+pub(crate) struct SharedStatus {
     health: ArcSwap<Health>,
-    pub(crate) oldest_record: Moment,
-    pub(crate) metadata_heard: Moment,
+    pub(crate) oldest_record: AtomicTime,
+    pub(crate) last_metadata_response: AtomicTime,
 }
 
-impl StatusBoard {
+impl SharedStatus {
     pub(crate) fn new() -> Self {
         let health = ArcSwap::from_pointee(Health { state: State::Connecting, cause: None });
-        Self { health, oldest_record: Moment::default(), metadata_heard: Moment::default() }
+        Self {
+            health,
+            oldest_record: AtomicTime::default(),
+            last_metadata_response: AtomicTime::default(),
+        }
     }
 
     pub(crate) fn state(&self) -> State {
@@ -103,9 +107,9 @@ impl StatusBoard {
 
 /// A time, or none.
 #[derive(Debug, Default)]
-pub(crate) struct Moment(AtomicU64);
+pub(crate) struct AtomicTime(AtomicU64);
 
-impl Moment {
+impl AtomicTime {
     pub(crate) fn set(&self, time: Option<Time>) {
         self.0.store(time.map_or(0, |time| time.nanos().max(1)), Relaxed);
     }

@@ -143,7 +143,7 @@ impl ProduceQueues {
 
     /// Has the accumulator size new batches for the number of partitions that there are now.
     pub(crate) fn divide_budget(&self, cx: &Context) {
-        cx.accumulator.budget.divide(self.partitions.len(), self.busy_count);
+        cx.accumulator.budget.size_runs(self.partitions.len(), self.busy_count);
     }
 
     /// Every record from now on is in the transaction that has this gate, and its failure fails that.

@@ -35,7 +35,7 @@ impl Outcomes {
     ) {
         match &self.transaction {
             Some(gate) => gate.fail(error),
-            None => cx.accumulator.tally.add(records, error),
+            None => cx.accumulator.failures.add(records, error),
         }
         cx.count(topic, |traffic| match error.fate() {
             Some(Fate::NotWritten) => traffic.records_not_written.add(records),
@@ -51,7 +51,7 @@ impl Outcomes {
         if self.transaction.is_some() {
             let accumulator = &cx.accumulator;
             let is_over =
-                accumulator.is_closing() || accumulator.board.status.state() == State::Fatal;
+                accumulator.is_closing() || accumulator.stats.status.state() == State::Fatal;
             let recovery = if is_over { Recovery::Fatal } else { Recovery::Abort };
             let errors = verdicts.iter_mut().filter_map(|(_, verdict)| verdict.as_mut().err());
             errors.for_each(|error| error.advise(recovery));

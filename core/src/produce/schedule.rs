@@ -85,7 +85,7 @@ impl ProduceQueues {
 
         // While it is the only busy partition, the status can be exact at no cost.
         if self.busy_count == usize::from(partition.is_busy) {
-            cx.accumulator.board.status.oldest_record.set(partition.oldest_record_at());
+            cx.accumulator.stats.status.oldest_record.set(partition.oldest_record_at());
         }
         let is_busy = !partition.is_idle();
         self.busy_count = self.busy_count + usize::from(is_busy) - usize::from(partition.is_busy);

@@ -21,7 +21,7 @@ impl Caller for AtTheStart {
         Time::ZERO
     }
 
-    fn lane(&self) -> usize {
+    fn thread_number(&self) -> usize {
         0
     }
 }

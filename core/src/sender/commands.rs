@@ -27,18 +27,18 @@ impl Sender {
                 metadata.request_for_caller(topic.index(), partition, cx);
                 lookups.await_topic(topic, goal, metadata.request_count(), deadline);
             }
-            Command::Describe { deadline, replier } => lookups.await_cluster(replier, deadline),
-            Command::List { deadline, replier } => {
-                lookups.await_listing(replier, metadata.request_count(), deadline);
+            Command::Describe { deadline, reply_to } => lookups.await_cluster(reply_to, deadline),
+            Command::List { deadline, reply_to } => {
+                lookups.await_listing(reply_to, metadata.request_count(), deadline);
                 metadata.request_full_update(cx);
             }
-            Command::Flush { deadline, hurry, replier } => {
-                self.flushes.push(produce.backlog(hurry, cx), deadline, replier)
+            Command::Flush { deadline, skips_linger, reply_to } => {
+                self.flushes.push(produce.backlog(skips_linger, cx), deadline, reply_to)
             }
-            Command::Purge(replier) => replier.answer(produce.purge(cx)),
+            Command::Purge(reply_to) => reply_to.answer(produce.purge(cx)),
             Command::Transact { call, deadline } => self.transactions.take_call(call, deadline),
-            Command::Close { deadline, replier } => {
-                self.closers.push(replier);
+            Command::Close { deadline, reply_to } => {
+                self.closers.push(reply_to);
                 self.begin_close(deadline, None);
             }
         }

@@ -49,7 +49,7 @@ use std::sync::Arc;
 use network::Request;
 
 use crate::accumulator::partitioner::Partitioner;
-use crate::accumulator::{Accumulator, Replier, SenderWaker, Sink};
+use crate::accumulator::{Accumulator, ReplySender, SenderWaker, Sink};
 use crate::base::time::Time;
 use crate::buffer::signal::Sleep;
 use crate::buffer::ticket::TicketPool;
@@ -86,7 +86,7 @@ pub struct Sender {
     was_busy: bool,
     is_finished: bool,
     /// The calls of `close` wait for these to be dropped. They come last, so that all else is gone by then.
-    closers: Vec<Replier<()>>,
+    closers: Vec<ReplySender<()>>,
 }
 
 impl Sender {
@@ -98,9 +98,9 @@ impl Sender {
         waker: SenderWaker,
         seed: u64,
     ) -> Result<Self, Error> {
-        let (mut tickets, hears_tokens) = (TicketPool::new(), !matches!(sink, Sink::None));
+        let (mut tickets, accepts_tokens) = (TicketPool::new(), !matches!(sink, Sink::None));
         let accumulator =
-            Accumulator::new(&config, hears_tokens, partitioner, &mut tickets, waker)?;
+            Accumulator::new(&config, accepts_tokens, partitioner, &mut tickets, waker)?;
         let mut cx = Context::new(config, Arc::new(accumulator), seed);
         Ok(Self {
             client: NetworkClient::new(&mut cx),
@@ -191,7 +191,7 @@ impl Drop for Sender {
     fn drop(&mut self) {
         self.transactions.halt(ErrorKind::Closed, "the producer is closed", None, &self.cx);
         self.produce.abandon(&self.cx);
-        let status = &self.cx.accumulator.board.status;
+        let status = &self.cx.accumulator.stats.status;
         status.oldest_record.set(None);
         if status.state() != State::Fatal {
             status.publish(State::Closed, None);

@@ -48,7 +48,7 @@ impl Health {
     /// For each turn. One that comes too soon after the last update leaves the update for later.
     pub(crate) fn publish_if_due<T>(&mut self, view: &Diagnosis<'_, T>) {
         let has_started = std::mem::take(&mut self.may_have_started)
-            && view.cx.accumulator.board.status.state() == State::Connecting;
+            && view.cx.accumulator.stats.status.state() == State::Connecting;
         if has_started || self.next_allowed_at <= view.cx.now {
             self.publish(view, false);
         } else {
@@ -57,7 +57,7 @@ impl Health {
     }
 
     pub(crate) fn publish<T>(&mut self, view: &Diagnosis<'_, T>, is_closing: bool) {
-        let status = &view.cx.accumulator.board.status;
+        let status = &view.cx.accumulator.stats.status;
         let busy = view.produce.partitions().filter(|partition| partition.is_busy());
         let oldest_record = busy.filter_map(Partition::oldest_record_at).min();
         let before = status.state();

@@ -56,25 +56,25 @@ impl TransactionManager {
                 (*deadline <= cx.now).then(|| failure().advising(Recovery::Retry))
             };
             let is_over = match call {
-                Call::Init(replier) => {
+                Call::Init(reply_to) => {
                     let what = "the producer had no epoch by the deadline";
                     let answer =
                         self.refusal(is_closing).map(Err).or(self.producer.map(|_| Ok(())));
-                    replier
+                    reply_to
                         .settle(answer.or_else(|| late(self, ErrorKind::TimedOut, what).map(Err)))
                 }
-                Call::Begin(replier) => {
+                Call::Begin(reply_to) => {
                     let what = "no transaction could begin by the deadline";
                     let answer = self.refusal(is_closing).map(Err).or_else(|| self.try_begin(cx));
-                    replier
+                    reply_to
                         .settle(answer.or_else(|| late(self, ErrorKind::TimedOut, what).map(Err)))
                 }
-                Call::End { gate, commit, replier } => {
+                Call::End { gate, commit, reply_to } => {
                     let (kind, what) = match commit {
                         true => (ErrorKind::InDoubt, "the commit is still under way; commit again"),
                         false => (ErrorKind::TimedOut, "the abort is still under way"),
                     };
-                    replier
+                    reply_to
                         .settle(gate.verdict(*commit).or_else(|| late(self, kind, what).map(Err)))
                 }
                 // Offsets come only from inside a gate, so the open transaction has taken them.

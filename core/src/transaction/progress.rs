@@ -28,7 +28,7 @@ impl TransactionManager {
         }
         if gate.read().is_aborting() {
             for (offsets, _) in open.offsets.drain(..) {
-                offsets.replier.answer(Err(gate.why_shut()));
+                offsets.reply_to.answer(Err(gate.why_shut()));
                 gate.leave();
             }
             let cause = Cause::of(&gate.why_shut());

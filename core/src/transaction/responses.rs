@@ -100,7 +100,7 @@ impl TransactionManager {
                 all_of(*count, &transaction::parse_offset_commit(body, version)?)?.map(|()| {
                     // The offsets are gone if the transaction has failed meanwhile.
                     if let Some((stored, _)) = open.offsets.pop_front() {
-                        stored.replier.answer(Ok(()));
+                        stored.reply_to.answer(Ok(()));
                         open.gate.leave();
                     }
                 })

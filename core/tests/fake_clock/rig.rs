@@ -380,7 +380,7 @@ impl Caller for Rig {
         self.now
     }
 
-    fn lane(&self) -> usize {
+    fn thread_number(&self) -> usize {
         0
     }
 }

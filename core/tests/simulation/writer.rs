@@ -74,7 +74,7 @@ impl Caller for Thread {
         self.now
     }
 
-    fn lane(&self) -> usize {
+    fn thread_number(&self) -> usize {
         self.lane
     }
 }

@@ -50,7 +50,7 @@ impl Caller for ThisThread {
     }
 
     #[inline(always)]
-    fn lane(&self) -> usize {
+    fn thread_number(&self) -> usize {
         if LANE.get() == 0 {
             LANE.set(NEXT_LANE.fetch_add(1, Ordering::Relaxed));
         }

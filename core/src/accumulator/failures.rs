@@ -4,9 +4,9 @@ use crate::base::sync::{Mutex, lock};
 use crate::types::error::{Cause, Error, ErrorKind, Failure, Fate, Undelivered};
 
 #[derive(Debug, Default)]
-pub(crate) struct Tally(Mutex<(Seen, Option<Error>)>);
+pub(crate) struct FailureCounts(Mutex<(Seen, Option<Error>)>);
 
-impl Tally {
+impl FailureCounts {
     pub(crate) fn add(&self, records: u64, error: &Error) {
         let (total, last) = &mut *lock(&self.0);
         match error.fate() {
@@ -18,7 +18,7 @@ impl Tally {
 
     pub(crate) fn read(&self, pending: Option<Pending>) -> Flushed {
         let (total, last) = lock(&self.0).clone();
-        Flushed { total, last, pending, is_old_news: false }
+        Flushed { total, last, pending, is_repeated: false }
     }
 }
 
@@ -28,13 +28,13 @@ pub struct Flushed {
     total: Seen,
     last: Option<Error>,
     pending: Option<Pending>,
-    is_old_news: bool,
+    is_repeated: bool,
 }
 
 impl Flushed {
     /// Notes what another caller has been told, so that the error can say why it is repeated.
     pub fn after_reporting(self, to_another: Seen) -> Self {
-        Self { is_old_news: self.total.max(to_another) == to_another, ..self }
+        Self { is_repeated: self.total.max(to_another) == to_another, ..self }
     }
 }
 
@@ -63,7 +63,7 @@ impl Seen {
     /// The result of a flush that began when this much had been seen, and what has been seen after
     /// it. A flush that timed out settles nothing, so the next one reports the same failures again.
     pub fn report(self, flushed: Flushed) -> (Result<(), Error>, Self) {
-        let Flushed { total, last, pending, is_old_news } = flushed;
+        let Flushed { total, last, pending, is_repeated } = flushed;
         let (not_written, unknown) =
             (total.not_written - self.not_written, total.unknown - self.unknown);
         let counts = Undelivered { not_written, unknown, pending: 0 };
@@ -90,7 +90,7 @@ impl Seen {
         if total == self {
             return (Ok(()), self);
         }
-        let repeated = match is_old_news {
+        let repeated = match is_repeated {
             true => ", as another thread or task that shares this producer has been told",
             false => "",
         };

@@ -7,7 +7,7 @@ use std::task::Waker;
 use slab::Slab;
 
 use super::list::{Links, List, Listed};
-use super::{ACCOUNTS, Lack, Obstacle, Room, Summary, Topic};
+use super::{ACCOUNTS, Awaited, Obstacle, Room, Summary, Topic};
 use crate::base::sync::atomic::Ordering::{Relaxed, Release};
 use crate::base::time::Time;
 use crate::types::error::Error;
@@ -24,15 +24,15 @@ const QUEUE: usize = 2;
 const KEYLESS: usize = 3;
 
 /// A topic's address, and one of its partitions or `None` for the topic's own line.
-type LineName = (usize, Option<i32>);
+type LineId = (usize, Option<i32>);
 
 #[derive(Debug)]
-pub(super) struct Roster {
+pub(super) struct State {
     pub(super) entries: Slab<Entry>,
     /// All that have not failed.
     pub(super) by_deadline: List<BY_DEADLINE>,
     /// None of these is empty.
-    lines: HashMap<LineName, List<LINE>>,
+    lines: HashMap<LineId, List<LINE>>,
     account_queues: Box<[List<QUEUE>]>,
     ring_slot_queue: List<QUEUE>,
     /// The keyless records that are first in their topics' lines, and have been refused.
@@ -41,7 +41,7 @@ pub(super) struct Roster {
     pub(super) is_closed: bool,
     /// How many blocked threads have been woken or are trying, and who waits for that to be none.
     pub(super) threads_awake: usize,
-    pub(super) onlookers: Vec<Waker>,
+    pub(super) waiting_for_threads: Vec<Waker>,
     pub(super) due_wakers: VecDeque<Waker>,
 }
 
@@ -89,7 +89,7 @@ impl Entry {
         }
     }
 
-    pub(super) fn line_name(&self) -> LineName {
+    pub(super) fn line_id(&self) -> LineId {
         (self.topic.address(), self.line)
     }
 }
@@ -100,7 +100,7 @@ impl Listed for Entry {
     }
 }
 
-impl Roster {
+impl State {
     pub(super) fn new() -> Self {
         Self {
             entries: Slab::with_capacity(WAITERS_RESERVED),
@@ -112,7 +112,7 @@ impl Roster {
             next_number: 0,
             is_closed: false,
             threads_awake: 0,
-            onlookers: Vec::with_capacity(WAITERS_RESERVED),
+            waiting_for_threads: Vec::with_capacity(WAITERS_RESERVED),
             due_wakers: VecDeque::with_capacity(2 * WAITERS_RESERVED),
         }
     }
@@ -123,7 +123,7 @@ impl Roster {
     }
 
     /// Adds a waiter at the end of its line, and returns its key.
-    pub(super) fn admit(
+    pub(super) fn insert(
         &mut self,
         entry: Entry,
         partition: Option<i32>,
@@ -134,7 +134,7 @@ impl Roster {
         summary.len.fetch_add(1, Relaxed);
         let key = self.entries.insert(Entry { line, ..entry });
         self.by_deadline.push(&mut self.entries, key);
-        self.show_deadline(summary);
+        self.publish_deadline(summary);
         self.enter_line(key);
         key
     }
@@ -143,9 +143,9 @@ impl Roster {
     pub(super) fn remove(&mut self, key: usize, summary: &Summary) -> Entry {
         if self.entries[key].failure.is_none() {
             self.by_deadline.remove(&mut self.entries, key);
-            self.show_deadline(summary);
+            self.publish_deadline(summary);
         }
-        self.unlist(key, summary);
+        self.dequeue(key, summary);
         let entry = self.entries.remove(key);
         if self.entries.is_empty() && self.entries.capacity() > WAITERS_KEPT {
             self.entries = Slab::with_capacity(WAITERS_RESERVED);
@@ -160,18 +160,18 @@ impl Roster {
     pub(super) fn fail(&mut self, key: usize, error: Error, summary: &Summary) -> bool {
         if self.entries[key].failure.replace(error).is_none() {
             self.by_deadline.remove(&mut self.entries, key);
-            self.show_deadline(summary);
+            self.publish_deadline(summary);
         }
         let is_idle = matches!(self.entries[key].phase, Phase::Asleep | Phase::Woken);
         if is_idle {
             self.wake(key);
-            self.unlist(key, summary);
+            self.dequeue(key, summary);
         }
         is_idle
     }
 
     /// Takes a waiter out of everything in which it holds others back.
-    pub(super) fn unlist(&mut self, key: usize, summary: &Summary) {
+    pub(super) fn dequeue(&mut self, key: usize, summary: &Summary) {
         if !std::mem::take(&mut self.entries[key].is_in_line) {
             return;
         }
@@ -186,10 +186,10 @@ impl Roster {
 
     /// Lists the first of a line wherever it will hear that `obstacle` is gone, and says whether
     /// that is anywhere new.
-    pub(super) fn file(
+    pub(super) fn record_obstacle(
         &mut self,
         key: usize,
-        Obstacle { lack, partition }: Obstacle,
+        Obstacle { awaited, partition }: Obstacle,
         may_change_queue: bool,
         summary: &Summary,
     ) -> bool {
@@ -201,18 +201,18 @@ impl Roster {
             self.enter_line(key);
             self.leave_line(key, None, links);
         }
-        let is_keyless = partition.is_none() && lack != Lack::Metadata;
-        let queue = match (lack, self.entries[key].queue) {
+        let is_keyless = partition.is_none() && awaited != Awaited::Metadata;
+        let queue = match (awaited, self.entries[key].queue) {
             _ if has_moved && !self.is_first(key) => None,
-            (Lack::Room(_), Some(queue)) if is_keyless && !may_change_queue => Some(queue),
-            (Lack::Room(room), _) => Some(room),
-            (Lack::Metadata | Lack::Turn, _) => None,
+            (Awaited::Room(_), Some(queue)) if is_keyless && !may_change_queue => Some(queue),
+            (Awaited::Room(room), _) => Some(room),
+            (Awaited::Metadata | Awaited::Turn, _) => None,
         };
         let is_queued_anew = self.set_queue(key, queue, summary) && queue.is_some();
         self.set_keyless(key, is_keyless) || is_queued_anew || has_moved
     }
 
-    pub(super) fn first_of(&self, name: LineName) -> Option<usize> {
+    pub(super) fn first_of(&self, name: LineId) -> Option<usize> {
         self.lines.get(&name)?.first()
     }
 
@@ -288,9 +288,9 @@ impl Roster {
         }
     }
 
-    pub(super) fn release_onlookers(&mut self) {
+    pub(super) fn wake_if_threads_served(&mut self) {
         if self.threads_awake == 0 {
-            self.due_wakers.extend(self.onlookers.drain(..));
+            self.due_wakers.extend(self.waiting_for_threads.drain(..));
         }
     }
 
@@ -306,11 +306,11 @@ impl Roster {
     }
 
     fn enter_line(&mut self, key: usize) {
-        let list = self.lines.entry(self.entries[key].line_name()).or_default();
+        let list = self.lines.entry(self.entries[key].line_id()).or_default();
         list.push(&mut self.entries, key);
         if list.len() == 1 {
             let entry = &self.entries[key];
-            entry.topic.show_first_waiter(entry.line, Some(entry.number));
+            entry.topic.publish_first_waiter(entry.line, Some(entry.number));
         }
     }
 
@@ -324,7 +324,7 @@ impl Roster {
         }
         let next = list.first();
         let number = next.map(|next| self.entries[next].number);
-        self.entries[key].topic.show_first_waiter(line, number);
+        self.entries[key].topic.publish_first_waiter(line, number);
         if next.is_none() {
             self.lines.remove(&(topic, line));
         }
@@ -332,7 +332,7 @@ impl Roster {
         next.or_else(|| self.first_of((topic, None))).into_iter().for_each(|next| self.wake(next));
     }
 
-    fn show_deadline(&self, summary: &Summary) {
+    fn publish_deadline(&self, summary: &Summary) {
         let first = self.by_deadline.first().map_or(Time::NEVER, |key| self.entries[key].deadline);
         summary.first_deadline.store(first.nanos(), Relaxed);
     }
