@@ -41,8 +41,8 @@ pub(super) struct Connection<T> {
     pub(super) used_at: Time,
     /// When bytes last moved for the oldest request. Its timeout runs from then.
     pub(super) moved_at: Time,
-    /// When the driver was last asked how many bytes the peer has taken, and what it said. The
-    /// count is dropped when another request leaves, whose bytes say nothing of the oldest.
+    /// When the driver was last asked how many bytes the peer has taken, and what it said. If the peer
+    /// had taken them all, the next request drops the count, since its bytes say nothing of the oldest.
     pub(super) measured_at: Time,
     pub(super) delivered_bytes: Option<u64>,
     /// At the last measurement, the peer had taken every byte.

@@ -224,7 +224,7 @@ impl<T> NetworkClient<T> {
         self.actions.extend(jobs.map(Action::Pack));
         let is_complete = |frame: &mut Frame| frame.len() > 0 && !frame.awaits_jobs();
         if let Some(mut frame) = connection.frame.take_if(is_complete) {
-            connection.delivered_bytes = None;
+            connection.delivered_bytes.take_if(|_| connection.is_drained);
             frame.finish();
             counters.requests.add(frame.request_count() as u64);
             counters.sent_bytes.add(frame.len() as u64);

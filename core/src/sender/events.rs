@@ -1,9 +1,12 @@
 //! Giving each component's events to the components that they concern.
 
 use super::{Request, Sender};
+use crate::client;
+use crate::metadata;
+use crate::produce;
 use crate::produce::ProducerIdEvent;
+use crate::transaction;
 use crate::types::error::{Cause, ErrorKind, Failure};
-use crate::{client, metadata, produce, transaction};
 
 impl Sender {
     /// Routes events until there are none. Says whether any came from another component than the
