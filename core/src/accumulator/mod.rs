@@ -41,7 +41,6 @@ pub(crate) use reports::{Reporter, Reports};
 pub use topic::Topic;
 pub(crate) use transaction::{Call, Offsets};
 pub use transaction::{Pass, Transaction, unsent};
-pub(crate) use wait_queue::Room;
 pub use wait_queue::Turn;
 pub use waiter::Waiter;
 

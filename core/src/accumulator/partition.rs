@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::append::{Attempt, Caller};
 use super::budget::{AllocationHint, Budget, Condition, STALLED};
-use super::wait_queue::{FirstWaiter, Room};
+use super::wait_queue::FirstWaiter;
 use super::{Accumulator, Topic};
 use crate::base::ids::PartitionIndex;
 use crate::base::sync::atomic::Ordering::Relaxed;
@@ -16,7 +16,7 @@ use crate::buffer::signal::Work;
 use crate::buffer::slab::{Appendable, Appended, Join};
 use crate::buffer::stack::{Link, impl_linked};
 use crate::buffer::ticket::Claim;
-use crate::types::error::Refusal;
+use crate::types::error::{Refusal, Room};
 
 /// A partition as application threads see it.
 #[derive(Debug)]

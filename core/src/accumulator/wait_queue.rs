@@ -34,7 +34,7 @@ use crate::base::sync::atomic::{AtomicU32, AtomicU64, fence};
 use crate::base::sync::{Mutex, lock};
 use crate::base::time::Time;
 use crate::base::waker::wake;
-use crate::types::error::{Error, Failure};
+use crate::types::error::{Error, Failure, Room};
 
 /// Higher than any waiter's number.
 const NOBODY: u64 = u64::MAX;
@@ -86,15 +86,6 @@ pub(crate) enum Awaited {
     /// An earlier send is still waiting.
     Turn,
     Room(Room),
-}
-
-/// The kind of room that a new batch did not get.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Room {
-    /// Pages of the slab, on this account.
-    Pages(u8),
-    /// A slot in its partition's ring, which says nothing of other partitions.
-    RingSlot,
 }
 
 /// A waiter's place. It is valid until it is given to [`WaitQueue::leave`].

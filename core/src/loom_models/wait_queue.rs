@@ -10,13 +10,13 @@ use loom::sync::atomic::{AtomicBool, AtomicUsize};
 use loom::thread::spawn;
 
 use super::{PAGE_LEN, model};
-use crate::accumulator::wait_queue::{Awaited, Obstacle, Place, Room, Step, Turn, WaitQueue};
+use crate::accumulator::wait_queue::{Awaited, Obstacle, Place, Step, Turn, WaitQueue};
 use crate::accumulator::{Partition, Topic};
 use crate::base::time::Time;
 use crate::buffer::ring::Ring;
 use crate::buffer::slab::Slab;
 use crate::buffer::ticket::TicketPool;
-use crate::types::error::{ErrorKind, Failure};
+use crate::types::error::{ErrorKind, Failure, Room};
 
 struct Shared {
     queue: WaitQueue,

@@ -6,7 +6,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::accumulator::Room;
 use crate::protocol::ErrorCode;
 use crate::types::failed_record::FailedRecord;
 
@@ -262,6 +261,15 @@ pub(crate) enum Refusal {
     TokenUnheard,
     Withdrawn,
     Halted,
+}
+
+/// The kind of room that a new batch did not get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    /// Pages of the slab, on this account of the budget.
+    Pages(u8),
+    /// A slot in its partition's ring, which says nothing of other partitions.
+    RingSlot,
 }
 
 impl Refusal {
