@@ -1,4 +1,7 @@
-//! Collecting settings, and starting a producer from them.
+//! `Builder`, which collects settings and starts a producer from them.
+//!
+//! It is the top layer, and may use every other module. The core's `Config` parses and checks the
+//! settings.
 
 mod properties;
 mod setters;

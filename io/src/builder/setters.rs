@@ -1,4 +1,4 @@
-//! Typed setters and properties files. Both end in [`Builder::set`], and so in the one table.
+//! Typed setters. Each calls [`Builder::set`], so the core checks its value like any other.
 
 use std::time::Duration;
 

@@ -1,4 +1,8 @@
-//! Drivers move bytes between sockets and the sender. They know nothing of Kafka.
+//! Drivers, which move bytes between sockets and the sender.
+//!
+//! `uring` and `poll` own the sockets, and `tls` is a driver that wraps either of them. A driver
+//! sends *frames*, which are requests as bytes, and knows nothing of what is in them. This module
+//! may use `sys`, and never calls the sender: it reports [`Event`]s to whoever polls it.
 
 mod poll;
 pub(crate) mod resolver;
@@ -43,15 +47,18 @@ impl fmt::Display for Backend {
     }
 }
 
+/// What has happened to one connection.
 pub(crate) enum Event<'a> {
     Connected,
-    /// The frame, or an empty one in its place if the kernel still reads it.
+    /// The socket has taken the whole frame, which is handed back for reuse. After a zero-copy send
+    /// the kernel may still read the frame, and then an empty one is handed back instead.
     Sent(Frame),
-    /// The kernel has finished with such a frame, and its pages may be free.
+    /// The kernel has finished with a zero-copy frame, so pages of the slab may have become free.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only io_uring borrows"))]
     Released,
     Received(&'a [u8]),
-    /// The peer closed it, if there is no error. The socket stays until it is closed.
+    /// The connection has failed, or with no error the peer has closed it. The driver keeps the
+    /// socket until [`Driver::close`].
     Disconnected(Option<io::Error>),
 }
 
@@ -59,11 +66,12 @@ pub(crate) enum Event<'a> {
 pub(crate) trait Driver {
     fn backend(&self) -> Backend;
     fn waker(&self) -> SenderWaker;
-    /// `host` is the name that `address` was found under.
+    /// Begins to connect. `host` is the name that `address` was resolved from, which TLS checks.
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, host: &str) -> io::Result<()>;
+    /// Begins to send a frame. A connection sends one at a time, until [`Event::Sent`].
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;
     fn close(&mut self, id: ConnectionId) -> io::Result<()>;
-    /// How many bytes the peer has taken on this connection so far.
+    /// How many bytes the peer has acknowledged on this connection so far.
     fn progress(&self, id: ConnectionId) -> Option<Progress>;
     /// Reports what has happened, waiting up to `timeout` if nothing has.
     fn poll(
@@ -74,7 +82,7 @@ pub(crate) trait Driver {
 }
 
 /// Fills `slices` with the next of the frame's unsent bytes, and returns those that it filled.
-pub(crate) fn slices_of<'a, 'b>(
+pub(crate) fn unsent_slices<'a, 'b>(
     frame: &'a Frame,
     slices: &'b mut [IoSlice<'a>],
 ) -> &'b [IoSlice<'a>] {
@@ -87,9 +95,9 @@ pub(crate) fn slices_of<'a, 'b>(
 pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error>), Error> {
     let choice = config.backend;
     let Config { send_buffer, receive_buffer, zero_copy_from, .. } = *config;
-    let sockets = Sockets { send_buffer, receive_buffer, zero_copy_from };
+    let options = SocketOptions { send_buffer, receive_buffer, zero_copy_from };
     let refused = |what: String| Error::from(Failure::new(ErrorKind::System, what));
-    let refusal = match (choice, (choice != BackendChoice::Poll).then(|| open_uring(sockets))) {
+    let refusal = match (choice, (choice != BackendChoice::Poll).then(|| open_uring(options))) {
         (_, Some(Ok(driver))) => return Ok((driver, None)),
         (BackendChoice::IoUring, Some(Err(error))) => {
             return Err(refused(format!(
@@ -102,7 +110,7 @@ pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error
         }
         (_, None) => None,
     };
-    let driver = poll::PollDriver::new(sockets)
+    let driver = poll::PollDriver::new(options)
         .map_err(|error| refused(format!("cannot poll sockets: {error}")))?;
     Ok((Box::new(driver), refusal))
 }
@@ -122,25 +130,25 @@ pub(crate) fn with_tls(
 }
 
 #[cfg(target_os = "linux")]
-fn open_uring(sockets: Sockets) -> io::Result<Box<dyn Driver>> {
-    Ok(Box::new(uring::UringDriver::new(sockets)?))
+fn open_uring(options: SocketOptions) -> io::Result<Box<dyn Driver>> {
+    Ok(Box::new(uring::UringDriver::new(options)?))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn open_uring(_: Sockets) -> io::Result<Box<dyn Driver>> {
+fn open_uring(_: SocketOptions) -> io::Result<Box<dyn Driver>> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
 }
 
 /// How sockets are set up. A size that is not given is left to the kernel, which tunes it to the path.
 #[derive(Clone, Copy, Default)]
-struct Sockets {
+struct SocketOptions {
     send_buffer: Option<usize>,
     receive_buffer: Option<usize>,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only io_uring borrows"))]
     zero_copy_from: Option<usize>,
 }
 
-impl Sockets {
+impl SocketOptions {
     fn open(self, address: SocketAddr) -> io::Result<Socket> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)
             .map_err(|error| io::Error::other(NoSocket(error)))?;

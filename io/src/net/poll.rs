@@ -1,4 +1,5 @@
-//! The driver for where io_uring is refused: non-blocking sockets and readiness events.
+//! The driver that uses non-blocking sockets and readiness events, such as epoll's. It is the
+//! fallback where io_uring is refused.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind, IoSlice, Read};
@@ -12,25 +13,26 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
 
-use super::{Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, send_queue, slices_of};
+use super::{Backend, Driver, Event, RECEIVE_BUFFER_LEN, SocketOptions, send_queue, unsent_slices};
 use crate::sys::SenderWaker;
 
 const WAKEUP: Token = Token(usize::MAX);
 const EVENTS_MAX: usize = 256;
 const SLICES_MAX: usize = 256;
 /// A peer that never stops sending must not keep the sender from its deadlines.
-const READS_A_TURN_MAX: usize = 16;
+const READS_PER_TURN_MAX: usize = 16;
 
 pub(super) struct PollDriver {
     poll: Poll,
-    sockets: Sockets,
+    options: SocketOptions,
     events: Events,
     waker: Arc<Waker>,
-    /// By the slots of their ids, which are also their tokens.
+    /// The key is the slot of the connection's id, which is also its mio token.
     connections: HashMap<usize, Connection>,
     /// What happened outside a poll, to be reported by the next.
     deferred: VecDeque<(ConnectionId, Event<'static>)>,
-    /// Slots with bytes to read. Events are edge-triggered, so one stays until its socket is dry.
+    /// The slots of connections with bytes to read. Events are edge-triggered, so a slot stays here
+    /// until its socket has been read empty.
     readable: Vec<usize>,
     buffer: Box<[u8]>,
 }
@@ -38,21 +40,22 @@ pub(super) struct PollDriver {
 struct Connection {
     id: ConnectionId,
     socket: Socket,
-    connected: bool,
-    /// The peer has finished, so a short read does not mean that the socket is dry.
-    ending: bool,
+    is_connected: bool,
+    /// The peer has closed its side. A short read then does not end the reading, because the end of
+    /// the stream is still to be reported.
+    is_read_closed: bool,
     frame: Option<Frame>,
     written: u64,
 }
 
 impl PollDriver {
-    pub(super) fn new(sockets: Sockets) -> io::Result<Self> {
+    pub(super) fn new(options: SocketOptions) -> io::Result<Self> {
         let poll = Poll::new()?;
         Ok(Self {
             waker: Arc::new(Waker::new(poll.registry(), WAKEUP)?),
             poll,
             events: Events::with_capacity(EVENTS_MAX),
-            sockets,
+            options,
             connections: HashMap::new(),
             deferred: VecDeque::new(),
             readable: Vec::new(),
@@ -60,8 +63,8 @@ impl PollDriver {
         })
     }
 
-    fn dial(&self, id: ConnectionId, address: SocketAddr) -> io::Result<Socket> {
-        let socket = self.sockets.open(address)?;
+    fn start_connecting(&self, id: ConnectionId, address: SocketAddr) -> io::Result<Socket> {
+        let socket = self.options.open(address)?;
         socket.set_nonblocking(true)?;
         match socket.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
@@ -89,13 +92,13 @@ impl Driver for PollDriver {
     }
 
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, _: &str) -> io::Result<()> {
-        match self.dial(id, address) {
+        match self.start_connecting(id, address) {
             Ok(socket) => {
                 let connection = Connection {
                     id,
                     socket,
-                    connected: false,
-                    ending: false,
+                    is_connected: false,
+                    is_read_closed: false,
                     frame: None,
                     written: 0,
                 };
@@ -142,21 +145,21 @@ impl Driver for PollDriver {
         for ready in &self.events {
             let slot = ready.token().0;
             let Some(connection) = self.connections.get_mut(&slot) else { continue };
-            let event = if connection.connected {
+            let event = if connection.is_connected {
                 connection.write()
             } else {
                 connection.finish_connecting()
             };
             self.deferred.extend(event.map(|event| (connection.id, event)));
-            connection.ending |= ready.is_read_closed() || ready.is_error();
-            if connection.connected
-                && (ready.is_readable() || connection.ending)
+            connection.is_read_closed |= ready.is_read_closed() || ready.is_error();
+            if connection.is_connected
+                && (ready.is_readable() || connection.is_read_closed)
                 && !self.readable.contains(&slot)
             {
                 self.readable.push(slot);
             }
         }
-        // A failure is reported after the answers that arrived before it.
+        // A failure is reported after the responses that arrived before it.
         let is_failure = |(_, event): &mut (_, Event<'_>)| matches!(event, Event::Disconnected(_));
         for _ in 0..self.deferred.len() {
             let Some(mut next) = self.deferred.pop_front() else { break };
@@ -182,8 +185,8 @@ impl Connection {
             return Some(Event::Disconnected(Some(error)));
         }
         // An event may be spurious, and only a connected socket has a peer.
-        self.connected = self.socket.peer_addr().is_ok();
-        self.connected.then_some(Event::Connected)
+        self.is_connected = self.socket.peer_addr().is_ok();
+        self.is_connected.then_some(Event::Connected)
     }
 
     /// Writes until the frame is sent or the socket is full.
@@ -191,7 +194,7 @@ impl Connection {
         let frame = self.frame.as_mut()?;
         while !frame.is_sent() {
             let mut slices = [IoSlice::new(&[]); SLICES_MAX];
-            let slices = slices_of(frame, &mut slices);
+            let slices = unsent_slices(frame, &mut slices);
             match self.socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL) {
                 Ok(len) => {
                     frame.advance(len);
@@ -207,12 +210,12 @@ impl Connection {
 
     /// Reads what has arrived, and says whether there may be more.
     fn read(&mut self, buffer: &mut [u8], report: &mut dyn FnMut(ConnectionId, Event<'_>)) -> bool {
-        for _ in 0..READS_A_TURN_MAX {
+        for _ in 0..READS_PER_TURN_MAX {
             let error = match self.socket.read(buffer) {
                 Ok(0) => None,
                 Ok(len) => {
                     report(self.id, Event::Received(&buffer[..len]));
-                    if len < buffer.len() && !self.ending {
+                    if len < buffer.len() && !self.is_read_closed {
                         return false;
                     }
                     continue;

@@ -1,4 +1,4 @@
-//! Looking up host names. It blocks, so each lookup is an errand.
+//! Resolves host names. That blocks, so each lookup runs as a blocking task on its own thread.
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};

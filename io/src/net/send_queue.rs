@@ -1,4 +1,4 @@
-//! How much of what a socket has taken has reached its peer.
+//! Asks the kernel how many of the bytes written to a socket have reached the peer.
 #![allow(unsafe_code)]
 
 use kuring_core::sender::Progress;

@@ -1,4 +1,4 @@
-//! Asking whether all records so far are written.
+//! `Mark`, which says whether all records so far are written, without flushing them.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use kuring_core::accumulator::{Accumulator, Flushed, Reply};
 use kuring_core::base::time::Time;
 use kuring_core::types::error::Error;
 
-use super::reported::{Inquiry, Reported};
+use super::reported::{FlushCall, ReportedFailures};
 use crate::runtime::blocking;
 use crate::sys::clock;
 
@@ -42,15 +42,15 @@ use crate::sys::clock;
 #[must_use = "a mark that is dropped tells nothing"]
 pub struct Mark {
     accumulator: Arc<Accumulator>,
-    inquiry: Inquiry,
+    call: FlushCall,
     reply: Reply<Flushed>,
     answer: Option<Result<(), Error>>,
 }
 
 impl Mark {
-    pub(super) fn new(accumulator: &Arc<Accumulator>, reported: &Reported) -> Self {
-        let inquiry = reported.inquire();
-        Self { accumulator: accumulator.clone(), inquiry, reply: accumulator.mark(), answer: None }
+    pub(super) fn new(accumulator: &Arc<Accumulator>, reported: &ReportedFailures) -> Self {
+        let call = reported.begin_call();
+        Self { accumulator: accumulator.clone(), call, reply: accumulator.mark(), answer: None }
     }
 
     /// Blocks until every record accepted before the mark has its outcome.
@@ -87,7 +87,7 @@ impl Mark {
         if self.answer.is_none() {
             let reply = blocking::wait(deadline, Duration::ZERO, &mut self.reply)?;
             let flushed = flushed(&self.accumulator, reply);
-            self.answer = Some(flushed.and_then(|flushed| self.inquiry.answer_thread(flushed)));
+            self.answer = Some(flushed.and_then(|flushed| self.call.result_for_thread(flushed)));
         }
         self.answer.clone()
     }
@@ -98,13 +98,13 @@ impl Future for Mark {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let waker = context.waker();
-        self.inquiry.note_poll();
+        self.call.record_poll();
         if self.answer.is_none()
             && let Poll::Ready(reply) = self.reply.answer(waker)
         {
             let flushed = flushed(&self.accumulator, reply);
             self.answer =
-                Some(flushed.and_then(|flushed| self.inquiry.answer_task(waker, flushed)));
+                Some(flushed.and_then(|flushed| self.call.result_for_task(waker, flushed)));
         }
         self.answer.clone().map_or(Poll::Pending, Poll::Ready)
     }

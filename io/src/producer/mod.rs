@@ -1,4 +1,7 @@
-//! The handle that owns the sender thread.
+//! `Producer`, the handle that owns the sender thread, with its flush, mark and close.
+//!
+//! Like every public handle, it reaches the sender only through the core's `Accumulator`, and waits
+//! through `runtime`.
 
 mod mark;
 mod reported;
@@ -22,7 +25,7 @@ use kuring_core::types::record::Record;
 
 pub use mark::Mark;
 
-use self::reported::Reported;
+use self::reported::ReportedFailures;
 use crate::delivery::Delivery;
 use crate::net::Backend;
 use crate::runtime::blocking::{self, GRACE};
@@ -33,7 +36,8 @@ use crate::sys::clock;
 use crate::sys::mutex::lock;
 use crate::topic::Topic;
 
-/// After a close's deadline the sender still has to tell the listener of all that failed.
+/// How much longer than its deadline a close waits. The sender must still give the listener the
+/// outcome of every record that it fails then.
 const CLOSE_GRACE: Duration = Duration::from_secs(1);
 
 /// A connection to one Kafka cluster, with its slab and its sender thread.
@@ -49,13 +53,16 @@ const CLOSE_GRACE: Duration = Duration::from_secs(1);
 /// at once as [`Closed`](crate::ErrorKind::Closed), and the child may build a producer of its own.
 pub struct Producer {
     shared: Arc<Shared>,
-    reported: Reported,
+    reported: ReportedFailures,
 }
 
+/// What all clones of a producer share.
 struct Shared {
     started: Started,
     thread: Mutex<Option<JoinHandle<()>>>,
     block_max: Duration,
+    /// How long dropping the last clone may flush: `request.timeout.ms`. That is time for one
+    /// attempt, and a dead cluster does not hold up an exit for `delivery.timeout.ms`.
     drop_timeout: Duration,
     /// The failures that have been reported to any handle.
     seen: Arc<Mutex<Seen>>,
@@ -119,13 +126,13 @@ impl Producer {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if no broker has ever answered, after `max.block.ms`.
     pub fn cluster(&self) -> Result<ClusterInfo, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        blocking::call(self.accumulator(), deadline, self.describe_by(deadline))?
+        blocking::call(self.accumulator(), deadline, self.describe_cluster_until(deadline))?
     }
 
     /// The async twin of [`cluster`](Self::cluster).
     pub async fn cluster_async(&self) -> Result<ClusterInfo, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        yielding::call(self.accumulator(), deadline, self.describe_by(deadline)).await?
+        yielding::call(self.accumulator(), deadline, self.describe_cluster_until(deadline)).await?
     }
 
     /// Asks a broker for every topic that this client may describe, and gives their partitions by
@@ -145,13 +152,13 @@ impl Producer {
     /// if TLS or the login fails.
     pub fn list_topics(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        blocking::call(self.accumulator(), deadline, self.list_by(deadline))?
+        blocking::call(self.accumulator(), deadline, self.list_topics_until(deadline))?
     }
 
     /// The async twin of [`list_topics`](Self::list_topics).
     pub async fn list_topics_async(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
         let deadline = clock::now() + self.shared.block_max;
-        yielding::call(self.accumulator(), deadline, self.list_by(deadline)).await?
+        yielding::call(self.accumulator(), deadline, self.list_topics_until(deadline)).await?
     }
 
     /// Sends without lingering every record accepted so far, and waits for their outcomes.
@@ -162,7 +169,7 @@ impl Producer {
     ///
     /// # Sharing a producer
     /// A caller is one thread, or for a call that is awaited one task, on one clone of the producer.
-    /// Nothing notes who sent a record, so every caller is told of every failure, even one that
+    /// Nothing records who sent a record, so every caller is told of every failure, even one that
     /// another caller has heard of, or that is older than the caller itself. A thread or task that
     /// wants to hear only of later ones flushes once before it sends, and ignores that result. A new
     /// clone does not repeat an error to the thread or task that owned the original.
@@ -182,18 +189,18 @@ impl Producer {
     pub fn flush(&self, timeout: Duration) -> Result<(), Error> {
         blocking::may_wait()?;
         self.accumulator().check_process()?;
-        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
+        let (call, deadline) = (self.reported.begin_call(), clock::now() + timeout);
         let reply = blocking::wait(deadline, GRACE, self.accumulator().flush(deadline));
-        inquiry.answer_thread(self.shared.flushed(reply)?)
+        call.result_for_thread(self.shared.flushed(reply)?)
     }
 
     /// The async twin of [`flush`](Self::flush).
     pub async fn flush_async(&self, timeout: Duration) -> Result<(), Error> {
         self.accumulator().check_process()?;
-        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
+        let (call, deadline) = (self.reported.begin_call(), clock::now() + timeout);
         let reply = yielding::wait(deadline, GRACE, self.accumulator().flush(deadline)).await;
         let flushed = self.shared.flushed(reply)?;
-        inquiry.answer_task(&this_task().await, flushed)
+        call.result_for_task(&this_task().await, flushed)
     }
 
     /// Asks what [`flush`](Self::flush) does, without waiting and without hurrying any batch. For
@@ -236,21 +243,21 @@ impl Producer {
     /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
     pub fn close(&self, timeout: Duration) -> Result<(), Error> {
         self.accumulator().check_process()?;
-        let inquiry = self.reported.inquire();
-        inquiry.answer_thread(self.shared.close(timeout)?)
+        let call = self.reported.begin_call();
+        call.result_for_thread(self.shared.close(timeout)?)
     }
 
     /// The async twin of [`close`](Self::close). Once it has been polled, the close goes on even if
     /// the future is dropped.
     pub async fn close_async(&self, timeout: Duration) -> Result<(), Error> {
         self.accumulator().check_process()?;
-        let (inquiry, deadline) = (self.reported.inquire(), clock::now() + timeout);
+        let (call, deadline) = (self.reported.begin_call(), clock::now() + timeout);
         let flushed =
             match yielding::wait(deadline, CLOSE_GRACE, self.accumulator().close(deadline)).await {
                 Some(_) => self.accumulator().flushed(None),
-                None => self.shared.stuck(),
+                None => self.shared.unanswered(),
             };
-        inquiry.answer_task(&this_task().await, flushed)
+        call.result_for_task(&this_task().await, flushed)
     }
 
     /// The producer's health, for a readiness probe. It never waits or takes a lock.
@@ -276,7 +283,7 @@ impl Producer {
     pub(crate) fn start(plan: Plan) -> Result<Self, Error> {
         let (block_max, drop_timeout) = (plan.config.block_max, plan.config.broker_timeout);
         let (started, thread) = sender_thread::spawn(plan)?;
-        let (thread, reported) = (Mutex::new(Some(thread)), Reported::default());
+        let (thread, reported) = (Mutex::new(Some(thread)), ReportedFailures::default());
         let shared =
             Shared { started, thread, block_max, drop_timeout, seen: reported.to_anyone.clone() };
         Ok(Self { shared: Arc::new(shared), reported })
@@ -286,14 +293,14 @@ impl Producer {
         &self.shared.started.accumulator
     }
 
-    async fn describe_by(&self, deadline: Time) -> Result<ClusterInfo, Error> {
+    async fn describe_cluster_until(&self, deadline: Time) -> Result<ClusterInfo, Error> {
         self.accumulator()
             .describe_cluster(deadline)
             .await
             .ok_or_else(|| self.accumulator().why_gone())?
     }
 
-    async fn list_by(&self, deadline: Time) -> Result<TopicList, Error> {
+    async fn list_topics_until(&self, deadline: Time) -> Result<TopicList, Error> {
         self.accumulator()
             .list_topics(deadline)
             .await
@@ -328,7 +335,7 @@ impl Shared {
         let reply = self.started.accumulator.close(deadline);
         blocking::may_wait()?;
         if blocking::wait(deadline, CLOSE_GRACE, reply).is_none() {
-            return Ok(self.stuck());
+            return Ok(self.unanswered());
         }
         // The thread has only to return. If it panicked, that has been reported to every waiter.
         let _ = lock(&self.thread).take().map(JoinHandle::join);
@@ -338,12 +345,13 @@ impl Shared {
     /// `reply` is `None` if the sender did not answer in time.
     fn flushed(&self, reply: Option<Option<Flushed>>) -> Result<Flushed, Error> {
         reply.map_or_else(
-            || Ok(self.stuck()),
+            || Ok(self.unanswered()),
             |reply| mark::flushed(&self.started.accumulator, reply),
         )
     }
 
-    fn stuck(&self) -> Flushed {
+    /// The result of a flush or close that the sender did not answer in time.
+    fn unanswered(&self) -> Flushed {
         let accumulator = &self.started.accumulator;
         accumulator.flushed(Some(Pending::unanswered(accumulator.activity().holdup())))
     }
@@ -352,7 +360,8 @@ impl Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         if self.started.accumulator.is_inherited() {
-            // Detaching it could hit a thread of this process that has since got the same id.
+            // This is a forked child. Dropping the handle would detach the thread, and could hit a
+            // thread of this process that has since been given the same id.
             std::mem::forget(self.thread.get_mut().map(Option::take).ok());
         } else if let Ok(flushed) = self.close(self.drop_timeout)
             && let (Err(error), _) = lock(&self.seen).report(flushed)

@@ -1,9 +1,9 @@
-//! Which failed records have been reported to whom.
+//! Remembers which callers have been told of which failed records.
 //!
-//! `flush`, `mark` and `close` report a failure once. A send does not note who made it, so any
-//! caller may be the one whose record failed, and each of them has to be told. A caller is a thread
-//! if it blocks, and a task if it awaits. A task is known by its waker, which stays the same when
-//! the task moves between threads.
+//! `flush`, `mark` and `close` report a failure once to each caller. A send does not record who
+//! made it, so any caller may be the one whose record failed, and each of them has to be told. A
+//! caller is a thread if it blocks, and a task if it awaits. A task is known by its waker, which
+//! stays the same when the task moves between threads.
 //!
 //! A caller that is not known has been told nothing. So forgetting a caller, or failing to
 //! recognise it, can only repeat an error, and never hides one.
@@ -25,7 +25,8 @@ use crate::sys::mutex::lock;
 /// task has ended, and one that is remembered keeps its memory.
 const CALLERS_REMEMBERED: usize = 8192;
 
-/// Unlike a `ThreadId`, it can be had while the thread's locals are being destroyed.
+/// Identifies a thread. Unlike a `ThreadId`, it can be read while the thread's locals are being
+/// destroyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct ThreadNumber(u64);
 
@@ -59,13 +60,14 @@ struct Report {
     /// Its place among the handle's reports, from 1.
     number: u64,
     seen: Seen,
-    /// While it is held, no later task can get the same address.
+    /// Holding the task's waker keeps any later task from getting the same address.
     _waker: Option<Waker>,
 }
 
 #[derive(Debug, Default)]
 struct Reports {
-    /// Of the callers that have been active since `older` was set aside.
+    /// The reports to callers that have been active since `older` was set aside. When this map is
+    /// full it replaces `older`, which forgets the callers that were only there.
     recent: HashMap<Caller, Arc<Report>>,
     older: HashMap<Caller, Arc<Report>>,
     last: Option<Arc<Report>>,
@@ -91,27 +93,28 @@ impl Reports {
 
 /// What the callers of one `Producer` handle have been told.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Reported {
+pub(super) struct ReportedFailures {
     handle: Arc<Mutex<Reports>>,
     /// What any caller of any handle has been told.
     pub(super) to_anyone: Arc<Mutex<Seen>>,
 }
 
-impl Reported {
-    /// For a clone of the handle. An owner is either this thread or the caller that was told last,
-    /// so those two are not told again. Copying every caller would make a clone dear.
+impl ReportedFailures {
+    /// The state for a clone of the handle. The original's owner is either this thread or the
+    /// caller that was told last, so those two are not told again. Copying every caller would make
+    /// cloning expensive.
     pub(super) fn for_clone(&self) -> Self {
-        let Inquiry { to_thread, last, .. } = self.inquire();
+        let FlushCall { to_thread, last, .. } = self.begin_call();
         let known = to_thread.iter().chain(&last).map(|report| (report.caller, report.clone()));
         let reports = Reports { recent: known.collect(), older: HashMap::new(), last };
         Self { handle: Arc::new(Mutex::new(reports)), to_anyone: self.to_anyone.clone() }
     }
 
-    /// To be called before the sender is asked, so that all of a caller's flushes and marks that
-    /// overlap report a failure.
-    pub(super) fn inquire(&self) -> Inquiry {
+    /// Call this before the sender is asked, so that a failure is reported by all of a caller's
+    /// flushes and marks that overlap in time.
+    pub(super) fn begin_call(&self) -> FlushCall {
         let (thread, reports) = (ThreadNumber::current(), lock(&self.handle));
-        Inquiry {
+        FlushCall {
             reported: self.clone(),
             thread,
             has_changed_threads: None,
@@ -123,8 +126,8 @@ impl Reported {
 
 /// One flush, mark or close, and how the reports stood when it began.
 #[derive(Debug)]
-pub(super) struct Inquiry {
-    reported: Reported,
+pub(super) struct FlushCall {
+    reported: ReportedFailures,
     /// The thread that began it.
     thread: ThreadNumber,
     /// Whether it was first polled on another thread.
@@ -133,24 +136,24 @@ pub(super) struct Inquiry {
     last: Option<Arc<Report>>,
 }
 
-impl Inquiry {
+impl FlushCall {
     /// To be called whenever a task polls a mark.
-    pub(super) fn note_poll(&mut self) {
+    pub(super) fn record_poll(&mut self) {
         self.has_changed_threads.get_or_insert_with(|| ThreadNumber::current() != self.thread);
     }
 
-    /// The result for the thread that began the inquiry, whichever thread reads it.
-    pub(super) fn answer_thread(&self, flushed: Flushed) -> Result<(), Error> {
+    /// The result for the thread that began the call, whichever thread reads it.
+    pub(super) fn result_for_thread(&self, flushed: Flushed) -> Result<(), Error> {
         self.answer(Caller::Thread(self.thread), None, flushed)
     }
 
     /// The result for the task that has this waker.
-    pub(super) fn answer_task(&self, waker: &Waker, flushed: Flushed) -> Result<(), Error> {
+    pub(super) fn result_for_task(&self, waker: &Waker, flushed: Flushed) -> Result<(), Error> {
         // It is the clone that is held, so only the clone's address is sure to stay unique.
         let waker = waker.clone();
         // Everyone who polls with `Waker::noop` has the same one.
         if waker.data().is_null() {
-            return self.answer_thread(flushed);
+            return self.result_for_thread(flushed);
         }
         let for_thread = (self.has_changed_threads == Some(true)).then_some(self.thread);
         self.answer(Caller::Task { waker: waker.data().addr(), for_thread }, Some(waker), flushed)
@@ -183,7 +186,7 @@ impl Inquiry {
         result
     }
 
-    /// What `caller` had been told when the inquiry began, or nothing if that is no longer known.
+    /// What `caller` had been told when the call began, or nothing if that is no longer known.
     fn seen_at_start(&self, caller: Caller, current: Option<&Arc<Report>>) -> Seen {
         let count_at_start = self.last.as_ref().map_or(0, |last| last.number);
         let mut reports = self.to_thread.iter().chain(&self.last).chain(current);

@@ -1,7 +1,8 @@
-//! Putting an application thread to sleep until the sender has something for it.
+//! Blocks an application thread until the sender has an answer for it.
 //!
-//! Each call that waits is written once, as a future that the sender wakes. Its blocking twin runs
-//! that future here.
+//! Each call that waits is written once, as a future that the sender wakes, so it needs no async
+//! runtime. The blocking form of the call parks its thread on that future here. The async form,
+//! which the public docs call its twin, is in `yielding`.
 
 use std::cell::Cell;
 use std::pin::pin;
@@ -16,8 +17,9 @@ use kuring_core::types::error::{ErrorKind, Failure};
 
 use crate::sys::clock;
 
-/// The sender answers a call at its deadline, with what was in the way. The caller waits this much
-/// longer for that answer, which runs out only if the sender is held up, as by a listener.
+/// How much longer than its deadline a caller waits. The sender answers a call at the deadline,
+/// because only it knows what was in the way. So the grace runs out only if the sender is held up,
+/// for instance by a slow listener.
 pub(crate) const GRACE: Duration = Duration::from_millis(250);
 
 thread_local! {
@@ -33,11 +35,12 @@ impl Wake for Unpark {
     }
 }
 
+/// Marks the calling thread as a sender thread for the rest of its life.
 pub(crate) fn become_sender() {
     IS_SENDER.set(true);
 }
 
-/// Refuses on a sender thread, where a wait would stall every record and may never end.
+/// Fails on a sender thread, where a wait would stall every record and might never end.
 pub(crate) fn may_wait() -> Result<(), Failure> {
     let what = "a listener or callback runs on the sender thread and must not wait; hand the call \
                 to another thread";
@@ -54,13 +57,14 @@ pub(crate) fn call<F: Future>(
     wait(deadline, GRACE, future).ok_or_else(|| unanswered(accumulator))
 }
 
-/// For a call whose [`GRACE`] ran out.
+/// The failure of a call whose [`GRACE`] ran out.
 pub(crate) fn unanswered(accumulator: &Accumulator) -> Failure {
     Failure::new(ErrorKind::TimedOut, "the deadline passed")
         .because(accumulator.activity().holdup())
 }
 
-/// Polls when woken, at `deadline`, and for the last time `grace` after it.
+/// Polls `future` whenever it is woken, at `deadline`, and for the last time `grace` after that.
+/// Returns `None` if it is still not ready.
 pub(crate) fn wait<F: Future>(deadline: Time, grace: Duration, future: F) -> Option<F::Output> {
     // A producer may be dropped while its thread's locals are being destroyed.
     let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker());

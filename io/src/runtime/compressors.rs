@@ -1,4 +1,5 @@
-//! The threads of `compression.threads`.
+//! The worker threads of `compression.threads`. Each job compresses one batch, and the sender is
+//! woken when it is done.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,7 +13,7 @@ use kuring_core::sender::Job;
 
 use crate::sys::{SenderWaker, affinity, threads};
 
-/// `Err` if the codec panicked.
+/// A job that has run, or the panic of its codec.
 type Finished = thread::Result<Job>;
 
 pub(crate) struct Compressors {
@@ -50,7 +51,7 @@ impl Compressors {
     }
 }
 
-/// Waits only for the jobs that have been begun.
+/// Discards the jobs that are queued, and waits for those that have begun.
 impl Drop for Compressors {
     fn drop(&mut self) {
         self.jobs = None;

@@ -26,19 +26,19 @@ use crate::sasl::{self, TokenProvider};
 use crate::sys::blocking_tasks::BlockingTasks;
 use crate::sys::clock::{self, ThisThread};
 
-/// Long enough for a caller that is running on another core to hear its record's outcome and send
-/// the next.
+/// Long enough for a caller that is running on another core to get its record's outcome and send
+/// the next record.
 const RUNNING_CALLER_WAIT: Duration = Duration::from_micros(5);
-/// The same for a caller that has to be woken, or given this core.
+/// Long enough for a caller that must first be woken, or be given this core, to do the same.
 const WAKING_CALLER_WAIT: Duration = Duration::from_micros(25);
 /// A timeout of centuries overflows in some kernels, which then refuse it or return at once.
 const SLEEP_MAX: Duration = Duration::from_secs(3600);
-/// Turns that are closer together than this have had no pause between them that matters.
+/// If two turns are at least this far apart, the process may have been paused between them.
 const PAUSE_MIN: Duration = Duration::from_millis(50);
 /// A peer that never stops sending must not keep the sender from its deadlines.
 const CATCH_UP_POLLS_MAX: usize = 64;
 
-/// What the thread is started with.
+/// What a sender is made from: the settings, and the user's own code.
 pub(crate) struct Plan {
     pub(crate) config: Config,
     pub(crate) sink: Sink,
@@ -189,10 +189,12 @@ impl EventLoop {
         Ok(any_event)
     }
 
-    /// The time for the next turn, by which all that had arrived has been read.
+    /// Returns the time for the next turn, and makes sure that what had arrived by then has been
+    /// read.
     ///
-    /// The process may have been stopped since the last poll, or in it, which then ends as
-    /// interrupted with nothing read. Answers that came meanwhile must count before any deadline.
+    /// The process may have been paused since the last poll, or during it. Such a poll ends as
+    /// interrupted, with nothing read. Responses that came meanwhile must be handled before any
+    /// deadline is, or their requests would time out wrongly.
     fn catch_up(&mut self, last_turn: Time) -> io::Result<Time> {
         let now = clock::now();
         if now.since(last_turn) >= PAUSE_MIN && self.sender.poll_timeout() <= now {

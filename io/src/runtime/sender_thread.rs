@@ -22,7 +22,8 @@ pub(crate) struct Started {
 
 pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
     let (report, reports) = mpsc::sync_channel(1);
-    // It tells one producer's events from another's, and has the level that no filter drops.
+    // The span tells one producer's log events from another's. It has the error level so that no
+    // filter drops it.
     let span = tracing::error_span!(parent: None, "producer", client_id = plan.config.client_id);
     let run = move || match start(plan) {
         Ok((event_loop, started)) => {

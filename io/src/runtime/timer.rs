@@ -1,7 +1,8 @@
-//! Waking tasks at their deadlines, from one thread for the whole process.
+//! Wakes async tasks at their deadlines, from one thread for the whole process.
 //!
 //! No executor's timer can be assumed, and a sender that is held up wakes nobody. The thread starts
-//! when a task first has to wait, and sleeps until the earliest deadline.
+//! when a task first has to wait, so a program with no async call never has it. It sleeps until the
+//! earliest deadline.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -37,7 +38,7 @@ struct State {
     keys_made: u64,
     is_running: bool,
     /// When the thread will next look at `wakers`, if it is not notified.
-    looks_at: Time,
+    wakes_at: Time,
     /// When to try again to start the thread, after an attempt that failed.
     start_again_at: Option<Time>,
 }
@@ -66,8 +67,8 @@ impl Timer {
         state.keys_made += 1;
         let key = (time, state.keys_made);
         state.wakers.insert(key, waker);
-        if time < state.looks_at {
-            state.looks_at = time;
+        if time < state.wakes_at {
+            state.wakes_at = time;
             self.has_earlier_deadline.notify_one();
         }
         Some(key)
@@ -88,7 +89,7 @@ impl Timer {
         loop {
             let now = clock::now();
             let next = state.wakers.first_key_value().map_or(Time::NEVER, |((time, _), _)| *time);
-            state.looks_at = next;
+            state.wakes_at = next;
             if next <= now {
                 let later = state.wakers.split_off(&(now, u64::MAX));
                 return mem::replace(&mut state.wakers, later);
@@ -116,7 +117,7 @@ impl Wakeup {
         let key = timer.add(time, waker.clone());
         self.0 = key.map(|key| Request { timer, key, waker: waker.clone() });
         if key.is_none() {
-            // With no thread to spare, only being polled again and again keeps a deadline.
+            // The timer thread cannot be started, so the task must poll until its deadline.
             thread::yield_now();
             waker.wake_by_ref();
         }
@@ -126,7 +127,7 @@ impl Wakeup {
 struct Request {
     timer: &'static Timer,
     key: Key,
-    /// Spares a task that is polled again the lock.
+    /// A copy of the registered waker, so that a task that is polled again need not take the lock.
     waker: Waker,
 }
 

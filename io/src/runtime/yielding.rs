@@ -1,4 +1,4 @@
-//! The async twins' deadlines, for when the sender thread cannot keep them.
+//! Makes a task wait for the sender's answer, with the same deadlines as `blocking`.
 //!
 //! The sender answers every call by its deadline, unless something holds it up. That case is left
 //! to the [timer](super::timer).
@@ -16,7 +16,7 @@ use super::blocking::{GRACE, unanswered};
 use super::timer::Wakeup;
 use crate::sys::clock;
 
-/// The twin of [`blocking::call`](super::blocking::call).
+/// The async form of [`blocking::call`](super::blocking::call).
 pub(crate) async fn call<F: Future>(
     accumulator: &Accumulator,
     deadline: Time,
@@ -25,7 +25,7 @@ pub(crate) async fn call<F: Future>(
     wait(deadline, GRACE, future).await.ok_or_else(|| unanswered(accumulator))
 }
 
-/// The twin of [`blocking::wait`](super::blocking::wait).
+/// The async form of [`blocking::wait`](super::blocking::wait).
 pub(crate) async fn wait<F: Future>(
     deadline: Time,
     grace: Duration,

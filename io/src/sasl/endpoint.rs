@@ -17,7 +17,7 @@ use crate::security::revealed;
 const KEY: &str = "sasl.oauthbearer.token.endpoint.url";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_LEN_MAX: u64 = 1 << 20;
-/// For an answer with no `expires_in`, whose token does not say either.
+/// The lifetime of a token that has no `exp` claim, in an answer that has no `expires_in`.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Endpoint {
@@ -40,8 +40,8 @@ impl Endpoint {
         endpoint.agent().map(|_| endpoint)
     }
 
-    /// One for each request, so that renewed authorities are read. It follows no redirect and uses
-    /// no proxy, so the secret goes only where the settings say.
+    /// Makes an HTTP client. Each request gets a new one, so that renewed CA certificates are read.
+    /// It follows no redirect and uses no proxy, so the secret goes only where the settings say.
     fn agent(&self) -> Result<Agent, String> {
         let is_secure = self.url.scheme_str() == Some("https");
         let roots = is_secure.then(|| tls::roots_at("https.ca.location", self.ca_path.as_deref()));
@@ -98,8 +98,8 @@ fn lifetime(token: &str, json: &Value) -> Duration {
     seconds.map(Duration::from_secs).or_else(|| time_left(token)).unwrap_or(ASSUMED_LIFETIME)
 }
 
-/// Until a JWT's `exp` claim, which Java goes by. One that seems to have expired is left for the
-/// broker to judge, since this machine's clock may be ahead.
+/// The time until a JWT's `exp` claim, which Java goes by. A token that seems to have expired is
+/// left for the broker to judge, since this machine's clock may be ahead.
 fn time_left(token: &str) -> Option<Duration> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     let expiry = serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()?;

@@ -1,4 +1,4 @@
-//! The SASL mechanisms. The core carries their messages.
+//! Makes the authenticator for `sasl.mechanism`. PLAIN is so short that it is here too.
 
 use std::task::Poll;
 
@@ -26,8 +26,11 @@ pub(super) fn authenticator(
         Mechanism::ScramSha512 => Box::new(scram::Scram::<Sha512>::new(user, password, is_token)),
         Mechanism::OAuthBearer => {
             let provider = choose_provider(settings, provider).map_err(invalid)?;
-            let started =
-                oauthbearer::Bearer::start(provider, settings.extensions.clone(), waker.clone());
+            let started = oauthbearer::OAuthBearer::start(
+                provider,
+                settings.extensions.clone(),
+                waker.clone(),
+            );
             Box::new(started.map_err(|error| {
                 Failure::new(ErrorKind::System, format!("cannot start the token thread: {error}"))
             })?)
@@ -53,7 +56,7 @@ fn choose_provider(
     }
 }
 
-/// RFC 4616's one message, until it is sent.
+/// PLAIN (RFC 4616). It holds its one message until that is sent.
 #[derive(Clone)]
 struct Plain(Option<String>);
 

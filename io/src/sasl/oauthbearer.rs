@@ -1,4 +1,7 @@
-//! OAUTHBEARER (RFC 7628), and the thread that keeps a fresh token at hand.
+//! OAUTHBEARER (RFC 7628), and the thread that refreshes its token.
+//!
+//! Tokens are fetched on that thread so that a slow identity server does not stop the connections
+//! that work.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -25,47 +28,49 @@ const AFTER_REFUSAL: Backoff =
 /// Brokers take a SASL message of up to 512 KiB.
 const TOKEN_LEN_MAX: usize = 256 << 10;
 
-pub(super) struct Bearer {
-    latest: Arc<Mutex<Latest>>,
-    /// Dropping it ends the thread.
+pub(super) struct OAuthBearer {
+    latest: Arc<Mutex<CurrentToken>>,
+    /// Tells the thread that a broker has refused the token. Dropping it ends the thread.
     refusals: SyncSender<()>,
 }
 
 #[derive(Default)]
-struct Latest {
+struct CurrentToken {
     /// The first message of a login, which has the token.
-    opening: Vec<u8>,
+    first_message: Vec<u8>,
     expires_at: Time,
     /// Why the provider's last call failed.
     problem: Option<String>,
 }
 
-struct Keeper {
+struct TokenRefresher {
     provider: Box<dyn TokenProvider>,
     extensions: Vec<(String, Secret)>,
-    latest: Arc<Mutex<Latest>>,
+    latest: Arc<Mutex<CurrentToken>>,
     refusals: Receiver<()>,
     waker: SenderWaker,
 }
 
-impl Bearer {
+impl OAuthBearer {
     pub(super) fn start(
         provider: Box<dyn TokenProvider>,
         extensions: Vec<(String, Secret)>,
         waker: SenderWaker,
     ) -> io::Result<Self> {
-        let (latest, (tell, refusals)) = (Arc::<Mutex<_>>::default(), mpsc::sync_channel(1));
-        let keeper = Keeper { provider, extensions, latest: latest.clone(), refusals, waker };
-        blocking_tasks::spawn_aside("kuring-token", move || _ = keeper.run())?;
-        Ok(Self { latest, refusals: tell })
+        let (latest, (refusal_sender, refusals)) =
+            (Arc::<Mutex<_>>::default(), mpsc::sync_channel(1));
+        let refresher =
+            TokenRefresher { provider, extensions, latest: latest.clone(), refusals, waker };
+        blocking_tasks::spawn_detached("kuring-token", move || _ = refresher.run())?;
+        Ok(Self { latest, refusals: refusal_sender })
     }
 }
 
-impl Authenticator for Bearer {
+impl Authenticator for OAuthBearer {
     fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>> {
         let latest = lock(&self.latest);
         if clock::now() < latest.expires_at {
-            return Poll::Ready(Ok(Box::new(Presentation(Some(latest.opening.clone())))));
+            return Poll::Ready(Ok(Box::new(BearerExchange(Some(latest.first_message.clone())))));
         }
         let problem = latest.problem.as_ref().map(|why| format!("there is no token: {why}"));
         problem.map_or(Poll::Pending, |problem| Poll::Ready(Err(problem)))
@@ -76,7 +81,7 @@ impl Authenticator for Bearer {
     }
 }
 
-impl Keeper {
+impl TokenRefresher {
     /// Returns when the producer has gone.
     fn run(mut self) -> Option<()> {
         let (mut failures, mut refused, mut random) = (0, 0, fastrand::Rng::new());
@@ -85,7 +90,8 @@ impl Keeper {
             let (earliest, latest) = match self.renew(asked_at) {
                 Ok(lifetime) => {
                     failures = 0;
-                    // Before any connection logs in again, which is from three quarters on.
+                    // Refresh before any connection logs in again, which it does from three
+                    // quarters of the lifetime on.
                     let refresh = lifetime.mul_f64(0.65 + 0.05 * random.f64());
                     let refresh = (asked_at + refresh).max(clock::now() + AFTER_FAILURE.base);
                     (clock::now() + AFTER_REFUSAL.delay(refused, &mut random), refresh)
@@ -97,12 +103,14 @@ impl Keeper {
                 }
             };
             (self.waker)();
-            refused = if self.rest(earliest, latest)? { refused.saturating_add(1) } else { 0 };
+            refused =
+                if self.wait_to_renew(earliest, latest)? { refused.saturating_add(1) } else { 0 };
         }
     }
 
-    /// Waits until `latest`, or after a refusal only until `earliest`. Says whether there was one.
-    fn rest(&self, earliest: Time, latest: Time) -> Option<bool> {
+    /// Waits until `latest`, or only until `earliest` if a broker refuses the token. Says whether
+    /// one did, or returns `None` if the producer is gone.
+    fn wait_to_renew(&self, earliest: Time, latest: Time) -> Option<bool> {
         let (mut until, mut was_refused) = (latest, false);
         loop {
             match self.refusals.recv_timeout(until.since(clock::now())) {
@@ -117,11 +125,12 @@ impl Keeper {
     fn renew(&mut self, asked_at: Time) -> Result<Duration, ()> {
         let ask = AssertUnwindSafe(|| self.provider.token().map_err(|e| quoted(&e.to_string())));
         let token = catch_unwind(ask).unwrap_or_else(|_| Err("the token provider panicked".into()));
-        let made = token.and_then(|token| Ok((self.opening(&token)?, token.lifetime)));
+        let made = token.and_then(|token| Ok((self.first_message(&token)?, token.lifetime)));
         let mut latest = lock(&self.latest);
         match made {
-            Ok((opening, lifetime)) => {
-                *latest = Latest { opening, expires_at: asked_at + lifetime, problem: None };
+            Ok((first_message, lifetime)) => {
+                *latest =
+                    CurrentToken { first_message, expires_at: asked_at + lifetime, problem: None };
                 Ok(latest.expires_at.since(asked_at))
             }
             Err(problem) => {
@@ -135,7 +144,7 @@ impl Keeper {
         }
     }
 
-    fn opening(&self, token: &BearerToken) -> Result<Vec<u8>, String> {
+    fn first_message(&self, token: &BearerToken) -> Result<Vec<u8>, String> {
         let value = token.value.reveal();
         let is_word = value.bytes().all(|byte| byte.is_ascii_graphic());
         if !is_word || !(1..=TOKEN_LEN_MAX).contains(&value.len()) {
@@ -149,22 +158,22 @@ impl Keeper {
         let extensions = self.extensions.iter().chain(&token.extensions);
         let extensions: BTreeMap<_, _> =
             extensions.map(|(key, value)| (key, value.reveal())).collect();
-        let mut opening = format!("n,,\x01auth=Bearer {value}\x01");
+        let mut first_message = format!("n,,\x01auth=Bearer {value}\x01");
         for (key, value) in extensions {
             check_extension(key, value)?;
-            opening += &format!("{key}={value}\x01");
+            first_message += &format!("{key}={value}\x01");
         }
-        Ok((opening + "\x01").into_bytes())
+        Ok((first_message + "\x01").into_bytes())
     }
 }
 
-/// The opening message, until it is sent.
-struct Presentation(Option<Vec<u8>>);
+/// One login. It holds the first message until that is sent.
+struct BearerExchange(Option<Vec<u8>>);
 
-impl Exchange for Presentation {
+impl Exchange for BearerExchange {
     fn answer(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String> {
         match self.0.take() {
-            Some(opening) => Ok(Some(opening)),
+            Some(first_message) => Ok(Some(first_message)),
             None if message.is_empty() => Ok(None),
             None => Err(format!(
                 "it refused the token with {}; check the token provider, or the \

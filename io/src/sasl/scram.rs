@@ -11,50 +11,50 @@ use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use kuring_core::base::text::quoted;
 use kuring_core::sender::{Authenticator, Exchange};
 
-/// Fewer would make the password cheap to guess for whoever asked, and more would hold up the
-/// sender. Kafka allows up to 16,384.
+/// The iteration counts that a broker may ask for. Fewer would let it guess the password cheaply,
+/// and more would hold up the sender. Kafka allows up to 16,384.
 const ITERATIONS: RangeInclusive<u32> = 4096..=100_000;
 const NONCE_LEN: usize = 24;
 
-pub(super) struct Scram<D>(Rc<Account>, PhantomData<D>);
+pub(super) struct Scram<D>(Rc<Credentials>, PhantomData<D>);
 
-struct Account {
-    /// With its commas and equals signs escaped.
+struct Credentials {
+    /// The user's name, with its commas and equals signs escaped.
     user: String,
     password: String,
     is_delegation_token: bool,
     /// Every broker gives the same salt, so the slow part is done once.
-    salted: RefCell<Option<Salted>>,
+    salted: RefCell<Option<SaltedPassword>>,
 }
 
-struct Salted {
+struct SaltedPassword {
     salt: Vec<u8>,
     iterations: u32,
     key: Vec<u8>,
 }
 
-struct Conversation<D> {
-    account: Rc<Account>,
+struct ScramExchange<D> {
+    credentials: Rc<Credentials>,
     nonce: String,
     stage: Stage,
     hash: PhantomData<D>,
 }
 
 enum Stage {
-    Opening,
-    Introduced { first: String },
-    Proven { server_signature: Vec<u8> },
+    Start,
+    SentClientFirst { first: String },
+    SentClientFinal { server_signature: Vec<u8> },
 }
 
 impl<D> Scram<D> {
     pub(super) fn new(user: &str, password: &str, is_delegation_token: bool) -> Self {
         let (user, password) = (user.replace('=', "=3D").replace(',', "=2C"), password.to_owned());
-        let account = Account { user, password, is_delegation_token, salted: None.into() };
-        Self(Rc::new(account), PhantomData)
+        let credentials = Credentials { user, password, is_delegation_token, salted: None.into() };
+        Self(Rc::new(credentials), PhantomData)
     }
 
-    fn converse(&self, nonce: String) -> Conversation<D> {
-        Conversation { account: self.0.clone(), nonce, stage: Stage::Opening, hash: PhantomData }
+    fn exchange(&self, nonce: String) -> ScramExchange<D> {
+        ScramExchange { credentials: self.0.clone(), nonce, stage: Stage::Start, hash: PhantomData }
     }
 }
 
@@ -62,27 +62,28 @@ impl<D: EagerHash + 'static> Authenticator for Scram<D> {
     fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>> {
         let mut nonce = [0; NONCE_LEN];
         Poll::Ready(match getrandom::fill(&mut nonce) {
-            Ok(()) => Ok(Box::new(self.converse(BASE64_STANDARD.encode(nonce)))),
+            Ok(()) => Ok(Box::new(self.exchange(BASE64_STANDARD.encode(nonce)))),
             Err(error) => Err(format!("the system gives no random numbers: {error}")),
         })
     }
 }
 
-impl<D: EagerHash> Exchange for Conversation<D> {
+impl<D: EagerHash> Exchange for ScramExchange<D> {
     fn answer(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String> {
         let message = str::from_utf8(message).map_err(|_| "its SCRAM message is not text")?;
         if let Some(error) = message.strip_prefix("e=") {
             return Err(format!("it said {}; check the user and the password", quoted(error)));
         }
         let (stage, answer) = match &self.stage {
-            Stage::Opening => {
-                let token = if self.account.is_delegation_token { ",tokenauth=true" } else { "" };
-                let first = format!("n={},r={}{token}", self.account.user, self.nonce);
+            Stage::Start => {
+                let token =
+                    if self.credentials.is_delegation_token { ",tokenauth=true" } else { "" };
+                let first = format!("n={},r={}{token}", self.credentials.user, self.nonce);
                 let answer = format!("n,,{first}");
-                (Stage::Introduced { first }, answer)
+                (Stage::SentClientFirst { first }, answer)
             }
-            Stage::Introduced { first } => self.prove(first, message)?,
-            Stage::Proven { server_signature } => {
+            Stage::SentClientFirst { first } => self.prove(first, message)?,
+            Stage::SentClientFinal { server_signature } => {
                 let given = message.split(',').next().and_then(|field| decode(field, "v="));
                 return (given.as_ref() == Some(server_signature)).then_some(None).ok_or_else(
                     || {
@@ -97,7 +98,7 @@ impl<D: EagerHash> Exchange for Conversation<D> {
     }
 }
 
-impl<D: EagerHash> Conversation<D> {
+impl<D: EagerHash> ScramExchange<D> {
     fn prove(&self, first: &str, challenge: &str) -> Result<(Stage, String), String> {
         let (nonce, salt, iterations) =
             read_challenge(challenge).ok_or("its SCRAM challenge is malformed")?;
@@ -108,12 +109,17 @@ impl<D: EagerHash> Conversation<D> {
             let (least, most) = ITERATIONS.into_inner();
             return Err(format!("it asks for {iterations} iterations, outside {least} to {most}"));
         }
-        let mut salted = self.account.salted.borrow_mut();
+        let mut salted = self.credentials.salted.borrow_mut();
         salted.take_if(|known| (&known.salt, known.iterations) != (&salt, iterations));
-        let Salted { key, .. } = salted.get_or_insert_with(|| {
+        let SaltedPassword { key, .. } = salted.get_or_insert_with(|| {
             let mut key = D::digest([]).to_vec();
-            pbkdf2::pbkdf2_hmac::<D>(self.account.password.as_bytes(), &salt, iterations, &mut key);
-            Salted { salt, iterations, key }
+            pbkdf2::pbkdf2_hmac::<D>(
+                self.credentials.password.as_bytes(),
+                &salt,
+                iterations,
+                &mut key,
+            );
+            SaltedPassword { salt, iterations, key }
         });
 
         let last = format!("c=biws,r={nonce}");
@@ -123,7 +129,7 @@ impl<D: EagerHash> Conversation<D> {
         let proof: Vec<u8> = client_key.iter().zip(signature).map(|(a, b)| a ^ b).collect();
         let server_signature = sign::<D>(&sign::<D>(key, "Server Key"), &transcript);
         Ok((
-            Stage::Proven { server_signature },
+            Stage::SentClientFinal { server_signature },
             format!("{last},p={}", BASE64_STANDARD.encode(proof)),
         ))
     }
@@ -154,8 +160,8 @@ mod tests {
     const CHALLENGE: &str = "r=ourstheirs,s=c2FsdA==,i=4096";
 
     fn after(scram: &Scram<Sha256>, messages: &[&str]) -> Result<String, String> {
-        let mut conversation = scram.converse("ours".into());
-        let mut answers = [""].iter().chain(messages).map(|m| conversation.answer(m.as_bytes()));
+        let mut exchange = scram.exchange("ours".into());
+        let mut answers = [""].iter().chain(messages).map(|m| exchange.answer(m.as_bytes()));
         let last = answers.try_fold(None, |_, answer| answer)?;
         Ok(String::from_utf8(last.unwrap_or_default()).unwrap())
     }

@@ -116,7 +116,8 @@ pub(crate) struct HeaderSlice<'a>(pub(crate) Vec<Header<'a>>);
 impl Drop for HeaderSlice<'_> {
     fn drop(&mut self) {
         if (1..=KEPT_HEADERS_MAX).contains(&self.0.capacity()) {
-            // Collecting a vector's own iterator keeps its memory, and here sheds its lifetime.
+            // Collecting a vector's own iterator reuses its memory. No item is kept, so the new
+            // vector can have the `'static` lifetime.
             let emptied = mem::take(&mut self.0).into_iter().map_while(|_| None).collect();
             let _ = HEADER_SLICE.try_with(|kept| kept.set(emptied));
         }

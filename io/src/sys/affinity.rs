@@ -1,4 +1,5 @@
-//! Which CPUs our threads run on.
+//! CPU affinity of the library's threads: pinning the sender to `sender.cpu`, and freeing the other
+//! threads from a pin that they inherited.
 
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 
@@ -23,8 +24,9 @@ mod linux {
 
     /// Linux has no affinity for a process, only for each thread. Once the main thread has pinned
     /// itself, the set that the process was given can no longer be read, so it is read at load.
-    // SAFETY: the loader calls each function in this section once, and ours only makes one system
-    // call and stores the answer.
+    // SAFETY: `.init_array` must hold pointers to C functions, and this is one. The loader calls it
+    // once, before `main`. It makes one system call and stores the answer, so it needs nothing that
+    // Rust's runtime sets up.
     #[unsafe(link_section = ".init_array")]
     #[used]
     static RECORD_AT_START: extern "C" fn() = {

@@ -1,4 +1,5 @@
-//! Work that may block, and so runs away from the sender thread.
+//! Runs work that may block, such as a DNS lookup or reading a file, on other threads, so that it
+//! does not stop the sender.
 
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -7,7 +8,7 @@ use kuring_core::sender::ConnectionId;
 
 use super::{SenderWaker, affinity, threads};
 
-/// What connections have asked for, and have been brought.
+/// Tasks that each yield a `T` for one connection. The sender is woken when one finishes.
 pub(crate) struct BlockingTasks<T> {
     thread_name: &'static str,
     report: Sender<(ConnectionId, io::Result<T>)>,
@@ -21,20 +22,20 @@ impl<T: Send + 'static> BlockingTasks<T> {
         Self { thread_name, report, results, waker }
     }
 
-    /// Each errand has its own thread, so that one which hangs does not hold up the others.
+    /// Each task has its own thread, so that one which hangs does not hold up the others.
     pub(crate) fn start(
         &self,
         id: ConnectionId,
-        errand: impl FnOnce() -> io::Result<T> + Send + 'static,
+        task: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) {
         let (report, waker) = (self.report.clone(), self.waker.clone());
         let run = move || {
-            // Nobody listens if the producer has closed meanwhile.
-            if report.send((id, errand())).is_ok() {
+            // The receiver is gone if the producer has closed meanwhile.
+            if report.send((id, task())).is_ok() {
                 waker();
             }
         };
-        if let Err(error) = spawn_aside(self.thread_name, run) {
+        if let Err(error) = spawn_detached(self.thread_name, run) {
             let _ = self.report.send((id, Err(error)));
             (self.waker)();
         }
@@ -45,8 +46,9 @@ impl<T: Send + 'static> BlockingTasks<T> {
     }
 }
 
-/// Starts a thread that logs as its producer does, keeps off the sender's CPU, and is never joined.
-pub(crate) fn spawn_aside(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+/// Starts a thread that is never joined. It logs in its producer's span, and does not inherit the
+/// sender's pin to one CPU.
+pub(crate) fn spawn_detached(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let span = tracing::Span::current();
     let run = move || {
         let _entered = span.enter();

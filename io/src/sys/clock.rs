@@ -1,4 +1,5 @@
-//! The clocks that the core is not allowed to read for itself.
+//! The monotonic clock and the wall clock. The core reads neither, so that tests can give it any
+//! time.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -11,14 +12,15 @@ use kuring_core::base::time::Time;
 
 /// Building a producer reads this first, so no send ever initializes it.
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-static NEXT_LANE: AtomicUsize = AtomicUsize::new(1);
+static NEXT_THREAD_NUMBER: AtomicUsize = AtomicUsize::new(1);
 
 // These are constant and have no destructor, so a thread's first use allocates nothing.
 thread_local! {
-    static LANE: Cell<usize> = const { Cell::new(0) };
+    static THREAD_NUMBER: Cell<usize> = const { Cell::new(0) };
     static LAST_READING: Cell<Reading> = const { Cell::new(Reading { millis: 0, at_tick: 0, good_for_ticks: 0 }) };
 }
 
+/// A reading of the wall clock, and for how many ticks of the cycle counter it stays true.
 #[derive(Clone, Copy)]
 struct Reading {
     millis: i64,
@@ -30,12 +32,13 @@ pub(crate) fn now() -> Time {
     Time::ZERO + ORIGIN.elapsed()
 }
 
-/// The thread that is sending.
+/// Gives the accumulator the clocks and the number of the thread that calls `send`.
 pub(crate) struct ThisThread;
 
 impl Caller for ThisThread {
-    /// Reading the wall clock costs more than the rest of a send, so it is read only when the
-    /// cycle counter says that the millisecond may have changed.
+    /// Reading the wall clock costs more than the rest of a send, and the kernel's coarse clock is
+    /// wrong by up to a scheduler tick. So the last reading is reused until the CPU's cycle counter
+    /// says that the millisecond may have changed.
     #[inline(always)]
     fn unix_millis(&self) -> i64 {
         let last = LAST_READING.get();
@@ -51,24 +54,24 @@ impl Caller for ThisThread {
 
     #[inline(always)]
     fn thread_number(&self) -> usize {
-        if LANE.get() == 0 {
-            LANE.set(NEXT_LANE.fetch_add(1, Ordering::Relaxed));
+        if THREAD_NUMBER.get() == 0 {
+            THREAD_NUMBER.set(NEXT_THREAD_NUMBER.fetch_add(1, Ordering::Relaxed));
         }
-        LANE.get()
+        THREAD_NUMBER.get()
     }
 }
 
 fn read_wall_clock(at_tick: u64) -> i64 {
     // No x86-64 counter is slower than 500 MHz. Assuming so needs no calibration, and on a faster
     // one costs only a few dozen extra readings in a millisecond.
-    const NANOS_A_TICK_MAX: u32 = 2;
+    const NANOS_PER_TICK_MAX: u32 = 2;
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let nanos_left = 1_000_000 - since_epoch.subsec_nanos() % 1_000_000;
     let millis = since_epoch.as_millis() as i64;
     LAST_READING.set(Reading {
         millis,
         at_tick,
-        good_for_ticks: (nanos_left / NANOS_A_TICK_MAX).into(),
+        good_for_ticks: (nanos_left / NANOS_PER_TICK_MAX).into(),
     });
     millis
 }
@@ -90,11 +93,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_gated_clock_is_never_a_millisecond_behind() {
+    fn the_cached_clock_is_never_a_millisecond_behind() {
         let precise = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
         for _ in 0..500_000 {
-            let (before, gated, after) = (precise(), ThisThread.unix_millis(), precise());
-            assert!((before..=after).contains(&gated), "{gated} is outside {before}..={after}");
+            let (before, cached, after) = (precise(), ThisThread.unix_millis(), precise());
+            assert!((before..=after).contains(&cached), "{cached} is outside {before}..={after}");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Hearing of forks, so that a child neither waits for its parent's threads nor takes its locks.
+//! Detects forks, so that a child process neither waits for its parent's threads nor takes their
+//! locks.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -9,11 +10,14 @@ use std::{io, ptr};
 
 use kuring_core::base::fork::Origin;
 
+/// Registers, once, a handler that counts forks. Each send compares that count, because asking for
+/// the process id would be a system call.
 pub(crate) fn watch() -> io::Result<()> {
     extern "C" fn in_child() {
         kuring_core::base::fork::enter_child();
     }
-    // SAFETY: the handler only adds to an atomic, which a child of a threaded process may do.
+    // SAFETY: in the child of a threaded process, a handler may do only what is async-signal-safe.
+    // This one only adds to an atomic.
     static CODE: LazyLock<i32> =
         LazyLock::new(|| unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
     if *CODE == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(*CODE)) }
@@ -31,14 +35,16 @@ impl<T: Default + Sync> PerProcess<T> {
     pub(crate) fn get(&self) -> &'static T {
         loop {
             let current = self.0.load(Acquire);
-            // SAFETY: the pointer is null or was leaked below, so its value is never freed, and is
-            // only ever shared. The swap that stored it released the value to this load.
+            // SAFETY: the pointer is null, or came from `Box::into_raw` below. A box that has been
+            // stored is never freed and never borrowed mutably. The exchange that stored it has
+            // release ordering, so this acquiring load sees its contents.
             match unsafe { current.as_ref() } {
                 Some((origin, value)) if !origin.is_a_parent() => return value,
                 _ => {
                     let fresh = Box::into_raw(Box::new((Origin::here(), T::default())));
                     if self.0.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
-                        // SAFETY: the box was made just above, and no other thread has seen it.
+                        // SAFETY: `fresh` came from `Box::into_raw` just above. The exchange
+                        // failed, so no other thread has the pointer.
                         drop(unsafe { Box::from_raw(fresh) });
                     }
                 }

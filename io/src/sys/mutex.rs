@@ -1,4 +1,4 @@
-//! Locks that a panic on another thread does not spoil.
+//! Locks a mutex and ignores poisoning, so that a panic on one thread does not spread to others.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -12,8 +12,8 @@ use std::thread::{self, JoinHandle};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, c_int, sigset_t};
 
-/// Raised by a thread's own instruction. Blocking them would not stop them, but would skip the
-/// handlers that report a crash or a stack overflow.
+/// The signals that a thread's own instruction raises. Blocking them would not stop them, but would
+/// skip the handlers that report a crash or a stack overflow.
 const SYNCHRONOUS: [c_int; 7] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP];
 
 /// Every thread of the library is started here.
@@ -49,7 +49,8 @@ impl SignalsBlocked {
 
 impl Drop for SignalsBlocked {
     fn drop(&mut self) {
-        // SAFETY: the set is initialized, and a null pointer asks for no old mask.
+        // SAFETY: `self.0` is the initialized mask that `pthread_sigmask` returned earlier. The
+        // last argument may be null, which means that the old mask is not wanted.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.0, ptr::null_mut()) };
     }
 }

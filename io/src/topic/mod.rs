@@ -1,4 +1,7 @@
-//! The handle that records are sent through.
+//! `Topic`, the handle that records are sent through.
+//!
+//! A send appends to the core's accumulator on the calling thread. It uses `runtime` only when it
+//! has to wait.
 
 mod refusal;
 mod waiting;
@@ -175,7 +178,7 @@ impl Topic {
         ask: impl FnOnce(Time) -> Reply<Result<T, Error>>,
     ) -> Result<T, Error> {
         let deadline = clock::now() + timeout;
-        let answer = blocking::call(&self.accumulator, deadline, self.hear(ask(deadline)));
+        let answer = blocking::call(&self.accumulator, deadline, self.await_reply(ask(deadline)));
         answer.map_err(|failure| failure.at(self.shared.name(), None))?
     }
 
@@ -185,11 +188,12 @@ impl Topic {
         ask: impl FnOnce(Time) -> Reply<Result<T, Error>>,
     ) -> Result<T, Error> {
         let deadline = clock::now() + timeout;
-        let answer = yielding::call(&self.accumulator, deadline, self.hear(ask(deadline))).await;
+        let answer =
+            yielding::call(&self.accumulator, deadline, self.await_reply(ask(deadline))).await;
         answer.map_err(|failure| failure.at(self.shared.name(), None))?
     }
 
-    async fn hear<T>(&self, reply: Reply<Result<T, Error>>) -> Result<T, Error> {
+    async fn await_reply<T>(&self, reply: Reply<Result<T, Error>>) -> Result<T, Error> {
         reply.await.ok_or_else(|| self.accumulator.why_gone().at(self.shared.name(), None))?
     }
 }

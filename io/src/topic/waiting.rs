@@ -12,8 +12,11 @@ use super::Topic;
 use crate::runtime::{blocking, yielding};
 use crate::sys::clock;
 
-/// How long a thread that has been served stays for the threads behind it, at most.
-const STAY_MAX: Duration = Duration::from_millis(10);
+/// A thread whose send had to wait does not return until the threads queued behind it have appended
+/// too, or until this time has passed. Otherwise its next send would queue behind them, and theirs
+/// behind it, and every record would cost a wake-up from then on. A task cannot do the same, since
+/// a `send_async` that is cancelled must have sent nothing.
+const HANDOVER_WAIT_MAX: Duration = Duration::from_millis(10);
 
 impl Topic {
     /// The error is boxed so that this result has a layout of its own. Otherwise the compiler
@@ -30,7 +33,7 @@ impl Topic {
             blocking::call(&self.accumulator, deadline, self.append_in_turn(record, waiter));
         let receipt = waited.map_err(|failure| self.shared.unsent(failure))??;
         let others = poll_fn(|context| self.accumulator.poll_threads_served(context.waker()));
-        blocking::wait(deadline.min(clock::now() + STAY_MAX), Duration::ZERO, others);
+        blocking::wait(deadline.min(clock::now() + HANDOVER_WAIT_MAX), Duration::ZERO, others);
         Ok(receipt)
     }
 

@@ -1,4 +1,7 @@
 //! Transactions: records and consumer offsets that take effect together or not at all.
+//!
+//! These handles wrap `Producer`, `Topic` and `TypedTopic`. The state of a transaction is in the
+//! core.
 
 mod producer;
 mod typed;
@@ -225,7 +228,8 @@ impl fmt::Debug for Transaction {
     }
 }
 
-/// Runs a call that may be repeated. `if_unanswered` is for when the sender itself is held up.
+/// Blocks on a call that the user may repeat. If the sender is held up and does not answer, the
+/// error has the kind `if_unanswered`.
 fn block_on<T>(
     accumulator: &Accumulator,
     deadline: Time,

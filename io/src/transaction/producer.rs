@@ -84,14 +84,24 @@ impl TransactionalProducer {
     /// As for `init`, and [`Misuse`](ErrorKind::Misuse) if a transaction is open.
     pub fn begin(&self) -> Result<Transaction, Error> {
         let deadline = self.deadline();
-        block_on(self.inner.accumulator(), deadline, ErrorKind::TimedOut, self.begin_by(deadline))
+        block_on(
+            self.inner.accumulator(),
+            deadline,
+            ErrorKind::TimedOut,
+            self.begin_until(deadline),
+        )
     }
 
     /// The async twin of [`begin`](Self::begin). If it is cancelled, no transaction stays open.
     pub async fn begin_async(&self) -> Result<Transaction, Error> {
         let deadline = self.deadline();
-        wait_for(self.inner.accumulator(), deadline, ErrorKind::TimedOut, self.begin_by(deadline))
-            .await
+        wait_for(
+            self.inner.accumulator(),
+            deadline,
+            ErrorKind::TimedOut,
+            self.begin_until(deadline),
+        )
+        .await
     }
 
     /// As [`Producer::topic`]. A handle serves all of the producer's transactions.
@@ -163,7 +173,7 @@ impl TransactionalProducer {
         self.inner.io_uring_refusal()
     }
 
-    async fn begin_by(&self, deadline: Time) -> Result<Transaction, Error> {
+    async fn begin_until(&self, deadline: Time) -> Result<Transaction, Error> {
         let shared = Arc::new(self.inner.accumulator().begin(deadline).await?);
         Ok(Transaction { shared, block_max: self.block_max })
     }

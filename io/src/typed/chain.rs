@@ -41,10 +41,10 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
         &'a self,
         topic: &'a Topic,
         record: &mut InterceptedRecord<'_, K, V>,
-    ) -> Option<Unaccepted<'a, K, V>> {
+    ) -> Option<PendingSend<'a, K, V>> {
         for link in self.0.iter() {
             let (fields, headers) = (record.fields.clone(), record.headers.checkpoint());
-            if !link.contain("on_send", topic.name(), || link.interceptor.on_send(record)) {
+            if !link.catch_panic("on_send", topic.name(), || link.interceptor.on_send(record)) {
                 record.fields = fields;
                 record.headers.roll_back(headers);
             }
@@ -52,10 +52,11 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
                 return None;
             }
         }
-        Some(Unaccepted { chain: self, topic, is_settled: self.0.is_empty() })
+        Some(PendingSend { chain: self, topic, is_finished: self.0.is_empty() })
     }
 
-    /// Has the interceptors, and then `callback`, hear the outcome of `record` if it is accepted.
+    /// Gives `record` a callback that passes its outcome to the interceptors, and then to
+    /// `callback`.
     pub(super) fn attach<'a>(
         &self,
         record: Record<'a>,
@@ -78,7 +79,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
 
     fn on_acknowledgement(&self, topic: &str, result: Result<&Written, &Error>) {
         for link in self.0.iter() {
-            link.contain("on_acknowledgement", topic, || {
+            link.catch_panic("on_acknowledgement", topic, || {
                 link.interceptor.on_acknowledgement(result)
             });
         }
@@ -92,8 +93,8 @@ impl<K: ?Sized, V: ?Sized> Clone for Chain<K, V> {
 }
 
 impl<K: ?Sized, V: ?Sized> Link<K, V> {
-    /// Says whether `call` returned.
-    fn contain(&self, method: &str, topic: &str, call: impl FnOnce()) -> bool {
+    /// Runs `call`, and returns false if it panicked. Only an interceptor's first panic is logged.
+    fn catch_panic(&self, method: &str, topic: &str, call: impl FnOnce()) -> bool {
         let Err(panic) = catch_unwind(AssertUnwindSafe(call)) else { return true };
         if !self.has_panicked.swap(true, Relaxed) {
             let text = panic.downcast_ref::<String>().map(String::as_str);
@@ -109,17 +110,17 @@ impl<K: ?Sized, V: ?Sized> Link<K, V> {
     }
 }
 
-/// A record that the interceptors have seen and that has no outcome coming yet. However its send
-/// ends, they hear of it.
-pub(super) struct Unaccepted<'a, K: ?Sized + 'static, V: ?Sized + 'static> {
+/// A send that the interceptors have seen, and that has not been accepted yet. If it fails, is
+/// cancelled or panics, this calls their `on_acknowledgement`.
+pub(super) struct PendingSend<'a, K: ?Sized + 'static, V: ?Sized + 'static> {
     chain: &'a Chain<K, V>,
     topic: &'a Topic,
-    is_settled: bool,
+    is_finished: bool,
 }
 
-impl<K: ?Sized, V: ?Sized> Unaccepted<'_, K, V> {
-    pub(super) fn settle<T>(mut self, sent: Result<T, Error>) -> Result<Option<T>, Error> {
-        self.is_settled = true;
+impl<K: ?Sized, V: ?Sized> PendingSend<'_, K, V> {
+    pub(super) fn finish<T>(mut self, sent: Result<T, Error>) -> Result<Option<T>, Error> {
+        self.is_finished = true;
         if let Err(error) = &sent {
             self.chain.on_acknowledgement(self.topic.name(), Err(error));
         }
@@ -127,9 +128,9 @@ impl<K: ?Sized, V: ?Sized> Unaccepted<'_, K, V> {
     }
 }
 
-impl<K: ?Sized, V: ?Sized> Drop for Unaccepted<'_, K, V> {
+impl<K: ?Sized, V: ?Sized> Drop for PendingSend<'_, K, V> {
     fn drop(&mut self) {
-        if !self.is_settled {
+        if !self.is_finished {
             let what = "the send was cancelled, or panicked, before the record was accepted";
             let error = self.topic.unsent(Failure::new(ErrorKind::Withdrawn, what));
             self.chain.on_acknowledgement(self.topic.name(), Err(&error));

@@ -1,5 +1,7 @@
-//! Topics that take keys and values of the user's types. They stand on top of [`Topic`], which
-//! knows nothing of them.
+//! Topics that take keys and values of the user's types.
+//!
+//! They run interceptors and serializers, and then send through a [`Topic`], which knows nothing of
+//! them.
 
 mod chain;
 mod interceptor;
@@ -91,12 +93,12 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
     /// # Errors
     /// [`Serialization`](crate::ErrorKind::Serialization), and those of [`Topic::send`].
     pub fn send(&self, record: TypedRecord<'_, K, V>) -> Result<Option<Delivery>, Error> {
-        let Some((bytes, unaccepted)) = self.pipeline.run(&self.topic, &record)? else {
+        let Some((bytes, pending)) = self.pipeline.run(&self.topic, &record)? else {
             return Ok(None);
         };
         let headers = bytes.headers();
         let record = self.pipeline.interceptors.attach(bytes.record(&headers), record.callback);
-        unaccepted.settle(self.topic.send(record))
+        pending.finish(self.topic.send(record))
     }
 
     /// Like [`send`](Self::send), but it yields where `send` would block. If it is cancelled it has
@@ -105,12 +107,12 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
         &self,
         record: TypedRecord<'_, K, V>,
     ) -> Result<Option<Delivery>, Error> {
-        let Some((bytes, unaccepted)) = self.pipeline.run(&self.topic, &record)? else {
+        let Some((bytes, pending)) = self.pipeline.run(&self.topic, &record)? else {
             return Ok(None);
         };
         let headers = bytes.headers();
         let record = self.pipeline.interceptors.attach(bytes.record(&headers), record.callback);
-        unaccepted.settle(self.topic.send_async(record).await)
+        pending.finish(self.topic.send_async(record).await)
     }
 
     /// Accepts a record or hands it back, at once. Each try is intercepted and serialized anew.
@@ -126,7 +128,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
     }
 
     fn try_append(&self, record: &mut TypedRecord<'_, K, V>) -> Result<Option<Delivery>, Error> {
-        let Some((bytes, unaccepted)) = self.pipeline.run(&self.topic, record)? else {
+        let Some((bytes, pending)) = self.pipeline.run(&self.topic, record)? else {
             return Ok(None);
         };
         // The callback is only lent, since a refused record takes it back.
@@ -140,7 +142,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
         if sent.is_err() {
             record.callback = lent.and_then(|lent| lock(&lent).take());
         }
-        unaccepted.settle(sent)
+        pending.finish(sent)
     }
 }
 

@@ -1,4 +1,4 @@
-//! From a typed record to the bytes of a plain one.
+//! Runs a typed record through the interceptors and the serializers, to make a plain record.
 
 use std::sync::Arc;
 
@@ -6,13 +6,13 @@ use kuring_core::base::text::quoted;
 use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
 use kuring_core::types::record::Record;
 
-use super::chain::{Chain, Unaccepted};
+use super::chain::{Chain, PendingSend};
 use super::{InterceptedRecord, TypedRecord};
 use crate::serializer::scratch::{Buffers, HeaderSlice, Scratch};
 use crate::serializer::{BoxError, Output, Serializer};
 use crate::topic::Topic;
 
-/// A chain of sources may be a loop.
+/// The most errors of a chain of sources that a message shows, since the chain may be a loop.
 const SOURCES_MAX: usize = 8;
 
 /// All the user's code that a record passes on its way to a send.
@@ -32,7 +32,7 @@ pub(super) struct Serialized {
     token: Option<u64>,
 }
 
-type Prepared<'a, K, V> = (Serialized, Unaccepted<'a, K, V>);
+type Prepared<'a, K, V> = (Serialized, PendingSend<'a, K, V>);
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
     /// `None` if an interceptor discarded the record.
@@ -44,7 +44,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
         let mut scratch = Scratch::take();
         let Buffers { key, value, headers } = &mut scratch.0;
         let mut record = InterceptedRecord::new(topic.name(), given, headers);
-        let Some(unaccepted) = self.interceptors.on_send(topic, &mut record) else {
+        let Some(pending) = self.interceptors.on_send(topic, &mut record) else {
             return Ok(None);
         };
         let InterceptedRecord { fields, headers, .. } = record;
@@ -56,12 +56,12 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
         });
         let (has_key, has_value) = match present {
             Ok(present) => present,
-            Err(failure) => return unaccepted.settle(Err(topic.unsent(*failure))),
+            Err(failure) => return pending.finish(Err(topic.unsent(*failure))),
         };
         let (timestamp, partition, token) = (fields.timestamp, fields.partition, given.token);
         drop(fields);
         let serialized = Serialized { scratch, has_key, has_value, timestamp, partition, token };
-        Ok(Some((serialized, unaccepted)))
+        Ok(Some((serialized, pending)))
     }
 }
 
@@ -96,7 +96,7 @@ impl Serialized {
     }
 }
 
-/// Says whether the result is anything but null.
+/// Serializes a key or a value, and returns false if the result is null.
 fn write<T: ?Sized + 'static>(
     serializer: &dyn Serializer<T>,
     data: Option<&T>,

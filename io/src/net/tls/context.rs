@@ -33,7 +33,8 @@ impl Context {
         self.files.as_ref().is_ok_and(Files::is_empty).then(|| self.config.clone())
     }
 
-    /// Files that cannot be used leave the last configuration in force: a renewal may be half done.
+    /// Reads the files again, and returns the configuration for a new connection. Files that cannot
+    /// be used leave the last configuration in force, since a renewal may be half done.
     pub(super) fn current(&mut self) -> Arc<ClientConfig> {
         let files = Files::read(&self.settings);
         if files != self.files {
@@ -76,6 +77,8 @@ fn configure(settings: &Tls, files: &Files) -> Result<Arc<ClientConfig>, String>
     Ok(Arc::new(config))
 }
 
+/// The cryptography, limited to the `wanted` cipher suites. It is aws-lc-rs, rustls's default: with
+/// a second provider in the same program, that program's own `ClientConfig::builder()` would panic.
 fn provider(wanted: &[String]) -> Result<CryptoProvider, String> {
     let mut provider = crypto::aws_lc_rs::default_provider();
     let name = |suite: &rustls::SupportedCipherSuite| {
@@ -89,7 +92,8 @@ fn provider(wanted: &[String]) -> Result<CryptoProvider, String> {
     Ok(provider)
 }
 
-/// Unlike rustls's own way, this lets by a certificate of X.509 version 1, which brokers accept.
+/// Pairs the client's certificate chain with its key. Unlike rustls's own function, this accepts a
+/// certificate of X.509 version 1, as brokers do.
 fn certify((chain, key): Identity, provider: &CryptoProvider) -> Result<SingleCertAndKey, String> {
     let key = provider.key_provider.load_private_key(key).map_err(|_| {
         "the client's key must be RSA of 2048 to 8192 bits, ECDSA on P-256, P-384 or P-521, or \

@@ -4,11 +4,11 @@ use std::io;
 
 use kuring_core::base::text::quoted;
 use kuring_core::types::error::TlsFailure;
-use rustls::{AlertDescription as Alert, CertificateError as Flaw, Error};
+use rustls::{AlertDescription as Alert, CertificateError, Error};
 
 pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
     let (what, advice) = match &error {
-        Error::InvalidCertificate(flaw) => of_certificate(flaw),
+        Error::InvalidCertificate(problem) => of_certificate(problem),
         Error::AlertReceived(
             Alert::BadCertificate
             | Alert::CertificateRequired
@@ -42,20 +42,20 @@ pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
     )))
 }
 
-fn of_certificate(flaw: &Flaw) -> (&'static str, &'static str) {
-    match flaw {
-        Flaw::UnknownIssuer | Flaw::BadSignature => (
+fn of_certificate(problem: &CertificateError) -> (&'static str, &'static str) {
+    match problem {
+        CertificateError::UnknownIssuer | CertificateError::BadSignature => (
             "has a certificate that is not trusted",
             "give its authority in ssl.truststore.location or ssl.ca.location",
         ),
-        Flaw::Expired
-        | Flaw::ExpiredContext { .. }
-        | Flaw::NotValidYet
-        | Flaw::NotValidYetContext { .. } => (
+        CertificateError::Expired
+        | CertificateError::ExpiredContext { .. }
+        | CertificateError::NotValidYet
+        | CertificateError::NotValidYetContext { .. } => (
             "has a certificate that has expired or is not valid yet",
             "renew the one in the broker's ssl.keystore.location, or check this machine's clock",
         ),
-        Flaw::NotValidForName | Flaw::NotValidForNameContext { .. } => (
+        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => (
             "has a certificate whose subjectAltName lacks that host",
             "check bootstrap.servers and the broker's advertised.listeners, or turn the check off \
              with an empty ssl.endpoint.identification.algorithm",

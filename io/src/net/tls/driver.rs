@@ -1,6 +1,8 @@
-//! A driver that encrypts, over one that moves bytes.
+//! The TLS driver, which wraps a driver that owns the sockets.
 //!
-//! A connection counts as made when its socket is, and its first frame waits for the handshake.
+//! It is written once for both of those, and the core knows nothing of it. The price is a copy of
+//! each byte. A connection is reported as connected when its socket is, and its first frame waits
+//! for the handshake.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, IoSlice, Write};
@@ -15,25 +17,28 @@ use rustls::{ClientConfig, ClientConnection};
 
 use super::context::Context;
 use super::diagnosis;
-use crate::net::{Backend, Driver, Event, slices_of};
+use crate::net::{Backend, Driver, Event, unsent_slices};
 use crate::sys::SenderWaker;
 use crate::sys::blocking_tasks::BlockingTasks;
 use crate::sys::mutex::lock;
 
-/// No more of a frame is encrypted ahead of its socket, which bounds a connection's memory.
-const SEALED_LEN_ENOUGH: usize = 256 << 10;
+/// About this much of a frame is encrypted ahead of its socket, which bounds a connection's memory.
+const ENCRYPT_AHEAD_LEN: usize = 256 << 10;
 const SLICES_MAX: usize = 64;
 
 pub(in crate::net) struct TlsDriver {
     inner: Box<dyn Driver>,
-    fixed: Option<Arc<ClientConfig>>,
+    /// The configuration, if it comes from no file and so never changes.
+    fixed_config: Option<Arc<ClientConfig>>,
     context: Arc<Mutex<Context>>,
-    readings: BlockingTasks<Arc<ClientConfig>>,
+    /// Each new connection reads the files again. That is done on another thread, so that a slow
+    /// disk does not stop the connections that work.
+    reloads: BlockingTasks<Arc<ClientConfig>>,
     /// Connections that wait for the files to be read.
-    waiting: HashMap<ConnectionId, (SocketAddr, String)>,
+    awaiting_config: HashMap<ConnectionId, (SocketAddr, String)>,
     sessions: HashMap<ConnectionId, Session>,
     /// Sessions that may have something to send.
-    stirred: Vec<ConnectionId>,
+    to_flush: Vec<ConnectionId>,
     /// Failures outside a poll, to be reported by the next.
     failures: Vec<(ConnectionId, io::Error)>,
 }
@@ -41,28 +46,33 @@ pub(in crate::net) struct TlsDriver {
 struct Session {
     tls: ClientConnection,
     is_connected: bool,
-    plain: Option<Frame>,
-    /// `None` while the inner driver has it.
-    sealed: Option<Frame>,
+    /// The sender's frame, until all of it has been encrypted and sent.
+    plaintext: Option<Frame>,
+    /// The buffer for TLS records. It is `None` while the inner driver is sending it.
+    ciphertext: Option<Frame>,
 }
 
 impl TlsDriver {
     pub(in crate::net) fn new(inner: Box<dyn Driver>, settings: &Tls) -> Result<Self, String> {
         let context = Context::load(settings)?;
         Ok(Self {
-            fixed: context.fixed(),
+            fixed_config: context.fixed(),
             context: Arc::new(Mutex::new(context)),
-            readings: BlockingTasks::new("kuring-tls", inner.waker()),
+            reloads: BlockingTasks::new("kuring-tls", inner.waker()),
             inner,
-            waiting: HashMap::new(),
+            awaiting_config: HashMap::new(),
             sessions: HashMap::new(),
-            stirred: Vec::new(),
+            to_flush: Vec::new(),
             failures: Vec::new(),
         })
     }
 
-    fn dial(&mut self, id: ConnectionId, config: io::Result<Arc<ClientConfig>>) -> io::Result<()> {
-        let Some((address, host)) = self.waiting.remove(&id) else { return Ok(()) };
+    fn start_session(
+        &mut self,
+        id: ConnectionId,
+        config: io::Result<Arc<ClientConfig>>,
+    ) -> io::Result<()> {
+        let Some((address, host)) = self.awaiting_config.remove(&id) else { return Ok(()) };
         match config.and_then(|config| Session::new(config, &host)) {
             Ok(session) => {
                 self.sessions.insert(id, session);
@@ -75,9 +85,9 @@ impl TlsDriver {
         }
     }
 
-    fn pump(&mut self, id: ConnectionId) -> io::Result<()> {
-        match self.sessions.get_mut(&id).map_or(Ok(None), Session::seal) {
-            Ok(Some(sealed)) => return self.inner.send(id, sealed),
+    fn flush(&mut self, id: ConnectionId) -> io::Result<()> {
+        match self.sessions.get_mut(&id).map_or(Ok(None), Session::encrypt) {
+            Ok(Some(ciphertext)) => return self.inner.send(id, ciphertext),
             Ok(None) => {}
             Err(error) => self.failures.push((id, error)),
         }
@@ -95,24 +105,24 @@ impl Driver for TlsDriver {
     }
 
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, host: &str) -> io::Result<()> {
-        self.waiting.insert(id, (address, host.to_owned()));
-        if let Some(config) = self.fixed.clone() {
-            return self.dial(id, Ok(config));
+        self.awaiting_config.insert(id, (address, host.to_owned()));
+        if let Some(config) = self.fixed_config.clone() {
+            return self.start_session(id, Ok(config));
         }
         let context = self.context.clone();
-        self.readings.start(id, move || Ok(lock(&context).current()));
+        self.reloads.start(id, move || Ok(lock(&context).current()));
         Ok(())
     }
 
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
         if let Some(session) = self.sessions.get_mut(&id) {
-            session.plain = Some(frame);
+            session.plaintext = Some(frame);
         }
-        self.pump(id)
+        self.flush(id)
     }
 
     fn close(&mut self, id: ConnectionId) -> io::Result<()> {
-        self.waiting.remove(&id);
+        self.awaiting_config.remove(&id);
         self.sessions.remove(&id);
         self.inner.close(id)
     }
@@ -126,23 +136,23 @@ impl Driver for TlsDriver {
         timeout: Duration,
         report: &mut dyn FnMut(ConnectionId, Event<'_>),
     ) -> io::Result<()> {
-        let Self { inner, sessions, stirred, failures, .. } = self;
+        let Self { inner, sessions, to_flush, failures, .. } = self;
         let timeout = if failures.is_empty() { timeout } else { Duration::ZERO };
         inner.poll(timeout, &mut |id, event| {
             let Some(session) = sessions.get_mut(&id) else { return };
-            match session.hear(event, &mut |event| report(id, event)) {
-                Ok(()) => stirred.push(id),
-                Err(ending) => {
+            match session.handle_event(event, &mut |event| report(id, event)) {
+                Ok(()) => to_flush.push(id),
+                Err(error) => {
                     sessions.remove(&id);
-                    report(id, Event::Disconnected(ending));
+                    report(id, Event::Disconnected(error));
                 }
             }
         })?;
-        while let Some(id) = self.stirred.pop() {
-            self.pump(id)?;
+        while let Some(id) = self.to_flush.pop() {
+            self.flush(id)?;
         }
-        for (id, config) in self.readings.finished().collect::<Vec<_>>() {
-            self.dial(id, config)?;
+        for (id, config) in self.reloads.finished().collect::<Vec<_>>() {
+            self.start_session(id, config)?;
         }
         self.failures
             .drain(..)
@@ -151,30 +161,38 @@ impl Driver for TlsDriver {
     }
 }
 
-/// As in [`Event::Disconnected`].
-type Ending = Option<io::Error>;
+/// Why a connection ended, or `None` if the peer closed it.
+type Disconnection = Option<io::Error>;
 
 impl Session {
     fn new(config: Arc<ClientConfig>, host: &str) -> io::Result<Self> {
         let name = ServerName::try_from(host.to_owned()).map_err(|_| diagnosis::of_bad_name())?;
         let tls = ClientConnection::new(config, name).map_err(io::Error::other)?;
-        Ok(Self { tls, is_connected: false, plain: None, sealed: Some(Frame::default()) })
+        Ok(Self { tls, is_connected: false, plaintext: None, ciphertext: Some(Frame::default()) })
     }
 
-    fn hear(&mut self, event: Event<'_>, report: &mut dyn FnMut(Event<'_>)) -> Result<(), Ending> {
+    fn handle_event(
+        &mut self,
+        event: Event<'_>,
+        report: &mut dyn FnMut(Event<'_>),
+    ) -> Result<(), Disconnection> {
         match event {
             Event::Connected => {
                 self.is_connected = true;
                 report(Event::Connected);
             }
-            // Only now has the socket taken all of it, which with `acks=0` is a record's outcome.
-            Event::Sent(sealed) => {
-                self.sealed = Some(sealed);
-                self.plain.take_if(|plain| plain.is_sent()).map(Event::Sent).map(report);
+            // The request counts as sent only when the socket has taken its last TLS record,
+            // because with `acks=0` that is the outcome of its Kafka records.
+            Event::Sent(ciphertext) => {
+                self.ciphertext = Some(ciphertext);
+                self.plaintext
+                    .take_if(|plaintext| plaintext.is_sent())
+                    .map(Event::Sent)
+                    .map(report);
             }
-            // What the kernel borrowed was encrypted, and held no pages.
+            // The kernel borrowed only ciphertext, which holds no pages of the slab.
             Event::Released => {}
-            Event::Received(bytes) => self.open(bytes, report)?,
+            Event::Received(bytes) => self.decrypt(bytes, report)?,
             Event::Disconnected(error) if self.is_connected && self.tls.is_handshaking() => {
                 return Err(Some(diagnosis::of_hang_up(error)));
             }
@@ -183,15 +201,19 @@ impl Session {
         Ok(())
     }
 
-    fn open(&mut self, mut bytes: &[u8], report: &mut dyn FnMut(Event<'_>)) -> Result<(), Ending> {
+    fn decrypt(
+        &mut self,
+        mut bytes: &[u8],
+        report: &mut dyn FnMut(Event<'_>),
+    ) -> Result<(), Disconnection> {
         while !bytes.is_empty() {
             self.tls.read_tls(&mut bytes)?;
             let was_handshaking = self.tls.is_handshaking();
             let processed = self.tls.process_new_packets();
             let mut reader = self.tls.reader();
-            while let Ok(plain @ [_, ..]) = reader.fill_buf() {
-                let len = plain.len();
-                report(Event::Received(plain));
+            while let Ok(plaintext @ [_, ..]) = reader.fill_buf() {
+                let len = plaintext.len();
+                report(Event::Received(plaintext));
                 reader.consume(len);
             }
             if processed.map_err(|e| diagnosis::of_error(e, was_handshaking))?.peer_has_closed() {
@@ -201,26 +223,28 @@ impl Session {
         Ok(())
     }
 
-    /// The next records for the socket, if it is free and there are any.
-    fn seal(&mut self) -> io::Result<Option<Frame>> {
-        let Some(sealed) = self.sealed.as_mut().filter(|_| self.is_connected) else {
+    /// Returns the next TLS records to send, if there are any and the inner driver is not still
+    /// sending.
+    fn encrypt(&mut self) -> io::Result<Option<Frame>> {
+        let Some(ciphertext) = self.ciphertext.as_mut().filter(|_| self.is_connected) else {
             return Ok(None);
         };
-        let records = sealed.refill();
+        let records = ciphertext.refill();
         loop {
             while self.tls.wants_write() {
                 self.tls.write_tls(records)?;
             }
-            let has_room = records.len() < SEALED_LEN_ENOUGH && !self.tls.is_handshaking();
-            let Some(plain) = self.plain.as_mut().filter(|p| has_room && !p.is_sent()) else {
+            let has_room = records.len() < ENCRYPT_AHEAD_LEN && !self.tls.is_handshaking();
+            let Some(plaintext) = self.plaintext.as_mut().filter(|p| has_room && !p.is_sent())
+            else {
                 break;
             };
             let mut slices = [IoSlice::new(&[]); SLICES_MAX];
-            match self.tls.writer().write_vectored(slices_of(plain, &mut slices))? {
+            match self.tls.writer().write_vectored(unsent_slices(plaintext, &mut slices))? {
                 0 => return Err(io::ErrorKind::WriteZero.into()),
-                len => plain.advance(len),
+                len => plaintext.advance(len),
             }
         }
-        Ok(self.sealed.take_if(|sealed| !sealed.is_sent()))
+        Ok(self.ciphertext.take_if(|ciphertext| !ciphertext.is_sent()))
     }
 }

@@ -12,7 +12,7 @@ const LEN_MAX: usize = 8 << 20;
 
 /// Certificates or a key, and where they came from.
 #[derive(PartialEq, Eq)]
-pub(super) struct Source {
+pub(super) struct Input {
     /// The setting, with its value if that is a path.
     pub(super) name: String,
     pub(super) bytes: Vec<u8>,
@@ -20,17 +20,17 @@ pub(super) struct Source {
 
 #[derive(PartialEq, Eq)]
 pub(super) struct Files {
-    pub(super) truststore: Option<Source>,
-    pub(super) authorities: Option<Source>,
-    pub(super) keystore: Option<Source>,
-    pub(super) chain: Option<Source>,
-    pub(super) key: Option<Source>,
+    pub(super) truststore: Option<Input>,
+    pub(super) authorities: Option<Input>,
+    pub(super) keystore: Option<Input>,
+    pub(super) chain: Option<Input>,
+    pub(super) key: Option<Input>,
 }
 
 impl Files {
     pub(super) fn read(tls: &Tls) -> Result<Self, String> {
         let read =
-            |key, path: &Option<String>| path.as_ref().map(|p| Source::read(key, p)).transpose();
+            |key, path: &Option<String>| path.as_ref().map(|p| Input::read(key, p)).transpose();
         Ok(Self {
             truststore: read("ssl.truststore.location", &tls.truststore.path)?,
             authorities: read("ssl.ca.location", &tls.ca_path)?,
@@ -46,20 +46,21 @@ impl Files {
     }
 }
 
-impl Source {
+impl Input {
     /// A folder reads as its files, one after another.
     pub(super) fn read(key: &str, path: &str) -> Result<Self, String> {
         if path.contains("-----BEGIN") {
             return Err(format!("{key} takes a path, and was given PEM text"));
         }
-        let mut source = Self { name: format!("{key}={}", quoted(path)), bytes: Vec::new() };
-        match source.append(Path::new(path)) {
-            Ok(()) => Ok(source),
-            Err(error) => Err(source.blame(format_args!("it cannot be read: {error}"))),
+        let mut input = Self { name: format!("{key}={}", quoted(path)), bytes: Vec::new() };
+        match input.append(Path::new(path)) {
+            Ok(()) => Ok(input),
+            Err(error) => Err(input.explain(format_args!("it cannot be read: {error}"))),
         }
     }
 
-    pub(super) fn blame(&self, problem: impl std::fmt::Display) -> String {
+    /// A message that names the setting and then its problem.
+    pub(super) fn explain(&self, problem: impl std::fmt::Display) -> String {
         format!("{}: {problem}", self.name)
     }
 

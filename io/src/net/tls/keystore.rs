@@ -1,4 +1,4 @@
-//! Java's JKS stores, and PKCS#12 ones.
+//! Reads certificates and keys from JKS and PKCS#12 stores.
 
 use jks::{KeyStoreError, KeyStoreOptions};
 use p12_keystore::{
@@ -11,8 +11,8 @@ use super::material::Identity;
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 
-/// As in Java: the entries that are marked as trusted, and each key's own certificate. The rest of
-/// a key's chain is there to be shown to peers, and is not trusted.
+/// The certificates that Java would trust: the entries that are marked as trusted, and each key's
+/// own certificate. The rest of a key's chain is there to be shown to peers, and is not trusted.
 pub(super) fn trusted(
     bytes: &[u8],
     password: Option<&str>,
@@ -93,14 +93,14 @@ fn only<T>(mut keys: impl Iterator<Item = T>) -> Result<T, String> {
 /// The library checks a store only after it has allocated by the lengths in it, and only under an
 /// ASCII password. So the check is made here, first. A truststore may come with no password to check.
 fn open_jks(bytes: &[u8], password: Option<&str>, prefix: &str) -> Result<jks::KeyStore, String> {
-    let is_sealed_by = |password: &str| {
-        bytes.split_last_chunk::<20>().is_some_and(|(body, seal)| {
+    let digest_matches = |password: &str| {
+        bytes.split_last_chunk::<20>().is_some_and(|(body, digest)| {
             let hash =
                 Sha1::new_with_prefix(utf16(password.as_bytes())).chain_update("Mighty Aphrodite");
-            hash.chain_update(body).finalize()[..] == seal[..]
+            hash.chain_update(body).finalize()[..] == digest[..]
         })
     };
-    if !password.is_none_or(is_sealed_by) {
+    if !password.is_none_or(digest_matches) {
         return Err(format!("{prefix}.password does not open it, or it is damaged"));
     }
     jks_lengths_fit(bytes).ok_or("it is damaged: it is shorter than the lengths in it")?;
@@ -112,7 +112,7 @@ fn open_jks(bytes: &[u8], password: Option<&str>, prefix: &str) -> Result<jks::K
     }
 }
 
-/// Steps over every entry of a JKS store.
+/// Steps over every entry of a JKS store, and returns `None` if a length runs past the end.
 fn jks_lengths_fit(mut rest: &[u8]) -> Option<()> {
     const KEY_TAG: usize = 1;
     fn number(rest: &mut &[u8], width: usize) -> Option<usize> {

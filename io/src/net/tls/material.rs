@@ -1,9 +1,10 @@
-//! Whom to trust and who we are, from whichever settings give them.
+//! Finds the trusted certificates, and the client's own certificate and key, in whichever settings
+//! give them.
 
 use kuring_core::config::{Secret, Tls};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::files::{Files, Source};
+use super::files::{Files, Input};
 #[cfg(feature = "keystores")]
 use super::keystore;
 use super::pem;
@@ -15,19 +16,19 @@ pub(super) type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>
 
 pub(super) fn trusted(tls: &Tls, files: &Files) -> Result<Trusted, String> {
     let inline = inline("ssl.truststore.certificates", &tls.ca_pem);
-    let source = files.truststore.as_ref().or(files.authorities.as_ref()).or(inline.as_ref());
-    let certificates = match source {
+    let input = files.truststore.as_ref().or(files.authorities.as_ref()).or(inline.as_ref());
+    let certificates = match input {
         None => system_roots("ssl.ca.location")?,
-        Some(source) if files.truststore.is_some() && !tls.truststore.is_pem => {
-            keystore::trusted(&source.bytes, revealed(&tls.truststore.password))
-                .map_err(|problem| source.blame(problem))?
+        Some(input) if files.truststore.is_some() && !tls.truststore.is_pem => {
+            keystore::trusted(&input.bytes, revealed(&tls.truststore.password))
+                .map_err(|problem| input.explain(problem))?
         }
-        Some(source) => pem::certificates(&source.bytes).map_err(|why| source.blame(why))?,
+        Some(input) => pem::certificates(&input.bytes).map_err(|why| input.explain(why))?,
     };
     let rule = if files.truststore.is_some() { Rule::Java } else { Rule::OpenSsl };
     let trusted = Trusted::new(certificates, rule);
-    match source {
-        Some(source) if trusted.is_empty() => Err(source.blame("it has no usable certificate")),
+    match input {
+        Some(input) if trusted.is_empty() => Err(input.explain("it has no usable certificate")),
         _ => Ok(trusted),
     }
 }
@@ -36,7 +37,7 @@ pub(super) fn identity(tls: &Tls, files: &Files) -> Result<Option<Identity>, Str
     let password = revealed(&tls.key_password);
     if let Some(store) = files.keystore.as_ref().filter(|_| !tls.keystore.is_pem) {
         let identity = keystore::identity(&store.bytes, revealed(&tls.keystore.password), password);
-        return identity.map(Some).map_err(|problem| store.blame(problem));
+        return identity.map(Some).map_err(|problem| store.explain(problem));
     }
     let chain = inline("ssl.keystore.certificate.chain", &tls.chain_pem);
     let key = inline("ssl.keystore.key", &tls.key_pem);
@@ -44,8 +45,8 @@ pub(super) fn identity(tls: &Tls, files: &Files) -> Result<Option<Identity>, Str
     let key = files.keystore.as_ref().or(files.key.as_ref()).or(key.as_ref());
     let Some((chain, key)) = chain.zip(key) else { return Ok(None) };
     Ok(Some((
-        pem::certificates(&chain.bytes).map_err(|problem| chain.blame(problem))?,
-        pem::key(&key.bytes, password).map_err(|problem| key.blame(problem))?,
+        pem::certificates(&chain.bytes).map_err(|problem| chain.explain(problem))?,
+        pem::key(&key.bytes, password).map_err(|problem| key.explain(problem))?,
     )))
 }
 
@@ -56,8 +57,8 @@ pub(crate) fn roots_at(
     path: Option<&str>,
 ) -> Result<Vec<CertificateDer<'static>>, String> {
     let Some(path) = path else { return system_roots(key) };
-    let source = Source::read(key, path)?;
-    pem::certificates(&source.bytes).map_err(|problem| source.blame(problem))
+    let input = Input::read(key, path)?;
+    pem::certificates(&input.bytes).map_err(|problem| input.explain(problem))
 }
 
 fn system_roots(key: &str) -> Result<Vec<CertificateDer<'static>>, String> {
@@ -71,8 +72,8 @@ fn system_roots(key: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     Ok(found.certs)
 }
 
-fn inline(key: &str, text: &Option<Secret>) -> Option<Source> {
-    revealed(text).map(|text| Source { name: key.to_owned(), bytes: text.into() })
+fn inline(key: &str, text: &Option<Secret>) -> Option<Input> {
+    revealed(text).map(|text| Input { name: key.to_owned(), bytes: text.into() })
 }
 
 #[cfg(not(feature = "keystores"))]

@@ -1,4 +1,8 @@
 //! TLS by rustls, over either driver.
+//!
+//! `driver` encrypts and decrypts. `context` builds the rustls configuration from the certificates
+//! and keys that `files`, `material`, `pem` and `keystore` read, and `trust` verifies brokers. Only
+//! `driver` touches a connection.
 
 mod context;
 mod diagnosis;

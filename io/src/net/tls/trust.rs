@@ -17,7 +17,8 @@ use x509_parser::x509::X509Version;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rule {
     Java,
-    /// It also takes one with no basic constraints, if its key usage is to sign certificates.
+    /// OpenSSL also accepts an issuer with no basic constraints, if its key usage is to sign
+    /// certificates.
     OpenSsl,
 }
 
@@ -52,7 +53,7 @@ fn parse<'a>(certificate: &'a CertificateDer<'_>) -> Option<X509Certificate<'a>>
 }
 
 fn may_issue(certificate: &X509Certificate<'_>, rule: Rule) -> Option<bool> {
-    // These have no extensions in which to say.
+    // Versions 1 and 2 have no extensions that could forbid it.
     if certificate.version() != X509Version::V3 {
         return Some(true);
     }

@@ -1,5 +1,8 @@
-//! Frames that were sent without a copy. The kernel reads them until the peer has acknowledged
-//! their bytes, and says so with one *notice* for each send that promised one.
+//! Keeps the frames of zero-copy sends alive while the kernel reads them.
+//!
+//! The kernel reads such a frame until the peer has acknowledged its bytes, and we call that time a
+//! *loan*. A send whose completion has `IORING_CQE_F_MORE` is later followed by a *notification*.
+//! The loan ends when the frame is sent and every notification has come.
 
 use kuring_core::sender::{ConnectionId, Frame};
 use slab::Slab;
@@ -15,7 +18,7 @@ pub(super) struct Loans {
 
 struct Loan {
     connection: ConnectionId,
-    notices_due: u32,
+    notifications_due: u32,
     /// `None` while its connection is still sending it.
     frame: Option<Frame>,
 }
@@ -23,16 +26,17 @@ struct Loan {
 impl Loans {
     /// Opens the loan of the frame that `connection` is about to send, and returns its key.
     pub(super) fn open(&mut self, connection: ConnectionId) -> usize {
-        self.open.insert(Loan { connection, notices_due: 0, frame: None })
+        self.open.insert(Loan { connection, notifications_due: 0, frame: None })
     }
 
-    pub(super) fn expect_notice(&mut self, key: usize) {
-        self.open[key].notices_due += 1;
+    pub(super) fn expect_notification(&mut self, key: usize) {
+        self.open[key].notifications_due += 1;
     }
 
-    /// No more of `frame` will be sent. Returns it, or a spare if the kernel still reads it.
-    pub(super) fn exchange(&mut self, key: usize, frame: Frame) -> Frame {
-        if self.open[key].notices_due == 0 {
+    /// Records that no more of `frame` will be sent. Returns it, or an empty spare if the kernel
+    /// still reads it.
+    pub(super) fn finish_sending(&mut self, key: usize, frame: Frame) -> Frame {
+        if self.open[key].notifications_due == 0 {
             self.open.remove(key);
             return frame;
         }
@@ -40,11 +44,12 @@ impl Loans {
         self.spares.pop().unwrap_or_default()
     }
 
-    /// If this notice ends the loan, it lets go of the frame's pages and returns the borrower.
-    pub(super) fn hear_notice(&mut self, key: usize) -> Option<ConnectionId> {
+    /// If this notification ends the loan, releases the frame's pages and returns its connection's
+    /// id.
+    pub(super) fn handle_notification(&mut self, key: usize) -> Option<ConnectionId> {
         let loan = &mut self.open[key];
-        loan.notices_due -= 1;
-        let mut frame = loan.frame.take_if(|_| loan.notices_due == 0)?;
+        loan.notifications_due -= 1;
+        let mut frame = loan.frame.take_if(|_| loan.notifications_due == 0)?;
         if self.spares.len() < SPARES_MAX {
             frame.refill();
             self.spares.push(frame);
@@ -52,7 +57,7 @@ impl Loans {
         Some(self.open.remove(key).connection)
     }
 
-    pub(super) fn any_of(&self, connection: ConnectionId) -> bool {
+    pub(super) fn has_any_for(&self, connection: ConnectionId) -> bool {
         self.open.iter().any(|(_, loan)| loan.connection == connection)
     }
 

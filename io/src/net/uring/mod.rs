@@ -1,5 +1,8 @@
 //! The io_uring driver. One `io_uring_enter` for each turn serves every connection.
 //!
+//! The kernel uses an operation's memory until its completion arrives. These rules keep that memory
+//! valid, and the SAFETY comments cite them:
+//!
 //! 1. All that an operation points to is inside a boxed [`Connection`], or in the slab pages that
 //!    its frame holds, and is not touched while the operation is in the kernel.
 //! 2. A connection has at most one connect or receive, and one send, in the kernel. A second send
@@ -8,7 +11,8 @@
 //!    which is in the `user_data` of its operations, used again.
 //! 4. Dropping a ring does not wait for its operations, so the driver drains them first, and leaks
 //!    their memory if it cannot.
-//! 5. A frame that is sent without a copy stays in [`Loans`] until the kernel's last notice.
+//! 5. A frame that is sent without a copy stays in [`Loans`] until the kernel has sent its last
+//!    notification for it.
 #![allow(unsafe_code)]
 
 mod loans;
@@ -27,7 +31,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
-use super::{Backend, Driver, Event, RECEIVE_BUFFER_LEN, Sockets, send_queue};
+use super::{Backend, Driver, Event, RECEIVE_BUFFER_LEN, SocketOptions, send_queue};
 use crate::sys::SenderWaker;
 use loans::Loans;
 
@@ -40,23 +44,27 @@ const SLICES_MAX: usize = 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 const TRY_AGAIN: [i32; 2] = [libc::EAGAIN, libc::EINTR];
-/// A kernel before 6.1, a socket that cannot do it, and the limits on locked and on option memory.
+/// The errors after which a zero-copy send is repeated as an ordinary one. They come from a kernel
+/// before 6.1, a socket that cannot do it, and the limits on locked memory and on option memory.
 const COPY_INSTEAD: [i32; 4] = [libc::EINVAL, libc::EOPNOTSUPP, libc::ENOMEM, libc::ENOBUFS];
 
+/// The tags of the operations that belong to no connection.
 const WAKEUP: u64 = u64::MAX;
 const CANCEL: u64 = u64::MAX - 1;
 
 pub(super) struct UringDriver {
     ring: IoUring,
-    sockets: Sockets,
+    options: SocketOptions,
     enter_flags: EnterFlags,
     connections: Slab<Box<Connection>>,
     /// The keys of the connections that are not closed.
     keys: HashMap<ConnectionId, usize>,
-    failed_dials: Vec<(ConnectionId, io::Error)>,
+    failed_connects: Vec<(ConnectionId, io::Error)>,
     loans: Loans,
+    /// The eventfd that other threads write to, to wake the sender.
     waker: Arc<OwnedFd>,
-    /// `Some` while the kernel may write to it.
+    /// The target of the pending read of the eventfd. It is `Some` while the kernel may write to
+    /// it.
     wakeup_buffer: Option<Box<u64>>,
     stopping: bool,
 }
@@ -88,7 +96,8 @@ enum Side {
 }
 
 impl Connection {
-    /// `| the loan's key: 32 | the connection's key: 31 | side: 1 |`
+    /// The tag that comes back with an operation's completion. From the highest bit down, it has
+    /// the loan's key in 32 bits, the connection's key in 31, and the side in 1.
     fn user_data(&self, key: usize, side: Side) -> u64 {
         let loan = self.loan.filter(|_| side == Side::Write).unwrap_or(0);
         (loan as u64) << 32 | (key as u64) << 1 | side as u64
@@ -96,16 +105,17 @@ impl Connection {
 }
 
 impl UringDriver {
-    pub(super) fn new(sockets: Sockets) -> io::Result<Self> {
-        Self::on(best_ring(|flags| flags.build(QUEUE_ENTRIES))?, sockets)
+    pub(super) fn new(options: SocketOptions) -> io::Result<Self> {
+        Self::with_ring(best_ring(|flags| flags.build(QUEUE_ENTRIES))?, options)
     }
 
-    fn on(ring: IoUring, sockets: Sockets) -> io::Result<Self> {
+    fn with_ring(ring: IoUring, options: SocketOptions) -> io::Result<Self> {
         let mut probe = Probe::new();
         ring.submitter().register_probe(&mut probe)?;
         let needed =
             [opcode::Connect::CODE, opcode::SendMsg::CODE, opcode::Recv::CODE, opcode::Read::CODE];
         let features = ring.params();
+        // Kernels before 5.11 cannot take a timeout in `io_uring_enter`, which is EXT_ARG.
         if !(features.is_feature_ext_arg() && needed.iter().all(|code| probe.is_supported(*code))) {
             return Err(io::Error::new(
                 io::ErrorKind::Unsupported,
@@ -121,10 +131,10 @@ impl UringDriver {
         let mut driver = Self {
             ring,
             enter_flags: EnterFlags::GETEVENTS | EnterFlags::EXT_ARG | no_iowait,
-            sockets,
+            options,
             connections: Slab::new(),
             keys: HashMap::new(),
-            failed_dials: Vec::new(),
+            failed_connects: Vec::new(),
             loans: Loans::default(),
             waker: Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?),
             wakeup_buffer: None,
@@ -132,7 +142,7 @@ impl UringDriver {
         };
         // A sandbox may allow setup and refuse enter. Find out while falling back is still possible.
         driver.enter(Duration::ZERO)?;
-        driver.arm_wakeup(Box::new(0))?;
+        driver.submit_wakeup_read(Box::new(0))?;
         Ok(driver)
     }
 
@@ -163,19 +173,21 @@ impl UringDriver {
         if self.ring.submission().is_full() {
             self.enter(Duration::ZERO)?;
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the queue requires that the entry's memory stays valid until the operation
+        // completes, and this function's own contract requires the same of its caller.
         unsafe { self.ring.submission().push(&entry) }.map_err(io::Error::other)
     }
 
-    fn arm_wakeup(&mut self, buffer: Box<u64>) -> io::Result<()> {
+    fn submit_wakeup_read(&mut self, buffer: Box<u64>) -> io::Result<()> {
         let target = &raw mut **self.wakeup_buffer.insert(buffer);
         let read = opcode::Read::new(Fd(self.waker.as_raw_fd()), target.cast(), 8);
-        // SAFETY: the box stays in `wakeup_buffer` until the completion takes it out.
+        // SAFETY: the read writes 8 bytes to the boxed `u64`. The box stays in `wakeup_buffer`
+        // until `reap` sees the completion, or is leaked (rule 4).
         unsafe { self.push(read.build().user_data(WAKEUP)) }
     }
 
-    /// Connects, or once that is done, receives.
-    fn arm_read(&mut self, key: usize) -> io::Result<()> {
+    /// Submits the connect, or once the socket is connected, a receive.
+    fn submit_read(&mut self, key: usize) -> io::Result<()> {
         let connection = &mut self.connections[key];
         let (fd, buffer) = (Fd(connection.socket.as_raw_fd()), &mut connection.buffer);
         let entry = match connection.connected {
@@ -189,11 +201,13 @@ impl UringDriver {
         };
         connection.reading = true;
         let entry = entry.user_data(connection.user_data(key, Side::Read));
-        // SAFETY: the buffer and the address are the connection's, which `reading` keeps (rule 3).
+        // SAFETY: the buffer and the address belong to the boxed connection (rule 1). `reading` is
+        // now set, and `remove_if_drained` does not free the connection until the completion has
+        // cleared it (rule 3).
         unsafe { self.push(entry) }
     }
 
-    fn arm_write(&mut self, key: usize, frame: Frame) -> io::Result<()> {
+    fn submit_write(&mut self, key: usize, frame: Frame) -> io::Result<()> {
         let connection = &mut *self.connections[key];
         assert!(connection.frame.is_none(), "one send is in flight for a socket");
         let slices = connection.frame.insert(frame).unsent().take(SLICES_MAX);
@@ -211,9 +225,10 @@ impl UringDriver {
             false => opcode::SendMsg::new(fd, message).flags(flags).build(),
         };
         let entry = entry.user_data(connection.user_data(key, Side::Write));
-        // SAFETY: the message, the slices and the frame that holds their bytes are the
-        // connection's, and stay as they are until the completion takes the frame out (rules 1, 3).
-        // If the kernel borrows the bytes for longer, the frame's loan keeps them (rule 5).
+        // SAFETY: the message, the slices and the frame that holds their bytes belong to the boxed
+        // connection (rule 1). The assertion above shows that no earlier send uses them (rule 2),
+        // and the connection is not freed until the completion takes the frame out (rule 3). If the
+        // kernel reads the bytes for longer, the frame's loan keeps them (rule 5).
         unsafe { self.push(entry) }
     }
 
@@ -222,6 +237,7 @@ impl UringDriver {
         unsafe { self.push(opcode::AsyncCancel::new(target).build().user_data(CANCEL)) }
     }
 
+    /// Handles the completions that have arrived.
     fn reap(&mut self, report: &mut dyn FnMut(ConnectionId, Event<'_>)) -> io::Result<()> {
         let completed = self.ring.completion().len();
         for _ in 0..completed {
@@ -230,17 +246,17 @@ impl UringDriver {
                 CANCEL => {}
                 WAKEUP => {
                     if let Some(buffer) = self.wakeup_buffer.take().filter(|_| !self.stopping) {
-                        self.arm_wakeup(buffer)?;
+                        self.submit_wakeup_read(buffer)?;
                     }
                 }
                 data if cqueue::notif(completion.flags()) => {
-                    if let Some(id) = self.loans.hear_notice((data >> 32) as usize) {
+                    if let Some(id) = self.loans.handle_notification((data >> 32) as usize) {
                         report(id, Event::Released);
                     }
                 }
                 data => {
                     if cqueue::more(completion.flags()) {
-                        self.loans.expect_notice((data >> 32) as usize);
+                        self.loans.expect_notification((data >> 32) as usize);
                     }
                     let (key, result) = (data as u32 as usize >> 1, completion.result());
                     let result = usize::try_from(result).map_err(|_| -result);
@@ -266,7 +282,7 @@ impl UringDriver {
         match result {
             _ if connection.closed => self.remove_if_drained(key),
             Err(code) if connection.connected && TRY_AGAIN.contains(&code) => {
-                return self.arm_read(key);
+                return self.submit_read(key);
             }
             Err(code) => report(id, Event::Disconnected(Some(io::Error::from_raw_os_error(code)))),
             Ok(0) if connection.connected => report(id, Event::Disconnected(None)),
@@ -275,7 +291,7 @@ impl UringDriver {
                     true => report(id, Event::Received(&connection.buffer[..len])),
                     false => report(id, Event::Connected),
                 }
-                return self.arm_read(key);
+                return self.submit_read(key);
             }
         }
         Ok(())
@@ -289,7 +305,7 @@ impl UringDriver {
     ) -> io::Result<()> {
         let connection = &mut self.connections[key];
         let mut frame = connection.frame.take().expect("a send holds its frame");
-        let goes_on = match result {
+        let has_more_to_send = match result {
             _ if connection.closed => false,
             Ok(len) => {
                 frame.advance(len);
@@ -305,11 +321,11 @@ impl UringDriver {
             }
             Err(code) => TRY_AGAIN.contains(&code),
         };
-        if goes_on {
-            return self.arm_write(key, frame);
+        if has_more_to_send {
+            return self.submit_write(key, frame);
         }
         if let Some(loan) = connection.loan.take() {
-            frame = self.loans.exchange(loan, frame);
+            frame = self.loans.finish_sending(loan, frame);
         }
         let id = connection.id;
         match result {
@@ -326,7 +342,8 @@ impl UringDriver {
         }
     }
 
-    /// Rule 4.
+    /// Cancels every operation and waits for the completions, so that their memory may be freed
+    /// (rule 4).
     fn drain(&mut self) -> io::Result<()> {
         self.stopping = true;
         if self.wakeup_buffer.is_some() {
@@ -360,10 +377,10 @@ impl Driver for UringDriver {
     }
 
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, _: &str) -> io::Result<()> {
-        let socket = match self.sockets.open(address) {
+        let socket = match self.options.open(address) {
             Ok(socket) => socket,
             Err(error) => {
-                self.failed_dials.push((id, error));
+                self.failed_connects.push((id, error));
                 return Ok(());
             }
         };
@@ -380,21 +397,21 @@ impl Driver for UringDriver {
             loan: None,
             must_copy: false,
             slices: Vec::new(),
-            // SAFETY: a `msghdr` is integers and pointers, for which zero means "none".
+            // SAFETY: a `msghdr` has only integers and raw pointers, and zero is valid for both.
             message: unsafe { std::mem::zeroed() },
         }));
         self.keys.insert(id, key);
-        self.arm_read(key)
+        self.submit_read(key)
     }
 
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
         let Some(&key) = self.keys.get(&id) else { return Ok(()) };
         let connection = &mut self.connections[key];
         let is_large = |len_min| frame.len() >= len_min;
-        if self.sockets.zero_copy_from.is_some_and(is_large) && !connection.must_copy {
+        if self.options.zero_copy_from.is_some_and(is_large) && !connection.must_copy {
             connection.loan = Some(self.loans.open(id));
         }
-        self.arm_write(key, frame)
+        self.submit_write(key, frame)
     }
 
     fn close(&mut self, id: ConnectionId) -> io::Result<()> {
@@ -403,8 +420,9 @@ impl Driver for UringDriver {
         connection.closed = true;
         // Closing a socket ends none of its operations. Shutting down fails if it never connected.
         let _ = connection.socket.shutdown(Shutdown::Both);
-        if self.loans.any_of(id) {
-            // Or the kernel would keep the pages for as long as it tries to reach a dead peer.
+        if self.loans.has_any_for(id) {
+            // Reset the connection when it is closed. Otherwise the kernel would keep the lent
+            // pages for as long as it tries to reach a dead peer.
             let _ = connection.socket.set_linger(Some(Duration::ZERO));
         }
         let pending = [(Side::Read, connection.reading), (Side::Write, connection.frame.is_some())]
@@ -424,15 +442,15 @@ impl Driver for UringDriver {
         timeout: Duration,
         report: &mut dyn FnMut(ConnectionId, Event<'_>),
     ) -> io::Result<()> {
-        let timeout = if self.failed_dials.is_empty() { timeout } else { Duration::ZERO };
-        self.failed_dials
+        let timeout = if self.failed_connects.is_empty() { timeout } else { Duration::ZERO };
+        self.failed_connects
             .drain(..)
             .for_each(|(id, error)| report(id, Event::Disconnected(Some(error))));
-        // A spinning sender enters the kernel only when one side has something for the other.
+        // A spinning sender enters the kernel only if there is something to submit or to collect.
         let queue = self.ring.submission();
-        let has_business = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
+        let needs_enter = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
         drop(queue);
-        if has_business || !timeout.is_zero() {
+        if needs_enter || !timeout.is_zero() {
             self.enter(timeout)?;
         }
         self.reap(report)

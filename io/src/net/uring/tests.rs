@@ -1,4 +1,4 @@
-//! The rings of older kernels, as far as a newer one can stand in for them.
+//! Tests the setup flags for older kernels, by refusing the newer flags as those kernels do.
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
@@ -22,7 +22,7 @@ fn each_set_of_flags_is_tried_in_turn_and_moves_bytes_asleep_or_spinning() {
             if attempts <= unknown { too_new() } else { flags.build(QUEUE_ENTRIES) }
         });
         assert!(attempts > unknown);
-        match ring.and_then(|ring| UringDriver::on(ring, Sockets::default())) {
+        match ring.and_then(|ring| UringDriver::with_ring(ring, SocketOptions::default())) {
             Ok(driver) => assert_eq!(exchange(driver, timeout), b"pong"),
             Err(refusal) => {
                 assert!(std::env::var_os("KURING_REQUIRE_IO_URING").is_none(), "{refusal}");
@@ -46,12 +46,12 @@ fn exchange(mut driver: UringDriver, timeout: Duration) -> Vec<u8> {
     let (began, mut answer) = (Instant::now(), Vec::new());
     while answer.len() < 4 && began.elapsed().as_secs() < 60 {
         let mut has_connected = false;
-        let mut hear = |_, event: Event<'_>| match event {
+        let mut handle = |_, event: Event<'_>| match event {
             Event::Connected => has_connected = true,
             Event::Received(bytes) => answer.extend_from_slice(bytes),
             Event::Sent(_) | Event::Released | Event::Disconnected(_) => {}
         };
-        driver.poll(timeout, &mut hear).unwrap();
+        driver.poll(timeout, &mut handle).unwrap();
         if has_connected {
             let mut frame = Frame::default();
             frame.refill().extend_from_slice(b"ping");
@@ -61,7 +61,7 @@ fn exchange(mut driver: UringDriver, timeout: Duration) -> Vec<u8> {
     answer
 }
 
-/// Only a sender makes ids.
+/// Gets a connection id from a sender, since nothing else can make one.
 fn first_connection(server: SocketAddr) -> (ConnectionId, SocketAddr) {
     let config = Config::parse(&[("bootstrap.servers", server.to_string())]).unwrap();
     let mut sender = Sender::new(config, Sink::None, None, Box::new(|| ()), 1).unwrap();
