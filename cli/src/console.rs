@@ -26,6 +26,14 @@ pub(crate) fn note(message: impl Display) {
     let _ = AboveBar.write_all(format!("kuring: {message}\n").as_bytes());
 }
 
+/// A [`note`] of an error and its sources. It stops at an error of kuring's, whose text already
+/// includes its source's.
+pub(crate) fn note_error(error: &anyhow::Error) {
+    let last = error.chain().position(|link| link.is::<kuring::Error>());
+    let links = error.chain().take(last.map_or(usize::MAX, |last| last + 1));
+    note(links.map(ToString::to_string).collect::<Vec<_>>().join(": "));
+}
+
 /// A [`note`] that tells of no trouble, and so is left out of a quiet run.
 pub(crate) fn remark(message: impl Display) {
     if !is_quiet() {

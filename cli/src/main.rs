@@ -54,7 +54,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = if kcat::is_asked_for(&Arguments::command()) { kcat::run() } else { run() };
     result.unwrap_or_else(|error| {
-        console::note(format_args!("{error:#}"));
+        console::note_error(&error);
         ExitCode::FAILURE
     })
 }

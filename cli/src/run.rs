@@ -190,7 +190,7 @@ impl Run {
 
     /// Says why sending ends early, and makes the run a failure.
     pub(crate) fn stop(&mut self, why: &anyhow::Error) {
-        console::note(format_args!("{why:#}"));
+        console::note_error(why);
         self.has_stopped = true;
     }
 

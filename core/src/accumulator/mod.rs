@@ -110,6 +110,7 @@ impl Accumulator {
         let budget = Budget::new(config, tickets).map_err(|error| {
             let size = config.buffer_memory;
             Failure::new(ErrorKind::System, format!("cannot map buffer.memory={size}: {error}"))
+                .with_source(error)
         })?;
         Ok(Self {
             budget,

@@ -59,8 +59,11 @@ impl<T> NetworkClient<T> {
             return self.dial(id.node(), address);
         }
         let problem = error.as_ref().map_or("it has no address".to_owned(), io::Error::to_string);
-        let cause =
+        let mut cause =
             node.name.cause(format_args!("has a host name that cannot be resolved: {problem}"));
+        if let Some(error) = error {
+            cause = cause.with_source(error);
+        }
         self.disconnect(id.node(), Some(cause), cx);
     }
 

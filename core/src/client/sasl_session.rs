@@ -30,7 +30,7 @@ const BETWEEN_LOGINS_MIN: Duration = Duration::from_millis(1050);
 pub trait Authenticator {
     /// Starts a login. If the credentials are pending, the sender is woken when they come. An error
     /// says why there are none.
-    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>>;
+    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, Cause>>;
 
     /// A login has failed, so the credentials may be out of date.
     fn refused(&mut self) {}
@@ -130,7 +130,7 @@ impl<T> NetworkClient<T> {
                 _ if !connection.requests.is_empty() => {}
                 Poll::Ready(Err(why)) => {
                     let cause = nodes[index].name.cause(format_args!("needs a login: {why}"));
-                    self.fail_login(index, cause, cx);
+                    self.fail_login(index, cause.with_source_of(&why), cx);
                 }
                 // A new connection has a deadline for this wait, and can say what it waits for.
                 Poll::Pending if matches!(connection.stage, Stage::Established(_)) => {

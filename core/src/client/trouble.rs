@@ -95,10 +95,10 @@ impl<T> Node<T> {
         let what = match (detail.and_then(|detail| detail.downcast_ref()), self.connection()) {
             (Some(TlsFailure::Refused(why)), _) => {
                 is_denial = true;
-                why.clone()
+                why.to_string()
             }
             // A load balancer does just this while its brokers restart, so waiting may help.
-            (Some(TlsFailure::HungUp(why)), _) => why.clone(),
+            (Some(TlsFailure::HungUp(why)), _) => why.to_string(),
             _ if detail.is_some_and(|detail| detail.is::<NoSocket>()) => {
                 format!("was not tried{how}")
             }
@@ -126,7 +126,10 @@ impl<T> Node<T> {
                 _ => format!("closed the connection{how}"),
             },
         };
-        let cause = self.name.cause(what);
+        let mut cause = self.name.cause(what);
+        if let Some(error) = error {
+            cause = cause.with_source(error);
+        }
         Some(if is_denial { cause.denying() } else { cause })
     }
 

@@ -4,6 +4,7 @@
 //! re-export.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use crate::protocol::ErrorCode;
@@ -13,6 +14,10 @@ use crate::types::failed_record::FailedRecord;
 ///
 /// The text names the cause and, where there is one, the fix. It is for people and may be
 /// reworded; programs should look at [`kind`](Self::kind) and [`fate`](Self::fate).
+///
+/// If an I/O error, a TLS error, or the error of a serializer or a token provider lies behind it,
+/// [`source`](std::error::Error::source) gives that error. The text already includes it. For a
+/// connection the source is a [`std::io::Error`], whose own source is rustls's error if TLS failed.
 ///
 /// ```
 /// # use kuring_core::types::error::{Error, ErrorKind, Fate};
@@ -50,7 +55,7 @@ pub enum ErrorKind {
     InvalidRecord,
     /// The record is larger than the producer or the topic allows.
     RecordTooLarge,
-    /// The record's own writer withdrew it. Interceptors also hear this of a cancelled send.
+    /// The record's own writer withdrew it. Interceptors also get this for a cancelled send.
     Withdrawn,
     /// A serializer failed.
     Serialization,
@@ -244,20 +249,70 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.failure()?.source()?.get())
+    }
+}
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The error that another library, or the user's code, returned. Clones share it.
+///
+/// It is never changed and is only lent by shared reference, so it keeps [`Error`] unwind safe. The
+/// box inside the `Arc` makes it one word long.
+#[derive(Clone)]
+struct Source(Arc<AssertUnwindSafe<BoxError>>);
+
+impl Source {
+    fn new(error: impl Into<BoxError>) -> Self {
+        Self(Arc::new(AssertUnwindSafe(error.into())))
+    }
+
+    fn get(&self) -> &(dyn std::error::Error + 'static) {
+        let AssertUnwindSafe(error) = &*self.0;
+        error.as_ref()
+    }
+}
+
+/// Errors cannot be compared. What holds a source also holds its text, and that is compared instead.
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
+
+/// Shows nothing of the error, whose fields may hold a secret that its text leaves out.
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source").finish_non_exhaustive()
+    }
+}
 
 /// Why an append did not take a record. It owns no memory, so refusing allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
     Full(Room),
+    /// Earlier sends are waiting, and this one may not pass them.
     Behind,
     NoPartitioner,
-    NotReady { last_answer: Option<ErrorCode> },
+    NotReady {
+        last_answer: Option<ErrorCode>,
+    },
     Closed,
     Forked,
-    TooLarge { size: usize, limit: u32, by_memory: bool },
-    NoSuchPartition { count: usize },
+    TooLarge {
+        size: usize,
+        limit: u32,
+        by_memory: bool,
+    },
+    NoSuchPartition {
+        count: usize,
+    },
     NegativeTimestamp(i64),
+    /// The record has a token, and the producer has no listener or outcome queue.
     TokenUnheard,
     Withdrawn,
     Halted,
@@ -343,7 +398,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// An error under construction.
+/// An error under construction. Unlike a refusal of a send, it has a text of its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     kind: ErrorKind,
@@ -351,12 +406,13 @@ pub struct Failure {
     fate: Option<Fate>,
     cause: Option<Cause>,
     undelivered: Option<Undelivered>,
+    source: Option<Source>,
 }
 
 impl Failure {
     /// A failure of this kind, saying `what` went wrong.
     pub fn new(kind: ErrorKind, what: impl Into<String>) -> Self {
-        Self { kind, what: what.into(), fate: None, cause: None, undelivered: None }
+        Self { kind, what: what.into(), fate: None, cause: None, undelivered: None, source: None }
     }
 
     /// The failure of a call on a producer that is closed.
@@ -371,6 +427,15 @@ impl Failure {
     /// Adds the last underlying cause.
     pub fn because(self, cause: impl Into<Option<Cause>>) -> Self {
         Self { cause: cause.into(), ..self }
+    }
+
+    /// Sets the error that `Error::source` gives. It adds nothing to the text.
+    pub fn with_source(self, error: impl Into<BoxError>) -> Self {
+        Self { source: Some(Source::new(error)), ..self }
+    }
+
+    fn source(&self) -> Option<&Source> {
+        self.source.as_ref().or_else(|| self.cause.as_ref()?.source.as_ref())
     }
 
     /// Marks it as the failure of a record.
@@ -418,40 +483,62 @@ impl fmt::Display for Failure {
     }
 }
 
-/// The last thing that went wrong on the way to a broker.
+/// The underlying cause of a failure, such as the last thing that went wrong on the way to a broker.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
     pub(crate) broker: Option<i32>,
     pub(crate) code: Option<ErrorCode>,
-    /// The broker and we do not accept each other, and waiting is not expected to help.
+    /// Whether this is a *denial*: TLS or the login was refused, and waiting is not expected to help.
     pub(crate) is_denial: bool,
     text: Arc<str>,
+    source: Option<Source>,
 }
 
 impl Cause {
     /// A cause that involves no one broker.
     pub fn new(text: impl fmt::Display) -> Self {
-        Self { broker: None, code: None, is_denial: false, text: text.to_string().into() }
+        Self {
+            broker: None,
+            code: None,
+            is_denial: false,
+            text: text.to_string().into(),
+            source: None,
+        }
+    }
+
+    /// Sets the error that `Error::source` gives. It adds nothing to the text.
+    pub fn with_source(self, error: impl Into<BoxError>) -> Self {
+        Self { source: Some(Source::new(error)), ..self }
+    }
+
+    pub(crate) fn with_source_of(self, other: &Self) -> Self {
+        Self { source: other.source.clone(), ..self }
+    }
+
+    /// A failure of this kind that has this cause's text and source, and says nothing more.
+    pub fn into_failure(self, kind: ErrorKind) -> Failure {
+        Failure { source: self.source, ..Failure::new(kind, &*self.text) }
     }
 
     pub(crate) fn text(&self) -> &str {
         &self.text
     }
 
-    /// The same broker and code, with more said about them.
+    /// The same broker, code and source, with another text.
     pub(crate) fn reworded(&self, text: impl fmt::Display) -> Self {
-        Self { text: text.to_string().into(), ..*self }
+        Self { text: text.to_string().into(), ..self.clone() }
     }
 
-    /// `what`, followed by `why` if that is known. It keeps the broker and the code of `why`.
-    pub(crate) fn explained(what: &str, why: Option<Self>) -> Self {
+    /// `what`, followed by `why` if that is known. It keeps the broker, code and source of `why`.
+    pub fn explained(what: &str, why: Option<Self>) -> Self {
         why.map_or_else(|| Self::new(what), |why| why.reworded(format_args!("{what}: {why}")))
     }
 
     /// An earlier error as the cause of a later one.
     pub(crate) fn of(error: &Error) -> Self {
         let code = error.broker_code().map(ErrorCode);
-        Self { broker: error.broker(), code, ..Self::new(error) }
+        let source = error.failure().and_then(Failure::source).cloned();
+        Self { broker: error.broker(), code, source, ..Self::new(error) }
     }
 
     pub(crate) fn with_broker(self, broker: Option<i32>) -> Self {
@@ -473,6 +560,18 @@ impl fmt::Display for Cause {
     }
 }
 
+impl std::error::Error for Cause {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_ref().map(Source::get)
+    }
+}
+
+impl From<String> for Cause {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
 /// How an error begins whose cause is a [denial](Cause::denying).
 pub(crate) const DENIED: &str = "no connection to the cluster could be secured";
 
@@ -480,16 +579,28 @@ pub(crate) const DENIED: &str = "no connection to the cluster could be secured";
 #[derive(Debug)]
 pub enum TlsFailure {
     /// One side has turned the other down.
-    Refused(String),
+    Refused(Cause),
     /// The peer left in the handshake, and gave no reason.
-    HungUp(String),
+    HungUp(Cause),
+    /// Any other error of the TLS library. It is treated like an error of the socket.
+    Other(Cause),
+}
+
+impl TlsFailure {
+    fn cause(&self) -> &Cause {
+        let (Self::Refused(cause) | Self::HungUp(cause) | Self::Other(cause)) = self;
+        cause
+    }
 }
 
 impl fmt::Display for TlsFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Refused(text) | Self::HungUp(text)) = self;
-        f.write_str(text)
+        f.write_str(self.cause().text())
     }
 }
 
-impl std::error::Error for TlsFailure {}
+impl std::error::Error for TlsFailure {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause().source.as_ref().map(Source::get)
+    }
+}

@@ -9,7 +9,7 @@ const CREDENTIALS: &[u8] = b"\0user\0secret";
 pub(crate) struct Plain;
 
 impl Authenticator for Plain {
-    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>> {
+    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, kuring_core::types::error::Cause>> {
         Poll::Ready(Ok(Box::new(OneMessage(Some(CREDENTIALS.to_vec())))))
     }
 }

@@ -10,7 +10,7 @@ use encoding_rs::UTF_8;
 use java_properties::{LineContent, PropertiesIter};
 use kuring_core::base::text::quoted;
 use kuring_core::config::{Config, invalid};
-use kuring_core::types::error::Error;
+use kuring_core::types::error::{Error, ErrorKind, Failure};
 
 use super::Builder;
 
@@ -23,7 +23,7 @@ impl Builder {
     /// `Producer::builder("")`.
     ///
     /// # Errors
-    /// [`Config`](crate::ErrorKind::Config) if the file cannot be read, is not UTF-8, or is larger than
+    /// [`Config`](ErrorKind::Config) if the file cannot be read, is not UTF-8, or is larger than
     /// 1 MiB; or, naming the line, if a key is unknown or refused or has a bad value. Conflicts
     /// between settings are left to [`build`](Self::build).
     pub fn properties_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
@@ -73,7 +73,10 @@ fn read_file(path: &Path) -> Result<(String, Vec<u8>), Error> {
     let (source, mut bytes) = (quoted(&path.to_string_lossy()), Vec::new());
     File::open(path)
         .and_then(|file| file.take(PROPERTIES_BYTES_MAX as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| invalid(format!("{source} cannot be read: {error}")))?;
+        .map_err(|error| {
+            Failure::new(ErrorKind::Config, format!("{source} cannot be read: {error}"))
+                .with_source(error)
+        })?;
     Ok((source, bytes))
 }
 

@@ -17,7 +17,7 @@ use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kuring_core::config::{BackendChoice, Config, Security, invalid};
+use kuring_core::config::{BackendChoice, Config, Security};
 use kuring_core::sender::{ConnectionId, Frame, NoSocket, Progress};
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 use socket2::{Domain, Socket, Type};
@@ -96,13 +96,14 @@ pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error
     let choice = config.backend;
     let Config { send_buffer, receive_buffer, zero_copy_from, .. } = *config;
     let options = SocketOptions { send_buffer, receive_buffer, zero_copy_from };
-    let refused = |what: String| Error::from(Failure::new(ErrorKind::System, what));
+    let refused = |what: String, error: io::Error| {
+        Error::from(Failure::new(ErrorKind::System, what).with_source(error))
+    };
     let refusal = match (choice, (choice != BackendChoice::Poll).then(|| open_uring(options))) {
         (_, Some(Ok(driver))) => return Ok((driver, None)),
         (BackendChoice::IoUring, Some(Err(error))) => {
-            return Err(refused(format!(
-                "io.backend=io_uring is refused here: {error}; use auto or poll"
-            )));
+            let what = format!("io.backend=io_uring is refused here: {error}; use auto or poll");
+            return Err(refused(what, error));
         }
         (_, Some(Err(error))) => {
             tracing::info!("io_uring is refused here, so the poll driver is used: {error}");
@@ -111,7 +112,7 @@ pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error
         (_, None) => None,
     };
     let driver = poll::PollDriver::new(options)
-        .map_err(|error| refused(format!("cannot poll sockets: {error}")))?;
+        .map_err(|error| refused(format!("cannot poll sockets: {error}"), error))?;
     Ok((Box::new(driver), refusal))
 }
 
@@ -124,9 +125,12 @@ pub(crate) fn with_tls(
         return Ok(driver);
     }
     #[cfg(feature = "tls")]
-    return Ok(Box::new(tls::TlsDriver::new(driver, &settings.tls).map_err(invalid)?));
+    return Ok(Box::new(
+        tls::TlsDriver::new(driver, &settings.tls)
+            .map_err(|cause| cause.into_failure(ErrorKind::Config))?,
+    ));
     #[cfg(not(feature = "tls"))]
-    Err(invalid(crate::security::lacks("this security.protocol", "tls")))
+    Err(kuring_core::config::invalid(crate::security::lacks("this security.protocol", "tls")))
 }
 
 #[cfg(target_os = "linux")]

@@ -74,6 +74,7 @@ impl EventLoop {
         let lookups = BlockingTasks::new("kuring-dns", waker.clone());
         let compressors = Compressors::start(&config, &waker).map_err(|error| {
             Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))
+                .with_source(error)
         })?;
         let mut sender =
             Sender::new(config, sink, partitioner, Box::new(move || waker()), fastrand::u64(..))?;

@@ -33,22 +33,20 @@ pub(crate) fn spawn(plan: Plan) -> Result<(Started, JoinHandle<()>), Error> {
         }
         Err(error) => drop(report.send(Err(error))),
     };
-    let no_thread = |why: &dyn std::fmt::Display| {
-        Error::from(Failure::new(
-            ErrorKind::System,
-            format!("cannot start the sender thread: {why}"),
-        ))
-    };
-    fork::watch().map_err(|e| no_thread(&e))?;
-    let thread =
-        threads::spawn("kuring-sender", move || span.in_scope(run)).map_err(|e| no_thread(&e))?;
-    match reports.recv().unwrap_or_else(|_| Err(no_thread(&"it panicked"))) {
+    let refused = |error: io::Error| no_thread(&error).with_source(error);
+    fork::watch().map_err(refused)?;
+    let thread = threads::spawn("kuring-sender", move || span.in_scope(run)).map_err(refused)?;
+    match reports.recv().unwrap_or_else(|_| Err(no_thread("it panicked").into())) {
         Ok(started) => Ok((started, thread)),
         Err(error) => {
             let _ = thread.join();
             Err(error)
         }
     }
+}
+
+fn no_thread(why: impl std::fmt::Display) -> Failure {
+    Failure::new(ErrorKind::System, format!("cannot start the sender thread: {why}"))
 }
 
 /// Prepares the new thread, and makes its event loop.
@@ -73,7 +71,9 @@ fn run_until_closed(mut event_loop: EventLoop) {
     };
     let breakdown = match catch_unwind(AssertUnwindSafe(turns)) {
         Ok(Ok(())) => None,
-        Ok(Err(error)) => Some(Cause::new(format_args!("its I/O driver failed: {error}"))),
+        Ok(Err(error)) => {
+            Some(Cause::new(format!("its I/O driver failed: {error}")).with_source(error))
+        }
         Err(_) => Some(Cause::new("it panicked, which is a bug in kuring")),
     };
     event_loop.shut_down(breakdown);

@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use kuring_core::config::Sasl;
+use kuring_core::types::error::Cause;
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::Uri;
@@ -28,7 +29,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn new(url: &str, settings: &Sasl) -> Result<Self, String> {
+    pub(super) fn new(url: &str, settings: &Sasl) -> Result<Self, Cause> {
         let [id, secret] =
             [&settings.client_id, &settings.client_secret].map(|s| revealed(s).unwrap_or_default());
         let endpoint = Self {
@@ -42,7 +43,7 @@ impl Endpoint {
 
     /// Makes an HTTP client. Each request gets a new one, so that renewed CA certificates are read.
     /// It follows no redirect and uses no proxy, so the secret goes only where the settings say.
-    fn agent(&self) -> Result<Agent, String> {
+    fn agent(&self) -> Result<Agent, Cause> {
         let is_secure = self.url.scheme_str() == Some("https");
         let roots = is_secure.then(|| tls::roots_at("https.ca.location", self.ca_path.as_deref()));
         let roots = roots.transpose()?.unwrap_or_default();
@@ -71,10 +72,14 @@ impl TokenProvider for Endpoint {
             .header("Accept", "application/json")
             .send_form([("grant_type", "client_credentials")].into_iter().chain(scope))
             .map_err(|error| {
-                format!("{KEY} cannot be reached: {error}; check it, and https.ca.location")
+                let what =
+                    format!("{KEY} cannot be reached: {error}; check it, and https.ca.location");
+                Cause::new(what).with_source(error)
             })?;
         let body = answer.body_mut().with_config().limit(ANSWER_LEN_MAX).read_to_vec();
-        let body = body.map_err(|error| format!("{KEY} gave no whole answer: {error}"))?;
+        let body = body.map_err(|error| {
+            Cause::new(format!("{KEY} gave no whole answer: {error}")).with_source(error)
+        })?;
         let json: Value = serde_json::from_slice(&body).unwrap_or_default();
         match json["access_token"].as_str() {
             Some(token) if answer.status().is_success() => {

@@ -2,9 +2,9 @@
 
 use std::task::Poll;
 
-use kuring_core::config::{Mechanism, Sasl, invalid};
+use kuring_core::config::{Mechanism, Sasl};
 use kuring_core::sender::{Authenticator, Exchange};
-use kuring_core::types::error::{Error, ErrorKind, Failure};
+use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
 use sha2::{Sha256, Sha512};
 
 use super::{TokenProvider, oauthbearer, scram};
@@ -25,7 +25,8 @@ pub(super) fn authenticator(
         Mechanism::ScramSha256 => Box::new(scram::Scram::<Sha256>::new(user, password, is_token)),
         Mechanism::ScramSha512 => Box::new(scram::Scram::<Sha512>::new(user, password, is_token)),
         Mechanism::OAuthBearer => {
-            let provider = choose_provider(settings, provider).map_err(invalid)?;
+            let provider = choose_provider(settings, provider)
+                .map_err(|cause| cause.into_failure(ErrorKind::Config))?;
             let started = oauthbearer::OAuthBearer::start(
                 provider,
                 settings.extensions.clone(),
@@ -33,6 +34,7 @@ pub(super) fn authenticator(
             );
             Box::new(started.map_err(|error| {
                 Failure::new(ErrorKind::System, format!("cannot start the token thread: {error}"))
+                    .with_source(error)
             })?)
         }
     })
@@ -41,18 +43,19 @@ pub(super) fn authenticator(
 fn choose_provider(
     settings: &Sasl,
     given: Option<Box<dyn TokenProvider>>,
-) -> Result<Box<dyn TokenProvider>, String> {
+) -> Result<Box<dyn TokenProvider>, Cause> {
     match (given, &settings.token_url) {
         (Some(provider), None) => Ok(provider),
         #[cfg(feature = "oidc")]
         (None, Some(url)) => Ok(Box::new(super::endpoint::Endpoint::new(url, settings)?)),
         #[cfg(not(feature = "oidc"))]
         (None, Some(_)) => {
-            Err(crate::security::lacks("sasl.oauthbearer.token.endpoint.url", "oidc"))
+            Err(crate::security::lacks("sasl.oauthbearer.token.endpoint.url", "oidc").into())
         }
-        _ => Err("sasl.mechanism=OAUTHBEARER needs either sasl.oauthbearer.token.endpoint.url or \
-                  Builder::token_provider, and not both"
-            .into()),
+        _ => Err(Cause::new(
+            "sasl.mechanism=OAUTHBEARER needs either sasl.oauthbearer.token.endpoint.url or \
+             Builder::token_provider, and not both",
+        )),
     }
 }
 
@@ -61,7 +64,7 @@ fn choose_provider(
 struct Plain(Option<String>);
 
 impl Authenticator for Plain {
-    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>> {
+    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, Cause>> {
         Poll::Ready(Ok(Box::new(self.clone())))
     }
 }

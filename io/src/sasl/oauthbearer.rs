@@ -15,6 +15,7 @@ use kuring_core::base::text::quoted;
 use kuring_core::base::time::{Backoff, Time};
 use kuring_core::config::{Secret, check_extension};
 use kuring_core::sender::{Authenticator, Exchange};
+use kuring_core::types::error::Cause;
 
 use super::{BearerToken, TokenProvider};
 use crate::sys::mutex::lock;
@@ -40,7 +41,7 @@ struct CurrentToken {
     first_message: Vec<u8>,
     expires_at: Time,
     /// Why the provider's last call failed.
-    problem: Option<String>,
+    problem: Option<Cause>,
 }
 
 struct TokenRefresher {
@@ -67,12 +68,13 @@ impl OAuthBearer {
 }
 
 impl Authenticator for OAuthBearer {
-    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>> {
+    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, Cause>> {
         let latest = lock(&self.latest);
         if clock::now() < latest.expires_at {
             return Poll::Ready(Ok(Box::new(BearerExchange(Some(latest.first_message.clone())))));
         }
-        let problem = latest.problem.as_ref().map(|why| format!("there is no token: {why}"));
+        let problem =
+            latest.problem.clone().map(|why| Cause::explained("there is no token", Some(why)));
         problem.map_or(Poll::Pending, |problem| Poll::Ready(Err(problem)))
     }
 
@@ -123,8 +125,13 @@ impl TokenRefresher {
 
     /// Asks the provider, and returns the new token's lifetime.
     fn renew(&mut self, asked_at: Time) -> Result<Duration, ()> {
-        let ask = AssertUnwindSafe(|| self.provider.token().map_err(|e| quoted(&e.to_string())));
-        let token = catch_unwind(ask).unwrap_or_else(|_| Err("the token provider panicked".into()));
+        let ask = AssertUnwindSafe(|| {
+            self.provider
+                .token()
+                .map_err(|error| Cause::new(quoted(&error.to_string())).with_source(error))
+        });
+        let token =
+            catch_unwind(ask).unwrap_or_else(|_| Err(Cause::new("the token provider panicked")));
         let made = token.and_then(|token| Ok((self.first_message(&token)?, token.lifetime)));
         let mut latest = lock(&self.latest);
         match made {

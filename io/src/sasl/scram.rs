@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use kuring_core::base::text::quoted;
 use kuring_core::sender::{Authenticator, Exchange};
+use kuring_core::types::error::Cause;
 
 /// The iteration counts that a broker may ask for. Fewer would let it guess the password cheaply,
 /// and more would hold up the sender. Kafka allows up to 16,384.
@@ -59,11 +60,11 @@ impl<D> Scram<D> {
 }
 
 impl<D: EagerHash + 'static> Authenticator for Scram<D> {
-    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, String>> {
+    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, Cause>> {
         let mut nonce = [0; NONCE_LEN];
         Poll::Ready(match getrandom::fill(&mut nonce) {
             Ok(()) => Ok(Box::new(self.exchange(BASE64_STANDARD.encode(nonce)))),
-            Err(error) => Err(format!("the system gives no random numbers: {error}")),
+            Err(error) => Err(format!("the system gives no random numbers: {error}").into()),
         })
     }
 }

@@ -17,6 +17,7 @@ pub trait TokenProvider: Send + 'static {
     /// # Errors
     /// An error or a panic is tried again, after 100 ms at first and 10 s at most, while the last
     /// token is used until it expires. The error's text is logged, so keep secrets out of it.
+    /// A call that fails for lack of a token has the error as its [`source`](Error::source).
     fn token(&mut self) -> Result<BearerToken, Box<dyn Error + Send + Sync>>;
 }
 

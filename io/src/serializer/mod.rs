@@ -59,7 +59,8 @@ pub trait Serializer<T: ?Sized>: Send + Sync + 'static {
     ///
     /// # Errors
     /// An error fails the send with [`Serialization`](crate::ErrorKind::Serialization) and this
-    /// error's text. A panic goes on to the caller of the send. Neither leaves anything written.
+    /// error's text, and is the [`source`](std::error::Error::source) of the send's error. A panic
+    /// goes on to the caller of the send. Neither leaves anything written.
     fn serialize(&self, data: &T, output: &mut Output<'_>) -> Result<(), BoxError>;
 }
 

@@ -1,10 +1,10 @@
 //! CPU affinity of the library's threads: pinning the sender to `sender.cpu`, and freeing the other
 //! threads from a pin that they inherited.
 
-use kuring_core::types::error::{Error, ErrorKind, Failure};
+use kuring_core::types::error::{ErrorKind, Failure};
 
-fn cannot_pin(cpu: usize, why: impl std::fmt::Display) -> Error {
-    Failure::new(ErrorKind::Config, format!("sender.cpu={cpu}: {why}")).into()
+fn cannot_pin(cpu: usize, why: impl std::fmt::Display) -> Failure {
+    Failure::new(ErrorKind::Config, format!("sender.cpu={cpu}: {why}"))
 }
 
 #[cfg(target_os = "linux")]
@@ -42,9 +42,14 @@ mod linux {
     pub(crate) fn pin(cpu: usize) -> Result<(), Error> {
         let allowed = process_cpus();
         if !allowed.contains(&cpu) {
-            return Err(cannot_pin(cpu, format!("this process may run only on CPUs {allowed:?}")));
+            return Err(
+                cannot_pin(cpu, format!("this process may run only on CPUs {allowed:?}")).into()
+            );
         }
-        run_on(&[cpu]).map_err(|error| cannot_pin(cpu, format!("the kernel refused: {error}")))
+        run_on(&[cpu]).map_err(|error| {
+            let failure = cannot_pin(cpu, format!("the kernel refused: {error}"));
+            failure.with_source(std::io::Error::from(error)).into()
+        })
     }
 
     /// Frees the calling thread from a pin that it inherited.
@@ -72,8 +77,8 @@ mod linux {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn pin(cpu: usize) -> Result<(), Error> {
-    Err(cannot_pin(cpu, "threads can be pinned only on Linux"))
+pub(crate) fn pin(cpu: usize) -> Result<(), kuring_core::types::error::Error> {
+    Err(cannot_pin(cpu, "threads can be pinned only on Linux").into())
 }
 
 #[cfg(not(target_os = "linux"))]

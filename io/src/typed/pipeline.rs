@@ -103,15 +103,18 @@ fn write<T: ?Sized + 'static>(
     output: &mut Output<'_>,
 ) -> Result<bool, Box<Failure>> {
     let Some(data) = data else { return Ok(false) };
-    serializer.serialize(data, output).map_err(|error| explain(&error, output.is_key))?;
+    serializer.serialize(data, output).map_err(|error| explain(error, output.is_key))?;
     Ok(!output.is_null)
 }
 
 #[cold]
-fn explain(error: &BoxError, is_key: bool) -> Box<Failure> {
-    let first: &dyn std::error::Error = &**error;
+fn explain(error: BoxError, is_key: bool) -> Box<Failure> {
+    let first: &dyn std::error::Error = &*error;
     let causes = std::iter::successors(Some(first), |error| error.source()).take(SOURCES_MAX);
     let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
     let what = format!("the {} serializer failed", if is_key { "key" } else { "value" });
-    Box::new(Failure::new(ErrorKind::Serialization, what).because(Cause::new(quoted(&text))))
+    Box::new(
+        Failure::new(ErrorKind::Serialization, what)
+            .because(Cause::new(quoted(&text)).with_source(error)),
+    )
 }

@@ -37,6 +37,7 @@ mod secured;
 mod services;
 mod settings;
 mod sharing;
+mod sources;
 mod staging;
 mod status;
 mod steering;

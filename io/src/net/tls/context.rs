@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use kuring_core::config::Tls;
+use kuring_core::types::error::Cause;
 use rustls::client::Resumption;
 use rustls::crypto::{self, CryptoProvider};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -17,12 +18,12 @@ use super::trust::Verifier;
 pub(super) struct Context {
     settings: Tls,
     /// What was read last, whether or not it could be used.
-    files: Result<Files, String>,
+    files: Result<Files, Cause>,
     config: Arc<ClientConfig>,
 }
 
 impl Context {
-    pub(super) fn load(settings: &Tls) -> Result<Self, String> {
+    pub(super) fn load(settings: &Tls) -> Result<Self, Cause> {
         let files = Files::read(settings)?;
         let config = configure(settings, &files)?;
         Ok(Self { settings: settings.clone(), files: Ok(files), config })
@@ -38,7 +39,7 @@ impl Context {
     pub(super) fn current(&mut self) -> Arc<ClientConfig> {
         let files = Files::read(&self.settings);
         if files != self.files {
-            match files.as_ref().map_err(String::clone).and_then(|f| configure(&self.settings, f)) {
+            match files.as_ref().map_err(Cause::clone).and_then(|f| configure(&self.settings, f)) {
                 Ok(config) => {
                     tracing::info!("the TLS files have changed, and new connections use them");
                     self.config = config;
@@ -51,7 +52,7 @@ impl Context {
     }
 }
 
-fn configure(settings: &Tls, files: &Files) -> Result<Arc<ClientConfig>, String> {
+fn configure(settings: &Tls, files: &Files) -> Result<Arc<ClientConfig>, Cause> {
     let parse = || Ok((material::trusted(settings, files)?, material::identity(settings, files)?));
     let damaged = |_| Err("ssl.truststore.location or ssl.keystore.location is damaged".to_owned());
     let (trusted, identity) = catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(damaged)?;
@@ -62,7 +63,10 @@ fn configure(settings: &Tls, files: &Files) -> Result<Arc<ClientConfig>, String>
         versions.iter().filter(|(on, _)| *on).map(|(_, version)| *version).collect();
     let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_protocol_versions(&versions)
-        .map_err(|_| "none of ssl.cipher.suites is for ssl.enabled.protocols and ssl.protocol")?;
+        .map_err(|error| {
+            let what = "none of ssl.cipher.suites is for ssl.enabled.protocols and ssl.protocol";
+            Cause::new(what).with_source(error)
+        })?;
     let algorithms = provider.signature_verification_algorithms;
     let verifier = Verifier { trusted, checks_names: settings.checks_names, algorithms };
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
@@ -94,16 +98,19 @@ fn provider(wanted: &[String]) -> Result<CryptoProvider, String> {
 
 /// Pairs the client's certificate chain with its key. Unlike rustls's own function, this accepts a
 /// certificate of X.509 version 1, as brokers do.
-fn certify((chain, key): Identity, provider: &CryptoProvider) -> Result<SingleCertAndKey, String> {
-    let key = provider.key_provider.load_private_key(key).map_err(|_| {
-        "the client's key must be RSA of 2048 to 8192 bits, ECDSA on P-256, P-384 or P-521, or \
-         Ed25519"
+fn certify((chain, key): Identity, provider: &CryptoProvider) -> Result<SingleCertAndKey, Cause> {
+    let key = provider.key_provider.load_private_key(key).map_err(|error| {
+        let what = "the client's key must be RSA of 2048 to 8192 bits, ECDSA on P-256, P-384 or \
+                    P-521, or Ed25519";
+        Cause::new(what).with_source(error)
     })?;
     let certified = CertifiedKey::new(chain, key);
     match certified.keys_match() {
-        Err(Error::InconsistentKeys(_)) => Err("the client's key is not that of its first \
-            certificate; check ssl.keystore.*, or ssl.certificate.location and ssl.key.location"
-            .into()),
+        Err(error @ Error::InconsistentKeys(_)) => {
+            let what = "the client's key is not that of its first certificate; check \
+                        ssl.keystore.*, or ssl.certificate.location and ssl.key.location";
+            Err(Cause::new(what).with_source(error))
+        }
         _ => Ok(certified.into()),
     }
 }

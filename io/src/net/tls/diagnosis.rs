@@ -3,7 +3,7 @@
 use std::io;
 
 use kuring_core::base::text::quoted;
-use kuring_core::types::error::TlsFailure;
+use kuring_core::types::error::{Cause, TlsFailure};
 use rustls::{AlertDescription as Alert, CertificateError, Error};
 
 pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
@@ -22,7 +22,7 @@ pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
             "needs a client certificate that it trusts",
             "check ssl.keystore.location, or ssl.certificate.location",
         ),
-        _ if !is_handshaking => return io::Error::other(error),
+        _ if !is_handshaking => return of_other(error),
         Error::InvalidMessage(_) => {
             ("did not answer in TLS", "check the port and security.protocol")
         }
@@ -34,12 +34,16 @@ pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
             "check ssl.enabled.protocols, ssl.cipher.suites and, if it needs a client certificate, \
              ssl.keystore.location",
         ),
-        _ => return io::Error::other(error),
+        _ => return of_other(error),
     };
-    io::Error::other(TlsFailure::Refused(format!(
-        "{what}: {}; {advice}",
-        quoted(&error.to_string())
-    )))
+    let cause = Cause::new(format!("{what}: {}; {advice}", quoted(&error.to_string())));
+    io::Error::other(TlsFailure::Refused(cause.with_source(error)))
+}
+
+/// An error about which there is no advice. It is wrapped because `io::Error::source` skips the
+/// error that it holds, and gives that one's source.
+pub(super) fn of_other(error: Error) -> io::Error {
+    io::Error::other(TlsFailure::Other(Cause::new(&error).with_source(error)))
 }
 
 fn of_certificate(problem: &CertificateError) -> (&'static str, &'static str) {
@@ -69,15 +73,19 @@ fn of_certificate(problem: &CertificateError) -> (&'static str, &'static str) {
 }
 
 pub(super) fn of_hang_up(error: Option<io::Error>) -> io::Error {
-    let how = error.map(|error| format!(": {error}")).unwrap_or_default();
-    io::Error::other(TlsFailure::HungUp(format!(
+    let how = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+    let mut cause = Cause::new(format!(
         "closed the connection in the TLS handshake{how}; the listener may have no TLS, so check \
          the port and security.protocol"
-    )))
+    ));
+    if let Some(error) = error {
+        cause = cause.with_source(error);
+    }
+    io::Error::other(TlsFailure::HungUp(cause))
 }
 
 pub(super) fn of_bad_name() -> io::Error {
     let what = "has a host name that no certificate can hold; check bootstrap.servers and the \
                 broker's advertised.listeners";
-    io::Error::other(TlsFailure::Refused(what.into()))
+    io::Error::other(TlsFailure::Refused(Cause::new(what)))
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use kuring_core::config::Tls;
 use kuring_core::sender::{ConnectionId, Frame, Progress};
+use kuring_core::types::error::Cause;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 
@@ -53,7 +54,7 @@ struct Session {
 }
 
 impl TlsDriver {
-    pub(in crate::net) fn new(inner: Box<dyn Driver>, settings: &Tls) -> Result<Self, String> {
+    pub(in crate::net) fn new(inner: Box<dyn Driver>, settings: &Tls) -> Result<Self, Cause> {
         let context = Context::load(settings)?;
         Ok(Self {
             fixed_config: context.fixed(),
@@ -167,7 +168,7 @@ type Disconnection = Option<io::Error>;
 impl Session {
     fn new(config: Arc<ClientConfig>, host: &str) -> io::Result<Self> {
         let name = ServerName::try_from(host.to_owned()).map_err(|_| diagnosis::of_bad_name())?;
-        let tls = ClientConnection::new(config, name).map_err(io::Error::other)?;
+        let tls = ClientConnection::new(config, name).map_err(diagnosis::of_other)?;
         Ok(Self { tls, is_connected: false, plaintext: None, ciphertext: Some(Frame::default()) })
     }
 

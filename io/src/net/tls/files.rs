@@ -6,6 +6,7 @@ use std::path::Path;
 
 use kuring_core::base::text::quoted;
 use kuring_core::config::Tls;
+use kuring_core::types::error::Cause;
 
 /// A system's whole bundle of authorities is a few hundred KiB.
 const LEN_MAX: usize = 8 << 20;
@@ -28,7 +29,7 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn read(tls: &Tls) -> Result<Self, String> {
+    pub(super) fn read(tls: &Tls) -> Result<Self, Cause> {
         let read =
             |key, path: &Option<String>| path.as_ref().map(|p| Input::read(key, p)).transpose();
         Ok(Self {
@@ -48,14 +49,17 @@ impl Files {
 
 impl Input {
     /// A folder reads as its files, one after another.
-    pub(super) fn read(key: &str, path: &str) -> Result<Self, String> {
+    pub(super) fn read(key: &str, path: &str) -> Result<Self, Cause> {
         if path.contains("-----BEGIN") {
-            return Err(format!("{key} takes a path, and was given PEM text"));
+            return Err(format!("{key} takes a path, and was given PEM text").into());
         }
         let mut input = Self { name: format!("{key}={}", quoted(path)), bytes: Vec::new() };
         match input.append(Path::new(path)) {
             Ok(()) => Ok(input),
-            Err(error) => Err(input.explain(format_args!("it cannot be read: {error}"))),
+            Err(error) => {
+                let text = input.explain(format_args!("it cannot be read: {error}"));
+                Err(Cause::new(text).with_source(error))
+            }
         }
     }
 

@@ -55,10 +55,10 @@ pub(super) fn identity(tls: &Tls, files: &Files) -> Result<Option<Identity>, Str
 pub(crate) fn roots_at(
     key: &str,
     path: Option<&str>,
-) -> Result<Vec<CertificateDer<'static>>, String> {
-    let Some(path) = path else { return system_roots(key) };
+) -> Result<Vec<CertificateDer<'static>>, kuring_core::types::error::Cause> {
+    let Some(path) = path else { return Ok(system_roots(key)?) };
     let input = Input::read(key, path)?;
-    pem::certificates(&input.bytes).map_err(|problem| input.explain(problem))
+    pem::certificates(&input.bytes).map_err(|problem| input.explain(problem).into())
 }
 
 fn system_roots(key: &str) -> Result<Vec<CertificateDer<'static>>, String> {
