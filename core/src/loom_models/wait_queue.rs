@@ -80,7 +80,7 @@ impl Shared {
                 Step::Try => {
                     match self.append(Some(&Turn { number: place.number, partition: None })) {
                         Ok(index) => break Some(index),
-                        Err(lack) => obstacle = Some(Obstacle { awaited, partition: Some(0) }),
+                        Err(awaited) => obstacle = Some(Obstacle { awaited, partition: Some(0) }),
                     }
                 }
             }
