@@ -183,7 +183,7 @@ impl Producer {
     ///
     /// # Errors
     /// [`Undelivered`](crate::ErrorKind::Undelivered) if any record, from any thread and with or
-    /// without a [`Delivery`](crate::Delivery), has failed and this caller has not been told.
+    /// without a [`Delivery`], has failed and this caller has not been told.
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if some have no outcome after `timeout`; they are
     /// still being sent. [`Error::undelivered`] has the numbers.
     pub fn flush(&self, timeout: Duration) -> Result<(), Error> {
