@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::types::error::Cause;
 
-pub(crate) const SLOW_COMPRESSION: &str = "compression is holding it up; lower the compression level or batch.size, or raise compression.threads";
+/// The cause and the advice for a sender that is late because it compresses.
+pub(crate) const SLOW_COMPRESSION: &str = "compression is holding it up; lower the compression \
+                                           level or batch.size, or raise compression.threads";
 
 /// Work on the sender thread that can take long.
 #[derive(Clone, Copy, Debug)]

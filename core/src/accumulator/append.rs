@@ -1,4 +1,11 @@
-//! The send path: check a record, choose its partition, append.
+//! The send path: check a record, choose its partition, and append it to a batch.
+//!
+//! A send tries three paths in order. Each does more than the one before, and is taken less often:
+//!
+//! 1. `join_short` adds a small record without headers to an open batch.
+//! 2. `append_any` takes a record of any kind, and may open a batch.
+//! 3. `open_or_refuse` also calls the partitioner, draws a sticky partition and respects the sends
+//!    that wait. Only it says why a record is refused.
 
 use std::sync::Arc;
 
@@ -51,7 +58,7 @@ impl Topic {
     /// Copies `record` into a batch. It never locks, allocates, frees or waits, and makes a system
     /// call only to wake a sender that is asleep.
     ///
-    /// `turn` is what a [`Waiter`](super::Waiter) lends to a send that has waited.
+    /// `turn` comes from the [`Waiter`](super::Waiter) of a send that has waited.
     #[inline(always)]
     pub fn append<W: Fill>(
         &self,
@@ -83,7 +90,7 @@ impl Topic {
         Ok(claim.into_receipt(record.info(timestamp)))
     }
 
-    /// What nearly every send does. The result fits in two registers, which measurably matters:
+    /// Nearly every send ends here. The result fits in two registers, which measurably matters:
     /// a larger one is stored field by field, and the caller stalls when it copies it whole.
     #[inline(never)]
     fn join_short(
@@ -104,7 +111,8 @@ impl Topic {
         }
     }
 
-    /// All that a standby's first record adds, so that the rest is code which is in the cache.
+    /// Starts a standby for its first record, and tries again. This is all the extra code that such a
+    /// record runs, so the rest is likely to be in the CPU's cache.
     #[cold]
     #[inline(never)]
     fn begin_short(
@@ -119,8 +127,8 @@ impl Topic {
         self.join_short(accumulator, record, timestamp, caller)
     }
 
-    /// Takes a record of any kind, and opens a batch where the partition leaves no choice. At a low
-    /// rate the code that opens has left the cache, so each step that it skips shows in the tail.
+    /// Takes a record of any kind, and opens a batch if its partition is settled. At a low
+    /// rate the code that opens has left the cache, so each step saved lowers the tail latency.
     #[inline(never)]
     fn append_any(
         &self,
@@ -220,7 +228,8 @@ impl Topic {
         attempt: &Attempt<'_>,
     ) -> Result<Option<i32>, Refusal> {
         let (accumulator, record) = (attempt.accumulator, attempt.record.record);
-        // With one partition, every partitioner gives the same answer.
+        // Settings that leave the placement of keys open refuse the send and not the build, since a
+        // program without keys needs no choice. With one partition, all partitioners agree.
         if record.key.is_some() && accumulator.rule.is_ambiguous && table.len() > 1 {
             return Err(Refusal::NoPartitioner);
         }
@@ -236,6 +245,7 @@ impl Topic {
         Refusal::NotReady { last_answer: (code != 0).then_some(ErrorCode(code)) }
     }
 
+    /// Refuses a partition that the table lacks, and has the sender ask whether the topic has grown.
     fn beyond_table(&self, accumulator: &Accumulator, partition: i32, count: usize) -> Refused {
         if partition >= 0 && !self.recount_wanted.load(Relaxed) {
             self.recount_wanted.store(true, Relaxed);
@@ -246,6 +256,7 @@ impl Topic {
     }
 }
 
+/// The checks that depend on neither the record's size nor its topic.
 #[inline(always)]
 fn check(accumulator: &Accumulator, record: &AnyRecord<'_>, timestamp: i64) -> Result<(), Refusal> {
     if accumulator.is_inherited() {

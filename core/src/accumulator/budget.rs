@@ -1,16 +1,17 @@
-//! Who may take how much of the slab.
+//! How the slab is shared among brokers, so that one that is stuck cannot take all of it.
 //!
 //! Each broker has an *account* of the pages that its partitions hold. Partitions that have no
-//! leader, or whose leader refuses their batches, share the [`STALLED`] account instead, so that they do not
-//! use up the share of a broker that serves its other partitions well.
+//! leader, or whose leader refuses their batches, share the [`STALLED`] account instead. So a failing
+//! topic does not use up its broker's share, and many failing topics get no more than one does.
 //!
 //! An account may open a batch while it holds no more than its *allowance*, which falls with the
 //! square of what is free. A lone busy account gets seven eighths of the slab. If it gets stuck,
 //! the next takes only a part of the last eighth, and the one after that a smaller part of the rest.
-//! So room is left even when one after another gets stuck, and before that is noticed.
+//! This needs no detection of a stuck broker, which a fast application could outrun.
 //!
-//! The top of the slab is a *lane* that only a record which fits nowhere else may use, so that
-//! small batches and scattered stuck pages cannot keep a large record out.
+//! The top of the slab is a *reserve* for records that fit nowhere else, so that small batches and
+//! scattered stuck pages cannot keep a large record out. It has the size of `max.request.size`, or a
+//! quarter of the slab if that is less.
 
 use std::io;
 use std::sync::Arc;
@@ -39,19 +40,21 @@ const ALLOWANCE_FACTOR: u64 = 56;
 /// The same for brokers while stalled partitions hold over fifteen sixteenths. It takes more than
 /// one failure to get there, so more are likely, and each must leave most of what is left.
 const CROWDED_ALLOWANCE_FACTOR: u64 = 8;
-// The bits of an account's trouble.
+// The bits of `Budget::trouble`: the broker cannot be reached, or is far behind the others.
 const DOWN: u8 = 1;
 const LAGGING: u8 = 2;
+/// With pages this small, 10,000 partitions can each have an open batch in the default 32 MiB.
 const PAGE_LEN: usize = 2048;
+/// Without `batch.size`, a partition's first batch has the size of Java's.
 const FIRST_RUN_LEN: usize = 16 << 10;
-/// Just under a broker's default `message.max.bytes`.
+/// Without `batch.size`, batches grow to this: just under a broker's default `message.max.bytes`.
 const GROWN_BATCH_LEN: usize = 1 << 20;
 const RECORD_LEN_MAX: usize = 1 << 30;
 
 #[derive(Debug)]
 pub(crate) struct Budget {
     pub(crate) slab: Arc<Slab>,
-    /// An append was refused for want of room. The sender lowers it.
+    /// An append was refused for want of room. The sender clears it.
     pub(crate) pressure: AtomicBool,
     pub(super) batch_len_max: usize,
     /// The largest batch of one record.
@@ -59,6 +62,7 @@ pub(crate) struct Budget {
     request_len_max: usize,
     reserve_pages: usize,
     first_run_len: usize,
+    /// The bounds on the length of a new batch's run, which [`Self::size_runs`] sets.
     run_len_floor: AtomicUsize,
     run_len_ceiling: AtomicUsize,
     /// The pages that each account holds.
@@ -78,7 +82,7 @@ pub(crate) enum Condition {
     Down,
 }
 
-/// What a partition would like for its next batch.
+/// What a partition asks for its next batch. The budget may give it a shorter run of pages.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct AllocationHint {
     pub(super) run_len: usize,
@@ -147,6 +151,7 @@ impl Budget {
         prefetch(&self.held[usize::from(account)]);
     }
 
+    /// Whether the account is within its allowance, and so may open a batch.
     pub(crate) fn admits(&self, account: u8) -> bool {
         self.pages_held(account) <= self.allowance(account, self.free_pages())
     }
@@ -217,7 +222,7 @@ impl Budget {
         self.set_trouble(account, DOWN, down);
     }
 
-    /// Says whether that is a change.
+    /// Returns whether the account's state has changed.
     pub(crate) fn set_lagging(&self, account: u8, lagging: bool) -> bool {
         self.set_trouble(account, LAGGING, lagging)
     }
@@ -241,6 +246,7 @@ impl Budget {
         is_change
     }
 
+    /// The free pages, less the whole of the reserve.
     fn free_pages(&self) -> usize {
         self.slab.pages.free().saturating_sub(self.reserve_pages)
     }

@@ -14,6 +14,7 @@ use crate::base::waker::wake;
 use crate::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
 use crate::types::error::Error;
 
+/// A call that the sender carries out. Most are posted by the `Accumulator` method of like name.
 #[derive(Debug)]
 pub(crate) enum Command {
     Open(Handle),
@@ -46,6 +47,7 @@ impl Goal {
     }
 }
 
+/// The commands that the sender has yet to take.
 #[derive(Debug)]
 pub(super) struct Mailbox {
     /// `None` once the sender is gone.
@@ -89,6 +91,7 @@ struct ReplyState<T> {
     waker: Option<Waker>,
 }
 
+/// A channel for one answer, which needs no runtime. The caller is woken when the sender drops its end.
 pub(super) fn channel<T>() -> (ReplySender<T>, Reply<T>) {
     let state = Arc::new(Mutex::new(ReplyState { answer: None, finished: false, waker: None }));
     (ReplySender(state.clone()), Reply(state, Origin::here()))
@@ -124,7 +127,7 @@ impl<T> Drop for ReplySender<T> {
     }
 }
 
-/// The caller's end of a question to the sender.
+/// The caller's end of a command, where the sender's answer arrives.
 #[derive(Debug)]
 #[must_use]
 pub struct Reply<T>(Arc<Mutex<ReplyState<T>>>, Origin);

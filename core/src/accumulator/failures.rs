@@ -99,7 +99,7 @@ impl Seen {
         (Err(failure.because(last.as_ref().map(Cause::of)).undelivered(counts).into()), total)
     }
 
-    /// The further of two readings.
+    /// The later of two counts.
     pub fn max(self, other: Self) -> Self {
         Self {
             not_written: self.not_written.max(other.not_written),

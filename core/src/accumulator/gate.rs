@@ -1,4 +1,9 @@
-//! What a transaction's handles share with the sender: who is sending, and how it is to end.
+//! The gate of a transaction: one word that counts the calls under way in it, and says whether a
+//! commit or an abort has been asked for.
+//!
+//! A commit must include every send that was accepted, from any thread, and a send takes no lock. So a
+//! send *enters* the gate before it appends, and *leaves* afterwards. Asking for the end *shuts* the
+//! gate, and the sender ends the transaction once the last call has left.
 
 use std::sync::OnceLock;
 
@@ -52,7 +57,7 @@ impl Gate {
         self.word.fetch_update(AcqRel, Acquire, enter).map(drop).map_err(|_| self.why_shut())
     }
 
-    /// Says whether the sender has been waiting for this.
+    /// Returns whether this was the last call in a shut gate, in which case the sender must be woken.
     #[inline]
     pub(crate) fn leave(&self) -> bool {
         Reading(self.word.fetch_sub(ONE_INSIDE, AcqRel) - ONE_INSIDE).is_drained()
@@ -77,6 +82,7 @@ impl Gate {
         }
     }
 
+    /// Records how the transaction has ended. Only the first call counts.
     pub(crate) fn conclude(&self, ending: Result<bool, Error>) {
         if self.ending.get_or_init(|| ending).is_err() {
             self.word.fetch_or(ABORT, AcqRel);

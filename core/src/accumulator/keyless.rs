@@ -1,7 +1,8 @@
-//! Placing a record that may go to any partition.
+//! Placing a record that may go to any partition, as Java's sticky partitioner does.
 //!
-//! Each thread has a *lane*, which sticks to one partition for one batch and then draws another.
-//! The batch of a partition that is in trouble stays open, so a lane leaves such a one at once.
+//! A thread sends such records to one *sticky partition* for the length of one batch, and then draws
+//! another at random. It leaves a partition at once if that is stalled or its broker lags: the batch
+//! there cannot be sent, so it would stay open and take nearly every record.
 
 use std::sync::Arc;
 
@@ -15,14 +16,14 @@ use crate::types::error::Refusal;
 
 /// The adaptive choice takes the shortest queue among this many partitions drawn at random.
 const ADAPTIVE_CHOICES: usize = 3;
-/// Random draws for a partition that is well, before taking any.
+/// After this many random draws with no healthy partition, the best one nearby is taken.
 const DRAWS_MAX: usize = 16;
 /// Partitions that a keyless record tries before it is refused. Leaders alternate along a topic,
 /// so this many reach every broker of all but the largest clusters.
 const PROBES_MAX: usize = 64;
 
 impl Topic {
-    /// A lane sticks to its partition for as long as the batch that it began with is the newest.
+    /// The thread's sticky partition, while the batch for which it was drawn is still its newest.
     #[inline(always)]
     pub(super) fn sticky_partition<'a>(
         &self,
@@ -55,7 +56,7 @@ impl Topic {
         joined.map_or_else(|| self.append_to_new_choice(table, attempt), Ok)
     }
 
-    /// Draws a partition for the lane. If that one refuses, the record moves on to the next.
+    /// Draws a new sticky partition. If that one refuses the record, its neighbours are tried.
     fn append_to_new_choice(
         &self,
         table: &[Arc<Partition>],

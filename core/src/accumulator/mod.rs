@@ -1,7 +1,24 @@
-//! All that application threads share with the sender.
+//! The record accumulator: all that application threads share with the sender.
 //!
-//! [`Topic::append`] is the send path, and takes no lock. The locks in here serve calls that are
-//! about to wait anyway, and the opening of topics.
+//! [`Topic::append`] is the send path. It copies a record into its partition's open batch, and takes
+//! no lock. The locks in here serve the opening of topics, and calls that are about to wait anyway.
+//! This layer uses `buffer`, `config`, `metrics` and what is below them. It knows nothing of brokers
+//! or requests, and the sender's components call it, never the other way round.
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | Table | A topic's partitions, as the sender last published them for sends to choose from |
+//! | Account | The count of the slab's pages that one broker's partitions hold |
+//! | Stalled | Of a partition: it has no leader, or its leader refuses its batches |
+//! | Reserve | The top of the slab, which is kept for records that fit nowhere else |
+//! | Pressure | A send has been refused for want of room, and none has been made since |
+//! | Sticky partition | Where a thread's records without a key go, for the length of one batch |
+//! | Standby | An empty batch that the sender opens, so that the next send need not |
+//! | Waiter | A send that waits for metadata or for room |
+//! | Line | The waiters of one partition or topic, oldest first |
+//! | Turn | The right of the first waiter in a line to try its append |
+//! | Command | Anything but a record that is asked of the sender. Its answer comes as a [`Reply`]. |
+//! | Gate | Counts the sends under way in a transaction, and shuts when its end is asked for |
 
 mod activity;
 mod append;
@@ -64,19 +81,21 @@ use crate::types::error::{Cause, Error, ErrorKind, Failure, Refusal};
 /// Wakes the sender from its sleep in the driver.
 pub type SenderWaker = Box<dyn Fn() + Send + Sync>;
 
-/// The way in to one producer.
+/// One producer's batches, topics and waiting calls, shared by application threads and the sender.
 pub struct Accumulator {
     pub(crate) budget: Budget,
     pub(crate) signal: CachePadded<Signal>,
-    /// The partitions with a batch that the sender has not heard of, or not heard is complete.
+    /// The partitions in which a batch has been opened or completed since the sender last looked.
     pub(crate) ready: CachePadded<Stack<Partition>>,
     pub(crate) wait_queue: wait_queue::WaitQueue,
     pub(crate) failures: failures::FailureCounts,
     pub(crate) reports: Reports,
     /// Some topic has asked for its partitions to be counted again.
     pub(crate) recount_wanted: AtomicBool,
-    /// Refuses sends from the moment that `close` is called. The rings have the last word.
+    /// Refuses sends from the moment that `close` is called. A send that races with it is refused,
+    /// or not, by its partition's ring.
     closing: AtomicBool,
+    /// There is a listener or a polled queue, to which a record's token can be reported.
     accepts_tokens: bool,
     origin: Origin,
     commands: command::Mailbox,
@@ -86,7 +105,7 @@ pub struct Accumulator {
     pub(crate) topics: registry::Registry,
     pub(crate) stats: Box<Stats>,
     client_id: String,
-    alarm: SenderWaker,
+    wake_sender: SenderWaker,
 }
 
 /// What the sender publishes for `status` and `metrics`.
@@ -105,7 +124,7 @@ impl Accumulator {
         accepts_tokens: bool,
         partitioner: Option<Box<dyn Partitioner>>,
         tickets: &mut TicketPool,
-        alarm: SenderWaker,
+        wake_sender: SenderWaker,
     ) -> Result<Self, Error> {
         let budget = Budget::new(config, tickets).map_err(|error| {
             let size = config.buffer_memory;
@@ -136,7 +155,7 @@ impl Accumulator {
                 brokers: Mutex::default(),
             }),
             client_id: config.client_id.clone().unwrap_or_default(),
-            alarm,
+            wake_sender,
         })
     }
 
@@ -203,7 +222,7 @@ impl Accumulator {
         &self.stats.activity
     }
 
-    /// The answer to a flush that the sender has not given: it has closed, or is `pending` itself.
+    /// Stands in for the sender's answer to a flush, when the sender has stopped or is late.
     pub fn flushed(&self, pending: Option<Pending>) -> Flushed {
         self.failures.read(pending)
     }
@@ -283,7 +302,7 @@ impl Accumulator {
         self.raise(work);
     }
 
-    /// Raises `flag` for the sender. While it stays up this writes nothing, so that a caller who
+    /// Sets `flag` and wakes the sender. While it stays set this writes nothing, so that a caller who
     /// is refused in a loop neither wakes the sender nor slows other threads.
     pub(crate) fn flag(&self, flag: &AtomicBool) {
         if !flag.load(Relaxed) && !flag.swap(true, Relaxed) {
@@ -291,9 +310,10 @@ impl Accumulator {
         }
     }
 
+    /// Tells the sender that there is work, and wakes it if it would otherwise sleep too long.
     pub(crate) fn raise(&self, work: Work) {
         if self.signal.raise(work) {
-            (self.alarm)();
+            (self.wake_sender)();
         }
     }
 

@@ -25,16 +25,17 @@ pub(crate) struct Partition {
     pub(crate) ring: Ring,
     link: Link<Self>,
     pub(crate) index: PartitionIndex,
-    /// The run to ask for next: it doubles when a batch fills, and halves when one stays small.
+    /// The bytes to ask for the next batch. This doubles when a batch fills, and halves when one
+    /// stays small.
     run_len: AtomicU32,
     /// The account that its batches are charged to: its leader's, unless it is stalled.
     account: AtomicU8,
     leader_account: AtomicU8,
-    /// It has seen a token or a callback, so its batches have room for notes.
+    /// It has seen a token or a callback, so its batches have room for delivery tags.
     has_tags: AtomicBool,
     /// Its ring is closed because a record failed under the gapless guarantee.
     halted: AtomicBool,
-    /// Negative for none.
+    /// This is negative if there is no leader.
     leader_id: AtomicI32,
     queued_batches: AtomicU32,
     pub(crate) first_waiter: FirstWaiter,
@@ -106,7 +107,7 @@ impl Partition {
         }
     }
 
-    /// Closing the ring releases the flag to every thread that it refuses.
+    /// Refuses all further records. A thread that finds the ring closed also sees `halted`.
     pub(crate) fn halt(&self) {
         self.halted.store(true, Relaxed);
         self.ring.close();
@@ -204,7 +205,7 @@ impl Partition {
 
     fn try_open(self: &Arc<Self>, vacancy: Vacancy, attempt: &Attempt<'_>) -> Result<Claim, Room> {
         let Accumulator { budget, wait_queue, .. } = attempt.accumulator;
-        // A caller who is refused in a loop must not pull lines away from other threads.
+        // A caller who is refused in a loop must not take cache lines away from other threads.
         if !budget.pressure.load(Relaxed) {
             self.prefetch_for_opening(vacancy, attempt.accumulator);
         }
@@ -248,8 +249,8 @@ impl Partition {
         AllocationHint { run_len, len_max: topic.batch_len_max(), has_tags, account }
     }
 
-    /// Opening writes to a dozen lines that the sender had last. Asked for together, they arrive in
-    /// the time of one.
+    /// Opening writes to a dozen cache lines that the sender had last. Prefetched together, they
+    /// arrive in the time of one.
     fn prefetch_for_opening(self: &Arc<Self>, vacancy: Vacancy, accumulator: &Accumulator) {
         let reference_counts = Arc::as_ptr(self).wrapping_byte_sub(align_of::<Self>());
         prefetch(reference_counts);

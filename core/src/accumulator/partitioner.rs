@@ -92,12 +92,12 @@ impl fmt::Debug for TopicView<'_> {
     }
 }
 
-/// The rule that a producer was built with.
+/// The partitioner that a producer was built with: the user's, or one that the settings name.
 pub(crate) struct PartitionRule {
     built_in: Partitioning,
     ignore_keys: bool,
     custom: Option<Box<dyn Partitioner>>,
-    /// Where it is Java's default, the fast path of a send applies it by itself.
+    /// These two say where it does what Java's default does, which a send's fast path has built in.
     pub(crate) hashes_keys_as_java: bool,
     pub(crate) sticks_keyless: bool,
     /// The settings leave open whether keys go where Java or where librdkafka puts them.

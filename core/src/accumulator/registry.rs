@@ -62,7 +62,7 @@ impl Handle {
 }
 
 impl Topic {
-    /// If not, all that was appended through its handles is visible.
+    /// If this is false, all that was appended through its handles is visible.
     pub(crate) fn has_handles(&self) -> bool {
         self.handles.load(Acquire) > 0
     }

@@ -70,7 +70,7 @@ struct Report {
 
 impl_linked!(Report, link);
 
-/// The sender's end.
+/// Runs callbacks and passes tokens to the sink. The sender owns it.
 pub(crate) struct Reporter {
     sink: Sink,
     spares: Vec<Arc<Report>>,
@@ -169,7 +169,7 @@ impl Poller {
             }
             self.retire_current();
             self.current = self.waiting.next();
-            // One more look finds all that was queued before this call, and no more can keep it here.
+            // One refill finds all that was queued before this call. With more, it might never return.
             if self.current.is_none() && !std::mem::replace(&mut has_refilled, true) {
                 self.waiting = self.accumulator.reports.full.take_all();
                 self.current = self.waiting.next();

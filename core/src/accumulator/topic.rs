@@ -18,7 +18,7 @@ use crate::types::error::{Error, ErrorKind, Failure, Fate};
 const NAME_LEN_MAX: usize = 249;
 /// Threads beyond this many share their sticky partitions.
 pub(super) const STICKY_CHOICES: usize = 32;
-/// No partition has this number, so a lane that holds it draws one.
+/// No partition has this number, so a thread that finds it draws one.
 const UNDRAWN: u64 = u64::MAX;
 
 /// A topic as application threads see it.
@@ -27,25 +27,26 @@ pub struct Topic {
     pub(super) table: Published<Box<[Arc<Partition>]>>,
     /// How many sends wait in the topic's line and in its partitions' lines.
     pub(super) waiters: AtomicU32,
-    /// The first in the topic's own line.
+    /// The first waiter in the topic's own line.
     pub(crate) first_waiter: FirstWaiter,
     /// The first waiter of each partition that is not in the table. The table changes under this
-    /// lock, so that a partition enters it with its waiter already shown.
+    /// lock, so that a partition enters it with its first waiter already set.
     first_waiters_beyond: Mutex<BTreeMap<i32, u64>>,
     name: Arc<str>,
     pub(super) handles: AtomicUsize,
     /// Its [`TopicIndex`], which only the sender uses.
     index: AtomicUsize,
-    /// A record named a partition beyond the table. The sender lowers it.
+    /// A record named a partition beyond the table. The sender clears it.
     pub(crate) recount_wanted: AtomicBool,
     /// The error in the last metadata for it, or 0.
     pub(super) last_answer: AtomicI16,
     batch_len_max: AtomicUsize,
-    /// For each lane, the partition that its keyless records stick to, and the position of the
-    /// batch that they stick for. These are written once a batch, so they need no padding.
+    /// For each thread, its sticky partition in the high half, and in the low half the ring position
+    /// of the batch that it is for. These are written once a batch, so they need no padding.
     pub(super) sticky_choices: [AtomicU64; STICKY_CHOICES],
+    /// Counts up from a random start. It seeds each draw of a partition, and drives round robin.
     pub(super) draws: AtomicU64,
-    /// Boxed, to keep what the sender writes off the lines that sends read.
+    /// Boxed, to keep what the sender writes off the cache lines that sends read.
     pub(crate) counters: Box<TrafficCounters>,
 }
 
@@ -95,13 +96,13 @@ impl Topic {
         self.table.publish(|table| table.len() == len, || partitions);
     }
 
-    /// If not, every send that has waited for this topic has appended its record or given up.
+    /// If this is false, every send that has waited for this topic has appended its record or given up.
     #[inline(always)]
     pub(crate) fn has_waiters(&self) -> bool {
         self.waiters.load(Acquire) != 0
     }
 
-    /// Shows the first waiter of a partition's line, or of the topic's own.
+    /// Lets sends see the first waiter of a partition's line, or of the topic's own.
     pub(super) fn publish_first_waiter(&self, partition: Option<i32>, number: Option<u64>) {
         let Some(index) = partition else { return self.first_waiter.set(number) };
         let mut beyond = lock(&self.first_waiters_beyond);
@@ -121,6 +122,7 @@ impl Topic {
         TopicIndex::new(self.index.load(Relaxed))
     }
 
+    /// The sender calls this when it first hears of the topic.
     pub(crate) fn adopt(&self, index: TopicIndex, seed: u32) {
         self.index.store(index.get(), Relaxed);
         self.draws.store(seed.into(), Relaxed);
@@ -139,7 +141,7 @@ impl Topic {
         self.batch_len_max.fetch_min(len / 2, Relaxed);
     }
 
-    /// The error of a send that failed for a reason of the caller's.
+    /// Makes `failure` the error of a send to this topic whose record was never accepted.
     pub fn unsent(&self, failure: Failure) -> Error {
         failure.fate(Fate::NotWritten).at(&self.name, None)
     }

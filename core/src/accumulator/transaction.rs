@@ -102,7 +102,7 @@ impl Transaction {
         let mut offsets: Vec<_> = offsets.iter().rev().cloned().collect();
         offsets.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
         offsets.dedup_by(|a, b| (&a.topic, a.partition) == (&b.topic, b.partition));
-        // The sender leaves the gate in its stead, so a commit waits even if this is cancelled.
+        // The sender leaves the gate on this call's behalf, so a commit waits even if this is cancelled.
         std::mem::forget(pass);
         let call = |reply_to| Call::Offsets(Offsets { group: group.clone(), offsets, reply_to });
         self.accumulator.call(deadline, call).await
@@ -130,7 +130,7 @@ impl Transaction {
 
     async fn end(&self, commit: bool, deadline: Time) -> Result<(), Error> {
         let call = |reply_to| Call::End { gate: self.gate.clone(), commit, reply_to };
-        // A sender that has stopped leaves its last word at the gate.
+        // A sender that has stopped has recorded the result in the gate.
         let answer = self.accumulator.call(deadline, call).await;
         self.gate.verdict(commit).unwrap_or(answer)
     }

@@ -1,21 +1,25 @@
-//! The lines in which sends wait for metadata or for room, and which keep them in order.
+//! Keeps the sends that wait for metadata or for room, and serves them in order.
+//!
+//! A *line* holds the waiters of one partition or one topic, oldest first. A *queue* holds the first
+//! waiters of several lines that need the same kind of room.
 //!
 //! 1. A send that has to wait takes the next number. It joins its partition's line, or its topic's
 //!    line if it has no partition yet: the metadata has not come, or the record is keyless and may
 //!    go to any. While a topic's line has anyone in it, every new send to the topic joins that one.
-//! 2. Only the first of a line tries to append. The first of a topic's line moves to a partition's
-//!    line when that partition refuses it, so a stuck partition holds up no other.
-//! 3. The topic and each partition show the number of their first waiter, and refuse a send with a
+//! 2. Only the first of a line tries to append. Guarding just the opening of a batch would let a later
+//!    send join that batch ahead of an earlier one. The first of a topic's line moves to a
+//!    partition's line when that partition refuses it, so a stuck partition holds up no other.
+//! 3. The topic and each partition publish the number of their first waiter, and refuse a send with a
 //!    higher number or with none. So the send path takes no lock, and while nobody waits it reads
 //!    only the topic's count of waiters.
-//! 4. A waiter appends before it leaves, and one that moves is shown by its partition before its
-//!    topic stops showing it. These stores release and a send acquires, so a send that finds a
-//!    waiter gone also finds its record in the batch.
-//! 5. The first of a line that was refused room also queues at the [account](super::budget) that
-//!    refused. Only the first of that queue may open a batch on the account, so partitions take
+//! 4. A waiter appends before it leaves, and one that moves is published by its partition before its
+//!    topic drops it. These stores release and a send acquires, so a send that finds a waiter gone
+//!    also finds its record in the batch.
+//! 5. The first of a line that was refused room also joins the queue of the [account](super::budget)
+//!    that refused. Only the first of that queue may open a batch on the account, so partitions take
 //!    turns, and small records cannot starve a large one.
 //! 6. A waiter is woken when it becomes first, or when it is first and room has been made. The
-//!    sender fails it at its deadline, whether or not it is still polled.
+//!    sender fails it at its deadline, because a future that is no longer polled cannot leave.
 //!
 //! No step takes longer with more waiters.
 
@@ -79,7 +83,7 @@ pub(crate) struct Obstacle {
     pub(crate) partition: Option<i32>,
 }
 
-/// What a refused send lacks.
+/// What a refused send has to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Awaited {
     Metadata,
@@ -135,6 +139,7 @@ impl WaitQueue {
         self.len() > 0
     }
 
+    /// How many sends wait.
     pub(crate) fn len(&self) -> u32 {
         self.summary.len.load(Relaxed)
     }
@@ -269,7 +274,7 @@ impl WaitQueue {
         }
     }
 
-    /// Is ready when no blocked thread has a turn that it has yet to use.
+    /// Is ready once every blocked thread that has been woken has tried its append.
     pub(super) fn poll_threads_served(&self, waker: &Waker) -> Poll<()> {
         let mut waker = Some(waker.clone());
         self.update(|state, _| {

@@ -113,7 +113,7 @@ impl<'a> Waiter<'a> {
 
     fn poll_metadata(&mut self, end: u64, waker: &Waker) -> Poll<Result<(), Error>> {
         let Self { accumulator, topic, .. } = self;
-        // The line keeps the deadlines, so an error here is the cluster's last word.
+        // The line keeps the deadlines, so an error here means that waiting longer cannot help.
         let start = || MetadataLookup {
             reply: accumulator.await_partitions(topic, self.partition, Time::NEVER),
             end,
@@ -141,6 +141,7 @@ impl Accumulator {
     /// For a thread whose send has waited: is ready when the threads behind it have had their
     /// turns, or have to wait on. If it returned sooner, its next send would find them in line and
     /// join them. So would theirs, and every record from then on would cost a thread's wake-up.
+    /// A task cannot do the same, because a `send_async` that is cancelled must have sent nothing.
     pub fn poll_threads_served(&self, waker: &Waker) -> Poll<()> {
         self.wait_queue.poll_threads_served(waker)
     }

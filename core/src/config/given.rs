@@ -1,9 +1,9 @@
-//! What the user gave, looked up in the tables.
+//! The keys and values that the user gave: checking that each is known, and applying it to a `Config`.
 
 use std::collections::BTreeMap;
 
-use super::names::{shows_librdkafka, unprefixed};
-use super::table::{self, ALIASES, Preset, REFUSED, Setting, covers};
+use super::names::{implies_librdkafka, unprefixed};
+use super::table::{self, ALIASES, DefaultValue, REFUSED, Setting, covers};
 use super::{Config, invalid};
 use crate::base::text::quoted;
 use crate::types::error::Error;
@@ -20,12 +20,12 @@ impl<'a> Given<'a> {
     ) -> Result<Self, Error> {
         let trimmed = |(key, value): (&'a str, &'a str)| (key.trim(), value.trim());
         let mut settings: Vec<_> = settings.into_iter().map(trimmed).collect();
-        let is_for_librdkafka = settings.iter().any(|(key, _)| shows_librdkafka(key));
+        let is_for_librdkafka = settings.iter().any(|(key, _)| implies_librdkafka(key));
         settings.iter_mut().for_each(|(key, _)| *key = unprefixed(key));
         let mut values: BTreeMap<_, _> = settings.iter().copied().collect();
         // In the order given, so that a secret's key is refused before stray lines of the secret
         // are shown as unknown keys.
-        settings.iter().try_for_each(|(key, _)| admit(key, values[key]))?;
+        settings.iter().try_for_each(|(key, _)| check_key(key, values[key]))?;
         // Left empty, these say nothing, and so cannot contradict their aliases.
         values.retain(|key, value| {
             !(value.is_empty() && ["bootstrap.servers", "partitioner.class"].contains(key))
@@ -44,7 +44,7 @@ impl<'a> Given<'a> {
             || ALIASES.iter().any(|alias| alias.of == setting && self.has_key(alias.key))
     }
 
-    /// The first key that begins so, and has a value.
+    /// The first key that starts with `prefix` and has a value.
     pub(super) fn first_with_prefix(&self, prefix: &str) -> Option<&str> {
         let mut keys = self.values.iter().filter(|(_, value)| !value.is_empty());
         keys.find(|(key, _)| key.starts_with(prefix)).map(|(key, _)| *key)
@@ -87,8 +87,8 @@ impl<'a> Given<'a> {
 
         let (after, written) = match (effects.next(), setting.default) {
             (Some(effect), _) => effect?,
-            (None, Preset::Value(value)) => applied(setting.key, value, setting.apply)?,
-            (None, Preset::Described(_)) => return Ok(before),
+            (None, DefaultValue::Value(value)) => applied(setting.key, value, setting.apply)?,
+            (None, DefaultValue::Described(_)) => return Ok(before),
         };
         for effect in effects {
             let (otherwise, also_written) = effect?;
@@ -103,7 +103,8 @@ impl<'a> Given<'a> {
     }
 }
 
-fn admit(key: &str, value: &str) -> Result<(), Error> {
+/// Refuses a key that is unknown or unsupported, and suggests the nearest known one.
+fn check_key(key: &str, value: &str) -> Result<(), Error> {
     if table::effective_keys().any(|known| known == key) {
         return Ok(());
     }
@@ -144,7 +145,7 @@ fn nearest(key: &str) -> Option<&'static str> {
     let typed = key.chars().take(COMPARED_CHARACTERS).collect::<String>().to_lowercase();
     let others = table::ignored().map(|ignored| ignored.keys);
     let others = others.chain(REFUSED.iter().map(|refused| refused.keys)).flatten().copied();
-    // Of equals the last is taken, so the keys that take effect come last.
+    // Of equal scores the last wins, so the keys that take effect come last.
     let known = others.filter(|key| !key.ends_with('*')).chain(table::effective_keys());
     let scored = known.map(|known| {
         let begins_it = typed.len() > 2 && known.starts_with(&typed);

@@ -1,4 +1,8 @@
 //! Settings: parsed from strings, checked against each other, and then fixed.
+//!
+//! `table` defines every key once. `given` looks the user's keys up in it and applies them, and
+//! `reconcile` then applies the rules between settings. `page` writes `docs/settings.md` from the same
+//! table. This layer uses only `types` and what is below it, and reads no file.
 
 mod given;
 mod jaas;

@@ -15,7 +15,7 @@ pub fn setting_of(key: &str) -> &str {
     }
 }
 
-/// The value, or a word in its place. That of an ignored key may be a secret too.
+/// The value, if it is safe to print, or else a placeholder. An ignored key may hold a secret too.
 pub fn shown_value<'a>(key: &str, value: &'a str) -> &'a str {
     let key = setting_of(key);
     if covers(SECRETS, key) {
@@ -31,7 +31,7 @@ pub fn shown_value<'a>(key: &str, value: &'a str) -> &'a str {
 ///
 /// Java has none of these keys. Those that kuring has adopted as its own, such as `sasl.username`
 /// and `ssl.ca.location`, show nothing, because its docs and errors tell every user to give them.
-pub(super) fn shows_librdkafka(key: &str) -> bool {
+pub(super) fn implies_librdkafka(key: &str) -> bool {
     unprefixed(key) != key
         || ALIASES.iter().any(|alias| alias.key == key)
         || IGNORED_OF_LIBRDKAFKA.iter().any(|ignored| covers(ignored.keys, key))

@@ -1,6 +1,8 @@
 //! The reference page, written from the tables.
 
-use super::table::{self, ALIASES, Patterns, Preset, REFUSED, SUBJECTS, Setting, TOPIC_LEVEL};
+use super::table::{
+    self, ALIASES, DefaultValue, Patterns, REFUSED, SUBJECTS, Setting, TOPIC_LEVEL,
+};
 
 const INTRODUCTION: &str = "\
 # Settings
@@ -73,8 +75,8 @@ fn section<const COLUMNS: usize>(
 
 fn row(setting: &Setting) -> [String; 3] {
     let default = match setting.default {
-        Preset::Value(value) => code(value),
-        Preset::Described(text) => text.into(),
+        DefaultValue::Value(value) => code(value),
+        DefaultValue::Described(text) => text.into(),
     };
     [code(setting.key), default, setting.help.into()]
 }

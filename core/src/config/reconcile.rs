@@ -33,15 +33,15 @@ impl Config {
         } else {
             self.cover_one_attempt(given)?;
         }
-        self.reconcile_waits_for_an_answer(given);
+        self.reconcile_request_timeouts(given);
         if given.has("reconnect.backoff.ms") && !given.has("reconnect.backoff.max.ms") {
             self.reconnect_backoff.max = self.reconnect_backoff.base;
         }
         if !given.has("socket.connection.setup.timeout.max.ms") {
             self.setup_timeout.max = self.setup_timeout.max.max(self.setup_timeout.base);
         }
-        // Closing a connection takes back what the kernel has borrowed, and only an answer shows
-        // that it was sent first.
+        // Closing a connection drops the zero-copy bytes that the kernel has yet to send, and only
+        // a response shows that there are none.
         if self.acks == 0 && self.zero_copy_from.take().is_some() {
             warnings.push(
                 "io.zero.copy.bytes is ignored with acks=0, since a close could drop records that \
@@ -133,7 +133,7 @@ impl Config {
 
     /// In librdkafka `request.timeout.ms` limits only the broker, so people set it far below what a
     /// round trip may take. The client's own wait is `socket.timeout.ms`.
-    fn reconcile_waits_for_an_answer(&mut self, given: &Given<'_>) {
+    fn reconcile_request_timeouts(&mut self, given: &Given<'_>) {
         self.broker_timeout = self.request_timeout;
         let limits_only_the_broker = given.is_for_librdkafka() && given.has("request.timeout.ms");
         if let Some(wait) = self.socket_timeout.or(limits_only_the_broker.then_some(SOCKET_TIMEOUT))
@@ -143,6 +143,7 @@ impl Config {
         }
     }
 
+    /// Java's rule: `delivery.timeout.ms` must allow for one linger and one request.
     fn cover_one_attempt(&mut self, given: &Given<'_>) -> Result<(), Error> {
         // Java caps the sum, so that files may set both timeouts to the largest int.
         let one_attempt =

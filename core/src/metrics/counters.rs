@@ -25,12 +25,12 @@ impl Counter {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Durations {
+pub(crate) struct LiveHistogram {
     counts: [Counter; BUCKETS],
     sum_micros: Counter,
 }
 
-impl Durations {
+impl LiveHistogram {
     pub(crate) fn add(&self, duration: Duration) {
         let multiples = (duration.as_nanos() as u64).div_ceil(FIRST_BOUND.as_nanos() as u64);
         self.counts[(multiples.next_power_of_two().ilog2() as usize).min(BUCKETS - 1)].add(1);
@@ -55,8 +55,8 @@ pub(crate) struct TrafficCounters {
     pub(crate) batch_splits: Counter,
     pub(crate) uncompressed_bytes: Counter,
     pub(crate) sent_bytes: Counter,
-    pub(crate) queue_time: Durations,
-    pub(crate) delivery_latency: Durations,
+    pub(crate) queue_time: LiveHistogram,
+    pub(crate) delivery_latency: LiveHistogram,
 }
 
 impl TrafficCounters {
@@ -86,7 +86,7 @@ pub(crate) struct BrokerCounters {
     pub(crate) sent_bytes: Counter,
     pub(crate) received_bytes: Counter,
     pub(crate) throttled_millis: Counter,
-    pub(crate) request_latency: Durations,
+    pub(crate) request_latency: LiveHistogram,
 }
 
 impl BrokerCounters {
@@ -113,14 +113,14 @@ mod tests {
     #[test]
     fn a_duration_is_counted_under_the_first_bound_that_it_does_not_exceed() {
         let micros = Duration::from_micros;
-        let durations = Durations::default();
-        assert_eq!(durations.snapshot().quantile(0.5), None);
+        let live = LiveHistogram::default();
+        assert_eq!(live.snapshot().quantile(0.5), None);
         [0, 100, 101, 800]
             .map(micros)
             .into_iter()
             .chain([Duration::from_secs(999)])
-            .for_each(|d| durations.add(d));
-        let histogram = durations.snapshot();
+            .for_each(|d| live.add(d));
+        let histogram = live.snapshot();
         let first: Vec<_> = histogram.buckets().take(4).collect();
         assert_eq!(first, [(micros(100), 2), (micros(200), 3), (micros(400), 3), (micros(800), 4)]);
         assert_eq!((histogram.count(), histogram.sum()), (5, micros(999_001_001)));

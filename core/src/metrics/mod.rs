@@ -1,4 +1,7 @@
-//! What a producer has done, as a snapshot.
+//! A producer's metrics and its status, as snapshots for the user.
+//!
+//! The sender writes the live values in `counters` and `status`, and any thread reads them. This layer
+//! uses only `base` and `types`.
 
 pub(crate) mod counters;
 mod prometheus;
@@ -68,7 +71,7 @@ pub struct Traffic {
     pub records_retried: u64,
     /// Batches sent, retries included.
     pub batches_sent: u64,
-    /// Times that a batch was cut in two because the topic found it too large.
+    /// Times that a batch was split in two because the topic found it too large.
     pub batch_splits: u64,
     /// The size of the batches sent, before compression.
     pub uncompressed_bytes: u64,

@@ -72,6 +72,7 @@ struct Health {
     cause: Option<Cause>,
 }
 
+/// The live values behind a [`Status`].
 #[derive(Debug)]
 pub(crate) struct SharedStatus {
     health: ArcSwap<Health>,
@@ -105,7 +106,7 @@ impl SharedStatus {
     }
 }
 
-/// A time, or none.
+/// An `Option<Time>` that threads can share.
 #[derive(Debug, Default)]
 pub(crate) struct AtomicTime(AtomicU64);
 

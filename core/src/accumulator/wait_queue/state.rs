@@ -1,4 +1,6 @@
-//! Who waits in which line and queue: the state under the lock of a [`WaitQueue`](super::WaitQueue).
+//! Which waiter is in which line and queue: the state under a [`WaitQueue`](super::WaitQueue)'s lock.
+//!
+//! The numbered rules are at the head of the parent module.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -29,9 +31,9 @@ type LineId = (usize, Option<i32>);
 #[derive(Debug)]
 pub(super) struct State {
     pub(super) entries: Slab<Entry>,
-    /// All that have not failed.
+    /// The waiters that have not failed, earliest deadline first.
     pub(super) by_deadline: List<BY_DEADLINE>,
-    /// None of these is empty.
+    /// A line is removed when it becomes empty.
     lines: HashMap<LineId, List<LINE>>,
     account_queues: Box<[List<QUEUE>]>,
     ring_slot_queue: List<QUEUE>,
@@ -39,9 +41,11 @@ pub(super) struct State {
     pub(super) keyless: List<KEYLESS>,
     pub(super) next_number: u64,
     pub(super) is_closed: bool,
-    /// How many blocked threads have been woken or are trying, and who waits for that to be none.
+    /// How many blocked threads have been woken or are trying.
     pub(super) threads_awake: usize,
+    /// These are woken when `threads_awake` falls to zero.
     pub(super) waiting_for_threads: Vec<Waker>,
+    /// These are to be called once the lock is released.
     pub(super) due_wakers: VecDeque<Waker>,
 }
 
@@ -68,6 +72,7 @@ pub(super) enum Phase {
     Asleep,
     Woken,
     Trying,
+    /// Room may have been made after its append looked, so it must try again before it sleeps.
     WokenWhileTrying,
 }
 
@@ -170,7 +175,7 @@ impl State {
         is_idle
     }
 
-    /// Takes a waiter out of everything in which it holds others back.
+    /// Takes a waiter out of its line and its queue, so that it holds no other back.
     pub(super) fn dequeue(&mut self, key: usize, summary: &Summary) {
         if !std::mem::take(&mut self.entries[key].is_in_line) {
             return;
@@ -235,7 +240,7 @@ impl State {
         }
     }
 
-    /// Says whether that is a change.
+    /// Moves a waiter to `queue`, or out of any, and returns whether that changed anything.
     pub(super) fn set_queue(&mut self, key: usize, queue: Option<Room>, summary: &Summary) -> bool {
         let former = std::mem::replace(&mut self.entries[key].queue, queue);
         if former == queue {
@@ -294,7 +299,7 @@ impl State {
         }
     }
 
-    /// Says whether it has just been added.
+    /// Returns whether this added the waiter to the list of keyless records.
     fn set_keyless(&mut self, key: usize, is_keyless: bool) -> bool {
         let was_keyless = std::mem::replace(&mut self.entries[key].is_keyless, is_keyless);
         match (was_keyless, is_keyless) {

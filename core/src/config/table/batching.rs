@@ -1,6 +1,6 @@
 //! Batches, and the memory that holds them.
 
-use super::Preset::{Described, Value};
+use super::DefaultValue::{Described, Value};
 use super::Setting;
 use crate::config::parse::{INT_MAX, fractional_millis, millis, number};
 

@@ -1,6 +1,6 @@
 //! Codecs and their levels. A level is checked always, and kept only for the chosen codec.
 
-use super::Preset::Value;
+use super::DefaultValue::Value;
 use super::Setting;
 use crate::config::parse::{choice, number};
 use crate::config::{Compression, Config, LZ4_FAST};

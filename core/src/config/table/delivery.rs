@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Preset::{Described, Value};
+use super::DefaultValue::{Described, Value};
 use super::Setting;
 use crate::config::parse::{INT_MAX, boolean, choice, int_millis, millis, number};
 

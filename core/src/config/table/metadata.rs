@@ -1,6 +1,6 @@
 //! Learning of brokers, topics and leaders.
 
-use super::Preset::Value;
+use super::DefaultValue::Value;
 use super::Setting;
 use crate::config::parse::{boolean, choice, millis};
 

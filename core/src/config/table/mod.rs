@@ -56,13 +56,13 @@ pub(super) type Apply = fn(&mut Config, &str) -> Result<(), String>;
 
 pub(super) struct Setting {
     pub(super) key: &'static str,
-    pub(super) default: Preset,
+    pub(super) default: DefaultValue,
     pub(super) apply: Apply,
     pub(super) help: &'static str,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Preset {
+pub(super) enum DefaultValue {
     /// Applied as if the user had given it.
     Value(&'static str),
     /// No value is applied; this is what the reference page says instead.

@@ -1,6 +1,6 @@
 //! Where a record that names no partition goes.
 
-use super::Preset::{Described, Value};
+use super::DefaultValue::{Described, Value};
 use super::Setting;
 use crate::config::parse::{boolean, choice, millis};
 use crate::config::{Config, Partitioning};

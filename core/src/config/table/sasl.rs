@@ -1,6 +1,6 @@
 //! Logging in.
 
-use super::Preset::Described;
+use super::DefaultValue::Described;
 use super::Setting;
 use crate::config::parse::{boolean, choice, if_given, secret};
 use crate::config::security::check_extension;

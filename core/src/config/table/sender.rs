@@ -1,6 +1,6 @@
 //! The sender thread. These are kuring's own.
 
-use super::Preset::{Described, Value};
+use super::DefaultValue::{Described, Value};
 use super::Setting;
 use crate::config::BackendChoice;
 use crate::config::parse::{INT_MAX, choice, number};

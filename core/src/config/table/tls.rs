@@ -1,6 +1,6 @@
 //! Choosing a protocol, and TLS.
 
-use super::Preset::{Described, Value};
+use super::DefaultValue::{Described, Value};
 use super::Setting;
 use crate::config::parse::{choice, if_given, secret};
 use crate::config::{Config, Secret};

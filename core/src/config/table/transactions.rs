@@ -1,6 +1,6 @@
 //! Transactions.
 
-use super::Preset::{Described, Value};
+use super::DefaultValue::{Described, Value};
 use super::Setting;
 use crate::config::parse::int_millis;
 
