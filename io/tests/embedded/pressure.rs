@@ -193,7 +193,6 @@ fn large_records_for_a_stuck_broker_leave_room_for_small_ones_to_another() {
         ("buffer.memory", "8388608"),
         ("batch.size", "16384"),
         ("max.block.ms", "10000"),
-        ("request.timeout.ms", "600000"),
     ]);
     rig.cluster.hold_answers(1).unwrap();
     // Seven leave the broker just within its share. The eighth then takes every page that is left

@@ -47,8 +47,8 @@ fn sends_that_wait_for_room_are_served_in_turn(driver: Driver) {
 #[apply(over_both_drivers)]
 fn a_send_that_waits_for_a_stuck_broker_holds_up_no_other(driver: Driver) {
     let rig = Rig::new(driver, 2);
-    // A send that was held up would reach max.block.ms before a timeout could free anything.
-    let (producer, topic) = rig.start(&[SMALL_SLAB, ("request.timeout.ms", "600000")]);
+    // A send that was held up would reach max.block.ms before request.timeout.ms, which is 30 s.
+    let (producer, topic) = rig.start(&[SMALL_SLAB, ("max.block.ms", "20000")]);
     rig.cluster.hold_answers(1).unwrap();
     let filled = fill(&topic, 0, 0).len() as u64;
     let waiter = blocked_send(&topic, filled, 100_000);
