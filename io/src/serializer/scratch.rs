@@ -61,7 +61,6 @@ pub(crate) struct HeaderBuffer {
 struct Span {
     key: Range<usize>,
     value: Option<Range<usize>>,
-    is_removed: bool,
 }
 
 impl HeaderBuffer {
@@ -72,32 +71,18 @@ impl HeaderBuffer {
         self.spans.push(Span {
             key: key_start..self.keys.len(),
             value: header.value().map(|_| value_start..self.values.len()),
-            is_removed: false,
         });
     }
 
     pub(crate) fn remove(&mut self, key: &str) {
-        for span in &mut self.spans {
-            span.is_removed |= self.keys[span.key.clone()] == *key;
-        }
+        self.spans.retain(|span| self.keys[span.key.clone()] != *key);
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Header<'_>> {
-        self.spans.iter().filter(|span| !span.is_removed).map(|span| {
+        self.spans.iter().map(|span| {
             let key = &self.keys[span.key.clone()];
             span.value.clone().map_or(Header::null(key), |at| Header::new(key, &self.values[at]))
         })
-    }
-
-    /// Makes the changes so far final, and returns what [`roll_back`](Self::roll_back) needs.
-    pub(crate) fn checkpoint(&mut self) -> usize {
-        self.spans.retain(|span| !span.is_removed);
-        self.spans.len()
-    }
-
-    pub(crate) fn roll_back(&mut self, checkpoint: usize) {
-        self.spans.truncate(checkpoint);
-        self.spans.iter_mut().for_each(|span| span.is_removed = false);
     }
 
     pub(crate) fn to_slice(&self) -> HeaderSlice<'_> {

@@ -36,23 +36,25 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
         Self(self.0.iter().cloned().chain([Arc::new(link)]).collect())
     }
 
-    /// `None` if the record was discarded.
+    /// `None` if the record was discarded. An interceptor that panics fails the send, since it may be
+    /// the one that was to redact or encrypt the record.
     pub(super) fn on_send<'a>(
         &'a self,
         topic: &'a Topic,
         record: &mut InterceptedRecord<'_, K, V>,
-    ) -> Option<PendingSend<'a, K, V>> {
+    ) -> Result<Option<PendingSend<'a, K, V>>, Error> {
         for link in self.0.iter() {
-            let (fields, headers) = (record.fields.clone(), record.headers.checkpoint());
             if !link.catch_panic("on_send", topic.name(), || link.interceptor.on_send(record)) {
-                record.fields = fields;
-                record.headers.roll_back(headers);
+                let what = format!("the interceptor {} panicked", link.name);
+                let error = topic.unsent(Failure::new(ErrorKind::Withdrawn, what));
+                self.on_acknowledgement(topic.name(), Err(&error));
+                return Err(error);
             }
             if record.fields.is_discarded {
-                return None;
+                return Ok(None);
             }
         }
-        Some(PendingSend { chain: self, topic, is_finished: self.0.is_empty() })
+        Ok(Some(PendingSend { chain: self, topic, is_finished: self.0.is_empty() }))
     }
 
     /// Gives `record` a callback that passes its outcome to the interceptors, and then to
@@ -100,8 +102,8 @@ impl<K: ?Sized, V: ?Sized> Link<K, V> {
             let text = panic.downcast_ref::<String>().map(String::as_str);
             let text = text.or_else(|| panic.downcast_ref().copied()).unwrap_or_default();
             tracing::error!(
-                "topic {topic}: the interceptor {} panicked in {method} with {}; each call of it \
-                 that panics is skipped, and only this one is logged",
+                "topic {topic}: the interceptor {} panicked in {method} with {}; its later panics \
+                 are not logged",
                 self.name,
                 quoted(text)
             );

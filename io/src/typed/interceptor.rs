@@ -2,7 +2,6 @@
 
 use std::borrow::Borrow;
 use std::fmt;
-use std::rc::Rc;
 
 use kuring_core::types::error::Error;
 use kuring_core::types::outcome::Written;
@@ -14,8 +13,8 @@ use crate::serializer::scratch::HeaderBuffer;
 /// Sees each record of a [`TypedTopic`](crate::TypedTopic) before it is serialized, and then its
 /// outcome. Added by [`TypedTopic::interceptor`](crate::TypedTopic::interceptor).
 ///
-/// A call that panics is skipped: its changes to the record are undone, and the next interceptor
-/// runs. An interceptor's first panic is logged.
+/// A panic in `on_send` fails that send as `Withdrawn`, and one in `on_acknowledgement` is skipped.
+/// An interceptor's first panic is logged.
 ///
 /// ```
 /// use kuring::serializer::StringSerializer;
@@ -62,7 +61,6 @@ pub struct InterceptedRecord<'a, K: ?Sized, V: ?Sized> {
     pub(super) headers: &'a mut HeaderBuffer,
 }
 
-/// Cheap to copy, so that a panic can be undone.
 pub(super) struct Fields<'a, K: ?Sized, V: ?Sized> {
     pub(super) key: Field<'a, K>,
     pub(super) value: Field<'a, V>,
@@ -73,7 +71,7 @@ pub(super) struct Fields<'a, K: ?Sized, V: ?Sized> {
 
 pub(super) enum Field<'a, T: ?Sized> {
     Given(Option<&'a T>),
-    Replaced(Rc<dyn Borrow<T>>),
+    Replaced(Box<dyn Borrow<T>>),
 }
 
 impl<'a, K: ?Sized, V: ?Sized> InterceptedRecord<'a, K, V> {
@@ -125,7 +123,7 @@ impl<'a, K: ?Sized, V: ?Sized> InterceptedRecord<'a, K, V> {
 
     /// Replaces the key, as with a `String` where `K` is `str`.
     pub fn set_key(&mut self, key: impl Borrow<K> + 'static) {
-        self.fields.key = Field::Replaced(Rc::new(key));
+        self.fields.key = Field::Replaced(Box::new(key));
     }
 
     /// Makes the key null.
@@ -135,7 +133,7 @@ impl<'a, K: ?Sized, V: ?Sized> InterceptedRecord<'a, K, V> {
 
     /// Replaces the value.
     pub fn set_value(&mut self, value: impl Borrow<V> + 'static) {
-        self.fields.value = Field::Replaced(Rc::new(value));
+        self.fields.value = Field::Replaced(Box::new(value));
     }
 
     /// Makes the value null.
@@ -176,26 +174,11 @@ impl<K: ?Sized, V: ?Sized> fmt::Debug for InterceptedRecord<'_, K, V> {
     }
 }
 
-impl<K: ?Sized, V: ?Sized> Clone for Fields<'_, K, V> {
-    fn clone(&self) -> Self {
-        Self { key: self.key.clone(), value: self.value.clone(), ..*self }
-    }
-}
-
 impl<T: ?Sized> Field<'_, T> {
     pub(super) fn get(&self) -> Option<&T> {
         match self {
             Self::Given(given) => *given,
             Self::Replaced(owner) => Some((**owner).borrow()),
-        }
-    }
-}
-
-impl<T: ?Sized> Clone for Field<'_, T> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Given(given) => Self::Given(*given),
-            Self::Replaced(owner) => Self::Replaced(owner.clone()),
         }
     }
 }

@@ -44,7 +44,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
         let mut scratch = Scratch::take();
         let Buffers { key, value, headers } = &mut scratch.0;
         let mut record = InterceptedRecord::new(topic.name(), given, headers);
-        let Some(pending) = self.interceptors.on_send(topic, &mut record) else {
+        let Some(pending) = self.interceptors.on_send(topic, &mut record)? else {
             return Ok(None);
         };
         let InterceptedRecord { fields, headers, .. } = record;

@@ -155,13 +155,7 @@ struct Vandal;
 
 impl Interceptor<str, str> for Vandal {
     fn on_send(&self, record: &mut InterceptedRecord<'_, str, str>) {
-        record.set_key("spoilt");
-        record.clear_value();
-        record.remove_headers("own");
-        record.add_header(Header::null("spoilt"));
-        record.set_partition(Some(99));
-        record.discard();
-        panic!("two\nlines");
+        assert!(record.value() != Some("secret"), "two\nlines");
     }
 
     fn on_acknowledgement(&self, _: Result<&Written, &Error>) {
@@ -170,22 +164,19 @@ impl Interceptor<str, str> for Vandal {
 }
 
 #[test]
-fn one_that_panics_is_undone_skipped_and_logged_once() {
+fn one_that_panics_fails_the_send_and_is_logged_once() {
     let logs = Logs::capture();
     let rig = super::rig();
     let (producer, topic) = rig.start(&[]);
     let (tell, told) = mpsc::channel();
-    let topic = texts(&topic)
-        .interceptor(Edit(|record| {
-            record.set_value("good");
-            record.remove_headers("gone");
-        }))
-        .interceptor(Vandal)
-        .interceptor(Spy("a", tell));
+    let topic = texts(&topic).interceptor(Vandal).interceptor(Spy("a", tell));
     for offset in 0..3 {
-        topic.send(TypedRecord::new("v").key("k").header("gone", "").header("own", "1")).unwrap();
+        let error = topic.send(TypedRecord::new("secret")).unwrap_err();
+        assert_error(&error, ErrorKind::Withdrawn, &["Vandal panicked"]);
+        assert_eq!(error.fate(), Some(Fate::NotWritten));
+        topic.send(TypedRecord::new("good").key("k").header("own", "1")).unwrap();
         producer.flush(PATIENCE).unwrap();
-        let expected = ["a sees good".into(), format!("a hears Ok({offset})")];
+        let expected = ["a hears Err(Withdrawn)", "a sees good", &format!("a hears Ok({offset})")];
         assert_eq!(told.try_iter().collect::<Vec<_>>(), expected);
     }
     // Here the interceptor panics while the serializer's panic unwinds.
