@@ -82,6 +82,9 @@ pub(super) struct InFlightRequest<T> {
     pub(super) tag: Option<T>,
 }
 
+/// A request, and the body of its response.
+type Answered<'a, T> = (InFlightRequest<T>, &'a [u8]);
+
 /// How a peer's bytes break the protocol.
 pub(super) struct Violation {
     pub(super) what: String,
@@ -216,7 +219,7 @@ impl<T> Connection<T> {
     pub(super) fn next_response<'a>(
         &mut self,
         bytes: &mut &'a [u8],
-    ) -> Result<Option<(InFlightRequest<T>, &'a [u8])>, Violation> {
+    ) -> Result<Option<Answered<'a, T>>, Violation> {
         let size_max = match self.stage {
             Stage::Probing { .. } | Stage::LoggingIn => HANDSHAKE_RESPONSE_LEN_MAX,
             Stage::Verifying(_) | Stage::Established(_) => RESPONSE_LEN_MAX,

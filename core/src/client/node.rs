@@ -63,6 +63,7 @@ pub(super) enum Role {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every node in use is open")]
 pub(super) enum Link<T> {
     Down,
     Resolving,

@@ -38,7 +38,8 @@ fn run<F: Future>(task: &ManualTask, future: F) -> F::Output {
 
 #[test]
 fn every_thread_is_told_once_by_each_blocking_call() {
-    let calls: [fn(&Producer) -> Result<(), Error>; 4] = [
+    type Call = fn(&Producer) -> Result<(), Error>;
+    let calls: [Call; 4] = [
         |producer| producer.flush(PATIENCE),
         |producer| producer.mark().wait(),
         |producer| producer.mark().wait_timeout(PATIENCE).unwrap(),
