@@ -11,7 +11,7 @@ use kuring_bench::Pool;
 use kuring_core::accumulator::{Caller, Sink};
 use kuring_core::base::time::Time;
 use kuring_core::types::record::Record;
-use kuring_fuzz::rig::{Rig, UNIX_MILLIS};
+use kuring_fuzz::one_broker::{OneBroker, UNIX_MILLIS};
 
 /// The values between two flushes add up to this, well within the default `buffer.memory`.
 const BURST_LEN: usize = 1 << 20;
@@ -46,7 +46,10 @@ fn partitioners(criterion: &mut Criterion) {
         ("partitioner.class", "org.apache.kafka.clients.producer.RoundRobinPartitioner");
     for rule in rules.into_iter().chain([round_robin]) {
         let name = rule.1.rsplit('.').next().unwrap_or_default();
-        group.bench_function(name, routine_on(Rig::counting(&[rule], Sink::None, 16), 100, keyed));
+        group.bench_function(
+            name,
+            routine_on(OneBroker::counting(&[rule], Sink::None, 16), 100, keyed),
+        );
     }
 }
 
@@ -57,7 +60,7 @@ fn threads(criterion: &mut Criterion) {
     group.throughput(Throughput::Elements(RECORDS));
     let pool = &Pool::new(100);
     for (threads, partitions) in [(1, 1), (2, 1), (4, 1), (2, 16), (4, 16)] {
-        let mut rig = Rig::counting(&[], Sink::None, partitions);
+        let mut rig = OneBroker::counting(&[], Sink::None, partitions);
         let mut once = |_| {
             let ((accumulator, topic), now, start) = (rig.way_in(), rig.now(), Instant::now());
             let append_share = |lane| {
@@ -103,12 +106,12 @@ fn routine<'a>(
     record: impl Fn(u64) -> Record<'a>,
 ) -> impl FnMut(&mut Bencher<'_>) {
     let sink = Sink::listener(|_, _| {});
-    routine_on(Rig::counting(&[], sink, partitions), value_len, record)
+    routine_on(OneBroker::counting(&[], sink, partitions), value_len, record)
 }
 
 /// The rig lasts through warm-up and all samples, so that batches have grown to their steady size.
 fn routine_on<'a>(
-    mut rig: Rig,
+    mut rig: OneBroker,
     value_len: usize,
     record: impl Fn(u64) -> Record<'a>,
 ) -> impl FnMut(&mut Bencher<'_>) {

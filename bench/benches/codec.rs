@@ -9,7 +9,7 @@ use kuring_core::encoding::record::Measured;
 use kuring_core::protocol::batch::{BatchSequence, Contents, crc32c, write_header};
 use kuring_core::protocol::compression::Compressor;
 use kuring_core::types::record::Record;
-use kuring_fuzz::rig::UNIX_MILLIS;
+use kuring_fuzz::one_broker::UNIX_MILLIS;
 
 /// Records are numbered as in batches of this many, so that offset deltas vary in length.
 const BATCH_RECORDS: u64 = 1024;

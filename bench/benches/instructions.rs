@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use kuring::{Producer, Record, Topic};
 use kuring_bench::Pool;
 use kuring_core::accumulator::Sink;
-use kuring_fuzz::rig::{Rig, UNIX_MILLIS};
+use kuring_fuzz::one_broker::{OneBroker, UNIX_MILLIS};
 use kuring_testkit::Cluster;
 
 /// They fit in the slab, so no send waits.
@@ -137,7 +137,7 @@ fn counted<'a>(topic: &Topic, record: impl Fn(u64) -> Record<'a>) {
 /// With no thread or clock, the sender takes the same turns in every run.
 fn ship<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
     let sink = Sink::listener(|_, outcome| assert!(outcome.result().is_ok()));
-    let mut rig = Rig::counting(&[("batch.size", batch_size)], sink, PARTITIONS);
+    let mut rig = OneBroker::counting(&[("batch.size", batch_size)], sink, PARTITIONS);
     (0..RECORDS).for_each(|number| _ = rig.append(&record(number)).expect("there is room"));
     Ok(rig.flush()?)
 }

@@ -7,13 +7,13 @@ use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main}
 use kuring_bench::Pool;
 use kuring_core::accumulator::Sink;
 use kuring_core::types::record::Record;
-use kuring_fuzz::rig::Rig;
+use kuring_fuzz::one_broker::OneBroker;
 
 /// Each record is its partition's first, so it claims a run above those of the partitions before.
 fn page_allocation(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("page allocation");
     for (partitions, batch_size) in [(1, "2048"), (1, "1048576"), (1000, "2048"), (1000, "8192")] {
-        let mut rig = Rig::counting(&[("batch.size", batch_size)], Sink::None, partitions);
+        let mut rig = OneBroker::counting(&[("batch.size", batch_size)], Sink::None, partitions);
         group.throughput(Throughput::Elements(partitions as u64));
         group.bench_function(format!("{partitions} runs of {batch_size} B"), |bencher| {
             time_and_flush(bencher, &mut rig, |_| (), |rig| fill(rig, partitions, 1, b""));
@@ -27,16 +27,16 @@ fn request_building(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("request building");
     let pool = Pool::new(100);
     for (partitions, records) in [(1, 1), (1, 100), (16, 100), (1000, 1)] {
-        let mut rig = Rig::counting(&[("linger.ms", "0")], Sink::None, partitions);
+        let mut rig = OneBroker::counting(&[("linger.ms", "0")], Sink::None, partitions);
         group.throughput(Throughput::Elements(partitions as u64));
         group.bench_function(format!("{partitions} batches of {records} records"), |bencher| {
-            let prepare = |rig: &mut Rig| fill(rig, partitions, records, pool.value(0));
-            time_and_flush(bencher, &mut rig, prepare, Rig::turn);
+            let prepare = |rig: &mut OneBroker| fill(rig, partitions, records, pool.value(0));
+            time_and_flush(bencher, &mut rig, prepare, OneBroker::turn);
         });
     }
 }
 
-fn fill(rig: &Rig, partitions: i32, records: i32, value: &[u8]) {
+fn fill(rig: &OneBroker, partitions: i32, records: i32, value: &[u8]) {
     for number in 0..partitions * records {
         let record = Record::new(value).partition(number % partitions);
         rig.append(black_box(&record)).expect("they fit in the slab");
@@ -45,9 +45,9 @@ fn fill(rig: &Rig, partitions: i32, records: i32, value: &[u8]) {
 
 fn time_and_flush(
     bencher: &mut Bencher<'_>,
-    rig: &mut Rig,
-    prepare: impl Fn(&mut Rig),
-    timed: impl Fn(&mut Rig),
+    rig: &mut OneBroker,
+    prepare: impl Fn(&mut OneBroker),
+    timed: impl Fn(&mut OneBroker),
 ) {
     bencher.iter_custom(|count| {
         let once = |_| {

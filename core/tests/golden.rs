@@ -12,7 +12,7 @@ use kuring_core::protocol::batch::{self, BatchSequence, Contents, HEADER_LEN};
 use kuring_core::protocol::murmur2::murmur2;
 use kuring_core::types::record::Record;
 use kuring_fuzz::content::Content;
-use kuring_fuzz::rig::Rig;
+use kuring_fuzz::one_broker::OneBroker;
 use kuring_testkit::KafkaVersion;
 use kuring_testkit::internal::ModelConfig;
 use serde_json::Value;
@@ -68,7 +68,7 @@ fn rebuilding_any_run_of_records_equals_encoding_it_afresh() {
 #[test]
 fn keys_hash_and_land_where_the_java_client_puts_them() {
     let broker = ModelConfig { default_partitions: 12, ..ModelConfig::default() };
-    let mut rig = Rig::new(&[], Sink::None, broker);
+    let mut rig = OneBroker::new(&[], Sink::None, broker);
     rig.ready().unwrap();
     let cases = lines(include_str!("../../golden/murmur2.jsonl"));
     assert_eq!(cases.len(), 67);
@@ -108,7 +108,7 @@ fn send(golden: &Golden, version: KafkaVersion, with_tokens: bool) -> Vec<u8> {
     let idempotent = (stamp != BatchSequence::NONE).to_string();
     let settings = [("enable.idempotence", idempotent.as_str()), ("batch.size", "1000000")];
     let broker = ModelConfig { version, ..ModelConfig::default() };
-    let mut rig = Rig::new(&settings, Sink::listener(|_, _| {}), broker);
+    let mut rig = OneBroker::new(&settings, Sink::listener(|_, _| {}), broker);
 
     let (keep, batches) = mpsc::channel();
     rig.tap(Box::new(move |request, mut answer| {

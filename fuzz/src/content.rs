@@ -4,7 +4,7 @@ use arbitrary::{Result, Unstructured};
 use kuring_core::types::record::{Header, Record};
 
 use crate::any_one_of;
-use crate::rig::UNIX_MILLIS;
+use crate::one_broker::UNIX_MILLIS;
 
 /// A record that owns its parts.
 #[derive(Clone, Debug, PartialEq, Eq)]

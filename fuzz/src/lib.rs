@@ -1,10 +1,13 @@
 //! The checks behind the fuzz targets. Each takes any bytes, and panics if kuring is wrong.
 //!
 //! `cargo test` runs them on seeded random bytes, and cargo-fuzz on bytes of its own choosing.
+//!
+//! The crate also holds the [`rig`], which drives the sender in every test that has no sockets.
 
 #![forbid(unsafe_code)]
 
 pub mod content;
+pub mod one_broker;
 pub mod rebuilding;
 pub mod record_encoding;
 pub mod responses;

@@ -1,5 +1,5 @@
-//! Batches are split for a topic's size limit, and thinned of withdrawn and refused records. Only
-//! the records that are at fault may fail, and the rest must arrive whole and in order.
+//! Batches are split for a topic's size limit, and rebuilt without withdrawn and refused records.
+//! Only the records that are at fault may fail, and the rest must arrive whole and in order.
 
 use arbitrary::{Result, Unstructured};
 use kuring_core::accumulator::Sink;
@@ -9,7 +9,7 @@ use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::ModelConfig;
 
 use crate::content::Content;
-use crate::rig::{Rig, TOPIC};
+use crate::one_broker::{OneBroker, TOPIC};
 use crate::{any_compression, any_kafka_version, any_one_of};
 
 const RECORDS_MAX: usize = 100;
@@ -49,7 +49,7 @@ fn run(input: &mut Unstructured<'_>) -> Result<Counts> {
     let sizes = [("buffer.memory", "524288"), ("batch.size", batch_size)];
     let settings = [order, sizes, any_compression(input)?].concat();
     let broker = ModelConfig { version, ..Default::default() };
-    let mut rig = Rig::with_topic(&settings, Sink::None, broker, topic);
+    let mut rig = OneBroker::with_topic(&settings, Sink::None, broker, topic);
     rig.ready().expect("the broker is healthy");
 
     let mut sent = Vec::new();

@@ -9,7 +9,7 @@ use kuring_core::accumulator::{Receipt, Sink};
 use kuring_testkit::internal::{Model, ModelConfig};
 
 use crate::content::Content;
-use crate::rig::{Rig, TOPIC};
+use crate::one_broker::{OneBroker, TOPIC};
 use crate::{any_compression, any_kafka_version, any_one_of};
 
 /// The most records in a case. Offset deltas take a third byte from 8192 on.
@@ -101,14 +101,14 @@ impl Case {
         self.sends.len()
     }
 
-    fn rig(&self, sink: Sink) -> Rig {
+    fn rig(&self, sink: Sink) -> OneBroker {
         let idempotent = self.idempotent.to_string();
         let batch_size = self.batch_size.map(|size| size.to_string());
         let mut settings =
             vec![("buffer.memory", BUFFER_MEMORY), ("enable.idempotence", &idempotent)];
         settings.extend(self.compression);
         settings.extend(batch_size.as_deref().map(|size| ("batch.size", size)));
-        let mut rig = Rig::new(&settings, sink, self.broker);
+        let mut rig = OneBroker::new(&settings, sink, self.broker);
         rig.ready().expect("the broker is healthy");
         rig
     }
@@ -125,7 +125,7 @@ impl Case {
 }
 
 impl Send {
-    fn run(&self, rig: &mut Rig, token: u64) -> Receipt {
+    fn run(&self, rig: &mut OneBroker, token: u64) -> Receipt {
         let receipt = self.content.lend(|mut record| {
             if let Some(partition) = self.partition {
                 record = record.partition(partition);

@@ -14,7 +14,7 @@ use kuring_core::types::record::Record;
 use kuring_testkit::KafkaVersion;
 use kuring_testkit::internal::ModelConfig;
 
-use crate::rig::{Rig, TOPIC};
+use crate::one_broker::{OneBroker, TOPIC};
 use crate::{any_kafka_version, any_one_of};
 
 /// The newest version of any response that kuring reads.
@@ -81,7 +81,7 @@ fn spoiled_rig(
     version: KafkaVersion,
     setting: (&str, &str),
     input: &mut Unstructured<'_>,
-) -> Result<Rig> {
+) -> Result<OneBroker> {
     let settings = [
         setting,
         ("batch.size", "200"),
@@ -90,7 +90,7 @@ fn spoiled_rig(
         ("delivery.timeout.ms", "5000"),
     ];
     let broker = ModelConfig { version, default_partitions: 2, ..Default::default() };
-    let mut rig = Rig::new(&settings, Sink::None, broker);
+    let mut rig = OneBroker::new(&settings, Sink::None, broker);
 
     let mut harms = Vec::new();
     while !input.is_empty() && harms.len() < ANSWERS_MAX {

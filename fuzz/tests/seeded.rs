@@ -4,8 +4,8 @@ use std::panic::{RefUnwindSafe, catch_unwind};
 
 use kuring_core::accumulator::Sink;
 use kuring_core::types::record::Record;
+use kuring_fuzz::one_broker::OneBroker;
 use kuring_fuzz::responses::{HeapMeter, check_parsers, check_sender, check_transactions};
-use kuring_fuzz::rig::Rig;
 use kuring_fuzz::{rebuilding, record_encoding};
 
 const METER: HeapMeter = |work| allocation_counter::measure(work).bytes_max;
@@ -49,7 +49,7 @@ fn a_response_past_the_limit_is_refused_and_one_within_it_gets_no_memory_in_adva
     for (claimed, phrase) in [(LIMIT + 1, "67108865 bytes"), (LIMIT, "request.timeout.ms")] {
         let settings =
             [("buffer.memory", "65536"), ("request.timeout.ms", "1000"), ("retries", "0")];
-        let mut rig = Rig::new(&settings, Sink::None, Default::default());
+        let mut rig = OneBroker::new(&settings, Sink::None, Default::default());
         rig.ready().unwrap();
         rig.tap(Box::new(move |_, answer| Some([&claimed.to_be_bytes(), &answer[4..]].concat())));
         let receipt = rig.append(&Record::new("value")).unwrap();

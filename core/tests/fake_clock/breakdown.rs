@@ -1,17 +1,17 @@
-//! A driver that cannot go on.
+//! What happens to records when the I/O driver fails.
 
 use kuring_core::types::error::Cause;
 
-use crate::rig::*;
+use super::fixture::*;
 
 #[test]
 fn a_close_that_follows_a_breakdown_does_not_hide_its_cause() {
-    let mut rig = Rig::new(&[]);
-    let topic = rig.warm_up();
-    let receipt = rig.send(&topic, 0).unwrap();
-    rig.sender.handle_breakdown(Cause::new("the ring is broken"));
-    drop(rig.accumulator().close(rig.now + ms(1000)));
-    rig.sender.handle_turn(rig.now);
+    let mut test = Fixture::new(&[]);
+    let topic = test.warm_up();
+    let receipt = test.send(&topic, 0).unwrap();
+    test.rig.sender.handle_breakdown(Cause::new("the ring is broken"));
+    drop(test.accumulator().close(test.now() + ms(1000)));
+    test.rig.sender.handle_turn(test.now());
 
     let error = receipt.result().unwrap().unwrap_err().to_string();
     assert!(

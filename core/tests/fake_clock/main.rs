@@ -1,14 +1,17 @@
-//! When the sender does things, and how much it keeps, on a clock that no loaded machine can upset.
+//! Scripted tests of when the sender acts and how much memory it keeps. They run on a fake clock, so
+//! the load of the machine cannot change their results.
 
 mod breakdown;
 mod connections;
 mod expiry;
+mod fixture;
 mod leaders;
 mod lingering;
 mod links;
+mod network;
 mod recovery;
 mod refusals;
-mod rig;
+mod sequences;
 mod sleeping;
 mod standby;
 mod strangers;

@@ -1,23 +1,24 @@
 //! When a send has to wake the sender.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use crate::rig::*;
+use super::fixture::*;
 
 #[test]
 fn a_steady_stream_wakes_the_sender_once_and_a_pause_lets_it_sleep() {
-    let mut rig = Rig::new(&[("linger.ms", "5")]);
-    let topic = rig.warm_up();
+    let mut test = Fixture::new(&[("linger.ms", "5")]);
+    let topic = test.warm_up();
     for _ in 0..3 {
-        rig.run_for(ms(2000));
-        assert!(rig.sender.poll_timeout() > rig.now + ms(1000), "an idle sender keeps no watch");
-        rig.alarms.store(0, Relaxed);
+        test.run_for(ms(2000));
+        assert!(
+            test.rig.sender.poll_timeout() > test.now() + ms(1000),
+            "an idle sender keeps no watch"
+        );
+        test.rig.take_wake_ups();
         // Some of these find the last batch answered, and no other open.
         for _ in 0..100 {
-            assert!(rig.sender.try_sleep());
-            rig.send(&topic, 0).unwrap();
-            rig.run_for(ms(4));
+            assert!(test.rig.sender.try_sleep());
+            test.send(&topic, 0).unwrap();
+            test.run_for(ms(4));
         }
-        assert_eq!(rig.alarms.load(Relaxed), 1);
+        assert_eq!(test.rig.take_wake_ups(), 1);
     }
 }

@@ -1,11 +1,13 @@
-//! What every part of a run shares: the clock, the dice, the trace and the coverage.
+//! What every part of a run shares: the clock, the random numbers, the trace and the coverage.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use kuring_core::accumulator::Caller;
 use kuring_core::base::time::Time;
+use kuring_fuzz::rig::Clock;
 
 /// What a full set of seeds must have made happen, or the checks would pass for want of trying.
 pub(crate) const GOALS: &[&str] = &[
@@ -82,10 +84,9 @@ pub(crate) enum Tracing {
 }
 
 pub(crate) struct Context {
-    pub(crate) now: Time,
+    /// It outlives each producer's rig. Its wall clock is the application's, and jumps both ways.
+    pub(crate) clock: Clock,
     pub(crate) random: fastrand::Rng,
-    /// The application's wall clock when `now` is zero. It jumps both ways.
-    pub(crate) wall_origin_ms: i64,
     trace: DefaultHasher,
     tracing: Tracing,
     coverage: Coverage,
@@ -101,22 +102,17 @@ pub(crate) struct Report {
 impl Context {
     pub(crate) fn new(seed: u64, tracing: Tracing) -> Self {
         Self {
-            now: Time::ZERO,
+            clock: Clock::starting_at(1_700_000_000_000),
             random: fastrand::Rng::with_seed(seed).fork(),
-            wall_origin_ms: 1_700_000_000_000,
             trace: DefaultHasher::new(),
             tracing,
             coverage: Coverage::default(),
         }
     }
 
-    pub(crate) fn elapsed_ms(&self) -> i64 {
-        self.now.since(Time::ZERO).as_millis() as i64
-    }
-
     /// The application's wall clock.
     pub(crate) fn wall_ms(&self) -> i64 {
-        self.wall_origin_ms + self.elapsed_ms()
+        self.clock.unix_millis()
     }
 
     pub(crate) fn chance(&mut self, probability: f64) -> bool {
@@ -134,7 +130,7 @@ impl Context {
 
     /// A time that is [`up_to`](Self::up_to) `max` from now.
     pub(crate) fn within(&mut self, max: Duration) -> Time {
-        self.now + self.up_to(max)
+        self.clock.now + self.up_to(max)
     }
 
     pub(crate) fn trace(&mut self, event: fmt::Arguments<'_>) {
@@ -142,9 +138,9 @@ impl Context {
             return;
         }
         let line = event.to_string();
-        (self.now.since(Time::ZERO), &line).hash(&mut self.trace);
+        (self.clock.now.since(Time::ZERO), &line).hash(&mut self.trace);
         if self.tracing == Tracing::Printed {
-            println!("{:12.6} {line}", self.now.since(Time::ZERO).as_secs_f64());
+            println!("{:12.6} {line}", self.clock.now.since(Time::ZERO).as_secs_f64());
         }
     }
 

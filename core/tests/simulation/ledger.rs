@@ -125,7 +125,7 @@ impl<'a> Ledger<'a> {
         self.tokens_unheard += usize::from(draft.has_token);
         self.entries.push(Entry {
             timestamp,
-            deadline: cx.now + self.scenario.config.delivery_timeout,
+            deadline: cx.clock.now + self.scenario.config.delivery_timeout,
             send: Sending::default(),
             receipt,
             token_is_unheard: draft.has_token,

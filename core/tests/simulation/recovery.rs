@@ -22,18 +22,18 @@ pub(crate) fn demand_progress(world: &mut World<'_>) {
     world.chaos.heal(&mut world.network, &mut world.cx);
     world.cx.trace(format_args!("the cluster is healed"));
     let healed_at =
-        world.cx.now.max(world.chaos.stalled_until).max(world.network.unreachable_until);
+        world.cx.clock.now.max(world.chaos.stalled_until).max(world.network.unreachable_until);
     let partitions = world.chaos.partitions(&world.network.model);
     world.app.ledger.healthy = Some((healed_at + CATCHING_UP, partitions));
     settle(world);
-    world.run_for(healed_at.since(world.cx.now));
+    world.run_for(healed_at.since(world.cx.clock.now));
     if !world.app.abandoned.is_empty() {
         // From then on they must hold up nobody.
         world.run_for(world.scenario.config.block_max);
     }
     world.network.reset_hung(&world.cx);
     let accumulator = world.app.handles.accumulator;
-    let Metrics { topics, traffic, .. } = accumulator.metrics(world.cx.now);
+    let Metrics { topics, traffic, .. } = accumulator.metrics(world.cx.clock.now);
     let remembered: u64 = topics.iter().map(|topic| topic.traffic.records_written).sum();
     world.cx.cover_if(remembered < traffic.records_written, "topic forgotten");
     let outcomes = traffic.records_written + traffic.records_not_written + traffic.records_unknown;
@@ -45,7 +45,7 @@ pub(crate) fn demand_progress(world: &mut World<'_>) {
     for (topic, partition) in world.chaos.partitions(&world.network.model) {
         let name = &world.scenario.topics[topic].name;
         let gets_through = (0..TRIES_MAX).any(|_| try_to_write(topic, partition, world));
-        if accumulator.status(world.cx.now).state() == State::Fatal {
+        if accumulator.status(world.cx.clock.now).state() == State::Fatal {
             return assert!(world.scenario.config.gapless, "only a gapless producer halts");
         }
         assert!(gets_through, "{name}-{partition} takes no records after the cluster has healed");

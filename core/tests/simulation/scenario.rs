@@ -149,7 +149,11 @@ impl Scenario {
     /// expire producers. A broker's time that equals a batch's largest timestamp is all that it
     /// says of a duplicate, so then nobody could tell whose time the log has.
     pub(crate) fn broker_ms(&self, cx: &Context) -> i64 {
-        if self.is_backfill() { cx.wall_ms() + 1000 } else { 1_900_000_000_000 + cx.elapsed_ms() }
+        if self.is_backfill() {
+            cx.wall_ms() + 1000
+        } else {
+            1_900_000_000_000 + cx.clock.elapsed_ms()
+        }
     }
 }
 

@@ -1,17 +1,14 @@
-//! One run: the sender's loop, as a driver runs it, among the other actors.
+//! One run without transactions: the rig, the application, the network and the faults take turns.
 //!
-//! The sender gets a turn only when a driver would give it one: on I/O, on its alarm, at its own
+//! The sender gets a turn only when a driver would give it one: on I/O, when woken, at its own
 //! timeout, or when it declines to sleep. So a timer that it forgets is a deadline that it misses.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use kuring_core::accumulator::Sink;
 use kuring_core::base::time::Time;
-use kuring_core::sender::Sender;
 use kuring_core::types::error::Error;
+use kuring_fuzz::rig::Rig;
 
 use crate::app::App;
 use crate::chaos::Chaos;
@@ -24,7 +21,7 @@ use crate::theme::Theme;
 use crate::{audit, recovery};
 
 /// More turns than this with no time passing are a busy loop.
-pub(crate) const TURNS_AT_ONCE_MAX: u32 = 20;
+const TURNS_AT_ONCE_MAX: u32 = 20;
 /// More steps than this in a run are a loop that lets a little time pass.
 pub(crate) const STEPS_MAX: u32 = 3_000_000;
 
@@ -34,13 +31,11 @@ pub(crate) struct World<'a> {
     pub(crate) app: App<'a>,
     pub(crate) network: Network<'a>,
     pub(crate) chaos: Chaos<'a>,
-    /// `None` once it has finished.
-    sender: Option<Sender>,
-    alarm: Arc<AtomicBool>,
+    /// `None` once the sender has finished.
+    rig: Option<Rig>,
     asleep_until: Time,
     /// When the sender will be on its CPU, if something has woken it.
     turn_at: Option<Time>,
-    turns_at_once: u32,
     steps: u32,
 }
 
@@ -57,13 +52,8 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
             post((token, outcome.result().cloned().map_err(Error::clone)));
         }),
     };
-    let alarm = Arc::new(AtomicBool::new(false));
-    let bell = alarm.clone();
-    let ring = Box::new(move || bell.store(true, Relaxed));
-    let mut sender =
-        Sender::new(scenario.config.clone(), sink, None, ring, cx.random.u64(..)).unwrap();
-    sender.authenticate_with(Box::new(Plain));
-    let accumulator = sender.accumulator().clone();
+    let rig = new_rig(scenario, sink, &mut cx);
+    let accumulator = rig.sender.accumulator().clone();
     let mut network = Network::new(scenario, &mut cx);
     let mut world = World {
         scenario,
@@ -71,16 +61,29 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
         chaos: Chaos::new(scenario, &mut network.model, &mut cx),
         network,
         cx,
-        sender: Some(sender),
-        alarm,
+        rig: Some(rig),
         asleep_until: Time::ZERO,
         turn_at: None,
-        turns_at_once: 0,
         steps: 0,
     };
     world.play();
     audit::audit(&mut world);
     world.cx.into_report()
+}
+
+pub(crate) fn new_rig(scenario: &Scenario, sink: Sink, cx: &mut Context) -> Rig {
+    let mut rig = Rig::new(scenario.config.clone(), sink, cx.clock, cx.random.u64(..));
+    rig.sender.authenticate_with(Box::new(Plain));
+    rig
+}
+
+/// Gives the sender a turn at the run's present time.
+pub(crate) fn run_turn(rig: &mut Rig, network: &mut Network<'_>, cx: &mut Context) {
+    rig.clock = cx.clock;
+    // This turn serves every wake-up so far.
+    rig.take_wake_ups();
+    rig.run_turn(&mut network.in_context(cx));
+    assert!(rig.turns_at_once() <= TURNS_AT_ONCE_MAX, "the sender is in a busy loop");
 }
 
 impl World<'_> {
@@ -107,8 +110,8 @@ impl World<'_> {
     }
 
     pub(crate) fn run_for(&mut self, duration: Duration) {
-        let end = self.cx.now + duration;
-        while self.cx.now < end {
+        let end = self.cx.clock.now + duration;
+        while self.cx.clock.now < end {
             self.step(end);
         }
     }
@@ -123,31 +126,30 @@ impl World<'_> {
     fn step(&mut self, end: Time) {
         self.steps += 1;
         assert!(self.steps < STEPS_MAX, "the run does not end");
-        let is_woken = self.network.has_news() || self.alarm.load(Relaxed);
-        if is_woken && self.sender.is_some() && self.turn_at.is_none() {
+        let is_woken = |rig: &Rig| self.network.has_news() || rig.take_wake_ups() > 0;
+        if self.rig.as_ref().is_some_and(is_woken) && self.turn_at.is_none() {
             self.turn_at = Some(self.cx.within(Duration::from_micros(300)));
         }
         let sender = self.turn_at.unwrap_or(Time::NEVER).min(self.asleep_until);
         if let (None, Some((deadline, what))) = (self.turn_at, self.app.first_debt()) {
             // Other actors may yet wake it in time.
-            let is_in_time = sender.min(self.others_due()).min(end) <= deadline.max(self.cx.now);
+            let is_in_time =
+                sender.min(self.others_due()).min(end) <= deadline.max(self.cx.clock.now);
             assert!(is_in_time, "the sender sleeps through the deadline of {what}");
         }
         let sender = sender.max(self.chaos.stalled_until);
         let next = sender.min(self.others_due()).min(end);
         assert!(next != Time::NEVER, "everybody is waiting for somebody else");
-        if next > self.cx.now {
-            (self.cx.now, self.turns_at_once) = (next, 0);
-        }
+        self.cx.clock.now = self.cx.clock.now.max(next);
 
         let Self { cx, app, network, chaos, .. } = self;
-        if sender <= cx.now {
+        if sender <= cx.clock.now {
             self.turn();
-        } else if network.next_due() <= cx.now {
+        } else if network.next_due() <= cx.clock.now {
             network.step(cx);
-        } else if app.next_due() <= cx.now {
+        } else if app.next_due() <= cx.clock.now {
             app.step(cx);
-        } else if chaos.next_due() <= cx.now {
+        } else if chaos.next_due() <= cx.clock.now {
             chaos.step(network, cx);
         }
         if self.chaos.wants_to_forget(&self.network.model)
@@ -164,30 +166,26 @@ impl World<'_> {
 
     fn turn(&mut self) {
         let Self { cx, app, network, .. } = self;
-        let sender = self.sender.as_mut().expect("a finished sender sleeps for ever");
-        self.turns_at_once += 1;
-        assert!(self.turns_at_once <= TURNS_AT_ONCE_MAX, "the sender is in a busy loop");
+        let rig = self.rig.as_mut().expect("a finished sender sleeps for ever");
         self.turn_at = None;
-        self.alarm.store(false, Relaxed);
-        let was_paused = self.scenario.theme == Theme::Pause && cx.now == self.chaos.stalled_until;
+        let was_paused =
+            self.scenario.theme == Theme::Pause && cx.clock.now == self.chaos.stalled_until;
         cx.cover_if(was_paused && network.holds_answer(), "answer waited through a pause");
-        sender.handle_wall_clock(cx.now, cx.wall_ms());
-        network.report(sender, cx.now);
-        sender.handle_turn(cx.now);
-        if sender.is_finished() {
+        run_turn(rig, network, cx);
+        if rig.sender.is_finished() {
             cx.trace(format_args!("the sender has finished"));
             network.close_all(cx);
-            (self.sender, self.asleep_until) = (None, Time::NEVER);
+            (self.rig, self.asleep_until) = (None, Time::NEVER);
         }
         app.notice(cx);
         if let Some((deadline, what)) = app.first_debt() {
-            assert!(deadline > cx.now, "a turn left {what} unanswered past its deadline");
+            assert!(deadline > cx.clock.now, "a turn left {what} unanswered past its deadline");
         }
-        let Some(sender) = &mut self.sender else { return };
-        network.serve_sender(sender, cx);
-        if self.turns_at_once == 1 && cx.chance(0.1) {
+        let Some(rig) = &mut self.rig else { return };
+        rig.carry_out_actions(&mut network.in_context(cx));
+        if rig.turns_at_once() == 1 && cx.chance(0.1) {
             app.interleave(cx);
         }
-        self.asleep_until = if sender.try_sleep() { sender.poll_timeout() } else { cx.now };
+        self.asleep_until = rig.sleep_until();
     }
 }

@@ -1,4 +1,4 @@
-//! An application thread in `send` or `try_send`, with its blocking turned into states.
+//! An application thread in `send` or `try_send`, written as a state machine that never blocks.
 
 use std::task::{Poll, Waker};
 
@@ -37,7 +37,7 @@ impl Handles<'_> {
         ledger: &mut Ledger<'_>,
         cx: &mut Context,
     ) -> Result<(), Refused> {
-        let caller = Thread { now: cx.now, unix_millis: cx.wall_origin_ms + cx.elapsed_ms(), lane };
+        let caller = cx.clock.on_thread(lane);
         let (topic, id) = (self.topic(draft.topic), ledger.entries.len());
         if std::mem::take(&mut draft.follows_withdrawal) {
             let record = Record::in_place(cx.random.usize(..50), |_| false).token(u64::MAX);
@@ -54,28 +54,8 @@ impl Handles<'_> {
             }
             topic.append(self.accumulator, &record, &caller, turn)
         })?;
-        ledger.accept(draft.clone(), draft.timestamp.unwrap_or(caller.unix_millis), receipt, cx);
+        ledger.accept(draft.clone(), draft.timestamp.unwrap_or(caller.unix_millis()), receipt, cx);
         Ok(())
-    }
-}
-
-pub(crate) struct Thread {
-    pub(crate) now: Time,
-    pub(crate) unix_millis: i64,
-    pub(crate) lane: usize,
-}
-
-impl Caller for Thread {
-    fn unix_millis(&self) -> i64 {
-        self.unix_millis
-    }
-
-    fn now(&self) -> Time {
-        self.now
-    }
-
-    fn thread_number(&self) -> usize {
-        self.lane
     }
 }
 
@@ -108,7 +88,7 @@ impl<'a> Writer<'a> {
     ) -> Poll<Result<(), ErrorKind>> {
         let Self { draft, lane, .. } = self;
         let topic = &*self.topic.get_or_insert_with(|| handles.topic(draft.topic));
-        let now = cx.now;
+        let now = cx.clock.now;
         let mut append = |turn: Option<&Turn>| {
             let result = handles.append(draft, (*lane, turn), ledger, cx);
             cx.cover_if(result.is_err_and(|refused| refused.is_for_want_of_room()), "slab full");

@@ -77,7 +77,7 @@ impl<'a> App<'a> {
     ) -> Self {
         let mut agenda = Agenda::new();
         let mut sometime = |event, cx: &mut Context| {
-            agenda.add(cx.now + scenario.storm.mul_f64(cx.random.f64()), event);
+            agenda.add(cx.clock.now + scenario.storm.mul_f64(cx.random.f64()), event);
         };
         let (mut left, burst_max) = (scenario.records, cx.pick(&[3, 20, 100]));
         while left > 0 {
@@ -130,10 +130,10 @@ impl<'a> App<'a> {
     }
 
     pub(crate) fn step(&mut self, cx: &mut Context) {
-        let is_due = |thread: &Thread<'_>| thread.due.is_some_and(|due| due <= cx.now);
+        let is_due = |thread: &Thread<'_>| thread.due.is_some_and(|due| due <= cx.clock.now);
         if let Some(thread) = self.threads.iter().position(is_due) {
             self.run_thread(thread, cx);
-        } else if self.poll_at <= cx.now {
+        } else if self.poll_at <= cx.clock.now {
             self.poll(cx);
         } else if let Some(event) = self.agenda.pop() {
             self.begin(event, cx);
@@ -203,14 +203,14 @@ impl<'a> App<'a> {
 
     pub(crate) fn flush(&mut self, timeout: Duration, cx: &mut Context) {
         cx.trace(format_args!("flush for {timeout:?}"));
-        let deadline = cx.now + timeout;
+        let deadline = cx.clock.now + timeout;
         let call = Call { reply: self.handles.accumulator.flush(deadline), deadline };
         self.flush = Some((call, self.ledger.entries.len()));
     }
 
     pub(crate) fn close(&mut self, timeout: Duration, cx: &mut Context) {
         cx.trace(format_args!("close for {timeout:?}"));
-        let deadline = cx.now + timeout;
+        let deadline = cx.clock.now + timeout;
         self.close = Some(Call { reply: self.handles.accumulator.close(deadline), deadline });
         self.is_closing = true;
     }
@@ -224,7 +224,7 @@ impl<'a> App<'a> {
                     let thread = &mut self.threads[index];
                     thread.backlog += 1;
                     if thread.writer.is_none() {
-                        thread.due = Some(cx.now);
+                        thread.due = Some(cx.clock.now);
                     }
                 }
             }
@@ -243,7 +243,7 @@ impl<'a> App<'a> {
             }
             Event::Ready if self.ready.is_none() => {
                 let topic = &self.handles.topic(cx.random.usize(..self.scenario.topics.len()));
-                let deadline = cx.now + config.block_max;
+                let deadline = cx.clock.now + config.block_max;
                 let reply = self.handles.accumulator.await_ready(topic, deadline);
                 self.ready = Some(Call { reply, deadline });
             }
@@ -276,7 +276,7 @@ impl<'a> App<'a> {
         cx.trace(format_args!("flush: {result:?}"));
         let undelivered = result.as_ref().err().and_then(Error::undelivered).unwrap_or_default();
         if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
-            assert!(deadline <= Some(cx.now), "a flush timed out early");
+            assert!(deadline <= Some(cx.clock.now), "a flush timed out early");
             assert!(undelivered.pending > 0, "a flush timed out with nothing pending");
             return cx.cover("flush timed out");
         }

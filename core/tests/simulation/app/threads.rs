@@ -32,7 +32,7 @@ impl App<'_> {
         self.sends_begun += 1;
         let send = Sending { number: self.sends_begun, has_waited: false };
         self.threads[0] =
-            Thread { writer: Some(writer), due: Some(cx.now), send, ..Thread::default() };
+            Thread { writer: Some(writer), due: Some(cx.clock.now), send, ..Thread::default() };
     }
 
     /// Lets a thread that is about to run do so now, as it can at any point of the sender's loop.
@@ -94,6 +94,6 @@ impl App<'_> {
             return;
         }
         self.abandoned.extend(thread.writer.take().filter(|_| treatment == 2));
-        thread.due = (thread.backlog > 0).then_some(cx.now);
+        thread.due = (thread.backlog > 0).then_some(cx.clock.now);
     }
 }

@@ -67,7 +67,7 @@ impl<'a> Chaos<'a> {
         let troubles = draw_troubles(scenario, cx);
         let mut agenda = Agenda::new();
         for _ in 0..cx.pick(&[3, 15, 50]) {
-            let due = cx.now + scenario.storm.mul_f64(cx.random.f64());
+            let due = cx.clock.now + scenario.storm.mul_f64(cx.random.f64());
             agenda.add(due, Event::Strike(cx.pick(&troubles)));
         }
         let partitions_max = scenario.topics.iter().map(|topic| topic.partitions).fold(0, i32::max);
@@ -117,9 +117,9 @@ impl<'a> Chaos<'a> {
             Event::Restart { .. } => {}
             Event::BeginOutage if network.unreachable_until != Time::ZERO => {}
             Event::BeginOutage => {
-                network.unreachable_until = cx.now + OUTAGE;
+                network.unreachable_until = cx.clock.now + OUTAGE;
                 network.cut_all(cx);
-                self.agenda.add(cx.now + OUTAGE / 2, Event::Sweep);
+                self.agenda.add(cx.clock.now + OUTAGE / 2, Event::Sweep);
             }
             Event::Sweep => {
                 model.expire_producers(self.scenario.broker_ms(cx));
@@ -237,7 +237,9 @@ impl<'a> Chaos<'a> {
                 let absence = cx.pick(&[ms(0), self.scenario.latency * 4, *storm / 4]);
                 self.agenda.add(cx.within(absence), Event::Create { topic });
             }
-            Trouble::WallClockJump => cx.wall_origin_ms += cx.random.i64(-3_600_000..3_600_000),
+            Trouble::WallClockJump => {
+                cx.clock.wall_origin_ms += cx.random.i64(-3_600_000..3_600_000)
+            }
             Trouble::SenderStall => {
                 let is_long = *weather == Weather::Harsh && cx.chance(0.1);
                 self.stalled_until = cx.within(if is_long { LONG_STALL } else { *storm / 8 });
@@ -249,7 +251,7 @@ impl<'a> Chaos<'a> {
                 network.cut_off(broker, false, cx);
             }
             Trouble::Pause if self.stalled_until == Time::ZERO && is_busy => {
-                self.stalled_until = cx.now + LONG_STALL
+                self.stalled_until = cx.clock.now + LONG_STALL
             }
             Trouble::Pause => {}
             Trouble::NotLeader => inject(Fault::error(NOT_LEADER_OR_FOLLOWER), model, cx),
@@ -271,7 +273,8 @@ impl<'a> Chaos<'a> {
     fn elect(&mut self, topic: usize, partition: i32, model: &mut Model, cx: &mut Context) {
         let broker = cx.random.i32(1..=self.scenario.brokers);
         if !model.is_up(broker) {
-            self.agenda.add(cx.now + self.scenario.storm / 8, Event::Elect { topic, partition });
+            self.agenda
+                .add(cx.clock.now + self.scenario.storm / 8, Event::Elect { topic, partition });
         } else if self.partitions(model).contains(&(topic, partition)) {
             model.move_leader(&self.scenario.topics[topic].name, partition, broker).unwrap();
         }

@@ -32,7 +32,7 @@ impl Network<'_> {
     pub(crate) fn reset_hung(&mut self, cx: &Context) {
         for &at in self.open.values() {
             if !(self.sockets[at].broker_reads && self.sockets[at].answers_arrive) {
-                self.agenda.add(cx.now, (at, Event::Ended(Some(ErrorKind::TimedOut))));
+                self.agenda.add(cx.clock.now, (at, Event::Ended(Some(ErrorKind::TimedOut))));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The driver, the kernel and the wires: from the sender's actions to the model and back.
+//! The simulated network between the rig and the model cluster: sockets, delays and damage.
 
 mod cuts;
 mod foreign;
@@ -6,13 +6,13 @@ mod serving;
 mod summary;
 mod wire;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 use kuring_core::base::time::Time;
-use kuring_core::repack::packer::Packer;
-use kuring_core::sender::{Action, ConnectionId, Frame, Job, Progress, Sender};
+use kuring_core::sender::{ConnectionId, Lookup, Progress};
+use kuring_fuzz::rig::{self, Clock, Outgoing, PackJob};
 use kuring_testkit::internal::{Model, Session};
 
 use self::foreign::Foreign;
@@ -33,12 +33,12 @@ pub(crate) struct Network<'a> {
     /// Those that the sender has not closed.
     open: BTreeMap<ConnectionId, usize>,
     agenda: Agenda<(usize, Event)>,
-    /// The batches that the compression threads have, and their one codec.
-    jobs: Agenda<Job>,
-    packer: Packer,
-    packed: Vec<Job>,
-    /// What the driver has yet to tell the sender.
-    news: Vec<(ConnectionId, News)>,
+    /// The batches that the compression threads have.
+    jobs: Agenda<PackJob>,
+    /// The finished jobs, which the sender has yet to be given.
+    packed: VecDeque<rig::Event>,
+    /// What has happened on connections, which the sender has yet to be told.
+    news: VecDeque<News>,
     /// The chance of each kind of damage to a connect, a write or an answer.
     damage: f64,
     /// The chance of each delay that breaks nothing.
@@ -56,7 +56,7 @@ struct Socket {
     port: u16,
     peer: Peer,
     session: Session,
-    sending: Option<Sending>,
+    sending: Option<Outgoing>,
     /// Requests whose answers the sender has not been given.
     unanswered: usize,
     /// The start of a request, at the broker.
@@ -72,12 +72,6 @@ struct Socket {
     answers_arrive: bool,
     /// The driver has reported its end, and reports nothing more.
     has_failed: bool,
-}
-
-struct Sending {
-    frame: Frame,
-    /// What the frame held at first, less what the socket has taken.
-    expected: Vec<u8>,
 }
 
 enum Event {
@@ -97,12 +91,16 @@ enum Event {
     Cut,
 }
 
-enum News {
-    Resolved(io::Result<Vec<SocketAddr>>),
-    Connected,
-    Sent(Frame),
-    Received { bytes: Vec<u8>, answers: usize },
-    Disconnected(Option<ErrorKind>),
+struct News {
+    event: rig::Event,
+    /// How many answers end in the bytes that the event brings.
+    answers: usize,
+}
+
+/// The network together with the run's context, which is how the rig sees it.
+pub(crate) struct InContext<'r, 'a> {
+    network: &'r mut Network<'a>,
+    cx: &'r mut Context,
 }
 
 impl<'a> Network<'a> {
@@ -119,9 +117,8 @@ impl<'a> Network<'a> {
             open: BTreeMap::new(),
             agenda: Agenda::new(),
             jobs: Agenda::new(),
-            packer: Packer::new(scenario.config.compression),
-            packed: Vec::new(),
-            news: Vec::new(),
+            packed: VecDeque::new(),
+            news: VecDeque::new(),
             damage: if is_calm { 0.0 } else { cx.pick(&[0.0, 0.003, 0.015, 0.04]) },
             jitter: cx.pick(&[0.0, 0.1, 0.5]),
             refused_size: false,
@@ -130,14 +127,8 @@ impl<'a> Network<'a> {
         }
     }
 
-    fn perform(&mut self, action: Action, cx: &mut Context) {
-        match action {
-            Action::Resolve(id, lookup) => self.resolve(id, lookup.address.port(), cx),
-            Action::Pack(job) => self.jobs.add(cx.within(self.scenario.latency), job),
-            Action::Connect(id, address) => self.connect(id, address.port(), cx),
-            Action::Send(id, frame) => self.send(self.open[&id], frame, cx),
-            Action::Close(id) => self.close(id, cx),
-        }
+    pub(crate) fn in_context<'r>(&'r mut self, cx: &'r mut Context) -> InContext<'r, 'a> {
+        InContext { network: self, cx }
     }
 
     /// As the driver does when the sender has finished.
@@ -150,44 +141,11 @@ impl<'a> Network<'a> {
     /// After `close_all`: the next sender has the same connection ids, and hears nothing of these.
     pub(crate) fn forget_sender(&mut self) {
         self.sockets.iter_mut().for_each(|socket| socket.has_failed = true);
-        (self.news, self.packed, self.jobs) = (Vec::new(), Vec::new(), Agenda::new());
+        (self.news, self.packed, self.jobs) = (VecDeque::new(), VecDeque::new(), Agenda::new());
     }
 
     pub(crate) fn has_news(&self) -> bool {
         !self.news.is_empty() || !self.packed.is_empty()
-    }
-
-    pub(crate) fn report(&mut self, sender: &mut Sender, now: Time) {
-        self.packed.drain(..).for_each(|job| sender.handle_packed(now, job));
-        for (id, news) in self.news.drain(..) {
-            match news {
-                News::Resolved(found) => sender.handle_resolved(now, id, found),
-                News::Connected => sender.handle_connected(now, id),
-                News::Sent(frame) => sender.handle_sent(now, id, frame),
-                News::Received { bytes, answers } => {
-                    self.sockets[self.open[&id]].unanswered -= answers;
-                    sender.handle_received(now, id, &bytes);
-                }
-                News::Disconnected(kind) => {
-                    sender.handle_disconnected(now, id, kind.map(Into::into))
-                }
-            }
-        }
-    }
-
-    /// Does what a driver does after a turn.
-    pub(crate) fn serve_sender(&mut self, sender: &mut Sender, cx: &mut Context) {
-        while let Some(action) = sender.poll_action() {
-            self.perform(action, cx);
-        }
-        while let Some(id) = sender.poll_stalled() {
-            if let Some(&at) = self.open.get(&id) {
-                let socket = &self.sockets[at];
-                let is_drained = socket.broker_reads && socket.up_until <= cx.now;
-                let progress = Progress { delivered_bytes: socket.delivered, is_drained };
-                sender.handle_progress(cx.now, id, progress);
-            }
-        }
     }
 
     /// Whether some connection awaits more than one answer.
@@ -197,7 +155,7 @@ impl<'a> Network<'a> {
 
     /// Whether an answer has arrived that the sender has not been given.
     pub(crate) fn holds_answer(&self) -> bool {
-        self.news.iter().any(|(_, news)| matches!(news, News::Received { answers: 1.., .. }))
+        self.news.iter().any(|news| news.answers > 0)
     }
 
     pub(crate) fn next_due(&self) -> Time {
@@ -218,18 +176,20 @@ impl<'a> Network<'a> {
     }
 
     pub(crate) fn step(&mut self, cx: &mut Context) {
-        if self.jobs.next_due() <= cx.now
-            && let Some(mut job) = self.jobs.pop()
+        if self.jobs.next_due() <= cx.clock.now
+            && let Some(job) = self.jobs.pop()
         {
-            job.run(&mut self.packer);
             cx.cover("batch packed on another thread");
-            return self.packed.push(job);
+            return self.packed.push_back(job.run());
         }
         let Some((at, event)) = self.agenda.pop() else { return };
+        let id = self.sockets[at].id;
         match event {
             Event::Resolved(_) if self.sockets[at].has_failed => {}
-            Event::Resolved(found) => self.news.push((self.sockets[at].id, News::Resolved(found))),
-            Event::Connected => self.tell(at, News::Connected),
+            Event::Resolved(found) => {
+                self.news.push_back(News { event: rig::Event::Resolved(id, found), answers: 0 })
+            }
+            Event::Connected => self.tell(at, rig::Event::Connected(id), 0),
             Event::Write => self.write(at, cx),
             Event::Release => self.release(at, cx),
             Event::AtBroker(bytes) => self.serve(at, &bytes, cx),
@@ -240,37 +200,36 @@ impl<'a> Network<'a> {
                     let is_early = socket.sending.is_some() && socket.unanswered == 1;
                     cx.cover_if(is_early, "answer before its send's completion");
                 }
-                self.tell(at, News::Received { bytes, answers: ends_answer.into() });
+                self.tell(at, rig::Event::Received(id, bytes), ends_answer.into());
             }
             Event::Ended(kind) => {
                 cx.trace(format_args!("socket {at} ends: {kind:?}"));
-                self.tell(at, News::Disconnected(kind));
+                self.tell(at, rig::Event::Disconnected(id, kind), 0);
                 self.sockets[at].has_failed = true;
             }
             Event::Cut => {
                 let was_busy = self.is_live(at) && self.sockets[at].unanswered > 0;
                 cx.cover_if(was_busy, "connection cut on a narrow link");
                 self.sockets[at].broker_reads = false;
-                self.agenda.add(cx.now, (at, Event::Ended(Some(ErrorKind::ConnectionReset))));
+                self.agenda.add(cx.clock.now, (at, Event::Ended(Some(ErrorKind::ConnectionReset))));
             }
         }
     }
 
     /// Bytes that arrive while the sender is away are read together.
-    fn tell(&mut self, at: usize, news: News) {
+    fn tell(&mut self, at: usize, event: rig::Event, answers: usize) {
         if !self.is_live(at) {
             return;
         }
-        let id = self.sockets[at].id;
-        match (self.news.last_mut(), news) {
-            (
-                Some((last, News::Received { bytes, answers })),
-                News::Received { bytes: more_bytes, answers: more_answers },
-            ) if *last == id => {
-                bytes.extend(more_bytes);
-                *answers += more_answers;
-            }
-            (_, news) => self.news.push((id, news)),
+        if let rig::Event::Received(id, more) = &event
+            && let Some(last) = self.news.back_mut()
+            && let rig::Event::Received(last_id, bytes) = &mut last.event
+            && last_id == id
+        {
+            bytes.extend_from_slice(more);
+            last.answers += answers;
+        } else {
+            self.news.push_back(News { event, answers });
         }
     }
 
@@ -299,15 +258,45 @@ impl<'a> Network<'a> {
     }
 }
 
-impl Sending {
-    fn check(&self) {
-        let rest = self.frame.unsent().try_fold(&self.expected[..], <[u8]>::strip_prefix);
-        assert!(rest.is_some_and(<[u8]>::is_empty), "bytes changed while the kernel held them");
+impl rig::Network for InContext<'_, '_> {
+    fn resolve(&mut self, _: Clock, id: ConnectionId, lookup: &Lookup) {
+        self.network.resolve(id, lookup.address.port(), self.cx);
     }
-}
 
-/// Takes a whole request, with its size prefix, off the front of `bytes`.
-fn cut_request<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let size = u32::from_be_bytes(*bytes.first_chunk()?) as usize;
-    bytes.split_off(..4 + size)
+    fn connect(&mut self, _: Clock, id: ConnectionId, address: SocketAddr) {
+        self.network.connect(id, address.port(), self.cx);
+    }
+
+    fn send(&mut self, _: Clock, id: ConnectionId, outgoing: Outgoing) {
+        self.network.send(self.network.open[&id], outgoing, self.cx);
+    }
+
+    fn close(&mut self, _: Clock, id: ConnectionId) {
+        self.network.close(id, self.cx);
+    }
+
+    fn pack(&mut self, job: PackJob) {
+        self.network.jobs.add(self.cx.within(self.network.scenario.latency), job);
+    }
+
+    fn progress(&mut self, clock: Clock, id: ConnectionId) -> Option<Progress> {
+        let socket = &self.network.sockets[*self.network.open.get(&id)?];
+        let is_drained = socket.broker_reads && socket.up_until <= clock.now;
+        Some(Progress { delivered_bytes: socket.delivered, is_drained })
+    }
+
+    fn poll_event(&mut self, _: Time) -> Option<rig::Event> {
+        let Network { packed, news, sockets, open, .. } = &mut *self.network;
+        packed.pop_front().or_else(|| {
+            let News { event, answers } = news.pop_front()?;
+            if let rig::Event::Received(id, _) = &event {
+                sockets[open[id]].unanswered -= answers;
+            }
+            Some(event)
+        })
+    }
+
+    fn next_event_at(&self) -> Time {
+        self.network.next_due()
+    }
 }

@@ -1,9 +1,10 @@
 //! The brokers' end of a connection.
 
+use kuring_fuzz::rig::take_request;
 use kuring_testkit::internal::Reply;
 
 use super::summary::Summary;
-use super::{Event, Network, Socket, cut_request};
+use super::{Event, Network, Socket};
 use crate::context::Context;
 use crate::theme::JAVA_BATCH_LEN;
 
@@ -19,11 +20,11 @@ impl Network<'_> {
             && self.sockets[at].broker_reads
             && self.sockets[at].delivered > 2 * JAVA_BATCH_LEN as u64
         {
-            self.agenda.add(cx.now, (at, Event::Cut));
+            self.agenda.add(cx.clock.now, (at, Event::Cut));
         }
         let mut rest = &inbox[..];
         while self.sockets[at].broker_reads
-            && let Some(request) = cut_request(&mut rest)
+            && let Some(request) = take_request(&mut rest)
         {
             match self.reply_to(at, request, cx) {
                 Reply::Answer { frame, delay } => self.answer(at, frame, delay, cx),

@@ -5,11 +5,12 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use kuring_core::base::time::Time;
-use kuring_core::sender::{ConnectionId, Frame};
+use kuring_core::sender::ConnectionId;
+use kuring_fuzz::rig::{self, Outgoing, take_request};
 use kuring_testkit::KafkaVersion;
 
 use super::summary::Summary;
-use super::{Event, Network, News, Sending, cut_request};
+use super::{Event, Network};
 use crate::context::{Context, ms};
 use crate::routes::Listener;
 use crate::theme::Link;
@@ -43,8 +44,8 @@ impl Network<'_> {
         if cx.chance(self.damage * 2.0) {
             return;
         }
-        let is_up =
-            (peer.is_foreign || self.model.is_up(peer.broker)) && self.unreachable_until <= cx.now;
+        let is_up = (peer.is_foreign || self.model.is_up(peer.broker))
+            && self.unreachable_until <= cx.clock.now;
         let is_accepted = is_up && !cx.chance(self.damage * 2.0);
         if is_accepted && self.routes.wrong.contains_key(&port) {
             cx.cover(match (peer.is_foreign, self.scenario.version == KafkaVersion::V4) {
@@ -59,13 +60,12 @@ impl Network<'_> {
         self.send_down(at, if is_accepted { Event::Connected } else { refused }, cx);
     }
 
-    pub(super) fn send(&mut self, at: usize, frame: Frame, cx: &mut Context) {
+    pub(super) fn send(&mut self, at: usize, outgoing: Outgoing, cx: &mut Context) {
         let (socket, config) = (&mut self.sockets[at], &self.scenario.config);
         assert!(socket.sending.is_none(), "socket {at} was given a second frame");
-        let expected = frame.unsent().collect::<Vec<_>>().concat();
-        cx.trace_bytes(&expected);
-        let mut rest = &expected[..];
-        while let Some(request) = cut_request(&mut rest) {
+        let mut rest = outgoing.unsent();
+        cx.trace_bytes(rest);
+        while let Some(request) = take_request(&mut rest) {
             cx.trace(format_args!(
                 "socket {at} sends {} bytes: {}",
                 request.len(),
@@ -81,13 +81,12 @@ impl Network<'_> {
             let is_slow = self.scenario.theme.link().is_some_and(is_slow);
             cx.cover_if(is_slow, "request outlasted its timeout on a narrow link");
         }
-        assert!(rest.is_empty(), "a frame ends in the middle of a request");
         let count = socket.unanswered;
         // A session is renewed even if all the places are taken.
         let limit = config.in_flight_max + usize::from(self.scenario.sasl.is_some());
         assert!(count <= limit, "{count} requests are in flight on socket {at}");
         cx.cover_if(count == 5, "in-flight limit of 5 reached");
-        socket.sending = Some(Sending { frame, expected });
+        socket.sending = Some(outgoing);
         self.agenda.add(self.after_jitter(cx), (at, Event::Write));
     }
 
@@ -109,45 +108,43 @@ impl Network<'_> {
         }
         let socket = &mut self.sockets[at];
         let sending = socket.sending.as_mut().expect("a write has a frame");
-        sending.check();
+        sending.assert_unchanged();
         if !is_live && cx.random.bool() {
             return self.agenda.add(next, (at, Event::Release));
         }
-        let left = sending.expected.len();
+        let left = sending.unsent().len();
         let is_reset = cx.chance(self.damage);
         let link = self.scenario.theme.link();
         let len = if is_reset || cx.chance(self.jitter) { cx.random.usize(1..=left) } else { left };
         let len = link.map_or(len, |link| len.min(link.send_buffer));
-        for segment in sending.expected[..len].chunks(link.map_or(len, |_| SEGMENT_LEN)) {
+        for segment in sending.unsent()[..len].chunks(link.map_or(len, |_| SEGMENT_LEN)) {
             let transit = link.map_or(ms(0), |link| link.time_for(segment.len()));
-            socket.link_busy_until = socket.link_busy_until.max(cx.now) + transit;
-            socket.up_until = socket.up_until.max(arrival + socket.link_busy_until.since(cx.now));
+            socket.link_busy_until = socket.link_busy_until.max(cx.clock.now) + transit;
+            socket.up_until =
+                socket.up_until.max(arrival + socket.link_busy_until.since(cx.clock.now));
             self.agenda.add(socket.up_until, (at, Event::AtBroker(segment.to_vec())));
         }
         if let Some(link) = link {
-            let backlog = socket.link_busy_until.since(cx.now);
+            let backlog = socket.link_busy_until.since(cx.clock.now);
             next = next + backlog.saturating_sub(link.time_for(link.send_buffer));
         }
         if is_reset {
             cx.cover_if(len < left, "reset in mid-frame");
-            self.agenda.add(cx.now, (at, Event::Ended(Some(ErrorKind::ConnectionReset))));
+            self.agenda.add(cx.clock.now, (at, Event::Ended(Some(ErrorKind::ConnectionReset))));
         }
         // The last bytes stay in view, to be checked again when the kernel lets go of them.
         if is_reset || len == left {
             return self.agenda.add(next, (at, Event::Release));
         }
-        sending.frame.advance(len);
-        sending.expected.drain(..len);
+        sending.advance(len);
         self.agenda.add(next, (at, Event::Write));
     }
 
     pub(super) fn release(&mut self, at: usize, cx: &mut Context) {
-        let mut sending = self.sockets[at].sending.take().expect("a release has a frame");
-        sending.check();
-        cx.cover_if(!self.open.contains_key(&self.sockets[at].id), "frame held after a close");
-        sending.frame.advance(sending.expected.len());
-        assert!(sending.frame.is_sent());
-        self.tell(at, News::Sent(sending.frame));
+        let id = self.sockets[at].id;
+        let (frame, _) = self.sockets[at].sending.take().expect("a release has a frame").finish();
+        cx.cover_if(!self.open.contains_key(&id), "frame held after a close");
+        self.tell(at, rig::Event::Sent(id, frame), 0);
     }
 
     pub(super) fn answer(
@@ -158,7 +155,7 @@ impl Network<'_> {
         cx: &mut Context,
     ) {
         let is_late = cx.chance(self.damage);
-        let start = if is_late { self.after_a_timeout_or_two(cx) } else { cx.now + delay };
+        let start = if is_late { self.after_a_timeout_or_two(cx) } else { cx.clock.now + delay };
         self.sockets[at].down_until = self.sockets[at].down_until.max(start);
         while cx.chance(self.jitter) && bytes.len() > 1 {
             let bytes = bytes.drain(..cx.random.usize(1..bytes.len())).collect();

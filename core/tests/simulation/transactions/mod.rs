@@ -9,26 +9,22 @@ mod troubles;
 mod worker;
 
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Waker};
 use std::time::Duration;
 
 use kuring_core::accumulator::Sink;
 use kuring_core::base::time::Time;
-use kuring_core::sender::Sender;
+use kuring_fuzz::rig::Rig;
 use kuring_testkit::KafkaVersion;
 
 use self::troubles::Troubles;
 use self::worker::Worker;
 use crate::chaos::Chaos;
 use crate::context::{Context, Report, Tracing, ms};
-use crate::login::Plain;
 use crate::network::Network;
 use crate::scenario::{Scenario, Weather};
 use crate::theme::Theme;
-use crate::world::{STEPS_MAX, TURNS_AT_ONCE_MAX};
+use crate::world::{STEPS_MAX, new_rig, run_turn};
 
 const ID: &str = "simulated";
 /// The version of EndTxn that belongs to version 2 of the transaction protocol.
@@ -58,11 +54,10 @@ struct World<'a> {
     network: Network<'a>,
     chaos: Chaos<'a>,
     troubles: Troubles<'a>,
-    sender: Option<Sender>,
-    alarm: Arc<AtomicBool>,
+    /// `None` between one producer and the next.
+    rig: Option<Rig>,
     /// When the sender has its next turn.
     turn_at: Time,
-    turns_at_once: u32,
     is_healed: bool,
 }
 
@@ -89,10 +84,8 @@ pub(crate) fn run(seed: u64, tracing: Tracing) -> Report {
         network,
         troubles: Troubles::new(scenario, upgrades, &mut cx),
         cx,
-        sender: None,
-        alarm: Arc::default(),
+        rig: None,
         turn_at: Time::NEVER,
-        turns_at_once: 0,
         is_healed: false,
     };
 
@@ -139,7 +132,7 @@ impl World<'_> {
     fn step(&mut self) {
         let Self { cx, worker, network, chaos, troubles, .. } = self;
         worker.notes.take().into_iter().for_each(|note| cx.trace(format_args!("{note}")));
-        if !self.is_healed && cx.now >= Time::ZERO + self.scenario.storm {
+        if !self.is_healed && cx.clock.now >= Time::ZERO + self.scenario.storm {
             cx.trace(format_args!("the cluster is healed"));
             troubles.heal(&mut network.model);
             chaos.heal(network, cx);
@@ -149,7 +142,7 @@ impl World<'_> {
         if worker.wants_producer.take() {
             return self.start_producer();
         }
-        if self.sender.is_some() && (network.has_news() || self.alarm.swap(false, Relaxed)) {
+        if self.rig.as_ref().is_some_and(|rig| network.has_news() || rig.take_wake_ups() > 0) {
             self.turn_at = self.turn_at.min(cx.within(Duration::from_micros(300)));
         }
         let turn_at = self.turn_at.max(chaos.stalled_until);
@@ -157,54 +150,43 @@ impl World<'_> {
             [network.next_due(), chaos.next_due(), troubles.next_due(), worker.clock.take_alarm()];
         let next = others.into_iter().fold(turn_at, Time::min);
         assert!(next != Time::NEVER, "everybody is waiting for somebody else");
-        if next > cx.now {
-            (cx.now, self.turns_at_once) = (next, 0);
-        }
-        worker.clock.set(cx.now, chaos.stalled_until);
+        cx.clock.now = cx.clock.now.max(next);
+        worker.clock.set(cx.clock.now, chaos.stalled_until);
 
-        if turn_at <= cx.now {
+        if turn_at <= cx.clock.now {
             self.turn();
-        } else if network.next_due() <= cx.now {
+        } else if network.next_due() <= cx.clock.now {
             network.step(cx);
-        } else if chaos.next_due() <= cx.now {
+        } else if chaos.next_due() <= cx.clock.now {
             chaos.step(network, cx);
-        } else if troubles.next_due() <= cx.now && troubles.step(network, cx).is_break() {
+        } else if troubles.next_due() <= cx.clock.now && troubles.step(network, cx).is_break() {
             self.end_producer();
         }
     }
 
     fn start_producer(&mut self) {
         self.network.end_txn_versions.clear();
-        let bell = self.alarm.clone();
-        let (sink, ring) = (Sink::listener(|_, _| {}), Box::new(move || bell.store(true, Relaxed)));
-        let sender =
-            Sender::new(self.scenario.config.clone(), sink, None, ring, self.cx.random.u64(..));
-        let sender = self.sender.insert(sender.unwrap());
-        sender.authenticate_with(Box::new(Plain));
-        self.worker.producer.set(Some(sender.accumulator().clone()));
-        self.turn_at = self.cx.now;
+        let rig = new_rig(self.scenario, Sink::listener(|_, _| {}), &mut self.cx);
+        self.worker.producer.set(Some(rig.sender.accumulator().clone()));
+        self.rig = Some(rig);
+        self.turn_at = self.cx.clock.now;
     }
 
     fn end_producer(&mut self) {
         self.cx.trace(format_args!("the producer is gone"));
         self.network.close_all(&mut self.cx);
         self.network.forget_sender();
-        (self.sender, self.turn_at) = (None, Time::NEVER);
+        (self.rig, self.turn_at) = (None, Time::NEVER);
     }
 
     fn turn(&mut self) {
         let Self { cx, network, .. } = self;
-        let sender = self.sender.as_mut().expect("only a sender has turns");
-        self.turns_at_once += 1;
-        assert!(self.turns_at_once <= TURNS_AT_ONCE_MAX, "the sender is in a busy loop");
-        self.alarm.store(false, Relaxed);
-        sender.handle_wall_clock(cx.now, cx.wall_ms());
-        network.report(sender, cx.now);
-        sender.handle_turn(cx.now);
-        if sender.is_finished() {
+        let rig = self.rig.as_mut().expect("only a sender has turns");
+        run_turn(rig, network, cx);
+        if rig.sender.is_finished() {
             return self.end_producer();
         }
-        network.serve_sender(sender, cx);
-        self.turn_at = if sender.try_sleep() { sender.poll_timeout() } else { cx.now };
+        rig.carry_out_actions(&mut network.in_context(cx));
+        self.turn_at = rig.sleep_until();
     }
 }

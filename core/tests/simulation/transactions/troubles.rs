@@ -52,10 +52,13 @@ impl<'a> Troubles<'a> {
         troubles.truncate(cx.pick(&[1, 3, TROUBLES.len()]));
         let mut agenda = Agenda::new();
         for _ in 0..cx.pick(&[0, 4, 15]) {
-            agenda.add(cx.now + scenario.storm.mul_f64(cx.random.f64()), cx.pick(&troubles));
+            agenda.add(cx.clock.now + scenario.storm.mul_f64(cx.random.f64()), cx.pick(&troubles));
         }
         if upgrades {
-            agenda.add(cx.now + scenario.storm.mul_f64(0.9 * cx.random.f64()), Trouble::Upgrade);
+            agenda.add(
+                cx.clock.now + scenario.storm.mul_f64(0.9 * cx.random.f64()),
+                Trouble::Upgrade,
+            );
         }
         Self { scenario, agenda }
     }

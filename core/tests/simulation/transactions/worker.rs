@@ -10,12 +10,12 @@ use kuring_core::accumulator::{Accumulator, Receipt, Transaction};
 use kuring_core::base::time::Time;
 use kuring_core::types::error::{Error, ErrorKind, Recovery};
 use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
+use kuring_fuzz::rig;
 
 use super::tasks::{Clock, Task, join};
 use crate::context::{Context, ms};
 use crate::draft::Draft;
 use crate::scenario::{Scenario, Weather};
-use crate::writer::Thread;
 
 /// Nothing takes this long unless it is stuck.
 const FOR_EVER: Duration = ms(600_000);
@@ -197,7 +197,9 @@ impl<'a> Worker<'a> {
             self.tell(|story| story.may_fail |= is_refusable);
             // It waits inside the gate, as `send` does, and gives up as a cancelled one does.
             for patience in (0..40).rev() {
-                let caller = Thread { now: self.clock.now(), unix_millis: 1_700_000_000_000, lane };
+                let mut caller =
+                    rig::Clock::with_wall_stopped_at(1_700_000_000_000).on_thread(lane);
+                caller.now = self.clock.now();
                 let id = self.sent.borrow().len();
                 match draft.lend(id, |record| topic.append(accumulator, &record, &caller, None)) {
                     Ok(receipt) => {
