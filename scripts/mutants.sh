@@ -11,11 +11,11 @@ git archive HEAD | tar -xm -C "$copy"
 cd "$copy"
 
 simulation() {
-    cargo --config .cargo/editing.toml test -q -p kuring-core --test simulation the_promises_hold
+    cargo --config .cargo/editing.toml test -q -p kuring-core --test core_suite simulation::the_promises_hold
 }
 
 transactions() {
-    cargo --config .cargo/editing.toml test -q -p kuring-core --test simulation the_promises_of_transactions
+    cargo --config .cargo/editing.toml test -q -p kuring-core --test core_suite simulation::the_promises_of_transactions
 }
 
 loom() {

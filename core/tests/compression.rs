@@ -1,7 +1,5 @@
 //! The compressors, against the testkit's readers and the Java client's frames.
 
-#![cfg(not(loom))]
-
 use kuring_core::config::Compression::{self, Gzip, Lz4, Snappy, Zstd};
 use kuring_core::protocol::batch::HEADER_LEN;
 use kuring_core::protocol::compression::Compressor;

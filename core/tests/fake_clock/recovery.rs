@@ -39,10 +39,10 @@ fn a_cluster_that_has_moved_is_found_at_once_unless_the_strategy_is_none() {
         test.run_for(ms(1000));
         assert_eq!(
             (receipt.result().is_some_and(|r| r.is_ok()), knocks(&test)),
-            (is_found, is_found.into())
+            (is_found, usize::from(is_found))
         );
         test.run_for(ms(400_000));
-        assert_eq!(knocks(&test), is_found.into());
+        assert_eq!(knocks(&test), usize::from(is_found));
         assert_eq!(test.state(), if is_found { State::Ready } else { State::Degraded });
     }
 }

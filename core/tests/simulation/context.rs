@@ -155,7 +155,7 @@ impl Context {
         if happened {
             let is_known = goal == SHORTFALL
                 || GOALS.contains(&goal)
-                || crate::transactions::GOALS.contains(&goal);
+                || crate::simulation::transactions::GOALS.contains(&goal);
             assert!(is_known, "{goal:?} is not among the goals");
             self.coverage.0.insert(goal, 1);
         }

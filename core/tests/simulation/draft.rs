@@ -4,9 +4,9 @@ use kuring_core::types::failed_record::FailedRecord;
 use kuring_core::types::record::{Header, Record};
 use kuring_testkit::Record as Logged;
 
-use crate::context::Context;
-use crate::scenario::Scenario;
-use crate::theme::{Sickness, Theme};
+use crate::simulation::context::Context;
+use crate::simulation::scenario::Scenario;
+use crate::simulation::theme::{Sickness, Theme};
 
 const ID_LEN: usize = 4;
 const HOUR_MS: i64 = 3_600_000;

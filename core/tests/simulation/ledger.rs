@@ -9,9 +9,9 @@ use kuring_core::base::time::Time;
 use kuring_core::types::error::{Error, ErrorKind, Fate};
 use kuring_core::types::outcome::Written;
 
-use crate::context::{Context, SHORTFALL};
-use crate::draft::Draft;
-use crate::scenario::{Scenario, Weather};
+use crate::simulation::context::{Context, SHORTFALL};
+use crate::simulation::draft::Draft;
+use crate::simulation::scenario::{Scenario, Weather};
 
 pub(crate) type Outcome = Result<Written, Error>;
 

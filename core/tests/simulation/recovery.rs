@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use kuring_core::metrics::{Metrics, State};
 
-use crate::context::ms;
-use crate::draft::{Draft, OVERHEAD_MAX};
-use crate::theme::Theme;
-use crate::world::World;
+use crate::simulation::context::ms;
+use crate::simulation::draft::{Draft, OVERHEAD_MAX};
+use crate::simulation::theme::Theme;
+use crate::simulation::world::World;
 
 /// Longer than any backoff and any time limit on a connect.
 const CONVALESCENCE: Duration = ms(2100);

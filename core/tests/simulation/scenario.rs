@@ -6,9 +6,9 @@ use kuring_core::config::Config;
 use kuring_testkit::internal::{Model, ModelConfig, Sasl};
 use kuring_testkit::{KafkaVersion, TopicConfig};
 
-use crate::context::{Context, ms};
-use crate::routes::Listener;
-use crate::theme::Theme;
+use crate::simulation::context::{Context, ms};
+use crate::simulation::routes::Listener;
+use crate::simulation::theme::Theme;
 
 /// How bad the faults get, and so what the run may be held to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

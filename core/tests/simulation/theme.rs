@@ -6,9 +6,9 @@ use std::time::Duration;
 use kuring_core::base::time::Backoff;
 use kuring_testkit::KafkaVersion;
 
-use crate::context::{Context, ms};
-use crate::draft::Draft;
-use crate::scenario::{Scenario, Weather};
+use crate::simulation::context::{Context, ms};
+use crate::simulation::draft::Draft;
+use crate::simulation::scenario::{Scenario, Weather};
 
 /// Java's default `batch.size`. What works with batches of this length must work with ours.
 pub(crate) const JAVA_BATCH_LEN: usize = 16 << 10;

@@ -10,15 +10,15 @@ use kuring_core::base::time::Time;
 use kuring_core::types::error::Error;
 use kuring_fuzz::rig::Rig;
 
-use crate::app::App;
-use crate::chaos::Chaos;
-use crate::context::{Context, Report, Tracing, ms};
-use crate::ledger::Mailbox;
-use crate::login::Plain;
-use crate::network::Network;
-use crate::scenario::Scenario;
-use crate::theme::Theme;
-use crate::{audit, recovery};
+use crate::simulation::app::App;
+use crate::simulation::chaos::Chaos;
+use crate::simulation::context::{Context, Report, Tracing, ms};
+use crate::simulation::ledger::Mailbox;
+use crate::simulation::login::Plain;
+use crate::simulation::network::Network;
+use crate::simulation::scenario::Scenario;
+use crate::simulation::theme::Theme;
+use crate::simulation::{audit, recovery};
 
 /// More turns than this with no time passing are a busy loop.
 const TURNS_AT_ONCE_MAX: u32 = 20;

@@ -7,10 +7,10 @@ use kuring_core::base::time::Time;
 use kuring_core::types::error::{Error, ErrorKind};
 use kuring_core::types::record::Record;
 
-use crate::context::Context;
-use crate::draft::Draft;
-use crate::ledger::Ledger;
-use crate::scenario::Scenario;
+use crate::simulation::context::Context;
+use crate::simulation::draft::Draft;
+use crate::simulation::ledger::Ledger;
+use crate::simulation::scenario::Scenario;
 
 /// What all the application's threads send through.
 pub(crate) struct Handles<'a> {

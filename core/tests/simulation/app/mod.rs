@@ -11,11 +11,11 @@ use kuring_core::base::time::Time;
 use kuring_core::types::error::{Error, ErrorKind};
 
 use self::threads::Thread;
-use crate::context::{Agenda, Context, ms};
-use crate::ledger::{Ledger, Mailbox, Outcome};
-use crate::scenario::Scenario;
-use crate::theme::Theme;
-use crate::writer::{Handles, Writer};
+use crate::simulation::context::{Agenda, Context, ms};
+use crate::simulation::ledger::{Ledger, Mailbox, Outcome};
+use crate::simulation::scenario::Scenario;
+use crate::simulation::theme::Theme;
+use crate::simulation::writer::{Handles, Writer};
 
 /// How many sends one task has under way at most.
 const FUTURES: usize = 24;

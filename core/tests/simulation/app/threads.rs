@@ -6,11 +6,11 @@ use kuring_core::base::time::Time;
 use kuring_core::types::error::ErrorKind;
 
 use super::App;
-use crate::context::{Context, ms};
-use crate::draft::Draft;
-use crate::ledger::Sending;
-use crate::theme::Theme;
-use crate::writer::Writer;
+use crate::simulation::context::{Context, ms};
+use crate::simulation::draft::Draft;
+use crate::simulation::ledger::Sending;
+use crate::simulation::theme::Theme;
+use crate::simulation::writer::Writer;
 
 #[derive(Default)]
 pub(super) struct Thread<'a> {

@@ -9,13 +9,13 @@ use kuring_core::types::error::Fate;
 use kuring_core::types::outcome::Written;
 use kuring_testkit::{BatchInfo, Codec, Record as Logged};
 
-use crate::app::App;
-use crate::context::{Context, SHORTFALL};
-use crate::draft::id_of;
-use crate::ledger::Entry;
-use crate::scenario::{Scenario, Weather};
-use crate::theme::JAVA_BATCH_LEN;
-use crate::world::World;
+use crate::simulation::app::App;
+use crate::simulation::context::{Context, SHORTFALL};
+use crate::simulation::draft::id_of;
+use crate::simulation::ledger::Entry;
+use crate::simulation::scenario::{Scenario, Weather};
+use crate::simulation::theme::JAVA_BATCH_LEN;
+use crate::simulation::world::World;
 
 /// What the logs have of one record.
 #[derive(Clone, Copy, Default)]

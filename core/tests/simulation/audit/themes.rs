@@ -4,11 +4,11 @@ use kuring_core::base::time::Time;
 use kuring_core::types::error::Fate;
 
 use super::Found;
-use crate::draft::OVERHEAD_MAX;
-use crate::ledger::Entry;
-use crate::scenario::{Scenario, Weather};
-use crate::theme::{JAVA_BATCH_LEN, Sickness, Theme};
-use crate::world::World;
+use crate::simulation::draft::OVERHEAD_MAX;
+use crate::simulation::ledger::Entry;
+use crate::simulation::scenario::{Scenario, Weather};
+use crate::simulation::theme::{JAVA_BATCH_LEN, Sickness, Theme};
+use crate::simulation::world::World;
 
 pub(super) fn audit(world: &mut World<'_>, found: &[Found]) {
     let World { scenario, app, network, chaos, cx, .. } = world;

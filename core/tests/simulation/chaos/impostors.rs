@@ -3,9 +3,9 @@
 use kuring_core::base::time::Time;
 
 use super::{Chaos, Event};
-use crate::context::Context;
-use crate::network::Network;
-use crate::routes::{Listener, Peer};
+use crate::simulation::context::Context;
+use crate::simulation::network::Network;
+use crate::simulation::routes::{Listener, Peer};
 
 impl Chaos<'_> {
     /// The broker's address leads elsewhere for a while, or for good if the broker moves.

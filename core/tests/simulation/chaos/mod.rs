@@ -12,10 +12,10 @@ use kuring_testkit::{Fault, KafkaVersion, RequestKind};
 
 use self::requests::{CODES_BEFORE_WRITE, NOT_ENOUGH_REPLICAS, NOT_LEADER_OR_FOLLOWER, inject};
 use self::troubles::{Trouble, draw_troubles};
-use crate::context::{Agenda, Context, ms};
-use crate::network::Network;
-use crate::scenario::{Scenario, Weather};
-use crate::theme::{Sickness, Theme};
+use crate::simulation::context::{Agenda, Context, ms};
+use crate::simulation::network::Network;
+use crate::simulation::scenario::{Scenario, Weather};
+use crate::simulation::theme::{Sickness, Theme};
 
 /// Longer than every timeout of a run that has short ones.
 const LONG_STALL: Duration = ms(100_000);

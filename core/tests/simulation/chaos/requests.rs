@@ -4,7 +4,7 @@ use kuring_testkit::internal::Model;
 use kuring_testkit::{Fault, KafkaVersion, RequestKind};
 
 use super::{Chaos, Trouble};
-use crate::context::{Context, ms};
+use crate::simulation::context::{Context, ms};
 
 /// Every error code of a Produce answer, and one that no Kafka has, under the best weather that has
 /// it. These come with nothing written: calm ones prove that, and mild ones are worth a retry.

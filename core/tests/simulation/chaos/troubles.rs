@@ -1,8 +1,8 @@
 //! The kinds of trouble, and which of them a run has.
 
-use crate::context::Context;
-use crate::scenario::{Scenario, Weather};
-use crate::theme::Theme;
+use crate::simulation::context::Context;
+use crate::simulation::scenario::{Scenario, Weather};
+use crate::simulation::theme::Theme;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Trouble {

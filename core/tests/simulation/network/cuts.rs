@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 
 use super::{Event, Network, Socket};
-use crate::context::Context;
-use crate::routes::Peer;
+use crate::simulation::context::Context;
+use crate::simulation::routes::Peer;
 
 impl Network<'_> {
     /// Ends a broker's connections. If it is `silent`, the client is left to find out by itself.

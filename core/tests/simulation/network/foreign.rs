@@ -3,9 +3,9 @@
 use kuring_testkit::RequestKind;
 use kuring_testkit::internal::{Model, ModelConfig, Reply, Session};
 
-use crate::context::Context;
-use crate::routes::{Listener, Peer};
-use crate::scenario::Scenario;
+use crate::simulation::context::Context;
+use crate::simulation::routes::{Listener, Peer};
+use crate::simulation::scenario::Scenario;
 
 /// It would create any topic that it was asked about.
 pub(super) struct Foreign {

@@ -16,10 +16,10 @@ use kuring_fuzz::rig::{self, Clock, Outgoing, PackJob};
 use kuring_testkit::internal::{Model, Session};
 
 use self::foreign::Foreign;
-use crate::context::{Agenda, Context};
-use crate::routes::{Peer, Routes};
-use crate::scenario::{Scenario, Weather};
-use crate::theme::Theme;
+use crate::simulation::context::{Agenda, Context};
+use crate::simulation::routes::{Peer, Routes};
+use crate::simulation::scenario::{Scenario, Weather};
+use crate::simulation::theme::Theme;
 
 pub(crate) struct Network<'a> {
     scenario: &'a Scenario,

@@ -5,8 +5,8 @@ use kuring_testkit::internal::Reply;
 
 use super::summary::Summary;
 use super::{Event, Network, Socket};
-use crate::context::Context;
-use crate::theme::JAVA_BATCH_LEN;
+use crate::simulation::context::Context;
+use crate::simulation::theme::JAVA_BATCH_LEN;
 
 impl Network<'_> {
     pub(super) fn serve(&mut self, at: usize, bytes: &[u8], cx: &mut Context) {

@@ -6,7 +6,7 @@ use kafka_protocol::messages::{ApiKey, ProduceRequest, RequestHeader};
 use kafka_protocol::protocol::Decodable;
 use kuring_testkit::internal::Batch;
 
-use crate::draft::id_of;
+use crate::simulation::draft::id_of;
 
 /// A whole request, with its size prefix.
 pub(super) struct Summary<'a>(pub(super) &'a [u8]);

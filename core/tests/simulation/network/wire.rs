@@ -11,9 +11,9 @@ use kuring_testkit::KafkaVersion;
 
 use super::summary::Summary;
 use super::{Event, Network};
-use crate::context::{Context, ms};
-use crate::routes::Listener;
-use crate::theme::Link;
+use crate::simulation::context::{Context, ms};
+use crate::simulation::routes::Listener;
+use crate::simulation::theme::Link;
 
 const PRODUCE_KEY: u8 = 0;
 const END_TXN_KEY: u8 = 26;

@@ -4,8 +4,8 @@ use kuring_core::types::error::{ErrorKind, Fate, Recovery};
 use kuring_testkit::internal::Model;
 
 use super::worker::{Sent, Story, Told, Worker, group_of};
-use crate::context::Context;
-use crate::draft::id_of;
+use crate::simulation::context::Context;
+use crate::simulation::draft::id_of;
 
 /// What the logs have of one record.
 #[derive(Clone, Copy, Default)]

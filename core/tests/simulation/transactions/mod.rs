@@ -19,12 +19,12 @@ use kuring_testkit::KafkaVersion;
 
 use self::troubles::Troubles;
 use self::worker::Worker;
-use crate::chaos::Chaos;
-use crate::context::{Context, Report, Tracing, ms};
-use crate::network::Network;
-use crate::scenario::{Scenario, Weather};
-use crate::theme::Theme;
-use crate::world::{STEPS_MAX, new_rig, run_turn};
+use crate::simulation::chaos::Chaos;
+use crate::simulation::context::{Context, Report, Tracing, ms};
+use crate::simulation::network::Network;
+use crate::simulation::scenario::{Scenario, Weather};
+use crate::simulation::theme::Theme;
+use crate::simulation::world::{STEPS_MAX, new_rig, run_turn};
 
 const ID: &str = "simulated";
 /// The version of EndTxn that belongs to version 2 of the transaction protocol.

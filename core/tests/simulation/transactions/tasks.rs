@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use kuring_core::base::time::Time;
 
-use crate::context::ms;
+use crate::simulation::context::ms;
 
 pub(super) type Task<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
 

@@ -7,9 +7,9 @@ use kuring_testkit::internal::Model;
 use kuring_testkit::{Fault, RequestKind};
 
 use super::ID;
-use crate::context::{Agenda, Context};
-use crate::network::Network;
-use crate::scenario::{Scenario, Weather};
+use crate::simulation::context::{Agenda, Context};
+use crate::simulation::network::Network;
+use crate::simulation::scenario::{Scenario, Weather};
 
 /// Each kind of trouble, and the best weather that has it.
 const TROUBLES: &[(Trouble, Weather)] = &[

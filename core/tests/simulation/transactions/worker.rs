@@ -13,9 +13,9 @@ use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
 use kuring_fuzz::rig;
 
 use super::tasks::{Clock, Task, join};
-use crate::context::{Context, ms};
-use crate::draft::Draft;
-use crate::scenario::{Scenario, Weather};
+use crate::simulation::context::{Context, ms};
+use crate::simulation::draft::Draft;
+use crate::simulation::scenario::{Scenario, Weather};
 
 /// Nothing takes this long unless it is stuck.
 const FOR_EVER: Duration = ms(600_000);

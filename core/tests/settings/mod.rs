@@ -240,6 +240,6 @@ fn the_reference_page_is_current() {
     assert!(
         std::fs::read_to_string(path).is_ok_and(|page| page == reference_page()),
         "docs/settings.md is out of date; rewrite it with \
-         `KURING_UPDATE_DOCS=1 cargo test -p kuring-core --test settings`"
+         `KURING_UPDATE_DOCS=1 cargo test -p kuring-core --test core_suite settings::`"
     );
 }

@@ -11,7 +11,6 @@
 //! | `KURING_SIM_SEED` | The first seed. Given alone, it replays that seed and prints its trace. |
 //! | `KURING_SIM_SEEDS` | How many seeds to run. |
 //! | `KURING_SIM_FAILURES` | How many seeds may fail before the run stops. |
-#![cfg(not(loom))]
 
 mod app;
 mod audit;
@@ -96,8 +95,8 @@ fn run(world: World, seed: u64, tracing: Tracing) -> Result<Report, String> {
         let what = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked");
         format!(
             "seed {seed}: {what}\n    replay: KURING_SIM_SEED={seed} \
-             cargo test -p kuring-core --test simulation {}",
-            std::thread::current().name().unwrap_or("promises")
+             cargo test -p kuring-core --test core_suite {}",
+            std::thread::current().name().unwrap_or("simulation::the_promises")
         )
     })
 }
