@@ -12,6 +12,9 @@ use crate::protocol::find_coordinator::CoordinatorType;
 pub(super) struct Coordinators {
     /// One for each [`CoordinatorType`]. Of the groups, only the latest is remembered.
     known: [Option<Coordinator>; 2],
+    /// How often in a row each has answered `NOT_COORDINATOR`. They are counted apart, because one
+    /// may go on answering well while the connection to the other has reached the wrong broker.
+    denials: [u32; 2],
 }
 
 #[derive(Debug)]
@@ -30,6 +33,17 @@ impl Coordinators {
 
     pub(super) fn forget(&mut self, kind: CoordinatorType) {
         self.known[kind as usize] = None;
+    }
+
+    /// Returns how many denials there have now been in a row.
+    pub(super) fn count_denial(&mut self, kind: CoordinatorType) -> u32 {
+        let denials = &mut self.denials[kind as usize];
+        *denials = denials.wrapping_add(1);
+        *denials
+    }
+
+    pub(super) fn clear_denials(&mut self, kind: CoordinatorType) {
+        self.denials[kind as usize] = 0;
     }
 }
 

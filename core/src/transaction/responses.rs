@@ -36,7 +36,8 @@ impl TransactionManager {
         match applied {
             Err((code, place)) => {
                 if code == ErrorCode::NOT_COORDINATOR {
-                    client.note_denials(response.node, self.failures.saturating_add(1));
+                    let denials = self.coordinators.count_denial(request.coordinator_type());
+                    client.note_denials(response.node, denials);
                 }
                 let cause = client.name(response.node).answered(code, "");
                 self.handle_refusal(
@@ -48,7 +49,10 @@ impl TransactionManager {
             }
             // Finding a coordinator that then refuses is no progress, so the backoff goes on growing.
             Ok(()) if matches!(request, TxnRequest::FindCoordinator(..)) => {}
-            Ok(()) => (self.failures, self.trouble) = (0, None),
+            Ok(()) => {
+                (self.failures, self.trouble) = (0, None);
+                self.coordinators.clear_denials(request.coordinator_type());
+            }
         }
         Ok(())
     }
