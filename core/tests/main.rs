@@ -9,6 +9,7 @@
 mod compression;
 mod fake_clock;
 mod golden;
+mod layers;
 mod settings;
 mod simulation;
 
