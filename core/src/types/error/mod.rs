@@ -1,0 +1,263 @@
+//! The one error type, and the parts it is made from.
+//!
+//! `kuring` re-exports [`Error`], so its constructors are conversions from types that it does not
+//! re-export.
+
+mod cause;
+mod failure;
+mod refusal;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use cause::DENIED;
+pub use cause::{Cause, TlsFailure};
+pub use failure::Failure;
+pub(crate) use refusal::{Refusal, Room};
+
+use crate::types::failed_record::FailedRecord;
+
+/// Why a call or a record failed.
+///
+/// The text names the cause and, where there is one, the fix. It is for people and may be
+/// reworded; programs should look at [`kind`](Self::kind) and [`fate`](Self::fate).
+///
+/// If an I/O error, a TLS error, or the error of a serializer or a token provider lies behind it,
+/// [`source`](std::error::Error::source) gives that error. The text already includes it. For a
+/// connection the source is a [`std::io::Error`], whose own source is rustls's error if TLS failed.
+///
+/// ```
+/// # use kuring_core::types::error::{Error, ErrorKind, Fate};
+/// fn is_worth_sending_again(error: &Error) -> bool {
+///     // After `Fate::Unknown` a second send could put the record in the log twice.
+///     error.fate() == Some(Fate::NotWritten) && error.kind() == ErrorKind::TimedOut
+/// }
+/// ```
+#[derive(Clone)]
+pub struct Error {
+    topic: Option<Arc<str>>,
+    partition: Option<i32>,
+    reason: Reason,
+    /// The failed record's timestamp and body.
+    record: Option<Arc<(i64, Box<[u8]>)>>,
+    recovery: Option<Recovery>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+enum Reason {
+    Refusal(Refusal),
+    Failure(Arc<Failure>),
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is unknown, has a bad value or conflicts with another, or a record with a key
+    /// needs a `partitioner` that the settings do not choose.
+    Config,
+    /// The name is not a legal topic name.
+    InvalidTopic,
+    /// The record cannot be sent as it is.
+    InvalidRecord,
+    /// The record is larger than the producer or the topic allows.
+    RecordTooLarge,
+    /// The record's own writer withdrew it. Interceptors also get this for a cancelled send.
+    Withdrawn,
+    /// A serializer failed.
+    Serialization,
+    /// The topic does not exist, and `allow.auto.create.topics` is off.
+    UnknownTopic,
+    /// The topic has no such partition.
+    UnknownPartition,
+    /// The topic's partitions are not known yet. A later try may succeed.
+    NotReady,
+    /// There is no room in `buffer.memory`, or earlier sends are still waiting their turn. A later
+    /// try may succeed.
+    Full,
+    /// A deadline passed. The text says what was in the way.
+    TimedOut,
+    /// A broker refused; see [`Error::broker_code`].
+    Broker,
+    /// TLS or the SASL login fails with every broker that the call needs. The producer keeps trying.
+    Authentication,
+    /// A connection failed and no retry was left.
+    Network,
+    /// The record was purged before it was sent.
+    Purged,
+    /// An earlier record of the partition failed, under `enable.gapless.guarantee`.
+    Halted,
+    /// A flush or close found that records had failed; see [`Error::undelivered`].
+    Undelivered,
+    /// The transaction has failed or was aborted, and nothing in it will be committed.
+    Aborted,
+    /// A commit has begun, and whether it succeeds is not known.
+    InDoubt,
+    /// A newer producer has the same `transactional.id`, or the coordinator has timed this one out.
+    Fenced,
+    /// A transaction's call is out of turn, or its arguments are invalid.
+    Misuse,
+    /// The producer is closed, or this process is a forked child of the one that built it.
+    Closed,
+    /// A call that would have to wait was made from a listener or a callback.
+    WouldDeadlock,
+    /// The operating system refused memory, a thread or an I/O facility.
+    System,
+}
+
+/// What became of a record that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fate {
+    /// It is not in the log and never will be. Sending it again cannot duplicate it.
+    NotWritten,
+    /// It reached the network and no answer settled it. It may be in the log.
+    Unknown,
+}
+
+/// What to do about an error of a transactional producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Recovery {
+    /// Make the same call again.
+    Retry,
+    /// Abort the transaction, and do its work again in a new one.
+    Abort,
+    /// Close the producer. A new one with the same `transactional.id` settles what it left open.
+    Fatal,
+}
+
+/// How many records a flush or close could not vouch for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Undelivered {
+    /// Records that failed with [`Fate::NotWritten`].
+    pub not_written: u64,
+    /// Records that failed with [`Fate::Unknown`].
+    pub unknown: u64,
+    /// Records that had no outcome yet when the call's deadline passed.
+    pub pending: u64,
+}
+
+impl Error {
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        match &self.reason {
+            Reason::Refusal(refusal) => refusal.kind(),
+            Reason::Failure(failure) => failure.kind,
+        }
+    }
+
+    /// For the error of one record, whether it may be in the log. A send that returns an error
+    /// has always left the record [`Fate::NotWritten`].
+    pub fn fate(&self) -> Option<Fate> {
+        self.failure().map_or(Some(Fate::NotWritten), |failure| failure.fate)
+    }
+
+    /// For the error of a transaction's call or of one of its records, what to do next. It is
+    /// `None` for all other errors, and for a call that is out of turn.
+    pub fn recovery(&self) -> Option<Recovery> {
+        self.recovery
+    }
+
+    pub(crate) fn with_fate(mut self, fate: Fate) -> Self {
+        if let Reason::Failure(failure) = &mut self.reason {
+            Arc::make_mut(failure).fate = Some(fate);
+        }
+        self
+    }
+
+    pub(crate) fn advise(&mut self, recovery: Recovery) {
+        self.recovery = Some(recovery);
+    }
+
+    /// The topic concerned.
+    pub fn topic(&self) -> Option<&str> {
+        self.topic.as_deref()
+    }
+
+    /// The partition concerned.
+    pub fn partition(&self) -> Option<i32> {
+        self.partition
+    }
+
+    /// The id of the broker involved in the last underlying cause.
+    pub fn broker(&self) -> Option<i32> {
+        self.failure()?.cause.as_ref()?.broker
+    }
+
+    /// Kafka's error code, if the last underlying cause was a broker's answer.
+    pub fn broker_code(&self) -> Option<i16> {
+        match &self.reason {
+            Reason::Refusal(Refusal::NotReady { last_answer }) => last_answer.map(|code| code.0),
+            Reason::Refusal(_) => None,
+            Reason::Failure(failure) => failure.cause.as_ref()?.code.map(|code| code.0),
+        }
+    }
+
+    /// For the error of a flush or close, how many records were not delivered.
+    pub fn undelivered(&self) -> Option<Undelivered> {
+        self.failure()?.undelivered
+    }
+
+    /// For the error of a `Delivery`, a copy of the record that failed. A callback or a listener
+    /// borrows it from its [`Outcome`](crate::types::outcome::Outcome::failed_record) instead.
+    pub fn failed_record(&self) -> Option<FailedRecord<'_>> {
+        self.record.as_deref().map(|(timestamp, body)| FailedRecord { timestamp: *timestamp, body })
+    }
+
+    pub(crate) fn with_record(&self, record: Option<FailedRecord<'_>>) -> Self {
+        Self {
+            record: record.map(|record| Arc::new((record.timestamp, record.body.into()))),
+            ..self.clone()
+        }
+    }
+
+    /// Whether two errors of one partition can stand for each other.
+    pub(crate) fn has_same_reason(&self, other: &Self) -> bool {
+        self.reason == other.reason
+    }
+
+    pub(crate) fn refused(refusal: Refusal, topic: &Arc<str>, partition: Option<i32>) -> Self {
+        Self {
+            topic: Some(topic.clone()),
+            partition,
+            reason: Reason::Refusal(refusal),
+            record: None,
+            recovery: None,
+        }
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        match &self.reason {
+            Reason::Refusal(_) => None,
+            Reason::Failure(failure) => Some(failure),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.topic, self.partition) {
+            (Some(topic), Some(partition)) => write!(f, "topic {topic}, partition {partition}: ")?,
+            (Some(topic), None) => write!(f, "topic {topic}: ")?,
+            (None, _) => {}
+        }
+        match &self.reason {
+            Reason::Refusal(refusal) => refusal.fmt(f),
+            Reason::Failure(failure) => failure.fmt(f),
+        }
+    }
+}
+
+/// Shows the text, because this is what `unwrap` and a `main` that returns an error print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.failure()?.source()?.get())
+    }
+}
