@@ -23,7 +23,7 @@ const BATCHES_OF_16: &str = "1850";
 
 /// valgrind counts while a thread is in a function that matches.
 const SENDS: &[&str] = &["instructions::counted"];
-const SENDER: &[&str] = &["kuring_core::sender::Sender::handle_turn", "*::handle_received"];
+const SENDER: &[&str] = &["*::handle_turn", "*::handle_received"];
 
 struct Case {
     name: &'static str,

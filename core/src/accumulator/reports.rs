@@ -92,8 +92,8 @@ impl Reporter {
     ) {
         if !callbacks.is_empty() {
             let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::default());
-            for (index, facts, callback) in callbacks {
-                cursor.fill(&mut outcome, &batch, resolution, index, facts);
+            for (index, info, callback) in callbacks {
+                cursor.fill(&mut outcome, &batch, resolution, index, info);
                 catch_panic(accumulator, &mut self.has_panicked, || (callback.call)(&outcome));
             }
         }
@@ -244,10 +244,10 @@ impl Cursor {
         let mut visited = 0;
         let mut tokens = batch.tokens(self.next);
         while visited < limit
-            && let Some((index, token, facts)) = tokens.next()
+            && let Some((index, token, info)) = tokens.next()
         {
             self.next = index + 1;
-            self.fill(&mut outcome, batch, resolution, index, facts);
+            self.fill(&mut outcome, batch, resolution, index, info);
             visitor(token, &outcome);
             visited += 1;
         }
@@ -261,9 +261,9 @@ impl Cursor {
         batch: &'a CompleteBatch,
         resolution: &'a Resolution,
         index: u32,
-        facts: RecordInfo,
+        info: RecordInfo,
     ) {
-        resolution.fill(outcome, index, facts);
+        resolution.fill(outcome, index, info);
         outcome.record = if outcome.result().is_err() { self.walk_to(batch, index) } else { None };
     }
 

@@ -41,9 +41,12 @@ impl ProduceQueues {
         // Nothing in a response is believed unless all of it parses.
         let trailer = produce::parse(body, version, drop)?;
         client.throttle(node, trailer.throttle, cx);
-        let mut leaders = Vec::new();
+        // A response lists its partitions topic by topic, so the last lookup nearly always serves.
+        let (mut leaders, mut last_topic) = (Vec::new(), None);
         produce::parse(body, version, |answer| {
-            let Some(topic) = topology.find_topic(answer.topic) else { return };
+            last_topic.take_if(|(named, _)| *named != answer.topic);
+            let find = || (answer.topic, topology.find_topic(answer.topic));
+            let (_, Some(topic)) = *last_topic.get_or_insert_with(find) else { return };
             let found = request
                 .entries
                 .binary_search_by_key(&(topic, answer.partition), |e| (e.topic, e.number));

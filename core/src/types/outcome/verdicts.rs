@@ -59,13 +59,17 @@ impl Verdicts {
     /// The verdict on the record at `index`, and how many records it has covered before that one.
     #[inline(always)]
     pub(crate) fn of(&self, index: u32) -> (&Verdict, u32) {
-        let run = match &self.runs[..] {
-            [] => Run::default(),
-            runs => {
-                let begun = runs.partition_point(|run| u32::from(run.first) <= index);
-                runs[..begun].last().copied().unwrap_or_default()
-            }
-        };
+        // Nearly every batch has one verdict, and this runs for each of its records.
+        if let ([], [(first, verdict), ..]) = (&self.runs[..], &self.distinct[..]) {
+            return (verdict, index.wrapping_sub(*first));
+        }
+        self.search(index)
+    }
+
+    #[cold]
+    fn search(&self, index: u32) -> (&Verdict, u32) {
+        let begun = self.runs.partition_point(|run| u32::from(run.first) <= index);
+        let run = self.runs[..begun].last().copied().unwrap_or_default();
         let (first, verdict) = &self.distinct[usize::from(run.verdict)];
         // A withdrawn record may come before the first that has a verdict.
         (verdict, index.wrapping_sub(first + u32::from(run.skipped)))
