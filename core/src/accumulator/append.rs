@@ -111,8 +111,8 @@ impl Topic {
         }
     }
 
-    /// Starts a standby for its first record, and tries again. This is all the extra code that such a
-    /// record runs, so the rest is likely to be in the CPU's cache.
+    /// Gives a standby the timestamp of its first record, and tries again. The record then runs the
+    /// same code as any other, which is likely to be in the CPU's cache.
     #[cold]
     #[inline(never)]
     fn begin_short(
@@ -127,8 +127,8 @@ impl Topic {
         self.join_short(accumulator, record, timestamp, caller)
     }
 
-    /// Takes a record of any kind, and opens a batch if its partition is settled. At a low
-    /// rate the code that opens has left the cache, so each step saved lowers the tail latency.
+    /// Takes a record of any kind, and opens a batch unless a sticky partition must be drawn first.
+    /// Opening here skips `open_or_refuse`, whose code has left the CPU's cache when sends are rare.
     #[inline(never)]
     fn append_any(
         &self,

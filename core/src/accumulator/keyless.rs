@@ -76,7 +76,8 @@ impl Topic {
         let drawn = shortest.or_else(|| nearby(draws.next()?).min_by_key(rank)).unwrap_or(0);
         let best = rank(&drawn);
 
-        // The record waits for the account that holds the least, if waiting can help at all.
+        // If every partition refuses, the record waits for the one whose account holds the fewest
+        // pages. A refusal that waiting cannot cure is the last choice.
         let mut likeliest = ((true, usize::MAX), drawn, Refusal::Behind);
         for index in nearby(drawn).filter(|index| *index == drawn || rank(index) <= best) {
             match table[index].append(attempt) {

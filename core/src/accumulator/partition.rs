@@ -117,7 +117,7 @@ impl Partition {
         self.halted.load(Relaxed)
     }
 
-    /// Learns from the size of a batch that the sender has taken.
+    /// Halves the room of the next batch, if the one that the sender has taken used little of it.
     pub(crate) fn observe(&self, batch_len: usize) {
         let run_len = self.run_len.load(Relaxed);
         if batch_len < run_len as usize / 4 {
@@ -136,7 +136,8 @@ impl Partition {
         (head, self.handle_join(accumulator, join))
     }
 
-    /// Tells the sender of a batch that the attempt completed, and learns from one that it filled.
+    /// Tells the sender if the attempt completed a batch. If the batch was full, the next one asks
+    /// for twice the room.
     #[inline(always)]
     fn handle_join<V>(
         self: &Arc<Self>,
@@ -233,7 +234,7 @@ impl Partition {
     }
 
     /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The
-    /// next send then only joins, and tells nobody: the caller must come back for that batch.
+    /// next send then joins it without announcing it, so the caller must review the partition later.
     pub(crate) fn seal_and_stand_by(&self, topic: &Topic, budget: &Budget, now: Time) {
         let hint = self.hint(topic, self.has_tags.load(Relaxed), self.account());
         let Some(standby) = budget.standby(hint, now) else { return self.ring.seal() };

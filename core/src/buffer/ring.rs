@@ -20,7 +20,7 @@
 //!
 //! A batch stays in the ring until it is complete, and no longer. So the sender never sees
 //! half-written bytes, and an outage fills the slab and not the ring. A writer that stalls delays
-//! its partition, because a Kafka batch cannot have a hole and later batches must not overtake it.
+//! its partition, because its batch cannot go half written and later batches must not overtake it.
 //! Other threads go on appending while there is room.
 #![allow(unsafe_code)]
 
@@ -138,7 +138,7 @@ impl Ring {
     /// Like [`join`](Self::join), but gives the right to open a batch if the record needs one.
     #[inline(always)]
     pub(crate) fn join_or_find_vacancy(&self, record: &Measured<'_>) -> (Head, Join<Vacancy>) {
-        // A `Measured` record never gives up on an open batch, so `NoBatch` means what it says.
+        // A `Measured` record never gives up on an open batch, so `NoBatch` proves that none is open.
         let (head, join) = self.join(record);
         let vacancy = Vacancy(head);
         let join = match join {

@@ -226,6 +226,7 @@ impl<T> NetworkClient<T> {
         self.actions.push_back(Action::Connect(self.connection_id(index), address));
     }
 
+    /// Closes the socket without failing any request. `close` fails those in flight first.
     fn close_idle(&mut self, index: NodeIndex) {
         let Node { link, counters, .. } = &mut self.nodes[index];
         counters.connected.set(0);

@@ -8,6 +8,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `partition` | One partition: takes batches from its ring, and gives their outcomes |
+//! | `batch` | One batch: its sequence, its attempts and the bytes to send |
 //! | `queue` | The rules that keep one partition's batches in order and free of duplicates |
 //! | `schedule`, `linger` | Which partitions are ready for their leaders, and when the others will be |
 //! | `request`, `response` | Writing a Produce request, and acting on its response |
@@ -74,6 +75,7 @@ pub(crate) trait Topology {
 }
 
 pub(crate) struct ProduceQueues {
+    /// This `Slab` is the `slab` crate's table, and not the slab that holds the records.
     partitions: Slab<Partition>,
     /// For each [`TopicIndex`], the topic's partitions in the order of their numbers.
     by_topic: Vec<Vec<PartitionIndex>>,

@@ -300,7 +300,8 @@ impl Partition {
             && self.shared.ring.front().is_some_and(|open| !open.sealed && open.account != STALLED)
     }
 
-    /// This comes before the failure is delivered, so that whoever hears of it is then refused.
+    /// Closes the ring after a failure under `enable.gapless.guarantee`. This comes before the failure
+    /// is delivered, so that a caller who hears of it cannot send another record behind it.
     fn halt_if_due(&mut self, outcomes: &mut Outcomes, cx: &Context) {
         if let Some(cause) = self.queue.halting_cause().filter(|_| !self.shared.is_halted()) {
             let what = "enable.gapless.guarantee has halted a partition";

@@ -47,7 +47,7 @@ pub(super) struct PartitionEntry {
 pub(crate) struct SendRules {
     /// The version tells a broker which transaction protocol to follow.
     pub(crate) version_max: i16,
-    /// A flush is to leave nothing behind, not even an empty batch.
+    /// A flush is under way, so no standby may be opened.
     pub(crate) is_flushing: bool,
 }
 
@@ -68,7 +68,7 @@ pub(super) struct Scratch {
 impl Scratch {
     pub(super) fn new(config: &Config) -> Self {
         let packer = Packer::new(config.compression);
-        // A connection has one frame, which must hold a batch for each thread to work on.
+        // A connection has one frame, which must hold a batch for each compression thread.
         let threads = if packer.compresses() { config.compression_threads } else { 0 };
         Self {
             watch_until: Time::ZERO,
@@ -247,8 +247,8 @@ impl ProduceQueues {
     }
 }
 
-/// Whether a batch that goes may leave a standby. A standby's first record is not announced, so the
-/// sender must be due to look soon anyway. A flush or a commit is to leave nothing behind.
+/// Whether a standby may replace a batch that is sent. A standby's first record is not announced, so the
+/// sender must be due to look soon anyway. A flush or a commit must leave the ring empty.
 fn may_stand_by(rules: SendRules, config: &Config) -> bool {
     !config.linger.is_zero()
         && config.linger == config.light_sleep_max()

@@ -65,7 +65,7 @@ impl ProduceQueues {
             return Err(Malformed("it leaves out a partition"));
         }
         self.recycle(request);
-        // An epoch of a topic that has since been re-created would outrank all of the new topic's.
+        // If a topic has been re-created since, a hint's leader epoch could outrank the new topic's.
         if request.recreations != topology.recreations() {
             leaders.clear();
         }
@@ -137,7 +137,7 @@ impl ProduceQueues {
     }
 }
 
-/// What the broker's word on one partition means for its batch.
+/// What the broker's answer for one partition means for its batch.
 fn classify(
     answer: &PartitionResponse<'_>,
     from: &NodeName,

@@ -69,7 +69,8 @@ impl ProduceQueues {
     pub(super) fn review(&mut self, index: PartitionIndex, cx: &Context) {
         let Self { partitions, outcomes, has_freed_room, .. } = self;
         let partition = &mut partitions[index];
-        // Nobody announces a standby's first record, so it may stay only while a linger will end it.
+        // A standby's first record is not announced. So the standby stays open only if the end of a
+        // linger will bring the sender back to this partition.
         if partition.is_standing_by() && !matches!(partition.readiness(cx), Readiness::At(_)) {
             partition.shared.ring.seal();
         }

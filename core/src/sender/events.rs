@@ -9,10 +9,10 @@ use crate::transaction;
 use crate::types::error::{Cause, ErrorKind, Failure};
 
 impl Sender {
-    /// Routes events until there are none. Says whether any came from another component than the
-    /// produce queues, whose own events need no more of a turn than this.
+    /// Routes events until there are none. Says whether one may have made work for another turn,
+    /// which is so for the events of every component but the produce queues.
     ///
-    /// The metadata cache's go first, so that a partition has its new leader before it is told that its
+    /// Metadata events go first, so that a partition has its new leader before it is told that its
     /// request to the old one has failed.
     pub(super) fn route_events(&mut self) -> bool {
         let mut has_news = false;

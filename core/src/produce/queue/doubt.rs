@@ -16,7 +16,7 @@ use super::BatchQueue;
 use crate::produce::batch::ProducerBatch;
 use crate::protocol::batch::BatchSequence;
 
-/// One lost attempt is chance.
+/// One lost attempt may be bad luck, and says nothing about the batch's size.
 const LOSSES_BEFORE_TRIAL: u32 = 2;
 
 impl BatchQueue {

@@ -57,7 +57,8 @@ impl BatchQueue {
                 .for_each(|doubt| doubt.losses += u32::from(cause.code.is_none()));
         }
         // A broker checks a batch's size and records before its sequence, and the topic's limits may
-        // have changed since the attempt in doubt. Such a refusal counts only behind a sure gap.
+        // have changed since the attempt in doubt. So such a refusal answers a probe only if the
+        // batch that left the gap was never in doubt.
         let is_invalid = matches!(blame, Blame::Records(_) | Blame::UnnamedRecord)
             || cause.code.is_some_and(ErrorCode::is_too_large);
         let is_unrecognised = cause.code == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER)
@@ -89,7 +90,8 @@ impl BatchQueue {
         let refuses_sequence =
             batch.sequence.is_some() && code.is_some_and(ErrorCode::refuses_sequence);
         if (refuses_sequence || record_errors.is_some()) && batch.sequence.is_some() && index > 0 {
-            // If this was a probe, its answer has shown nothing.
+            // An older batch has to be decided first (rule 3), so this one stays in the queue. If
+            // this was a probe, its answer has shown nothing.
             self.is_gap_final &= !batch.is_in_doubt();
             return;
         }

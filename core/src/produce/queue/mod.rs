@@ -11,11 +11,11 @@
 //! 2. A broker that has no state for our producer id accepts any sequence. So only one batch is in
 //!    flight until the current leader has acknowledged the oldest. That holds at the start, after any
 //!    failure, after a change of leader and after a long idle time.
-//! 3. A refused sequence means nothing while an older batch is unsettled. On the oldest batch it means
-//!    a gap, and the batches are renumbered once none is in flight.
+//! 3. A refused sequence means nothing while an older batch has no verdict. On the oldest batch it
+//!    means a gap, and the batches are renumbered once none is in flight.
 //! 4. A batch in doubt is never renumbered, since that could duplicate it. It fails as unknown. Nor is
-//!    a batch renumbered if a later one may be written, which a broker that forgot us can have taken
-//!    first. It fails as not written.
+//!    a batch renumbered if a later one may be written, since that would reorder them. A broker that
+//!    forgot us can have taken the later one first. The earlier one fails as not written.
 //! 5. Verdicts leave the queue in order, except those of a purge.
 //! 6. With `enable.gapless.guarantee`, nothing behind a failure is sent. One batch is in flight at a
 //!    time, because a broker that has lost our state would take a later one across the gap.
@@ -235,7 +235,7 @@ impl BatchQueue {
         self.batches.insert(index, front);
     }
 
-    /// The same for a batch that the topic does not take whole, which the metrics count.
+    /// Splits a batch that the topic does not take whole. Only these splits count in the metrics.
     fn split_refused(
         &mut self,
         index: usize,
@@ -347,7 +347,8 @@ impl BatchQueue {
         (self.backoff_until, self.denials) = (Time::ZERO, 0);
     }
 
-    /// For when the broker's state may no longer match our sequences.
+    /// Allows only one batch in flight and notes a gap, because the broker's state may no longer match
+    /// our sequences.
     fn start_afresh(&mut self) {
         self.distrust();
         self.has_gap = true;
@@ -363,6 +364,7 @@ impl BatchQueue {
         self.cutoff.as_ref().is_some_and(|(position, _)| batch.position() > *position)
     }
 
+    /// Allows only one batch in flight, until the leader acknowledges the oldest (rule 2).
     fn distrust(&mut self) {
         self.trusted_until = Time::ZERO;
     }
