@@ -19,7 +19,7 @@ transactions() {
 }
 
 loom() {
-    RUSTFLAGS="--cfg loom" cargo --config .cargo/editing.toml test -q -p kuring-core --lib --target-dir "$CARGO_TARGET_DIR/loom" loom_models::ring
+    RUSTFLAGS="--cfg loom" cargo test -q -p kuring-core --lib --release --target-dir "$CARGO_TARGET_DIR/loom" loom_models::ring
 }
 
 survivors=0
