@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Wake, Waker};
+use std::time::Duration;
 
 use kuring_core::accumulator::Receipt;
 use kuring_core::base::time::Time;
 use kuring_core::types::error::{Error, ErrorKind, Fate};
 use kuring_core::types::outcome::Written;
+use kuring_testkit::KafkaVersion;
 
 use crate::simulation::context::{Context, SHORTFALL};
 use crate::simulation::draft::Draft;
@@ -186,6 +188,15 @@ impl<'a> Ledger<'a> {
             && neighbours.any(|other| other.may_be_refused(self.scenario))
     }
 
+    /// Whether the search for refused records can outlast the record's timeout. Where the broker names
+    /// none, halving a batch takes about three round trips for each.
+    fn may_lack_time(&self, entry: &Entry) -> bool {
+        let scenario = self.scenario;
+        (scenario.names_no_records || scenario.version == KafkaVersion::V2_1)
+            && scenario.topics[entry.draft.topic].compacted
+            && scenario.config.delivery_timeout < Duration::from_millis(200)
+    }
+
     fn hear(&mut self, channel: Channel, id: usize, outcome: Outcome, cx: &mut Context) {
         let entry = &self.entries[id];
         let (topic, partition) = match &outcome {
@@ -215,7 +226,7 @@ impl<'a> Ledger<'a> {
         let is_in_time = had_time && is_from_storm && outcome.is_ok();
         cx.cover_if(is_in_time && !self.scenario.is_forgiving(), "record in time after the storm");
         if let Err(error) = &outcome {
-            let has_timed_out = error.kind() == ErrorKind::TimedOut;
+            let has_timed_out = error.kind() == ErrorKind::TimedOut && !self.may_lack_time(entry);
             assert!(!(had_time && has_timed_out), "record {id} would have been taken: {error}");
             assert!(error.fate().is_some(), "record {id} has no fate: {error}");
             let is_excused = !self.scenario.is_forgiving() || entry.may_be_refused(self.scenario);
