@@ -110,3 +110,27 @@ fn grown_batches_cross_a_link_that_narrows_behind_a_proxy_with_deep_buffers() {
     assert!(test.lines_in(TOPIC).into_iter().eq(0..70_000));
     assert_eq!(connections_closed(&test), 0);
 }
+
+#[test]
+fn large_batches_that_are_written_and_lost_twice_together_are_all_recognised() {
+    let mut test = Fixture::new(&[("linger.ms", "0")]);
+    let topic = test.warm_up();
+    let first = test.append_lines(&topic, 0..20_000);
+    test.all_written(&first);
+    let lost = Fault::write_then_never_answer;
+    for fault in [lost().times(3), Fault::delay(TRIP), lost().times(2)] {
+        test.network.model.inject(fault).unwrap();
+    }
+    let batches = [20_000, 20_300, 20_600].map(|first| {
+        let receipts = test.append_lines(&topic, first..first + 300);
+        test.run_for(2 * TRIP);
+        receipts
+    });
+    test.cut(1);
+    // The other two are sent again as soon as the first is acknowledged.
+    test.all_written(&batches[0]);
+    test.run_for(2 * TRIP);
+    test.cut(1);
+    batches.iter().for_each(|receipts| test.all_written(receipts));
+    assert!(test.lines_in(TOPIC).into_iter().eq(0..20_900));
+}

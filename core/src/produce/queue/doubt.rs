@@ -12,7 +12,7 @@
 //!   more, as a *probe*. A broker always recognises the last batch that it wrote. So if it recognises
 //!   none of them, none is in the log, and they can be renumbered.
 
-use super::BatchQueue;
+use super::{BatchQueue, UNGROWN_BATCH_LEN};
 use crate::produce::batch::ProducerBatch;
 use crate::protocol::batch::BatchSequence;
 
@@ -33,12 +33,16 @@ impl BatchQueue {
         }
     }
 
-    /// Splits the first `len_max` bytes off the oldest batch, if the link keeps losing it whole.
-    pub(super) fn begin_trial(&mut self, len_max: usize) {
+    /// Splits the first records off the oldest batch, if the link keeps losing it whole.
+    ///
+    /// It must be possible to put them back. So the trial is too small to be split again, and the rest
+    /// stays out of flight until the trial is acknowledged.
+    pub(super) fn begin_trial(&mut self) {
         let is_stuck =
             self.batches[0].doubt.is_some_and(|doubt| doubt.losses >= LOSSES_BEFORE_TRIAL);
         if is_stuck && !self.is_gap_final {
-            self.split(0, len_max);
+            self.split(0, UNGROWN_BATCH_LEN);
+            self.distrust();
             self.batches[0].is_trial = true;
         }
     }

@@ -222,7 +222,7 @@ impl BatchQueue {
             match (is_in_doubt, len_max < topic_len_max) {
                 (false, true) => self.split(index, len_max),
                 (false, false) => self.split_refused(index, topic_len_max, name, cx),
-                (true, true) if index == 0 => self.begin_trial(len_max),
+                (true, true) if index == 0 => self.begin_trial(),
                 (true, _) => {}
             }
         }
