@@ -80,6 +80,8 @@ pub(crate) enum Condition {
     Lagging,
     /// It has no leader that can be reached.
     Down,
+    /// It takes no more records, because one has failed under the gapless guarantee.
+    Halted,
 }
 
 /// What a partition asks for its next batch. The budget may give it a shorter run of pages.

@@ -88,7 +88,9 @@ impl Partition {
     }
 
     pub(crate) fn condition(&self, budget: &Budget) -> Condition {
-        if budget.is_healthy(self.account()) {
+        if self.is_halted() {
+            Condition::Halted
+        } else if budget.is_healthy(self.account()) {
             Condition::Healthy
         } else if budget.is_down(self.leader_account.load(Relaxed)) {
             Condition::Down

@@ -64,11 +64,12 @@ impl TopicView<'_> {
         self.table.get(partition as usize)?.leader_id()
     }
 
-    /// Whether a partition has a leader, and the producer has not found that leader to be down.
+    /// Whether a partition has a leader that the producer has not found to be down, and has not been
+    /// halted by `enable.gapless.guarantee`.
     pub fn is_available(&self, partition: i32) -> bool {
         self.table
             .get(partition as usize)
-            .is_some_and(|p| p.condition(self.budget) != Condition::Down)
+            .is_some_and(|p| p.condition(self.budget) < Condition::Down)
     }
 
     /// How many of a partition's full batches await their outcome.
@@ -128,8 +129,10 @@ impl PartitionRule {
         let of = |number: u64| (number % count) as i32;
         let available = |draw: &dyn Fn() -> i32| {
             // Draws can miss the few that are left, so the search ends with a look at each.
-            let mut candidates = (0..count).map(|_| draw()).chain(0..count as i32);
-            candidates.find(|p| topic.is_available(*p)).unwrap_or_else(draw)
+            let candidates = || (0..count).map(|_| draw()).chain(0..count as i32);
+            let is_open = |p: &i32| !topic.table[*p as usize].is_halted();
+            let best = candidates().find(|p| topic.is_available(*p));
+            best.or_else(|| candidates().find(is_open)).unwrap_or_else(draw)
         };
         let crc32 = |key| of(crc_fast::crc32_iso_hdlc(key).into());
         let fnv1a = |key| of(fnv1a(key).cast_signed().unsigned_abs().into());

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use kuring_testkit::Fault;
+use kuring_testkit::{Cluster, Fault, TopicConfig};
 
 use crate::staging::*;
 use crate::support::*;
@@ -127,5 +127,24 @@ fn faults_that_a_retry_overcomes_halt_nothing_and_an_unlimited_timeout_outlasts_
         assert!(stuck.wait_timeout(Duration::from_secs(1)).is_none());
         producer.close(MOMENT).unwrap_err();
         assert_eq!(outcome(stuck).unwrap_err().kind(), ErrorKind::Closed);
+    }
+}
+
+#[test]
+fn keyless_records_prefer_a_partition_whose_leader_is_down_to_a_halted_one() {
+    for class in ["", "org.apache.kafka.clients.producer.RoundRobinPartitioner"] {
+        let rig = Rig::on(Cluster::start(2).unwrap(), Driver::io_uring(), TopicConfig::new(2));
+        rig.cluster.move_leader(&rig.topic, 0, 1).unwrap();
+        rig.cluster.move_leader(&rig.topic, 1, 2).unwrap();
+        rig.cluster.stop_broker_leaderless(2).unwrap();
+        let (producer, topic) =
+            rig.start(&[GAPLESS, LINGER_FOR_EVER, ("partitioner.class", class)]);
+        let _purged = send_to(&topic, 0, 0);
+        assert_eq!(producer.purge(PATIENCE).unwrap(), 1);
+
+        let sent: Vec<_> = (0..20).map(|_| topic.send(Record::new("keyless")).unwrap()).collect();
+        rig.cluster.start_broker(2).unwrap();
+        assert_eq!(undelivered(&producer.close(PATIENCE).unwrap_err()), (1, 0, 0));
+        assert!(all_written(sent).iter().all(|written| written.partition() == 1));
     }
 }
