@@ -60,7 +60,8 @@ impl<'a> Given<'a> {
             let ignored = table::ignored().find(|ignored| covers(ignored.keys, key))?;
             Some(format!("the setting {} is ignored: {}", shown(key), ignored.why))
         };
-        self.values.keys().filter_map(warning).collect()
+        let has_no_effect = |key: &&&str| table::effective_keys().all(|known| known != **key);
+        self.values.keys().filter(has_no_effect).filter_map(warning).collect()
     }
 
     pub(super) fn over_defaults(&self) -> Result<Config, Error> {
@@ -103,9 +104,12 @@ impl<'a> Given<'a> {
     }
 }
 
-/// Refuses a key that is unknown or unsupported, and suggests the nearest known one.
+/// Refuses a key that is unknown or unsupported, and suggests the nearest known one. A key that takes
+/// effect or is ignored is never refused, whatever pattern of the refused keys covers it.
 fn check_key(key: &str, value: &str) -> Result<(), Error> {
-    if table::effective_keys().any(|known| known == key) {
+    if table::effective_keys().any(|known| known == key)
+        || table::ignored().any(|ignored| covers(ignored.keys, key))
+    {
         return Ok(());
     }
     if let Some(refused) = REFUSED.iter().find(|refused| covers(refused.keys, key)) {
@@ -119,9 +123,6 @@ fn check_key(key: &str, value: &str) -> Result<(), Error> {
         let guess = guess.filter(|near| *near != key).map(|near| format!("; did you mean {near}?"));
         let (why, guess) = (refused.why, guess.unwrap_or_default());
         return Err(invalid(format!("{} is refused{unless}: {why}{guess}", shown(key))));
-    }
-    if table::ignored().any(|ignored| covers(ignored.keys, key)) {
-        return Ok(());
     }
     Err(invalid(match nearest(key) {
         Some(nearest) => format!("unknown setting {}; did you mean {nearest}?", shown(key)),
