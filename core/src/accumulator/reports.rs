@@ -6,7 +6,7 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Accumulator, SlowWork};
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
@@ -17,8 +17,9 @@ use crate::types::failed_record::FailedRecord;
 use crate::types::outcome::{Outcome, RecordInfo, Resolution};
 
 /// The user's function, compiled into the loop over a batch's tokens. So the indirect call is made
-/// once for each batch.
-pub struct Listener(Box<BatchListener>);
+/// once for each batch. So is the lock, which lets the senders of several producers share it.
+#[derive(Clone)]
+pub struct Listener(Arc<Mutex<BatchListener>>);
 
 type BatchListener = dyn FnMut(&mut Cursor, &CompleteBatch, &Resolution) + Send;
 
@@ -29,7 +30,7 @@ impl fmt::Debug for Listener {
 }
 
 /// Where the outcomes of records with tokens go.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub enum Sink {
     /// Nowhere: a record with a token is refused.
     #[default]
@@ -43,9 +44,10 @@ pub enum Sink {
 impl Sink {
     /// To a function that hears the token and the outcome of each record that has a token.
     pub fn listener(mut listener: impl FnMut(u64, &Outcome<'_>) + Send + 'static) -> Self {
-        Self::Listener(Listener(Box::new(move |cursor, batch, resolution| {
+        let hear = move |cursor: &mut Cursor, batch: &CompleteBatch, resolution: &Resolution| {
             cursor.visit(batch, resolution, usize::MAX, &mut listener);
-        })))
+        };
+        Self::Listener(Listener(Arc::new(Mutex::new(hear))))
     }
 }
 
@@ -106,6 +108,7 @@ impl Reporter {
             Sink::Listener(Listener(hear)) => {
                 let mut cursor = Cursor::default();
                 while !catch_panic(accumulator, &mut self.has_panicked, || {
+                    let mut hear = hear.lock().unwrap_or_else(PoisonError::into_inner);
                     hear(&mut cursor, &batch, resolution)
                 }) {}
             }

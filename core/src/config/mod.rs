@@ -12,6 +12,7 @@ mod parse;
 mod reconcile;
 mod security;
 mod table;
+mod variables;
 
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use crate::protocol::compression::LZ4_FAST;
 pub use names::{setting_of, shown_value};
 pub use page::reference_page;
 pub use security::{Mechanism, Sasl, Secret, Security, Store, Tls, check_extension};
+pub use variables::Variable;
 
 use crate::base::time::Backoff;
 use crate::types::error::{Error, ErrorKind, Failure};

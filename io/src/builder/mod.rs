@@ -5,6 +5,8 @@
 
 mod properties;
 mod setters;
+mod shared;
+mod sources;
 #[cfg(test)]
 mod tests;
 
@@ -13,12 +15,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use kuring_core::accumulator::Sink;
 use kuring_core::accumulator::partitioner::Partitioner;
-use kuring_core::config::Config;
+use kuring_core::config::{Config, Variable};
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 use kuring_core::types::outcome::Outcome;
 
 pub use setters::{Acks, Compression};
 
+use self::shared::{SharedPartitioner, SharedTokenProvider};
 use crate::outcome_queue::OutcomeQueue;
 use crate::producer::Producer;
 use crate::runtime::event_loop::Plan;
@@ -27,7 +30,12 @@ use crate::transaction::TransactionalProducer;
 
 static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 
-/// The settings of a [`Producer`] that is not built yet. Made by [`Producer::builder`].
+/// The settings of a [`Producer`] that is not built yet. Made by [`Producer::builder`] or
+/// [`Builder::new`].
+///
+/// To build a second producer, clone the builder. Clones have their own settings, and share the
+/// listener, the partitioner and the token provider. Producers take turns to call a shared listener
+/// or token provider, so one call that blocks holds up the others.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -43,26 +51,30 @@ static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 /// assert!(misspelt.to_string().ends_with("did you mean linger.ms?"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[derive(Clone, Default)]
 #[must_use = "a builder does nothing until build() is called"]
 pub struct Builder {
     settings: Vec<(String, String)>,
+    /// Those of the settings that came from the environment.
+    variables: Vec<Variable>,
     sink: Sink,
-    partitioner: Option<Box<dyn Partitioner>>,
-    token_provider: Option<Box<dyn TokenProvider>>,
+    partitioner: Option<SharedPartitioner>,
+    token_provider: Option<SharedTokenProvider>,
 }
 
 impl Producer {
     /// Starts on the settings for a producer. `bootstrap_servers` is one or more `host:port`,
     /// separated by commas.
     pub fn builder(bootstrap_servers: impl AsRef<str>) -> Builder {
-        Builder::new(bootstrap_servers.as_ref())
+        Builder::new().set("bootstrap.servers", bootstrap_servers.as_ref())
     }
 }
 
 impl Builder {
-    fn new(bootstrap_servers: &str) -> Self {
-        Self { settings: Vec::new(), sink: Sink::None, partitioner: None, token_provider: None }
-            .set("bootstrap.servers", bootstrap_servers)
+    /// Starts with no settings, for when `bootstrap.servers` comes from a [map](Self::set_all), the
+    /// [environment](Self::env) or a [file](Self::properties_file).
+    pub fn new() -> Self {
+        Self::default()
     }
 
     /// Gives a setting by the Java client's name for it. `docs/settings.md` lists them all.
@@ -121,14 +133,14 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn partitioner(mut self, partitioner: impl Partitioner) -> Self {
-        self.partitioner = Some(Box::new(partitioner));
+        self.partitioner = Some(SharedPartitioner::new(partitioner));
         self
     }
 
     /// Gives the source of tokens for `sasl.mechanism=OAUTHBEARER`.
     /// [`BearerToken`](crate::BearerToken) has an example.
     pub fn token_provider(mut self, provider: impl TokenProvider) -> Self {
-        self.token_provider = Some(Box::new(provider));
+        self.token_provider = Some(SharedTokenProvider::new(provider));
         self
     }
 
@@ -140,7 +152,7 @@ impl Builder {
     /// read and a `sender.cpu` that the process may not run on. [`System`](ErrorKind::System) if
     /// memory, a thread or the chosen `io.backend` is refused.
     pub fn build(self) -> Result<Producer, Error> {
-        let config = Config::parse(&self.settings)?;
+        let config = self.config()?;
         if config.transactional_id.is_some() {
             let what = "transactional.id is set, and this producer has no transactions; remove \
                         the key, or use build_transactional()";
@@ -155,7 +167,7 @@ impl Builder {
     /// # Errors
     /// As for `build`, and if there is no `transactional.id`.
     pub fn build_transactional(self) -> Result<TransactionalProducer, Error> {
-        let config = Config::parse(&self.settings)?;
+        let config = self.config()?;
         if config.transactional_id.is_none() {
             let what = "transactional.id is required: give a name that is this instance's alone, \
                         and stays the same when it restarts";
@@ -180,13 +192,22 @@ impl Builder {
         Ok((producer, queue))
     }
 
+    fn config(&self) -> Result<Config, Error> {
+        Config::parse(&self.settings).map_err(|error| self.with_variables_named(error))
+    }
+
     fn start(self, mut config: Config) -> Result<Producer, Error> {
         config.client_id.get_or_insert_with(|| match &config.transactional_id {
             Some(id) => format!("producer-{id}"),
             None => format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1),
         });
-        let Self { sink, partitioner, token_provider, .. } = self;
-        Producer::start(Plan { config, sink, partitioner, token_provider })
+        let plan = Plan {
+            config,
+            sink: self.sink.clone(),
+            partitioner: self.partitioner.as_ref().map(SharedPartitioner::handle),
+            token_provider: self.token_provider.as_ref().map(SharedTokenProvider::handle),
+        };
+        Producer::start(plan).map_err(|error| self.with_variables_named(error))
     }
 }
 

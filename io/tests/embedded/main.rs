@@ -12,6 +12,7 @@ mod asynchronous;
 mod batching;
 mod bootstrap;
 mod borrowed_pages;
+mod building;
 mod callbacks;
 mod closing;
 mod compression;
