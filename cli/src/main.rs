@@ -14,6 +14,8 @@ mod run;
 mod separator;
 mod target;
 
+use std::env;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -60,7 +62,7 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<ExitCode> {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::parse_from(words());
     console::show_library_warnings();
     match arguments.command {
         Command::Produce(flags) => produce::run(&flags),
@@ -69,4 +71,17 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Mock(flags) => mock::run(&flags),
         Command::Completions(flags) => Ok(completions::run(&flags, Arguments::command())),
     }
+}
+
+fn words() -> Vec<OsString> {
+    let mut given = env::args_os();
+    let mut words: Vec<_> = given.by_ref().take(2).collect();
+    let mut command = Arguments::command();
+    command.build();
+    match words.get(1).filter(|name| *name == "produce").and_then(|it| command.find_subcommand(it))
+    {
+        Some(produce) => words.extend(produce::arguments::rewritten(produce, given)),
+        None => words.extend(given),
+    }
+    words
 }

@@ -23,7 +23,7 @@ pub(crate) struct Target {
     config_file: Option<PathBuf>,
 
     /// A producer setting, such as acks=1, which beats the file's; may be repeated
-    #[arg(long = "command-property", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    #[arg(long = "command-property", value_name = "KEY=VALUE", value_parser = key_and_optional_value)]
     properties: Vec<(String, String)>,
 }
 
@@ -54,4 +54,9 @@ impl Target {
 pub(crate) fn key_and_value(argument: &str) -> Result<(String, String)> {
     let (key, value) = argument.split_once('=').context("expected KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// As in the Java tools, a key alone has an empty value.
+pub(crate) fn key_and_optional_value(argument: &str) -> Result<(String, String)> {
+    key_and_value(argument).or_else(|_| Ok((argument.trim().to_owned(), String::new())))
 }

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::RealKafka;
 use regex_lite::Regex;
-use support::{file, kuring, run, without_kcat_files};
+use support::{file, kuring, run, sloppy, without_kcat_files};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka.sh");
@@ -229,6 +229,23 @@ fn files_and_codecs_are_kcats() {
     for codec in ["gzip", "snappy", "lz4", "zstd"] {
         let landed = compare_with_kcat(1, &format!("-P -K: -z {codec} -l {text}"), b"");
         assert_eq!((landed.records.len(), landed.codecs), (2, [codec.to_owned()].into()));
+    }
+}
+
+#[test]
+fn slips_give_the_records_that_they_give_in_the_other_tools() {
+    for case in &sloppy::CONSOLE_PRODUCER {
+        let landed = compare("slips", 1, case.flags, case.input, 0);
+        assert_eq!(landed.records.len(), case.records.len());
+    }
+    for case in &sloppy::KCAT {
+        let [ours, theirs] = [kuring(""), kcat("")].map(|mut tool| {
+            let topic = Topic::create("slips", 1);
+            tool.args(["-b", &topic.bootstrap, "-t", &topic.name]).args(case.flags);
+            run(&mut tool, case.input).expect(0, &[]);
+            topic.contents()
+        });
+        assert_eq!((ours.records.len(), ours), (case.records.len(), theirs), "{:?}", case.flags);
     }
 }
 

@@ -78,9 +78,11 @@ fn perf_commits_the_java_tools_records_from_the_old_spellings() {
 
 #[test]
 fn perf_splits_a_payload_file_as_the_java_tool_does() {
-    for (content, delimiter) in
-        [("\n\na b\n\nżółć\n\n", ""), (";a\n1;;b\t2|", r"--payload-delimiter ;|\t|\|")]
-    {
+    for (content, delimiter) in [
+        ("\n\na b\n\nżółć\n\n", ""),
+        (";a\n1;;b\t2|", r"--payload-delimiter ;|\t|\|"),
+        ("{a}\n{b\nc}\n{d}", r"--payload-delimiter (?<=\})\n"),
+    ] {
         let payloads = file(content);
         let [ours, theirs] = trials(&format!(
             "--bootstrap-server BROKERS --num-records 500 --throughput -1 --key-distribution random \

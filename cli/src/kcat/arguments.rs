@@ -1,4 +1,4 @@
-//! The command line as getopt reads it. clap would drop the `=` of `-K=`, and `-P` has to be found
+//! The command line as getopt reads it. clap would drop the `=` of `-K=`, and the mode has to be found
 //! before any parser is chosen.
 
 use std::env;
@@ -12,7 +12,8 @@ use super::flags::Flags;
 pub(super) struct Arguments {
     /// Each value that was attached to its flag is a word of its own.
     pub(super) words: Vec<OsString>,
-    pub(super) has_producer_mode: bool,
+    /// The letters of all the flags.
+    letters: Vec<u8>,
 }
 
 impl Arguments {
@@ -22,14 +23,14 @@ impl Arguments {
         let letters: String = with_values.filter_map(clap::Arg::get_short).collect();
 
         let mut given = env::args_os();
-        let mut this = Self { words: given.next().into_iter().collect(), has_producer_mode: false };
+        let mut this = Self { words: given.next().into_iter().collect(), letters: Vec::new() };
         while let Some(word) = given.next() {
             match word.as_bytes() {
                 b"--" => this.words.extend([word].into_iter().chain(&mut given)),
                 bytes @ [b'-', first, ..] if *first != b'-' => {
                     let last = bytes.iter().position(|byte| letters.as_bytes().contains(byte));
                     let (flags, value) = bytes.split_at(last.map_or(bytes.len(), |at| at + 1));
-                    this.has_producer_mode |= flags.contains(&b'P');
+                    this.letters.extend(&flags[1..]);
                     this.words.push(OsStr::from_bytes(flags).to_owned());
                     match (last, value) {
                         (None, _) => {}
@@ -41,5 +42,9 @@ impl Arguments {
             }
         }
         this
+    }
+
+    pub(super) fn has_any_of(&self, letters: &str) -> bool {
+        letters.bytes().any(|letter| self.letters.contains(&letter))
     }
 }

@@ -19,8 +19,10 @@ impl Delimiter {
                 [b'\\', b'r', ..] => (b'\r', 2),
                 [b'\\', b't', ..] => (b'\t', 2),
                 [b'\\', b'x', after @ ..] => {
-                    let len = after.iter().take(2).take_while(|c| c.is_ascii_hexdigit()).count();
-                    let byte = u8::from_str_radix(str::from_utf8(&after[..len])?, 16).ok();
+                    // kcat reads all the digits, and keeps the last two.
+                    let len = after.iter().take_while(|c| c.is_ascii_hexdigit()).count();
+                    let digits = str::from_utf8(&after[len.saturating_sub(2)..len])?;
+                    let byte = u8::from_str_radix(digits, 16).ok();
                     (byte.context("\\x needs hex digits after it, as in \\x1e")?, 2 + len)
                 }
                 [byte, ..] => (*byte, 1),

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{ArgAction, Parser, value_parser};
+use clap::{ArgAction, Parser};
 
 use super::delimiter::Delimiter;
+use crate::console;
 use crate::feed::Saving;
 
 const EXAMPLES: &str = "\
@@ -33,7 +34,7 @@ pub(super) struct Flags {
     #[arg(value_name = "FILE")]
     pub(super) files: Vec<PathBuf>,
 
-    /// Produce, which is the only one of kcat's modes that there is
+    /// Produce, which is the only one of kcat's modes here; implied unless the input is a terminal
     #[arg(short = 'P')]
     _produces: bool,
 
@@ -46,7 +47,7 @@ pub(super) struct Flags {
     pub(super) topic: Option<String>,
 
     /// The partition to write to, or -1 for the partitioner's choice
-    #[arg(short, default_value_t = -1, value_parser = value_parser!(i32).range(-1..))]
+    #[arg(short, default_value_t = -1, value_parser = partition)]
     pub(super) partition: i32,
 
     /// What ends a record; it may hold \n, \r, \t and \xNN
@@ -77,7 +78,7 @@ pub(super) struct Flags {
     splits_files: bool,
 
     /// Stop after this many records
-    #[arg(short, default_value_t = -1, hide_default_value = true)]
+    #[arg(short, default_value_t = -1, hide_default_value = true, value_parser = integer)]
     pub(super) count: i64,
 
     /// Copy each record that is sent to standard output
@@ -128,6 +129,8 @@ pub(super) struct Flags {
     _offset: Option<OsString>,
     #[arg(short = 'f', hide = true)]
     _output_format: Option<OsString>,
+    #[arg(short = 'r', hide = true)]
+    _registry: Option<OsString>,
 }
 
 impl Flags {
@@ -155,7 +158,28 @@ fn header(argument: OsString) -> Result<(String, Option<Vec<u8>>)> {
     Ok((name.to_owned(), parts.next().map(<[u8]>::to_vec)))
 }
 
+/// As in C, the number is the digits that the argument starts with, or else 0.
+fn integer(argument: &str) -> Result<i64> {
+    let text = argument.trim();
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+    let number = if rest == digits { 0 } else { text[..text.len() - rest.len()].parse()? };
+    if !rest.is_empty() || digits.is_empty() {
+        console::note(format_args!(
+            "{argument:?} is not a number, and counts as {number}, as in kcat"
+        ));
+    }
+    Ok(number)
+}
+
+fn partition(argument: &str) -> Result<i32> {
+    let number = i32::try_from(integer(argument)?).ok().filter(|number| *number >= -1);
+    number.context("expected a partition's number, or -1 for the partitioner's choice")
+}
+
+/// kcat's producer takes 0 or less, and then has only `message.timeout.ms` as its limit.
 fn seconds(argument: &str) -> Result<Duration> {
-    let time = argument.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
-    time.filter(|time| !time.is_zero()).context("expected a number of seconds above 0")
+    let number = argument.parse().or_else(|_| integer(argument).map(|number| number as f64))?;
+    let time = Duration::try_from_secs_f64(number).ok();
+    Ok(time.filter(|time| !time.is_zero()).unwrap_or(Duration::MAX))
 }

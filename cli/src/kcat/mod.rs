@@ -6,6 +6,7 @@ mod flags;
 mod format;
 mod settings;
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -26,7 +27,7 @@ pub(crate) const POINTER: &str = "kuring -P takes kcat's producer flags; see kur
 /// Whether the command line is kcat's, and not one of the subcommands of `kuring`.
 pub(crate) fn is_asked_for(kuring: &clap::Command) -> bool {
     std::env::args_os().nth(1).is_some_and(|first| kuring.find_subcommand(first).is_none())
-        && Arguments::of_process().has_producer_mode
+        && Arguments::of_process().has_any_of("PbtFX")
 }
 
 /// `-P` has a parser of its own, which the script for a shell would not know.
@@ -45,7 +46,9 @@ pub(crate) fn flags_to_complete() -> Vec<Arg> {
 }
 
 pub(crate) fn run() -> Result<ExitCode> {
-    let matches = Flags::command().get_matches_from(Arguments::of_process().words);
+    let arguments = Arguments::of_process();
+    let consumes = !arguments.has_any_of("P") && io::stdin().is_terminal();
+    let matches = Flags::command().get_matches_from(arguments.words);
     // The sender thread borrows the headers from it.
     let flags: &Flags = Box::leak(Box::new(Flags::from_arg_matches(&matches)?));
     set_verbosity(flags);
@@ -58,6 +61,11 @@ pub(crate) fn run() -> Result<ExitCode> {
         settings::dump(&settings);
         return Ok(ExitCode::SUCCESS);
     }
+    ensure!(
+        !consumes,
+        "with no mode, and a terminal as its input, kcat would consume; kuring only produces, so \
+         add -P to send what you type"
+    );
     ensure!(
         settings.given("bootstrap.servers").is_some(),
         "no cluster to write to; give -b HOST:PORT, or bootstrap.servers in a file for -F"

@@ -116,7 +116,7 @@ fn is_no_file(path: &Path) -> bool {
 /// kcat undoes only the two escapes that Java adds when it writes a file.
 fn read(settings: &mut Settings, path: &Path) -> Result<()> {
     Ok(Builder::read_properties(path, false, |key, value, _| {
-        set(settings, key, &value.replace("\\:", ":").replace("\\=", "="))
+        set(settings, key, &value.trim_end().replace("\\:", ":").replace("\\=", "="))
     })?)
 }
 

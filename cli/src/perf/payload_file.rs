@@ -7,7 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{console, separator};
+use crate::console;
+use crate::separator::Pattern;
 
 const FILE_LEN_MAX: u64 = 1 << 30;
 
@@ -61,14 +62,15 @@ fn read_text(path: &Path) -> Result<String> {
 /// As in the Java tool, a delimiter at either end of the text makes no entry.
 fn split(text: &str, delimiter: &str) -> Result<Vec<Range<u32>>> {
     let is_newline = matches!(delimiter, "\n" | r"\n");
-    let delimiter = separator::pattern(if is_newline { r"\r?\n" } else { delimiter })?;
+    let delimiter = Pattern::new(if is_newline { r"\r?\n" } else { delimiter })?;
     let first = text.len() - text.trim_start_matches('\u{feff}').len();
     let (mut places, mut start) = (Vec::new(), first);
-    for found in delimiter.find_iter(text.as_bytes()) {
-        if found.start() > first {
-            places.push(start as u32..found.start() as u32);
+    for found in delimiter.find_in(text.as_bytes()) {
+        let found = found?;
+        if found.start > first {
+            places.push(start as u32..found.start as u32);
         }
-        start = found.end().max(first);
+        start = found.end.max(first);
     }
     if start < text.len() {
         places.push(start as u32..text.len() as u32);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::feed::Saving;
-use crate::target::{Target, key_and_value};
+use crate::target::{Target, key_and_optional_value};
 
 /// Kafka's own reader, by its old and its present name.
 const LINE_READERS: [&str; 2] =
@@ -54,7 +54,7 @@ pub(crate) struct Flags {
 
     /// How to read a line, such as parse.key=true, which beats the file; may be repeated
     #[arg(long = "reader-property", visible_alias = "property")]
-    #[arg(value_name = "KEY=VALUE", value_parser = key_and_value)]
+    #[arg(value_name = "KEY=VALUE", value_parser = key_and_optional_value)]
     pub(super) reader_properties: Vec<(String, String)>,
 
     /// Only Kafka's own LineMessageReader, which is the default
@@ -69,7 +69,7 @@ pub(crate) struct Flags {
     pub(super) saving: Saving,
 
     /// Wait for each record's outcome before sending the next
-    #[arg(long)]
+    #[arg(long, overrides_with = "sync")]
     pub(super) sync: bool,
 
     #[command(flatten)]

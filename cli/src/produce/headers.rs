@@ -4,13 +4,13 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use kuring::Header;
-use regex::bytes::Regex;
 
 use super::format::{NullMarker, Separator};
+use crate::separator::Pattern;
 
 pub(super) struct HeaderFormat {
     /// Alone among the separators, Java takes this one as a regular expression.
-    separator: Regex,
+    separator: Pattern,
     /// Text that it has matched, to write headers back with.
     separator_seen: OnceLock<Vec<u8>>,
     key_separator: Separator,
@@ -23,18 +23,25 @@ impl HeaderFormat {
         key_separator: Separator,
         null_marker: NullMarker,
     ) -> Result<Self> {
-        let separator = crate::separator::pattern(pattern)
+        let separator = Pattern::new(pattern)
             .with_context(|| format!("cannot use headers.separator={pattern:?}"))?;
         Ok(Self { separator, separator_seen: OnceLock::new(), key_separator, null_marker })
     }
 
     pub(super) fn read<'a>(&self, text: &'a [u8]) -> Result<Vec<Header<'a>>> {
         let Some(text) = self.null_marker.read(text) else { return Ok(Vec::new()) };
-        let mut pairs: Vec<_> = self.separator.split(text).collect();
+        // As Java's `split` does, this drops the empty pairs at the end, and an empty match at the start.
+        let (mut pairs, mut start) = (Vec::new(), 0);
+        for found in self.separator.find_in(text) {
+            let found = found?;
+            if found.end > 0 {
+                pairs.push(&text[start..found.start]);
+                start = found.end;
+                self.separator_seen.get_or_init(|| text[found].to_vec());
+            }
+        }
+        pairs.push(&text[start..]);
         if pairs.len() > 1 {
-            let matched = || self.separator.find(text).map(|found| found.as_bytes().to_vec());
-            self.separator_seen.get_or_init(|| matched().unwrap_or_default());
-            // As Java's `split` does.
             while pairs.pop_if(|pair| pair.is_empty()).is_some() {}
         }
         pairs.into_iter().map(|pair| self.read_one(pair)).collect()

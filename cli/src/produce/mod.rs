@@ -1,5 +1,6 @@
 //! `kuring produce`: kafka-console-producer's way of turning lines into records.
 
+pub(crate) mod arguments;
 mod flags;
 mod format;
 mod headers;
@@ -18,7 +19,7 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
     let properties =
         ReaderProperties::gather(flags.reader_config.as_deref(), &flags.reader_properties)?;
     let plan = Plan {
-        topic: flags.topic.clone(),
+        topic: properties.topic.clone().unwrap_or_else(|| flags.topic.clone()),
         files: flags.files.clone(),
         ending: Ending::Newline,
         failed_file: flags.saving.failed_file.clone(),

@@ -2,10 +2,27 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use kuring::Builder;
 
+use crate::console;
+
+const KEYS: [&str; 8] = [
+    "parse.key",
+    "key.separator",
+    "parse.headers",
+    "headers.delimiter",
+    "headers.separator",
+    "headers.key.separator",
+    "null.marker",
+    "ignore.error",
+];
+/// A key that is this few edits from one of those is taken for a misspelling of it.
+const EDITS_MAX: usize = 2;
+
 pub(super) struct ReaderProperties {
+    /// As in the Java tool, this beats `--topic`, but only if it is on the command line.
+    pub(super) topic: Option<String>,
     pub(super) parse_key: bool,
     pub(super) key_separator: String,
     pub(super) parse_headers: bool,
@@ -19,6 +36,7 @@ pub(super) struct ReaderProperties {
 impl ReaderProperties {
     pub(super) fn gather(file: Option<&Path>, given: &[(String, String)]) -> Result<Self> {
         let mut properties = Self {
+            topic: None,
             parse_key: false,
             key_separator: "\t".to_owned(),
             parse_headers: false,
@@ -33,6 +51,7 @@ impl ReaderProperties {
                 properties.set(key, value, is_padded)
             })?;
         }
+        properties.topic = None;
         given.iter().try_for_each(|(key, value)| properties.set(key, value, false))?;
         properties.check_distinct()?;
         Ok(properties)
@@ -40,34 +59,35 @@ impl ReaderProperties {
 
     fn set(&mut self, key: &str, value: &str, is_padded: bool) -> Result<()> {
         let switch = || {
-            let parsed = value.trim().to_lowercase().parse().ok();
-            parsed.with_context(|| format!("{key}={value:?}: expected true or false"))
+            let parsed = value.trim().to_lowercase().parse();
+            parsed.unwrap_or_else(|_| {
+                console::note(format_args!("{key}={value:?} is not true, so it counts as false"));
+                false
+            })
         };
         // Java takes the space as part of the value, and nobody can see whether that was meant.
-        let text = || {
-            ensure!(
-                !is_padded,
-                "{key}={value:?} ends in a space; remove it, or write \\u0020 if it is meant"
-            );
-            Ok(value.to_owned())
-        };
+        let padding = format!("{key}={value:?} ends in a space");
         let separator = || {
-            ensure!(!value.is_empty(), "{key} is empty; give the text that it stands for");
-            text()
+            if is_padded {
+                console::note(format_args!("{padding}, which is part of it, as in Java"));
+            }
+            value.to_owned()
         };
         match key.trim() {
-            "parse.key" => self.parse_key = switch()?,
-            "key.separator" => self.key_separator = separator()?,
-            "parse.headers" => self.parse_headers = switch()?,
-            "headers.delimiter" => self.headers_delimiter = separator()?,
-            "headers.separator" => self.headers_separator = separator()?,
-            "headers.key.separator" => self.headers_key_separator = separator()?,
-            "null.marker" => self.null_marker = Some(text()?),
-            "ignore.error" => self.ignore_error = switch()?,
-            _ => bail!(
-                "unknown reader property {key:?}; --help lists them, and producer settings go in \
-                 --command-property"
-            ),
+            "topic" => self.topic = Some(value.to_owned()),
+            "parse.key" => self.parse_key = switch(),
+            "key.separator" => self.key_separator = separator(),
+            "parse.headers" => self.parse_headers = switch(),
+            "headers.delimiter" => self.headers_delimiter = separator(),
+            "headers.separator" => self.headers_separator = separator(),
+            "headers.key.separator" => self.headers_key_separator = separator(),
+            // A separator that is not found stops the run, but a marker that is not found is sent.
+            "null.marker" => {
+                ensure!(!is_padded, "{padding}; remove it, or write \\u0020 if it is meant");
+                self.null_marker = Some(value.to_owned());
+            }
+            "ignore.error" => self.ignore_error = switch(),
+            other => pass_over(other)?,
         }
         Ok(())
     }
@@ -86,4 +106,19 @@ impl ReaderProperties {
         }
         Ok(())
     }
+}
+
+/// Scripts give the console consumer's properties, and producer settings, to a reader that ignores them.
+fn pass_over(key: &str) -> Result<()> {
+    let distance = |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known);
+    if let Some(meant) =
+        KEYS.into_iter().min_by_key(distance).filter(|it| distance(it) <= EDITS_MAX)
+    {
+        bail!("unknown reader property {key:?}; did you mean {meant}?");
+    }
+    console::note(format_args!(
+        "{key:?} is not a reader property, and is ignored, as kafka-console-producer ignores it; \
+         producer settings go in --command-property"
+    ));
+    Ok(())
 }

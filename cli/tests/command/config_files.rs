@@ -75,8 +75,8 @@ fn what_is_wrong_in_a_file_is_named_with_its_line() {
     check(way, b"\nparse.keys=true\n", "line 2: unknown reader property");
     check(
         way,
-        b"parse.key=true\r\nkey.separator=: \r\n",
-        r#"line 2: key.separator=": " ends in a space"#,
+        b"parse.key=true\r\nnull.marker=NULL \r\n",
+        r#"line 2: null.marker="NULL " ends in a space"#,
     );
     assert_eq!(cluster.stats().connections(), 0);
 }

@@ -190,7 +190,6 @@ fn a_bad_argument_is_named() {
         ("-X linger=5", 1, "did you mean linger.ms?"),
         ("-H =v", 2, "expected NAME=VALUE"),
         (r"-D \xg", 2, "hex digits"),
-        ("-m 0", 2, "seconds above 0"),
         ("-C", 2, "-C"),
         ("--failed-file left Cargo.toml", 1, "add -l"),
     ] {

@@ -14,5 +14,6 @@ mod metadata;
 mod mock;
 mod perf;
 mod produce;
+mod sloppy;
 mod targets;
 mod terminal;

@@ -1,6 +1,8 @@
 //! Running the real binary.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub(crate) mod sloppy;
+
 use std::fs;
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
