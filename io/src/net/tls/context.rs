@@ -52,6 +52,13 @@ impl Context {
     }
 }
 
+/// A configuration for HTTPS, from the files as they are now.
+#[cfg(feature = "oidc")]
+#[allow(dead_code, reason = "the token endpoint does not use it yet")]
+pub(crate) fn client_config(settings: &Tls) -> Result<Arc<ClientConfig>, Cause> {
+    configure(settings, &Files::read(settings)?)
+}
+
 fn configure(settings: &Tls, files: &Files) -> Result<Arc<ClientConfig>, Cause> {
     let parse = || Ok((material::trusted(settings, files)?, material::identity(settings, files)?));
     let damaged = |_| Err("ssl.truststore.location or ssl.keystore.location is damaged".to_owned());
