@@ -45,6 +45,10 @@ impl Delivery {
         Self(receipt)
     }
 
+    pub(crate) fn into_receipt(self) -> Receipt {
+        self.0
+    }
+
     /// Blocks until the record has its outcome, which takes at most `delivery.timeout.ms`. While
     /// a thread's outcomes come within 100 µs, it waits for them without sleeping.
     ///
@@ -62,15 +66,19 @@ impl Delivery {
     /// Like [`wait`](Self::wait), or `None` if there is no outcome after `timeout`. A zero timeout
     /// only looks.
     pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<Written, Error>> {
-        if timeout.is_zero() { self.0.result() } else { self.wait_until(clock::now() + timeout) }
+        if timeout.is_zero() { self.result() } else { self.wait_until(clock::now() + timeout) }
+    }
+
+    fn result(&self) -> Option<Result<Written, Error>> {
+        Some(self.0.result()?.inspect_err(|_| self.0.hear()))
     }
 
     fn wait_until(&mut self, deadline: Time) -> Option<Result<Written, Error>> {
-        self.0.result().or_else(|| match blocking::may_wait() {
+        self.result().or_else(|| match blocking::may_wait() {
             Ok(()) => {
                 let (mut spinner, mut result) = (SPINNER.get(), None);
                 spinner.wait(deadline, || {
-                    result = self.0.result();
+                    result = self.result();
                     result.is_some()
                 });
                 SPINNER.set(spinner);
@@ -85,6 +93,6 @@ impl Future for Delivery {
     type Output = Result<Written, Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context.waker())
+        self.0.poll(context.waker()).map(|result| result.inspect_err(|_| self.0.hear()))
     }
 }

@@ -29,6 +29,7 @@
 //! | Give settings, by the Java client's names or librdkafka's | [`Builder`] |
 //! | Send from threads, tasks, or a loop that must not stall | [`Topic::send`], [`Topic::send_async`], [`Topic::try_send`] |
 //! | Hear outcomes without allocating | [`Builder::listener`], [`OutcomeQueue`] |
+//! | Ask whether the records of one request were written | [`Scope`] |
 //! | Keep checkpoints | [`Mark`] |
 //! | Send your own types | [`TypedTopic`], [`serializer`] |
 //! | Write to several topics at once, or not at all | [`TransactionalProducer`] |
@@ -80,7 +81,7 @@ pub use builder::{Acks, Builder, Compression};
 pub use delivery::Delivery;
 pub use net::Backend;
 pub use outcome_queue::OutcomeQueue;
-pub use producer::{Mark, Producer};
+pub use producer::{Mark, Producer, Scope};
 pub use sasl::{BearerToken, TokenProvider};
 pub use topic::{Topic, TrySendError};
 pub use transaction::{

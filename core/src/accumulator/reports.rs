@@ -96,6 +96,9 @@ impl Reporter {
             let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::default());
             for (index, info, callback) in callbacks {
                 cursor.fill(&mut outcome, &batch, resolution, index, info);
+                if callback.is_the_applications && outcome.result().is_err() {
+                    resolution.verdicts.unheard.hear(index);
+                }
                 catch_panic(accumulator, &mut self.has_panicked, || (callback.call)(&outcome));
             }
         }
@@ -251,6 +254,9 @@ impl Cursor {
         {
             self.next = index + 1;
             self.fill(&mut outcome, batch, resolution, index, info);
+            if outcome.result().is_err() {
+                resolution.verdicts.unheard.hear(index);
+            }
             visitor(token, &outcome);
             visited += 1;
         }

@@ -32,6 +32,7 @@ use crate::base::waker::wake;
 use crate::types::error::{Error, ErrorKind, Failure, Fate};
 use crate::types::failed_record::FailedBatch;
 use crate::types::outcome::{RecordInfo, Resolution, Written};
+use crate::types::unheard::UnheardBits;
 
 /// Spare tickets beyond this many are freed.
 const SPARES_MAX: usize = 4096;
@@ -283,6 +284,23 @@ impl Receipt {
                 Err(failure.fate(Fate::Unknown).into())
             }
         }))
+    }
+
+    /// Notes that the application has been given this record's error.
+    pub fn hear(&self) {
+        self.with_unheard(UnheardBits::hear);
+    }
+
+    /// Lends the bits that say which failures of its batch were heard, with the record's index.
+    pub(crate) fn with_unheard(&self, visit: impl FnOnce(&UnheardBits, u32)) {
+        let ticket = self.reference.ticket();
+        if ticket.resolved.load(Acquire) {
+            // SAFETY: `resolved` is set and this receipt is a holder, so nothing writes (rule 4).
+            ticket.resolution.with(|cell| match unsafe { &*cell } {
+                Some(resolution) => visit(&resolution.verdicts.unheard, self.index),
+                None => (),
+            });
+        }
     }
 
     /// The outcome, if there is one yet. If not, `waker` is woken when there is.

@@ -324,6 +324,10 @@ impl Partition {
         for error in batch.range.holes.iter().filter_map(|hole| hole.error.as_ref()) {
             outcomes.count_failure(&self.topic, 1, error, cx);
         }
+        if verdict.is_err() || !batch.range.holes.is_empty() {
+            let period = cx.accumulator.failures.period();
+            self.resolution.verdicts.unheard.add(batch.range.records.clone(), period);
+        }
         batch.range.add_verdict(&verdict, &mut self.resolution.verdicts);
         if !batch.range.ends_batch() {
             return;

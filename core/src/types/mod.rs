@@ -9,3 +9,4 @@ pub mod in_place;
 pub mod offsets;
 pub mod outcome;
 pub mod record;
+pub(crate) mod unheard;

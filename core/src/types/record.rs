@@ -54,6 +54,20 @@ pub(crate) enum Value<'a> {
 pub(crate) struct Callback {
     pub(crate) call: Box<dyn FnOnce(&Outcome<'_>) + Send>,
     pub(crate) token: Option<u64>,
+    /// It is not only the interceptors', so a failure that it is given counts as heard.
+    pub(crate) is_the_applications: bool,
+}
+
+/// Gives `record` a callback. Interceptors watch every record, so they do not count as hearing it.
+pub fn with_callback<'a, W>(
+    mut record: Record<'a, W>,
+    is_the_applications: bool,
+    call: impl FnOnce(&Outcome<'_>) + Send + 'static,
+) -> Record<'a, W> {
+    let callback = Callback { call: Box::new(call), token: None, is_the_applications };
+    record.callback.set(Some(Box::new(callback)));
+    record.has_callback = true;
+    record
 }
 
 impl fmt::Debug for Callback {
@@ -173,10 +187,8 @@ impl<'a, W> Record<'a, W> {
     ///
     /// It runs on the sender thread under the same rules as a listener, in order within a
     /// partition. A later callback replaces an earlier one.
-    pub fn on_delivery(mut self, callback: impl FnOnce(&Outcome<'_>) + Send + 'static) -> Self {
-        self.callback.set(Some(Box::new(Callback { call: Box::new(callback), token: None })));
-        self.has_callback = true;
-        self
+    pub fn on_delivery(self, callback: impl FnOnce(&Outcome<'_>) + Send + 'static) -> Self {
+        with_callback(self, true, callback)
     }
 }
 

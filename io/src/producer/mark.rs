@@ -1,11 +1,12 @@
 //! `Mark`, which says whether all records so far are written, without flushing them.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use kuring_core::accumulator::{Accumulator, Flushed, Reply};
+use kuring_core::accumulator::{Accumulator, Flushed, Reply, ScopeWait};
 use kuring_core::base::time::Time;
 use kuring_core::types::error::Error;
 
@@ -14,13 +15,14 @@ use crate::runtime::blocking;
 use crate::sys::clock;
 
 /// Says whether every record accepted before it was written. Made by
-/// [`Producer::mark`](crate::Producer::mark).
+/// [`Producer::mark`](crate::Producer::mark), or by [`Scope::mark`](crate::Scope::mark) for the records
+/// of one scope.
 ///
 /// Look at it, wait for it or `.await` it while sending goes on. Its answer is that of a
 /// [`flush`](crate::Producer::flush), and comes within `delivery.timeout.ms`. A mark that is
 /// dropped unread leaves its failures for the next mark or flush to report.
 ///
-/// A failure is [reported once to each caller](crate::Producer::flush). A mark's
+/// A producer [reports a failure once to each caller](crate::Producer::flush). A mark's
 /// caller is the task that awaits it, or else the thread that made it.
 ///
 /// ```
@@ -42,22 +44,45 @@ use crate::sys::clock;
 #[must_use = "a mark that is dropped tells nothing"]
 pub struct Mark {
     accumulator: Arc<Accumulator>,
-    call: FlushCall,
-    reply: Reply<Flushed>,
+    subject: Subject,
     answer: Option<Result<(), Error>>,
+}
+
+/// Whose records a mark waits for.
+#[derive(Debug)]
+enum Subject {
+    Producer {
+        call: FlushCall,
+        reply: Reply<Flushed>,
+    },
+    Scope(ScopeWait),
+    /// The mark had its answer when it was made.
+    None,
 }
 
 impl Mark {
     pub(super) fn new(accumulator: &Arc<Accumulator>, reported: &ReportedFailures) -> Self {
         let call = reported.begin_call();
-        Self { accumulator: accumulator.clone(), call, reply: accumulator.mark(), answer: None }
+        Self::of(accumulator, Subject::Producer { call, reply: accumulator.mark() })
+    }
+
+    pub(super) fn of_scope(accumulator: &Arc<Accumulator>, wait: Result<ScopeWait, Error>) -> Self {
+        match wait {
+            Ok(wait) => Self::of(accumulator, Subject::Scope(wait)),
+            Err(error) => Self { answer: Some(Err(error)), ..Self::of(accumulator, Subject::None) },
+        }
+    }
+
+    fn of(accumulator: &Arc<Accumulator>, subject: Subject) -> Self {
+        Self { accumulator: accumulator.clone(), subject, answer: None }
     }
 
     /// Blocks until every record accepted before the mark has its outcome.
     ///
     /// # Errors
-    /// [`Undelivered`](crate::ErrorKind::Undelivered) if a record has failed, and the caller had not
-    /// been told so when the mark was made. That may be a record that was accepted after the mark.
+    /// [`Undelivered`](crate::ErrorKind::Undelivered) if a record has failed, and, for a producer's mark,
+    /// the caller had not been told so when the mark was made. That may be a record that was accepted
+    /// after the mark.
     pub fn wait(mut self) -> Result<(), Error> {
         loop {
             if let Some(answer) = self.wait_until(Time::NEVER) {
@@ -84,12 +109,40 @@ impl Mark {
     }
 
     fn block_until(&mut self, deadline: Time) -> Option<Result<(), Error>> {
-        if self.answer.is_none() {
-            let reply = blocking::wait(deadline, Duration::ZERO, &mut self.reply)?;
-            let flushed = flushed(&self.accumulator, reply);
-            self.answer = Some(flushed.and_then(|flushed| self.call.result_for_thread(flushed)));
+        let answer = poll_fn(|context| self.poll_answer(context.waker(), false));
+        blocking::wait(deadline, Duration::ZERO, answer)
+    }
+
+    fn poll_answer(&mut self, waker: &Waker, is_task: bool) -> Poll<Result<(), Error>> {
+        if self.answer.is_none()
+            && let Poll::Ready(answer) = self.subject.poll(&self.accumulator, waker, is_task)
+        {
+            self.answer = Some(answer);
         }
-        self.answer.clone()
+        self.answer.clone().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl Subject {
+    fn poll(
+        &mut self,
+        accumulator: &Accumulator,
+        waker: &Waker,
+        is_task: bool,
+    ) -> Poll<Result<(), Error>> {
+        accumulator.check_process()?;
+        match self {
+            Self::Producer { call, reply } if is_task => {
+                call.record_poll();
+                let reply = reply.answer(waker);
+                reply.map(|reply| call.result_for_task(waker, flushed(accumulator, reply)?))
+            }
+            Self::Producer { call, reply } => reply
+                .answer(waker)
+                .map(|reply| call.result_for_thread(flushed(accumulator, reply)?)),
+            Self::Scope(wait) => wait.poll(waker),
+            Self::None => Poll::Pending,
+        }
     }
 }
 
@@ -97,16 +150,7 @@ impl Future for Mark {
     type Output = Result<(), Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let waker = context.waker();
-        self.call.record_poll();
-        if self.answer.is_none()
-            && let Poll::Ready(reply) = self.reply.answer(waker)
-        {
-            let flushed = flushed(&self.accumulator, reply);
-            self.answer =
-                Some(flushed.and_then(|flushed| self.call.result_for_task(waker, flushed)));
-        }
-        self.answer.clone().map_or(Poll::Pending, Poll::Ready)
+        self.poll_answer(context.waker(), true)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod mark;
 mod reported;
+mod scope;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,6 +25,7 @@ use kuring_core::types::in_place::ValueWriter;
 use kuring_core::types::record::Record;
 
 pub use mark::Mark;
+pub use scope::Scope;
 
 use self::reported::ReportedFailures;
 use crate::delivery::Delivery;
@@ -172,7 +174,8 @@ impl Producer {
     /// Nothing records who sent a record, so every caller is told of every failure, even one that
     /// another caller has heard of, or that is older than the caller itself. A thread or task that
     /// wants to hear only of later ones flushes once before it sends, and ignores that result. A new
-    /// clone does not repeat an error to the thread or task that owned the original.
+    /// clone does not repeat an error to the thread or task that owned the original. To hear only of
+    /// your own records, use a [`Scope`].
     ///
     /// A task is known by its waker, on whichever thread it runs. A future that is given a waker of
     /// its own, as in a `FuturesUnordered` or by some `block_on`s, is a new caller each time.

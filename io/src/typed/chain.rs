@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use kuring_core::base::text::quoted;
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 use kuring_core::types::outcome::{Outcome, Written};
-use kuring_core::types::record::Record;
+use kuring_core::types::record::{Record, with_callback};
 
 use super::{InterceptedRecord, Interceptor};
 use crate::topic::Topic;
@@ -71,7 +71,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
             };
         }
         let chain = self.clone();
-        record.on_delivery(move |outcome| {
+        with_callback(record, callback.is_some(), move |outcome| {
             chain.on_acknowledgement(outcome.topic(), outcome.result());
             if let Some(callback) = callback {
                 callback(outcome);

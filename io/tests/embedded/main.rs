@@ -33,6 +33,7 @@ mod ports;
 mod pressure;
 mod purging;
 mod retries;
+mod scopes;
 #[cfg(all(feature = "tls", feature = "sasl"))]
 mod secured;
 mod services;

@@ -136,6 +136,9 @@ pub struct Undelivered {
     pub unknown: u64,
     /// Records that had no outcome yet when the call's deadline passed.
     pub pending: u64,
+    /// Of the records that failed, those whose failure the application had not been given before:
+    /// by a `Delivery`, a callback, a token, a scope, or any caller's earlier flush or mark.
+    pub unheard: u64,
 }
 
 impl Error {

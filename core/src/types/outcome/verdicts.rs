@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use super::Verdict;
 use crate::types::error::Error;
+use crate::types::unheard::UnheardBits;
 
 /// A new verdict is compared with this many earlier ones, in search of one that it can share. A
 /// broker rejects the records of a batch for fewer reasons than this.
@@ -22,6 +23,7 @@ pub(crate) struct Verdicts {
     pub(crate) distinct: Vec<(u32, Verdict)>,
     /// In order. The records before the first of these have the first verdict.
     runs: Vec<Run>,
+    pub(crate) unheard: UnheardBits,
 }
 
 /// Consecutive records that have one verdict. A batch has fewer than 65,536 records.
@@ -87,12 +89,14 @@ impl Verdicts {
         if !other.runs.is_empty() {
             self.runs = other.runs.clone();
         }
+        self.unheard = other.unheard.clone();
     }
 
     pub(super) fn clear(&mut self) {
         self.distinct.clear();
         self.distinct.shrink_to(KEPT_VERDICTS);
         self.runs = Vec::new();
+        self.unheard = UnheardBits::default();
     }
 
     fn begin_run(&mut self, first: u32, verdict: Verdict) {
