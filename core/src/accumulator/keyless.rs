@@ -3,6 +3,10 @@
 //! A thread sends such records to one *sticky partition* for the length of one batch, and then draws
 //! another at random. It leaves a partition at once if that is stalled or its broker lags: the batch
 //! there cannot be sent, so it would stay open and take nearly every record.
+//!
+//! With `partitioner.rack.aware`, the draw is among the partitions whose leader is in `client.rack`,
+//! unless all of those are down. To lag is not enough, because beside the idle brokers of the other
+//! racks any busy one lags.
 
 use std::sync::Arc;
 
@@ -18,6 +22,8 @@ use crate::types::error::Refusal;
 const ADAPTIVE_CHOICES: usize = 3;
 /// After this many random draws with no healthy partition, the best one nearby is taken.
 const DRAWS_MAX: usize = 16;
+/// The same within the rack, which only a part of the draws hit.
+const RACK_DRAWS_MAX: usize = 64;
 /// Partitions that a keyless record tries before it is refused. Leaders alternate along a topic,
 /// so this many reach every broker of all but the largest clusters.
 const PROBES_MAX: usize = 64;
@@ -47,7 +53,7 @@ impl Topic {
             let mut others = table.iter().take(PROBES_MAX);
             !sticky.first_waiter.is_ahead_of(attempt.turn)
                 && (condition == Condition::Healthy
-                    || others.all(|other| other.condition(budget) >= condition))
+                    || others.all(|other| standing(other, budget) >= standing(sticky, budget)))
         };
         let sticky =
             self.sticky_partition(table, attempt.caller.thread_number()).filter(is_worth_staying);
@@ -69,9 +75,13 @@ impl Topic {
         random = random.fork();
         let mut draws = std::iter::repeat_with(|| random.usize(..table.len()));
         let choices = if adaptive { ADAPTIVE_CHOICES } else { 1 };
+        let in_rack = match attempt.accumulator.rack_aware {
+            true => draw_in_rack(table, &mut draws, choices, rank),
+            false => None,
+        };
         let healthy =
             draws.by_ref().take(DRAWS_MAX).filter(|index| rank(index) == Condition::Healthy);
-        let shortest = healthy.take(choices).min_by_key(|index| table[*index].queued_batches());
+        let shortest = in_rack.or_else(|| shortest_queue(table, healthy.take(choices)));
         let nearby = |first| (first..table.len()).chain(0..first).take(PROBES_MAX);
         let drawn = shortest.or_else(|| nearby(draws.next()?).min_by_key(rank)).unwrap_or(0);
         let best = rank(&drawn);
@@ -79,7 +89,10 @@ impl Topic {
         // If every partition refuses, the record waits for the one whose account holds the fewest
         // pages. A refusal that waiting cannot cure is the last choice.
         let mut likeliest = ((true, usize::MAX), drawn, Refusal::Behind);
-        for index in nearby(drawn).filter(|index| *index == drawn || rank(index) <= best) {
+        let is_as_good = |index: &usize| {
+            rank(index) <= best && (in_rack.is_none() || table[*index].is_in_rack())
+        };
+        for index in nearby(drawn).filter(|index| *index == drawn || is_as_good(index)) {
             match table[index].append(attempt) {
                 Ok((claim, position)) => {
                     choice.store((index as u64) << 32 | u64::from(position), Relaxed);
@@ -96,6 +109,35 @@ impl Topic {
         }
         Err(Refused::keyless(likeliest.2, likeliest.1 as i32))
     }
+}
+
+/// A partition whose leader is in the rack and is up, if there is one.
+#[cold]
+fn draw_in_rack(
+    table: &[Arc<Partition>],
+    draws: &mut impl Iterator<Item = usize>,
+    choices: usize,
+    rank: impl Fn(&usize) -> Condition,
+) -> Option<usize> {
+    let is_in_rack = |index: &usize| table[*index].is_in_rack();
+    let drawn = draws.by_ref().take(RACK_DRAWS_MAX).filter(is_in_rack);
+    let healthy = drawn.filter(|index| rank(index) == Condition::Healthy);
+    shortest_queue(table, healthy.take(choices)).or_else(|| {
+        let first = draws.next()?;
+        let best = (first..table.len()).chain(0..first).filter(is_in_rack).min_by_key(&rank);
+        best.filter(|index| rank(index) < Condition::Down)
+    })
+}
+
+#[inline(always)]
+fn shortest_queue(table: &[Arc<Partition>], among: impl Iterator<Item = usize>) -> Option<usize> {
+    among.min_by_key(|index| table[*index].queued_batches())
+}
+
+/// Lower is better: first the partitions of the rack that are up, and then by condition.
+fn standing(partition: &Partition, budget: &Budget) -> (bool, Condition) {
+    let condition = partition.condition(budget);
+    (!partition.is_in_rack() || condition >= Condition::Down, condition)
 }
 
 /// A producer that does not adapt draws any partition whose leader is up.

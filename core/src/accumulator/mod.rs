@@ -103,6 +103,7 @@ pub struct Accumulator {
     commands: command::Mailbox,
     rule: PartitionRule,
     adaptive: bool,
+    rack_aware: bool,
     block_max: Duration,
     pub(crate) topics: registry::Registry,
     pub(crate) stats: Box<Stats>,
@@ -148,6 +149,7 @@ impl Accumulator {
             block_max: config.block_max,
             rule: PartitionRule::new(config, partitioner),
             adaptive: config.adaptive,
+            rack_aware: config.rack_aware,
             topics: registry::Registry::default(),
             stats: Box::new(Stats {
                 status: SharedStatus::new(),

@@ -38,6 +38,8 @@ pub(crate) struct Partition {
     /// This is negative if there is no leader.
     leader_id: AtomicI32,
     queued_batches: AtomicU32,
+    /// Its leader is in the rack that keyless records prefer.
+    in_rack: AtomicBool,
     pub(crate) first_waiter: FirstWaiter,
 }
 
@@ -65,6 +67,7 @@ impl Partition {
             halted: AtomicBool::new(false),
             leader_id: AtomicI32::new(-1),
             queued_batches: AtomicU32::new(0),
+            in_rack: AtomicBool::new(false),
             first_waiter: FirstWaiter::new(),
         }
     }
@@ -81,6 +84,14 @@ impl Partition {
     pub(crate) fn set_leader(&self, id: Option<i32>, account: u8) {
         self.leader_id.store(id.unwrap_or(-1), Relaxed);
         self.leader_account.store(account, Relaxed);
+    }
+
+    pub(super) fn is_in_rack(&self) -> bool {
+        self.in_rack.load(Relaxed)
+    }
+
+    pub(crate) fn set_in_rack(&self, is_in_rack: bool) {
+        self.in_rack.store(is_in_rack, Relaxed);
     }
 
     pub(crate) fn set_account(&self, account: u8) {

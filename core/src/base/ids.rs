@@ -94,6 +94,8 @@ impl ProducerIdAndEpoch {
 pub(crate) struct Leader {
     pub(crate) broker: BrokerId,
     pub(crate) node: NodeIndex,
+    /// It is in `client.rack`, and `partitioner.rack.aware` is on.
+    pub(crate) is_in_rack: bool,
 }
 
 /// A partition has a new leader, or none.

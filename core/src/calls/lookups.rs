@@ -5,6 +5,7 @@ use super::waitlist::Waitlist;
 use crate::accumulator::{self, Goal, Handle, ReplySender};
 use crate::base::ids::{NodeIndex, TopicIndex};
 use crate::base::time::Time;
+use crate::client::giving_up_on;
 use crate::metadata::Topic;
 use crate::protocol::ErrorCode;
 use crate::status::Diagnosis;
@@ -192,7 +193,8 @@ pub(super) fn why_unrouted<T>(
 /// Why to wait no longer for the cluster's `subject`, if that is so.
 fn why_give_up<T>(subject: &str, is_overdue: bool, view: &Diagnosis<'_, T>) -> Option<Error> {
     if let Some(denial) = view.client.denial() {
-        return Some(Failure::new(ErrorKind::Authentication, DENIED).because(denial).into());
+        let (kind, what) = giving_up_on(&denial);
+        return Some(Failure::new(kind, what).because(denial).into());
     }
     is_overdue.then(|| {
         let what = format!("the cluster's {subject} were not known by the deadline");
@@ -222,7 +224,10 @@ fn judge<T>(
             "it does not exist, and allow.auto.create.topics is off",
             trouble,
         ),
-        _ if denial.is_some() => (ErrorKind::Authentication, DENIED, denial),
+        _ if denial.is_some() => {
+            let (kind, what) = giving_up_on(denial.as_ref()?);
+            (kind, what, denial)
+        }
         _ if topic.is_unknown() => {
             (ErrorKind::TimedOut, NOT_KNOWN, Some(view.why_unanswered(trouble)))
         }

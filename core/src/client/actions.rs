@@ -34,8 +34,34 @@ impl ConnectionId {
 pub struct Lookup {
     /// The host and its port.
     pub address: Address,
-    /// Go on from each of its addresses to the canonical name, and give those names' addresses.
+    /// Give each of its addresses with the canonical name of that address.
     pub canonical: bool,
+}
+
+/// A socket to try, which a [`Lookup`] has found.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    /// Where to connect.
+    pub socket: SocketAddr,
+    /// How the lookup came to it.
+    pub route: Route,
+}
+
+/// How a node's address has led to a socket.
+#[derive(Clone, Debug)]
+pub enum Route {
+    /// The host resolves to it.
+    Direct,
+    /// The same, and this is its canonical name, which TLS and SASL use in place of the host.
+    Canonical(Address),
+    /// The program's hook gave this address. TLS and SASL still use the node's own host.
+    Rewritten(Address),
+}
+
+impl From<SocketAddr> for Endpoint {
+    fn from(socket: SocketAddr) -> Self {
+        Self { socket, route: Route::Direct }
+    }
 }
 
 /// What the sender needs its driver to do. The driver reports back to the `Sender` method named.

@@ -1,11 +1,11 @@
 //! The life of a connection: looking the host up, dialling, timing out, closing and backing off.
 
-use std::net::SocketAddr;
 use std::{fmt, io};
 
+use super::bootstrap::Resolution;
 use super::connection::{Connection, Stage};
 use super::node::{Link, Node};
-use super::{Action, ConnectionId, Event, Lookup, NetworkClient, Progress};
+use super::{Action, ConnectionId, Endpoint, Event, Lookup, NetworkClient, Progress, Route};
 use crate::base::ids::NodeIndex;
 use crate::context::Context;
 use crate::protocol::TopicId;
@@ -42,10 +42,11 @@ impl<T> NetworkClient<T> {
     pub(crate) fn handle_resolved(
         &mut self,
         id: ConnectionId,
-        found: io::Result<Vec<SocketAddr>>,
+        found: io::Result<Vec<Endpoint>>,
         cx: &mut Context,
     ) {
-        if !self.is_open(id) {
+        // An earlier lookup that was slow may have answered for this connection already.
+        if !self.is_open(id) || !matches!(self.nodes[id.node()].link, Link::Resolving) {
             return;
         }
         let (addresses, error) = match found {
@@ -59,8 +60,9 @@ impl<T> NetworkClient<T> {
             return self.dial(id.node(), address);
         }
         let problem = error.as_ref().map_or("it has no address".to_owned(), io::Error::to_string);
+        let subject = if cx.config.rewrites_addresses { "an address" } else { "a host name" };
         let mut cause =
-            node.name.cause(format_args!("has a host name that cannot be resolved: {problem}"));
+            node.name.cause(format_args!("has {subject} that cannot be resolved: {problem}"));
         if let Some(error) = error {
             cause = cause.with_source(error);
         }
@@ -104,6 +106,10 @@ impl<T> NetworkClient<T> {
     /// a slow request measured.
     pub(crate) fn time_out_connections(&mut self, cx: &mut Context) {
         self.stalled.clear();
+        if self.resolution.deadline() <= cx.now {
+            self.resolution = Resolution::Overdue;
+            self.events.push_back(Event::Unresolved);
+        }
         for index in self.indexes() {
             let node = &mut self.nodes[index];
             if node.goes_idle_at(cx) <= cx.now {
@@ -135,11 +141,14 @@ impl<T> NetworkClient<T> {
         node.serial = node.serial.wrapping_add(1);
         node.attempted_at = Some(cx.now);
         node.setup_deadline = cx.after_backoff(cx.config.setup_timeout, node.failures);
-        match node.untried.pop().or_else(|| node.name.address.literal()) {
-            Some(address) => self.dial(index, address),
+        let canonical = cx.config.canonical_bootstrap && node.is_bootstrap();
+        let ip =
+            node.name.address.literal().filter(|_| !canonical && !cx.config.rewrites_addresses);
+        match node.untried.pop().or(ip.map(Endpoint::from)) {
+            Some(endpoint) => self.dial(index, endpoint),
             None => {
-                node.link = Link::Resolving;
-                let canonical = cx.config.canonical_bootstrap && node.is_bootstrap();
+                (node.link, node.name.route) = (Link::Resolving, Route::Direct);
+                self.resolution.note_lookup(cx);
                 let lookup = Lookup { address: node.name.address.clone(), canonical };
                 self.actions.push_back(Action::Resolve(self.connection_id(index), lookup));
             }
@@ -221,9 +230,11 @@ impl<T> NetworkClient<T> {
         }
     }
 
-    fn dial(&mut self, index: NodeIndex, address: SocketAddr) {
-        self.nodes[index].link = Link::Connecting;
-        self.actions.push_back(Action::Connect(self.connection_id(index), address));
+    fn dial(&mut self, index: NodeIndex, Endpoint { socket, route }: Endpoint) {
+        let node = &mut self.nodes[index];
+        (node.link, node.name.route) = (Link::Connecting, route);
+        self.resolution = Resolution::Settled;
+        self.actions.push_back(Action::Connect(self.connection_id(index), socket));
     }
 
     /// Closes the socket without failing any request. `close` fails those in flight first.

@@ -11,6 +11,7 @@
 
 mod actions;
 mod api_versions_probe;
+mod bootstrap;
 mod brokers;
 mod connecting;
 mod connection;
@@ -26,7 +27,9 @@ mod verification;
 
 use std::collections::VecDeque;
 
-pub use actions::{Action, ConnectionId, Lookup, NoSocket, Progress};
+pub use actions::{Action, ConnectionId, Endpoint, Lookup, NoSocket, Progress, Route};
+use bootstrap::Resolution;
+pub(crate) use bootstrap::giving_up_on;
 pub use frame::{Frame, Job};
 pub(crate) use node::NodeName;
 use node::{Node, Role};
@@ -49,6 +52,8 @@ pub(crate) enum Event<T> {
     Connected { features: Features, sampled_topic: Option<(String, TopicId)> },
     /// A connection has ended, or could not be made, other than by our own choice.
     Disconnected,
+    /// No host has resolved within `bootstrap.resolve.timeout.ms`, so calls should stop waiting.
+    Unresolved,
     /// A request that expects no response has been handed to the socket.
     RequestSent(T),
     /// A request will get no response. The broker may have acted on it.
@@ -60,6 +65,7 @@ pub(crate) enum Event<T> {
 pub(crate) struct NetworkClient<T> {
     /// The bootstrap addresses come first, and then the brokers.
     nodes: Vec<Node<T>>,
+    resolution: Resolution,
     client_id: String,
     authenticator: Option<Box<dyn Authenticator>>,
     verifier: verification::Verifier,
@@ -78,6 +84,7 @@ impl<T> NetworkClient<T> {
         cx.random.shuffle(&mut nodes);
         Self {
             nodes,
+            resolution: Resolution::new(&cx.config),
             client_id: cx.config.client_id.clone().unwrap_or_default(),
             authenticator: None,
             verifier: verification::Verifier::default(),
@@ -105,7 +112,8 @@ impl<T> NetworkClient<T> {
 
     /// When a timeout or a pause of some node ends.
     pub(crate) fn next_deadline(&self, cx: &Context) -> Time {
-        self.nodes.iter().map(|node| node.next_deadline(cx)).min().unwrap_or(Time::NEVER)
+        let of_nodes = self.nodes.iter().map(|node| node.next_deadline(cx));
+        of_nodes.fold(self.resolution.deadline(), Time::min)
     }
 
     /// Moves each connection's setup on, hands the requests of this turn to the driver, and dials

@@ -1,12 +1,12 @@
 //! One node: a broker or a bootstrap address, and the state of our connection to it.
 
 use std::fmt;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::api_versions_probe::ApiVersionsProbe;
 use super::connection::Connection;
+use super::{Endpoint, Route};
 use crate::base::address::Address;
 use crate::base::ids::BrokerId;
 use crate::base::log_throttle::LogThrottle;
@@ -30,7 +30,7 @@ pub(super) struct Node<T> {
     /// Counts connections, so that an event of an old one is not taken for one of the current one.
     pub(super) serial: u32,
     /// The addresses of the last lookup that have not been tried. The next is at the end.
-    pub(super) untried: Vec<SocketAddr>,
+    pub(super) untried: Vec<Endpoint>,
     pub(super) attempted_at: Option<Time>,
     pub(super) setup_deadline: Time,
     pub(super) retry_at: Time,
@@ -76,12 +76,14 @@ pub(super) enum Link<T> {
 pub(crate) struct NodeName {
     pub(super) role: Role,
     pub(super) address: Address,
+    /// That of the present or latest connection.
+    pub(super) route: Route,
 }
 
 impl<T> Node<T> {
     pub(super) fn new(role: Role, address: Address, serial: u32) -> Self {
         Self {
-            name: NodeName { role, address },
+            name: NodeName { role, address, route: Route::Direct },
             link: Link::Down,
             serial,
             untried: Vec::new(),
@@ -183,6 +185,14 @@ impl NodeName {
         &self.address
     }
 
+    /// The host that the broker's certificate must name, and that SASL is given.
+    pub(crate) fn host(&self) -> &str {
+        match &self.route {
+            Route::Canonical(name) => name.host(),
+            Route::Direct | Route::Rewritten(_) => self.address.host(),
+        }
+    }
+
     /// A cause that reads "broker 1 at host:9092 `predicate`".
     pub(crate) fn cause(&self, predicate: impl fmt::Display) -> Cause {
         Cause::new(format_args!("{self} {predicate}")).with_broker(self.broker_id().map(|id| id.0))
@@ -203,6 +213,13 @@ impl fmt::Display for NodeName {
         match self.broker_id() {
             Some(id) => write!(f, "broker {id} at {}", self.address),
             None => write!(f, "bootstrap server {}", self.address),
+        }?;
+        match &self.route {
+            Route::Canonical(name) if *name != self.address => {
+                write!(f, " (canonical name {})", name.host())
+            }
+            Route::Rewritten(to) => write!(f, " (rewritten to {to})"),
+            Route::Direct | Route::Canonical(_) => Ok(()),
         }
     }
 }

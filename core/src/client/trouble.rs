@@ -48,8 +48,11 @@ impl<T> NetworkClient<T> {
     }
 
     /// Why waiting for a broker is not expected to help: every node has failed, and at least one has
-    /// refused our TLS or our login.
+    /// refused our TLS or our login; or no host has resolved within `bootstrap.resolve.timeout.ms`.
     pub(crate) fn denial(&self) -> Option<Cause> {
+        if let unresolved @ Some(_) = self.unresolved() {
+            return unresolved;
+        }
         let knows_brokers = self.knows_brokers();
         let mut denial = None;
         for node in &self.nodes {

@@ -72,6 +72,8 @@ pub struct Config {
     pub partitioning: Partitioning,
     pub ignore_keys: bool,
     pub adaptive: bool,
+    pub rack: Option<String>,
+    pub rack_aware: bool,
     pub availability_timeout: Option<Duration>,
     pub auto_create_topics: bool,
     pub topic_idle_max: Duration,
@@ -82,6 +84,9 @@ pub struct Config {
     pub rebootstrap_after: Option<Duration>,
     pub connection_idle_max: Option<Duration>,
     pub canonical_bootstrap: bool,
+    pub resolve_timeout: Option<Duration>,
+    /// The program has a hook for addresses, so even an IP address is looked up. No setting gives this.
+    pub rewrites_addresses: bool,
     pub send_buffer: Option<usize>,
     pub receive_buffer: Option<usize>,
     pub security: Security,
@@ -133,6 +138,11 @@ impl Config {
     /// is bounded, because the status has to show the batch's age.
     pub(crate) fn light_sleep_max(&self) -> Duration {
         self.linger.min(STATUS_INTERVAL)
+    }
+
+    /// Whether keyless records should prefer a leader whose `broker.rack` is this.
+    pub(crate) fn prefers_rack(&self, rack: &str) -> bool {
+        self.rack_aware && self.rack.as_deref() == Some(rack)
     }
 
     /// The setting that [`request_timeout`](Self::request_timeout) comes from.

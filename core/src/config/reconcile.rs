@@ -126,6 +126,12 @@ impl Config {
                  their keys; remove one of the two settings",
             ));
         }
+        if self.rack_aware && self.rack.is_none() {
+            return Err(invalid(
+                "partitioner.rack.aware=true needs client.rack; give the broker.rack of the \
+                 brokers that are near",
+            ));
+        }
         self.key_placement_is_ambiguous =
             given.is_for_librdkafka() && !given.has("partitioner.class") && !self.ignore_keys;
         Ok(())

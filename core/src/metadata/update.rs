@@ -55,12 +55,17 @@ impl MetadataCache {
         let mut changes = Changes::default();
         self.update_cluster(client, from, &response, &mut changes, cx);
         let listed =
-            response.brokers.into_iter().map(|broker| (broker.id, broker.address)).collect();
+            response.brokers.iter().map(|broker| (broker.id, broker.address.clone())).collect();
         let nodes = client.add_brokers(&listed, cx);
+        let as_leader = |&Broker { id: broker, rack, .. }: &Broker<'_>| {
+            let is_in_rack = cx.config.prefers_rack(rack);
+            (broker, Leader { broker, node: nodes[&broker], is_in_rack })
+        };
+        let leaders = response.brokers.iter().map(as_leader).collect();
         let mut answered = Vec::new();
         for topic in &mut response.topics {
             if let Some(index) = self.find(TopicRef::Name(topic.name)) {
-                self.update_topic(index, topic, client.name(from), &nodes, &mut changes);
+                self.update_topic(index, topic, client.name(from), &leaders, &mut changes);
                 answered.push(index);
             }
         }
@@ -91,13 +96,15 @@ impl MetadataCache {
             if leadership.epoch.is_none_or(|known| epoch <= known) {
                 continue;
             }
-            let node = client.node_of(broker).or_else(|| {
-                let address = named.iter().find(|named| named.id == broker)?.address.clone();
-                Some(client.add_broker(broker, address, cx))
-            });
+            let named = named.iter().find(|named| named.id == broker);
+            let node = client
+                .node_of(broker)
+                .or_else(|| Some(client.add_broker(broker, named?.address.clone(), cx)));
             if let Some(node) = node {
                 leadership.epoch = Some(epoch);
-                changes.set_leader((index, partition), leadership, Some(Leader { broker, node }));
+                let is_in_rack = named.is_some_and(|named| cx.config.prefers_rack(named.rack));
+                let leader = Leader { broker, node, is_in_rack };
+                changes.set_leader((index, partition), leadership, Some(leader));
             }
         }
         self.report(changes);
@@ -141,7 +148,7 @@ impl MetadataCache {
         index: TopicIndex,
         answer: &mut metadata::Topic<'_>,
         from: &NodeName,
-        nodes: &BTreeMap<BrokerId, NodeIndex>,
+        leaders: &BTreeMap<BrokerId, Leader>,
         changes: &mut Changes,
     ) {
         let is_empty = answer.layout.partitions.is_empty();
@@ -177,9 +184,7 @@ impl MetadataCache {
             // A broker that lags behind the others must not move a leader back.
             if entry.leader_epoch.is_none() || entry.leader_epoch >= leadership.epoch {
                 leadership.epoch = entry.leader_epoch;
-                let leader = nodes
-                    .get(&entry.leader)
-                    .map(|node| Leader { broker: entry.leader, node: *node });
+                let leader = leaders.get(&entry.leader).copied();
                 changes.set_leader((index, partition), leadership, leader);
             }
         }

@@ -268,6 +268,7 @@ impl Partition {
         self.leader = leader.map(|leader| leader.node);
         let account = self.leader.map_or(STALLED, Budget::account_of);
         self.shared.set_leader(leader.map(|leader| leader.broker.0), account);
+        self.shared.set_in_rack(leader.is_some_and(|leader| leader.is_in_rack));
         (self.is_listed_ready, self.is_listed_lingering) = (false, false);
         self.queue.leader_changed();
         self.update_account(cx);

@@ -44,7 +44,7 @@ fn a_record_asks_for_a_leader_and_is_ready_for_it_after_the_linger() {
     let (topic, node) = (TopicIndex::new(0), NodeIndex::new(1));
     assert_eq!(queues.poll_event(), Some(Event::NeedsMetadata(topic)));
 
-    let leader = Some(Leader { broker: BrokerId(7), node });
+    let leader = Some(Leader { broker: BrokerId(7), node, is_in_rack: false });
     queues.change_leaders(&[LeaderChange { topic, partition: 0, leader }], &cx);
     assert!(!queues.load_of(node).has_ready_batches);
     cx.begin_turn(queues.next_deadline(&cx));

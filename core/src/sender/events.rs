@@ -59,6 +59,7 @@ impl Sender {
                 self.metadata.request_full_update(&mut self.cx);
                 self.note_progress();
             }
+            client::Event::Unresolved => self.note_progress(),
             client::Event::RequestSent(Request::Produce(request)) => {
                 self.produce.handle_sent(request, &mut self.cx)
             }

@@ -56,7 +56,8 @@ use crate::buffer::ticket::TicketPool;
 use crate::calls::{Backpressure, Close, Flushes, Lookups};
 use crate::client::NetworkClient;
 pub use crate::client::{
-    Action, Authenticator, ConnectionId, Exchange, Frame, Job, Lookup, NoSocket, Progress,
+    Action, Authenticator, ConnectionId, Endpoint, Exchange, Frame, Job, Lookup, NoSocket,
+    Progress, Route,
 };
 use crate::config::Config;
 use crate::context::Context;

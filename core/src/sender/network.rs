@@ -1,9 +1,8 @@
 //! What the driver tells the sender about connections, and which component each response belongs to.
 
 use std::io;
-use std::net::SocketAddr;
 
-use super::{Action, ConnectionId, Frame, Job, Progress, Sender};
+use super::{Action, ConnectionId, Endpoint, Frame, Job, Progress, Sender};
 use crate::base::ids::{NodeIndex, TopicIndex};
 use crate::base::time::Time;
 use crate::client::Response;
@@ -57,7 +56,7 @@ impl Sender {
 
     /// The host that a connection is meant to reach, which its certificate must name.
     pub fn host_of(&self, id: ConnectionId) -> &str {
-        self.client.name(id.node()).address().host()
+        self.client.name(id.node()).host()
     }
 
     /// The lookup of an [`Action::Resolve`] has ended.
@@ -65,7 +64,7 @@ impl Sender {
         &mut self,
         now: Time,
         id: ConnectionId,
-        found: io::Result<Vec<SocketAddr>>,
+        found: io::Result<Vec<Endpoint>>,
     ) {
         self.cx.now = now;
         self.client.handle_resolved(id, found, &mut self.cx);

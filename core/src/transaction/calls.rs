@@ -3,8 +3,9 @@
 use super::{Event, OpenTransaction, TransactionManager};
 use crate::accumulator::{Call, Transaction};
 use crate::base::time::Time;
+use crate::client::giving_up_on;
 use crate::context::Context;
-use crate::types::error::{Cause, DENIED, Error, ErrorKind, Failure, Recovery};
+use crate::types::error::{Cause, Error, ErrorKind, Failure, Recovery};
 
 /// What other components know of why a call has not finished.
 pub(crate) trait Obstacles {
@@ -29,9 +30,10 @@ impl TransactionManager {
     pub(crate) fn give_up_if_due(&mut self, obstacles: &impl Obstacles, cx: &Context) {
         if !self.has_epoch()
             && !self.calls.is_empty()
-            && let denial @ Some(_) = obstacles.denial()
+            && let Some(denial) = obstacles.denial()
         {
-            self.halt(ErrorKind::Authentication, DENIED, denial, cx);
+            let (kind, what) = giving_up_on(&denial);
+            self.halt(kind, what, Some(denial), cx);
         }
         if let Some(open) = &self.open
             && open.offsets.iter().any(|(_, deadline)| *deadline <= cx.now)

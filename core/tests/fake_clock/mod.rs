@@ -11,6 +11,7 @@ mod links;
 mod network;
 mod recovery;
 mod refusals;
+mod resolving;
 mod sequences;
 mod sleeping;
 mod standby;

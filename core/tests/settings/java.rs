@@ -37,7 +37,6 @@ fn only_these_keys_are_ignored() {
         .collect();
     let expected = [
         "buffer.memory.allocation.strategy",
-        "client.rack",
         "config.providers",
         "enable.metrics.push",
         "key.serializer",
@@ -56,7 +55,15 @@ fn what_would_change_the_records_is_refused() {
         &["interceptor.classes", "Interceptor"],
     );
     assert_refused("partitioner.class=com.example.Mine", &["Builder::partitioner"]);
-    assert_refused("partitioner.rack.aware=true", &["partitioner.rack.aware", "false"]);
+}
+
+#[test]
+fn placing_by_rack_needs_a_rack_and_gives_way_to_a_partitioner_class() {
+    assert_refused("partitioner.rack.aware=true;client.rack=", &["needs client.rack"]);
+    let aware = "partitioner.rack.aware=true;client.rack=east";
+    assert!(accepted(aware).rack_aware);
+    let class = "partitioner.class=org.apache.kafka.clients.producer.UniformStickyPartitioner";
+    assert!(!accepted(&format!("{aware};{class}")).rack_aware);
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn a_reconnect_backoff_given_without_its_maximum_does_not_grow() {
 }
 
 #[test]
-fn bootstrap_lists_take_the_java_clients_forms() {
+fn bootstrap_lists_take_the_forms_of_java_and_of_librdkafka() {
     for (list, expected) in [
         ("kafka-1.example_net:9092", &[("kafka-1.example_net", 9092)][..]),
         ("PLAINTEXT://a:1,MY_LISTENER://b:65535", &[("a", 1), ("b", 65535)]),
@@ -153,17 +153,24 @@ fn bootstrap_lists_take_the_java_clients_forms() {
         ("a:1,,b:2,", &[("a", 1), ("b", 2)]),
         ("127.0.0.1:1,[::1]:2", &[("127.0.0.1", 1), ("::1", 2)]),
         ("PLAINTEXT://[2001:db8::7]:9092", &[("2001:db8::7", 9092)]),
+        ("a,SSL://b,10.0.0.1", &[("a", 9092), ("b", 9092), ("10.0.0.1", 9092)]),
+        ("[::1],::1,::1:2", &[("::1", 9092), ("::1", 9092), ("::1", 2)]),
+        (":1,sasl_ssl://a:2/path,b:3/", &[("localhost", 1), ("a", 2), ("b", 3)]),
+        ("A.b.:1,[fe80::1%eth0]:2", &[("A.b.", 1), ("fe80::1%eth0", 2)]),
     ] {
         let config = accepted(&format!("bootstrap.servers={list}"));
         let parsed: Vec<_> = config.bootstrap.iter().map(|at| (at.host(), at.port())).collect();
         assert_eq!(parsed, expected, "{list}");
     }
-    assert_eq!(accepted("bootstrap.servers=[::1]:2").bootstrap[0].to_string(), "[::1]:2");
+    for entry in ["[::1]:2", "[fe80::1%eth0]:2"] {
+        assert_eq!(accepted(&format!("bootstrap.servers={entry}")).bootstrap[0].to_string(), entry);
+    }
 }
 
 #[test]
 fn a_bad_bootstrap_entry_is_named() {
-    for entry in ["a", "a:", ":1", "a:0", "a:65536", "a:-1", "a:port", "a:1 b:2", "[::1]", "a/b:1"]
+    for entry in
+        ["9092", "a:", "SSL://", "a:0", "a:65536", "a:-1", "a:port", "a:1 b:2", "a%b", "a/b:1"]
     {
         let list = format!("bootstrap.servers=good:1,{entry},good:2");
         assert_refused(&list, &["bootstrap.servers", &format!("{entry:?} is not host:port")]);

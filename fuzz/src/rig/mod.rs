@@ -167,7 +167,10 @@ impl Rig {
         while let Some(event) = network.poll_event(now) {
             has_reported = true;
             match event {
-                Event::Resolved(id, found) => sender.handle_resolved(now, id, found),
+                Event::Resolved(id, found) => {
+                    let found = found.map(|sockets| sockets.into_iter().map(Into::into).collect());
+                    sender.handle_resolved(now, id, found)
+                }
                 Event::Connected(id) => sender.handle_connected(now, id),
                 Event::Sent(id, frame) => sender.handle_sent(now, id, frame),
                 Event::Received(id, bytes) => sender.handle_received(now, id, &bytes),

@@ -3,6 +3,7 @@
 //! It is the top layer, and may use every other module. The core's `Config` parses and checks the
 //! settings.
 
+mod addresses;
 mod properties;
 mod setters;
 mod shared;
@@ -22,6 +23,7 @@ use kuring_core::types::outcome::Outcome;
 pub use setters::{Acks, Compression};
 
 use self::shared::{SharedPartitioner, SharedTokenProvider};
+use crate::net::resolver::AddressHook;
 use crate::outcome_queue::OutcomeQueue;
 use crate::producer::Producer;
 use crate::runtime::event_loop::Plan;
@@ -57,6 +59,7 @@ pub struct Builder {
     settings: Vec<(String, String)>,
     /// Those of the settings that came from the environment.
     variables: Vec<Variable>,
+    address_hook: Option<AddressHook>,
     sink: Sink,
     partitioner: Option<SharedPartitioner>,
     token_provider: Option<SharedTokenProvider>,
@@ -201,8 +204,10 @@ impl Builder {
             Some(id) => format!("producer-{id}"),
             None => format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1),
         });
+        config.rewrites_addresses = self.address_hook.is_some();
         let plan = Plan {
             config,
+            address_hook: self.address_hook.clone(),
             sink: self.sink.clone(),
             partitioner: self.partitioner.as_ref().map(SharedPartitioner::handle),
             token_provider: self.token_provider.as_ref().map(SharedTokenProvider::handle),

@@ -5,7 +5,6 @@
 //! happened. Nothing here starts the sender thread or changes the thread that it runs on.
 
 use std::io;
-use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::panic::resume_unwind;
 use std::sync::Arc;
@@ -21,9 +20,9 @@ use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
 
 use super::compressors::Compressors;
 use super::spinner::Spinner;
-use crate::net::{self, Backend, Driver, Event, resolver};
+use crate::net::resolver::{AddressHook, Resolver};
+use crate::net::{self, Backend, Driver, Event};
 use crate::sasl::{self, TokenProvider};
-use crate::sys::blocking_tasks::BlockingTasks;
 use crate::sys::clock::{self, ThisThread};
 
 /// Long enough for a caller that is running on another core to get its record's outcome and send
@@ -41,6 +40,7 @@ const CATCH_UP_POLLS_MAX: usize = 64;
 /// What a sender is made from: the settings, and the user's own code.
 pub(crate) struct Plan {
     pub(crate) config: Config,
+    pub(crate) address_hook: Option<AddressHook>,
     pub(crate) sink: Sink,
     pub(crate) partitioner: Option<Box<dyn Partitioner>>,
     pub(crate) token_provider: Option<Box<dyn TokenProvider>>,
@@ -48,7 +48,7 @@ pub(crate) struct Plan {
 
 pub(super) struct EventLoop {
     driver: Box<dyn Driver>,
-    lookups: BlockingTasks<Vec<SocketAddr>>,
+    lookups: Resolver,
     compressors: Compressors,
     sender: Sender,
     /// Whether `sender.idle=spin` forbids sleeping.
@@ -66,12 +66,12 @@ impl EventLoop {
     /// Call it on the thread that will run the turns. An io_uring belongs to the thread that made
     /// it, and the slab should be first touched from the CPU that the sender runs on.
     pub(super) fn new(plan: Plan) -> Result<(Self, Option<io::Error>), Error> {
-        let Plan { config, sink, partitioner, token_provider } = plan;
+        let Plan { config, address_hook, sink, partitioner, token_provider } = plan;
         let (driver, io_uring_refusal) = net::open(&config)?;
         let driver = net::with_tls(driver, &config.security)?;
         let (waker, spins) = (driver.waker(), config.sender_spins);
         let authenticator = sasl::authenticator(&config.security, token_provider, &waker)?;
-        let lookups = BlockingTasks::new("kuring-dns", waker.clone());
+        let lookups = Resolver::new(address_hook, waker.clone());
         let compressors = Compressors::start(&config, &waker).map_err(|error| {
             Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))
                 .with_source(error)
@@ -149,9 +149,7 @@ impl EventLoop {
         let Self { driver, lookups, compressors, sender, .. } = self;
         while let Some(action) = sender.poll_action() {
             match action {
-                Action::Resolve(id, lookup) => {
-                    lookups.start(id, move || resolver::resolve(&lookup))
-                }
+                Action::Resolve(id, lookup) => lookups.start(id, lookup),
                 Action::Pack(job) => compressors.run(job),
                 Action::Connect(id, address) => driver.connect(id, address, sender.host_of(id))?,
                 Action::Send(id, frame) => driver.send(id, frame)?,

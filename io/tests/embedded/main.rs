@@ -8,6 +8,7 @@ mod support;
 #[path = "../transactions/mod.rs"]
 mod transactions;
 
+mod addresses;
 mod asynchronous;
 mod batching;
 mod bootstrap;
@@ -32,6 +33,7 @@ mod pauses;
 mod ports;
 mod pressure;
 mod purging;
+mod racks;
 mod retries;
 mod scopes;
 #[cfg(all(feature = "tls", feature = "sasl"))]

@@ -63,7 +63,7 @@ fn settings_that_conflict_are_both_named() {
 #[test]
 fn a_bad_bootstrap_entry_is_named() {
     let port = DeadPort::new();
-    for entry in ["127.0.0.1", "127.0.0.1:port", "127.0.0.1:0", "127.0.0.1:65536", "[::1]"] {
+    for entry in ["127.0.0.1:", "127.0.0.1:port", "127.0.0.1:0", "127.0.0.1:65536", "[::1]:"] {
         let list = format!("{},{entry}", port.address());
         assert_refused(&[("bootstrap.servers", &list)], &[&format!("{entry:?} is not host:port")]);
     }

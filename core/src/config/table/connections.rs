@@ -12,7 +12,18 @@ pub(super) const SETTINGS: &[Setting] = &[
         key: "bootstrap.servers",
         default: Described("required"),
         apply: |c, v| Address::parse_list(v).map(|v| c.bootstrap = v),
-        help: "Brokers to ask first, as `host:port` separated by commas.",
+        help: "Brokers to ask first, as `host:port` separated by commas. As in librdkafka, a \
+               host with no port has 9092. A prefix such as `SSL://` is passed over, and does not \
+               set `security.protocol`.",
+    },
+    Setting {
+        key: "bootstrap.resolve.timeout.ms",
+        default: Value("0"),
+        apply: |c, v| millis(v, 0).map(|v| c.resolve_timeout = (!v.is_zero()).then_some(v)),
+        help: "If no host of `bootstrap.servers` has resolved after this long, calls that wait for \
+               the cluster fail at once, until one does. For a transactional producer that \
+               failure is fatal. With 0 they wait for their own deadlines, where Java fails in \
+               its constructor.",
     },
     Setting {
         key: "client.id",
@@ -34,8 +45,9 @@ pub(super) const SETTINGS: &[Setting] = &[
             .map(|v| c.canonical_bootstrap = v)
         },
         help: "Every address of a host is tried in turn. \
-               `resolve_canonical_bootstrap_servers_only` replaces each address of a bootstrap \
-               host with the addresses of its canonical name.",
+               `resolve_canonical_bootstrap_servers_only` also looks up the name of each address \
+               of a bootstrap host. That name is then the one that TLS verifies and that SASL is \
+               given, as Kerberos needs behind an alias.",
     },
     Setting {
         key: "reconnect.backoff.ms",

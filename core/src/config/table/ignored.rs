@@ -20,7 +20,6 @@ pub(in crate::config) const IGNORED: &[Ignored] = &[
         keys: &["buffer.memory.allocation.strategy"],
         why: "a batch always takes only the memory that its partition's load calls for",
     },
-    Ignored { keys: &["client.rack"], why: "records are placed without regard to racks" },
     Ignored {
         keys: &[
             "auto.commit.enable",

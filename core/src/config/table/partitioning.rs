@@ -2,7 +2,7 @@
 
 use super::DefaultValue::{Described, Value};
 use super::Setting;
-use crate::config::parse::{boolean, choice, millis};
+use crate::config::parse::{boolean, choice, if_given, millis};
 use crate::config::{Config, Partitioning};
 
 pub(super) const SETTINGS: &[Setting] = &[
@@ -26,12 +26,25 @@ pub(super) const SETTINGS: &[Setting] = &[
                request for this long. 0 turns that off.",
     },
     Setting {
+        key: "partitioner.rack.aware",
+        default: Value("false"),
+        apply: |c, v| boolean(v).map(|v| c.rack_aware = v),
+        help: "Keyless records go only to partitions whose leader is in `client.rack`, as long as \
+               one such leader is up and within `partitioner.availability.timeout.ms`.",
+    },
+    Setting {
+        key: "client.rack",
+        default: Described("none"),
+        apply: |c, v| if_given(v).map(|v| c.rack = v),
+        help: "The `broker.rack` of the brokers that are near. Only the setting above uses it.",
+    },
+    Setting {
         key: "partitioner.class",
         default: Described("none"),
         apply: class,
         help: "One of Kafka's own, by its full name: `RoundRobinPartitioner`, or the removed \
                `DefaultPartitioner` and `UniformStickyPartitioner`. As in Java it overrides the \
-               three settings above. Any other class is refused; use `Builder::partitioner`.",
+               settings above. Any other class is refused; use `Builder::partitioner`.",
     },
 ];
 
@@ -65,5 +78,6 @@ fn class(config: &mut Config, text: &str) -> Result<(), String> {
                 .into());
         }
     }
+    config.rack_aware = false;
     Ok(())
 }

@@ -38,18 +38,6 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
         why: "kuring loads no plug-ins; use an `Interceptor` on a typed topic",
     },
     Refused {
-        keys: &["partitioner.rack.aware"],
-        unless: Some("false"),
-        why: "the built-in partitioners do not know of racks; remove the key, or give your own \
-              logic to `Builder::partitioner`",
-    },
-    Refused {
-        keys: &["bootstrap.resolve.timeout.ms"],
-        unless: Some("0"),
-        why: "names are resolved in the background, and tried again without end; limit the wait \
-              with `max.block.ms` or `Topic::ready`",
-    },
-    Refused {
         keys: &["queuing.strategy"],
         unless: Some("fifo"),
         why: "records are always sent in the order that they were accepted; remove the key",
