@@ -57,7 +57,7 @@ mod net;
 mod outcome_queue;
 mod producer;
 mod runtime;
-mod sasl;
+pub mod sasl;
 mod security;
 pub mod serializer;
 mod sys;
@@ -82,7 +82,7 @@ pub use delivery::Delivery;
 pub use net::Backend;
 pub use outcome_queue::OutcomeQueue;
 pub use producer::{Mark, Producer, Scope};
-pub use sasl::{BearerToken, TokenProvider};
+pub use sasl::token::{BearerToken, TokenProvider};
 pub use topic::{Topic, TrySendError};
 pub use transaction::{
     Transaction, TransactionalProducer, TransactionalTopic, TransactionalTypedTopic,

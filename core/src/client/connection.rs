@@ -174,7 +174,8 @@ impl<T> Connection<T> {
     }
 
     pub(super) fn idle_since(&self) -> Option<Time> {
-        let is_idle = self.requests.is_empty() && self.frame.is_some();
+        let is_logging_in = self.sasl.as_ref().is_some_and(SaslSession::is_logging_in);
+        let is_idle = self.requests.is_empty() && self.frame.is_some() && !is_logging_in;
         is_idle.then(|| self.used_at.max(self.throttled_until))
     }
 
@@ -188,7 +189,7 @@ impl<T> Connection<T> {
     }
 
     pub(super) fn next_deadline(&self, cx: &Context) -> Time {
-        let login_at = self.sasl.as_ref().map_or(Time::NEVER, SaslSession::next_login_at);
+        let login_at = self.sasl.as_ref().map_or(Time::NEVER, SaslSession::next_deadline);
         self.measure_at(cx).min(cx.if_ahead(self.throttled_until)).min(cx.if_ahead(login_at))
     }
 

@@ -35,7 +35,7 @@ pub(crate) use node::NodeName;
 use node::{Node, Role};
 pub(crate) use requests::{Priority, RequestBuilder};
 pub(crate) use responses::Response;
-pub use sasl_session::{Authenticator, Exchange};
+pub use sasl_session::{Answer, Authenticator, Exchange};
 
 use crate::base::ids::NodeIndex;
 use crate::base::time::Time;

@@ -13,11 +13,13 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::connection::Stage;
+use super::node::Link;
 use super::{NetworkClient, Response};
+use crate::base::address::Address;
 use crate::base::ids::NodeIndex;
 use crate::base::text::quoted;
 use crate::base::time::Time;
-use crate::config::Mechanism;
+use crate::config::MechanismName;
 use crate::context::Context;
 use crate::protocol::api_versions::Versions;
 use crate::protocol::{Api, ErrorCode, Malformed, sasl};
@@ -25,64 +27,112 @@ use crate::types::error::Cause;
 
 /// A broker refuses a login within a second of the one before.
 const BETWEEN_LOGINS_MIN: Duration = Duration::from_millis(1050);
+const UNANSWERED: &str = "has not answered the SASL login";
 
-/// The credentials for one mechanism.
+/// The credentials for one mechanism. No call of this or of an [`Exchange`] may block.
 pub trait Authenticator {
-    /// Starts a login. If the credentials are pending, the sender is woken when they come. An error
-    /// says why there are none.
-    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, Cause>>;
-
-    /// A login has failed, so the credentials may be out of date.
-    fn refused(&mut self) {}
+    /// Starts a login to `broker`. Its first answer follows no message.
+    fn begin(&mut self, broker: &Address) -> Box<dyn Exchange>;
 }
 
 /// One login.
 pub trait Exchange {
-    /// The message to send after the broker's, or `None` if the login is complete. The first
-    /// message follows an empty one. An error says what is wrong with the broker's.
-    fn answer(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String>;
+    /// Takes the broker's next message.
+    fn receive(&mut self, message: &[u8]);
+
+    /// The answer to the latest message. If it is pending, the sender is woken when it comes.
+    fn poll_answer(&mut self) -> Poll<Result<Answer, Cause>>;
+
+    /// The broker has refused the login, so the credentials may be out of date.
+    fn refused(&mut self) {}
+}
+
+/// What a mechanism does next.
+#[expect(missing_debug_implementations, reason = "a message may hold a secret")]
+pub enum Answer {
+    /// Sends a message. If it `is_last`, the login is complete once the broker has taken it.
+    #[expect(missing_docs, reason = "the variant describes its fields")]
+    Send { message: Vec<u8>, is_last: bool },
+    /// The broker's message has completed the login.
+    Done,
 }
 
 pub(super) struct SaslSession {
     versions: Versions,
-    step: Step,
+    login: Option<Login>,
     /// From then on the connection takes no other request until it has logged in.
     due_at: Time,
     allowed_at: Time,
+}
+
+/// A login that is under way.
+struct Login {
+    exchange: Box<dyn Exchange>,
+    step: Step,
+    /// The mechanism is named to the broker only when its first message is ready, so that the
+    /// broker does not wait for a KDC or a token endpoint.
+    has_named_mechanism: bool,
+    needs_token: bool,
+    /// When to stop waiting for the mechanism, on a connection that has no deadline for its setup.
+    gives_up_at: Time,
     /// When our latest message was sent. The broker's session begins no earlier.
     sent_at: Time,
+    /// The length of the session, as the broker's latest response has it.
+    lifetime: Option<Duration>,
 }
 
 enum Step {
-    /// No login is under way.
-    Idle,
-    AwaitingCredentials,
-    AwaitingResponse(Box<dyn Exchange>),
+    AwaitingMechanism,
     /// This message goes as soon as the connection has its frame.
-    ReadyToSend(Box<dyn Exchange>, Vec<u8>),
+    ReadyToSend {
+        message: Vec<u8>,
+        is_last: bool,
+    },
+    AwaitingHandshake {
+        message: Vec<u8>,
+        is_last: bool,
+    },
+    AwaitingResponse {
+        is_last: bool,
+    },
+    /// The connection ends when the requests that were sent before have been answered.
+    Failed(Cause),
 }
 
 impl SaslSession {
     pub(super) fn new(versions: Versions) -> Self {
-        let at_once = Time::ZERO;
-        Self { versions, step: Step::Idle, due_at: at_once, allowed_at: at_once, sent_at: at_once }
+        Self { versions, login: None, due_at: Time::ZERO, allowed_at: Time::ZERO }
     }
 
     pub(super) fn is_due(&self, now: Time) -> bool {
         self.due_at <= now
     }
 
-    pub(super) fn next_login_at(&self) -> Time {
-        self.due_at.max(self.allowed_at)
+    pub(super) fn is_logging_in(&self) -> bool {
+        self.login.is_some()
+    }
+
+    pub(super) fn next_deadline(&self) -> Time {
+        self.login.as_ref().map_or(self.due_at.max(self.allowed_at), |login| login.gives_up_at)
     }
 
     pub(super) fn awaited_step(&self) -> &'static str {
+        self.login.as_ref().map_or(UNANSWERED, Login::awaited_step)
+    }
+}
+
+impl Login {
+    fn awaited_step(&self) -> &'static str {
         match self.step {
-            Step::AwaitingCredentials => {
+            Step::AwaitingMechanism if self.needs_token => {
                 "cannot be logged in to yet, since no token has come; check \
                  sasl.oauthbearer.token.endpoint.url or the token provider"
             }
-            _ => "has not answered the SASL login",
+            Step::AwaitingMechanism => {
+                "cannot be logged in to yet, since the SASL mechanism has not made its message; \
+                 check the service that its credentials come from"
+            }
+            _ => UNANSWERED,
         }
     }
 }
@@ -94,50 +144,49 @@ impl fmt::Debug for SaslSession {
 }
 
 impl<T> NetworkClient<T> {
-    /// Sends the next request of the connection's login, if one is due.
+    /// Takes the answers that mechanisms have made since the last turn. It comes early in a turn, so
+    /// that a connection whose login is complete carries requests in the same turn.
+    pub(crate) fn collect_sasl_answers(&mut self, cx: &mut Context) {
+        if self.authenticator.is_some() {
+            self.indexes().for_each(|index| self.collect_sasl_answer(index, cx));
+        }
+    }
+
+    /// Begins the connection's login if one is due, and sends its next request.
     pub(super) fn advance_sasl_session(&mut self, index: NodeIndex, cx: &mut Context) {
-        let Self { nodes, authenticator: Some(authenticator), client_id, .. } = self else {
+        if self.authenticator.is_none() {
+            return;
+        }
+        self.begin_login_if_due(index, cx);
+        let Some(connection) = self.nodes[index].connection_mut() else { return };
+        let (is_free, is_answered) = (connection.is_frame_free(), connection.requests.is_empty());
+        let Some(SaslSession { versions, login: Some(login), .. }) = &mut connection.sasl else {
             return;
         };
-        let Some(connection) = nodes[index].connection_mut() else { return };
-        let is_free =
-            connection.is_frame_free() && !matches!(connection.stage, Stage::Verifying(_));
-        let Some(session) = connection.sasl.as_mut().filter(|_| is_free) else { return };
-        let versions = session.versions;
         let newest = |api| (api, versions.of(api).unwrap_or(0));
-        match std::mem::replace(&mut session.step, Step::Idle) {
-            awaiting @ Step::AwaitingResponse(_) => session.step = awaiting,
-            Step::ReadyToSend(exchange, message) => {
-                (session.step, session.sent_at) = (Step::AwaitingResponse(exchange), cx.now);
-                let request =
-                    connection.begin_request(newest(Api::SaslAuthenticate), client_id, cx.now);
-                if let Some(request) = request {
-                    request.finish_setup(|writer| sasl::write_message(writer, &message));
-                }
-            }
-            _ if cx.now < session.next_login_at() => {}
-            _ => match authenticator.begin() {
-                Poll::Ready(Ok(exchange)) => {
-                    session.step = Step::AwaitingResponse(exchange);
-                    let name = cx.config.security.sasl.mechanism.map_or("", Mechanism::name);
-                    let request =
-                        connection.begin_request(newest(Api::SaslHandshake), client_id, cx.now);
-                    if let Some(request) = request {
+        match &mut login.step {
+            Step::ReadyToSend { message, is_last } if is_free => {
+                let (message, is_last) = (std::mem::take(message), *is_last);
+                if std::mem::replace(&mut login.has_named_mechanism, true) {
+                    (login.step, login.sent_at) = (Step::AwaitingResponse { is_last }, cx.now);
+                    let api = newest(Api::SaslAuthenticate);
+                    if let Some(request) = connection.begin_request(api, &self.client_id, cx.now) {
+                        request.finish_setup(|writer| sasl::write_message(writer, &message));
+                    }
+                } else {
+                    login.step = Step::AwaitingHandshake { message, is_last };
+                    let api = newest(Api::SaslHandshake);
+                    let name = cx.config.security.sasl.mechanism.as_str();
+                    if let Some(request) = connection.begin_request(api, &self.client_id, cx.now) {
                         request.finish_setup(|writer| sasl::write_handshake(writer, name));
                     }
                 }
-                // The responses that are still to come are worth more than giving up early.
-                _ if !connection.requests.is_empty() => {}
-                Poll::Ready(Err(why)) => {
-                    let cause = nodes[index].name.cause(format_args!("needs a login: {why}"));
-                    self.fail_login(index, cause.with_source_of(&why), cx);
-                }
-                // A new connection has a deadline for this wait, and can say what it waits for.
-                Poll::Pending if matches!(connection.stage, Stage::Established(_)) => {
-                    self.disconnect(index, None, cx)
-                }
-                Poll::Pending => session.step = Step::AwaitingCredentials,
-            },
+            }
+            Step::Failed(cause) if is_answered => {
+                let cause = cause.clone();
+                self.disconnect(index, Some(cause), cx);
+            }
+            _ => {}
         }
     }
 
@@ -148,13 +197,22 @@ impl<T> NetworkClient<T> {
     ) -> Result<(), Malformed> {
         let name = self.name(response.node);
         match sasl::parse_handshake(response.body, response.version)? {
-            (None, _) => self.continue_exchange(response.node, &[], None, cx),
+            (None, _) => {
+                if let Some(login) = self.login_mut(response.node)
+                    && let Step::AwaitingHandshake { message, is_last } = &mut login.step
+                {
+                    let (message, is_last) = (std::mem::take(message), *is_last);
+                    login.step = Step::ReadyToSend { message, is_last };
+                }
+            }
             (Some(code @ ErrorCode::UNSUPPORTED_SASL_MECHANISM), offered) => {
                 let offered = quoted(&offered.join(", "));
                 let cause = name.cause(format_args!("answered {code}; it offers {offered}"));
-                self.fail_login(response.node, cause.with_code(code), cx);
+                self.disconnect(response.node, Some(cause.with_code(code).denying()), cx);
             }
-            (Some(code), _) => self.fail_login(response.node, name.answered(code, ""), cx),
+            (Some(code), _) => {
+                self.disconnect(response.node, Some(name.answered(code, "").denying()), cx)
+            }
         }
         Ok(())
     }
@@ -165,59 +223,97 @@ impl<T> NetworkClient<T> {
         cx: &mut Context,
     ) -> Result<(), Malformed> {
         let reply = sasl::parse_reply(response.body, response.version)?;
-        let Some(code) = reply.error else {
-            self.continue_exchange(response.node, reply.message, reply.lifetime, cx);
-            return Ok(());
-        };
-        let advice = match cx.config.security.sasl.mechanism {
-            Some(Mechanism::OAuthBearer) => "the token provider, or the sasl.oauthbearer.* keys",
-            _ => "sasl.username and sasl.password, or sasl.jaas.config",
-        };
-        let cause = self.name(response.node).answered(code, reply.explanation);
-        self.fail_login(response.node, cause.reworded(format_args!("{cause}; check {advice}")), cx);
+        let Some(login) = self.login_mut(response.node) else { return Ok(()) };
+        login.lifetime = reply.lifetime;
+        if let Some(code) = reply.error {
+            login.exchange.refused();
+            let advice = cx.config.security.sasl.mechanism.credentials();
+            let cause = self.name(response.node).answered(code, reply.explanation);
+            let cause = cause.reworded(format_args!("{cause}; check {advice}"));
+            self.disconnect(response.node, Some(cause.denying()), cx);
+        } else if matches!(login.step, Step::AwaitingResponse { is_last: true }) {
+            self.complete_login(response.node, cx);
+        } else {
+            login.exchange.receive(reply.message);
+            login.step = Step::AwaitingMechanism;
+        }
         Ok(())
     }
 
-    /// Hands the broker's message to the mechanism. `lifetime` is that of the session.
-    fn continue_exchange(
-        &mut self,
-        index: NodeIndex,
-        message: &[u8],
-        lifetime: Option<Duration>,
-        cx: &mut Context,
-    ) {
-        let Some(connection) = self.nodes[index].connection_mut() else { return };
-        let is_first_login = !connection.is_established();
-        let Some(session) = &mut connection.sasl else { return };
-        let Step::AwaitingResponse(mut exchange) = std::mem::replace(&mut session.step, Step::Idle)
+    fn login_mut(&mut self, index: NodeIndex) -> Option<&mut Login> {
+        self.nodes[index].connection_mut()?.sasl.as_mut()?.login.as_mut()
+    }
+
+    fn begin_login_if_due(&mut self, index: NodeIndex, cx: &mut Context) {
+        let node = &mut self.nodes[index];
+        let (Link::Open(connection), Some(authenticator)) =
+            (&mut node.link, &mut self.authenticator)
         else {
             return;
         };
-        match exchange.answer(message) {
-            Ok(Some(next)) => session.step = Step::ReadyToSend(exchange, next),
-            Ok(None) => {
-                // This is earlier than in Java, since a request that the broker reads too late costs
-                // the connection. It is spread, so that a fleet of producers does not pause together.
-                let share = 0.75 + 0.1 * cx.random.f64();
-                session.due_at =
-                    lifetime.map_or(Time::NEVER, |all| session.sent_at + all.mul_f64(share));
-                if is_first_login {
-                    let versions = session.versions;
-                    self.verify_or_establish(index, versions, cx);
-                } else {
-                    session.allowed_at = cx.now + BETWEEN_LOGINS_MIN;
-                    tracing::debug!("logged in to {} again", self.name(index));
-                }
-            }
-            Err(why) => {
-                let cause = self.name(index).cause(format_args!("failed the login: {why}"));
-                self.fail_login(index, cause, cx);
-            }
+        let Some(session) = &mut connection.sasl else { return };
+        if session.is_logging_in() || cx.now < session.next_deadline() {
+            return;
         }
+        let gives_up_at = match connection.stage {
+            Stage::Verifying(_) => return,
+            Stage::Established(_) => cx.now + cx.config.setup_timeout.max,
+            _ => Time::NEVER,
+        };
+        session.login = Some(Login {
+            exchange: authenticator.begin(node.name.address()),
+            step: Step::AwaitingMechanism,
+            has_named_mechanism: false,
+            needs_token: cx.config.security.sasl.mechanism == MechanismName::OAuthBearer,
+            gives_up_at,
+            sent_at: cx.now,
+            lifetime: None,
+        });
+        self.collect_sasl_answer(index, cx);
     }
 
-    fn fail_login(&mut self, index: NodeIndex, cause: Cause, cx: &mut Context) {
-        self.authenticator.iter_mut().for_each(|authenticator| authenticator.refused());
-        self.disconnect(index, Some(cause.denying()), cx);
+    fn collect_sasl_answer(&mut self, index: NodeIndex, cx: &mut Context) {
+        let node = &mut self.nodes[index];
+        let Link::Open(connection) = &mut node.link else { return };
+        let Some(SaslSession { login: Some(login), .. }) = &mut connection.sasl else { return };
+        if !matches!(login.step, Step::AwaitingMechanism) {
+            return;
+        }
+        let failed = |why: Cause| {
+            let cause = node.name.cause(format_args!("failed the login: {why}"));
+            Step::Failed(cause.with_source_of(&why).denying())
+        };
+        login.step = match login.exchange.poll_answer() {
+            Poll::Ready(Ok(Answer::Send { message, is_last })) => {
+                Step::ReadyToSend { message, is_last }
+            }
+            Poll::Ready(Ok(Answer::Done)) if login.has_named_mechanism => {
+                return self.complete_login(index, cx);
+            }
+            Poll::Ready(Ok(Answer::Done)) => failed(Cause::new(
+                "the SASL mechanism has no first message, and Kafka needs one, if only an empty one",
+            )),
+            Poll::Ready(Err(why)) => failed(why),
+            Poll::Pending if cx.now < login.gives_up_at => return,
+            Poll::Pending => Step::Failed(node.name.cause(login.awaited_step())),
+        };
+    }
+
+    fn complete_login(&mut self, index: NodeIndex, cx: &mut Context) {
+        let Some(connection) = self.nodes[index].connection_mut() else { return };
+        let is_first_login = !connection.is_established();
+        let Some(session) = &mut connection.sasl else { return };
+        let Some(Login { lifetime, sent_at, .. }) = session.login.take() else { return };
+        // This is earlier than in Java, since a request that the broker reads too late costs the
+        // connection. It is spread, so that a fleet of producers does not pause together.
+        let share = 0.75 + 0.1 * cx.random.f64();
+        session.due_at = lifetime.map_or(Time::NEVER, |all| sent_at + all.mul_f64(share));
+        if is_first_login {
+            let versions = session.versions;
+            self.verify_or_establish(index, versions, cx);
+        } else {
+            session.allowed_at = cx.now + BETWEEN_LOGINS_MIN;
+            tracing::debug!("logged in to {} again", self.name(index));
+        }
     }
 }

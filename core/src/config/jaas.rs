@@ -2,6 +2,8 @@
 //!
 //! No error shows any of the text. With one quote out of place, any part of it may be a password.
 
+use std::fmt;
+
 const FORM: &str = "expected MODULE required KEY=\"VALUE\" ...; with the closing semicolon. In a \
                     file, end every line but the last with a backslash";
 
@@ -12,19 +14,49 @@ enum Token {
     End,
 }
 
-/// The options of the one login module.
-pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, &'static str> {
-    const MODULES: [&str; 3] =
-        [".PlainLoginModule", ".ScramLoginModule", ".OAuthBearerLoginModule"];
+/// A Java class that holds credentials, and the options that it is given.
+#[derive(Clone, PartialEq, Eq)]
+pub struct LoginModule {
+    /// The class's full name.
+    pub class: String,
+    options: Vec<(String, String)>,
+}
+
+impl LoginModule {
+    /// Whether its class has this simple name. The package may differ, as it does in shaded jars.
+    pub fn is(&self, name: &str) -> bool {
+        simple_name(&self.class) == name
+    }
+
+    /// The value of an option. Of two, the later wins.
+    pub fn option(&self, key: &str) -> Option<&str> {
+        self.options().filter(|(given, _)| *given == key).last().map(|(_, value)| value)
+    }
+
+    /// Every option, in the order given.
+    pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.options.iter().map(|(key, value)| (&**key, &**value))
+    }
+}
+
+impl fmt::Debug for LoginModule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoginModule").finish_non_exhaustive()
+    }
+}
+
+/// A Java class's name without its package.
+pub(super) fn simple_name(class: &str) -> &str {
+    class.rsplit_once('.').map_or(class, |(_, name)| name)
+}
+
+/// The one login module.
+pub(super) fn parse(text: &str) -> Result<LoginModule, &'static str> {
     const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
     let tokens = tokens(text).ok_or("a quote or a comment is not closed")?;
     let [Token::Text(module), Token::Text(flag), options @ .., Token::End] = &tokens[..] else {
         return Err(FORM);
     };
-    if !MODULES.iter().any(|known| module.ends_with(known)) {
-        return Err("expected Kafka's PlainLoginModule, ScramLoginModule or \
-                    OAuthBearerLoginModule; kuring has no Kerberos, and loads no Java classes");
-    }
     if !FLAGS.iter().any(|known| flag.eq_ignore_ascii_case(known)) {
         return Err(FORM);
     }
@@ -32,7 +64,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, &'static str> {
         [Token::Text(key), Token::Equals, Token::Text(value)] => Ok((key.clone(), value.clone())),
         _ => Err(FORM),
     };
-    options.chunks(3).map(option).collect()
+    let options = options.chunks(3).map(option).collect::<Result<_, _>>()?;
+    Ok(LoginModule { class: module.clone(), options })
 }
 
 fn tokens(mut text: &str) -> Option<Vec<Token>> {

@@ -12,6 +12,7 @@ mod parse;
 mod reconcile;
 mod security;
 mod table;
+mod tls;
 mod variables;
 
 use std::time::Duration;
@@ -19,9 +20,11 @@ use std::time::Duration;
 pub use crate::base::address::Address;
 pub use crate::protocol::compression::Compression;
 use crate::protocol::compression::LZ4_FAST;
+pub use jaas::LoginModule;
 pub use names::{setting_of, shown_value};
 pub use page::reference_page;
-pub use security::{Mechanism, Sasl, Secret, Security, Store, Tls, check_extension};
+pub use security::{MechanismName, Sasl, Secret, Security, check_extension};
+pub use tls::{Store, Tls};
 pub use variables::Variable;
 
 use crate::base::time::Backoff;

@@ -1,9 +1,9 @@
-//! What the settings say of TLS and SASL, and the rules between them.
+//! What the settings say of the security protocol and of SASL, and the rules between them.
 
 use std::fmt;
 
 use super::given::Given;
-use super::invalid;
+use super::{LoginModule, Tls, invalid};
 use crate::types::error::Error;
 
 /// The tables in `table/` describe each field.
@@ -16,39 +16,15 @@ pub struct Security {
     pub sasl: Sasl,
 }
 
-/// The `ssl.*` settings.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the table documents each setting once")]
-pub struct Tls {
-    pub truststore: Store,
-    pub ca_path: Option<String>,
-    pub ca_pem: Option<Secret>,
-    pub keystore: Store,
-    pub chain_path: Option<String>,
-    pub chain_pem: Option<Secret>,
-    pub key_path: Option<String>,
-    pub key_pem: Option<Secret>,
-    pub key_password: Option<Secret>,
-    pub checks_names: bool,
-    pub allows_1_2: bool,
-    pub allows_1_3: bool,
-    pub cipher_suites: Vec<String>,
-}
-
-/// A truststore or a keystore.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the table documents each setting once")]
-pub struct Store {
-    pub path: Option<String>,
-    pub password: Option<Secret>,
-    pub is_pem: bool,
-}
-
 /// The `sasl.*` settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the table documents each setting once")]
 pub struct Sasl {
-    pub mechanism: Option<Mechanism>,
+    pub mechanism: MechanismName,
+    pub modules: Vec<LoginModule>,
+    pub login_handler: Option<String>,
+    pub client_handler: Option<String>,
+    pub login_class: Option<String>,
     pub username: Option<Secret>,
     pub password: Option<Secret>,
     pub is_delegation_token: bool,
@@ -61,26 +37,54 @@ pub struct Sasl {
 }
 
 /// The value of `sasl.mechanism`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the variants are the values of sasl.mechanism")]
-pub enum Mechanism {
+pub enum MechanismName {
     Plain,
     ScramSha256,
     ScramSha512,
     OAuthBearer,
+    #[default]
+    Gssapi,
+    AwsMskIam,
+    /// One that the program has to bring.
+    Other(String),
 }
 
-impl Mechanism {
-    pub(super) const ALL: [Self; 4] =
-        [Self::Plain, Self::ScramSha256, Self::ScramSha512, Self::OAuthBearer];
+impl MechanismName {
+    /// The mechanisms that kuring has.
+    pub const BUILT_IN: [Self; 6] = [
+        Self::Plain,
+        Self::ScramSha256,
+        Self::ScramSha512,
+        Self::OAuthBearer,
+        Self::Gssapi,
+        Self::AwsMskIam,
+    ];
 
     /// As a broker spells it.
-    pub fn name(self) -> &'static str {
+    pub fn as_str(&self) -> &str {
         match self {
             Self::Plain => "PLAIN",
             Self::ScramSha256 => "SCRAM-SHA-256",
             Self::ScramSha512 => "SCRAM-SHA-512",
             Self::OAuthBearer => "OAUTHBEARER",
+            Self::Gssapi => "GSSAPI",
+            Self::AwsMskIam => "AWS_MSK_IAM",
+            Self::Other(name) => name,
+        }
+    }
+
+    /// What to check when a broker refuses the login.
+    pub(crate) fn credentials(&self) -> &'static str {
+        match self {
+            Self::Plain | Self::ScramSha256 | Self::ScramSha512 => {
+                "sasl.username and sasl.password, or sasl.jaas.config"
+            }
+            Self::OAuthBearer => "the token provider, or the sasl.oauthbearer.* keys",
+            Self::Gssapi => "the Kerberos principal, and sasl.kerberos.service.name",
+            Self::AwsMskIam => "the AWS credentials, and their IAM policy",
+            Self::Other(_) => "the mechanism's credentials",
         }
     }
 }
@@ -136,56 +140,52 @@ impl Security {
         if self.uses_tls {
             self.tls.check().map_err(invalid)?;
         }
-        if self.uses_sasl {
-            self.sasl.check().map_err(invalid)?;
-        }
         Ok(())
     }
 }
 
-impl Tls {
-    fn check(&self) -> Result<(), &'static str> {
-        let count = |given: &[bool]| given.iter().filter(|is_given| **is_given).count();
-        let has_store = self.keystore.path.is_some();
-        let chains = count(&[has_store, self.chain_path.is_some(), self.chain_pem.is_some()]);
-        let keys = count(&[has_store, self.key_path.is_some(), self.key_pem.is_some()]);
-        let roots = [self.truststore.path.is_some(), self.ca_path.is_some(), self.ca_pem.is_some()];
-        if count(&roots) > 1 {
-            Err("give only one of ssl.truststore.location, ssl.truststore.certificates and \
-                 ssl.ca.location")
-        } else if chains > 1 || keys > 1 {
-            Err("the client's certificate or key is given twice; keep ssl.keystore.location, or \
-                 ssl.certificate.location and ssl.key.location, or \
-                 ssl.keystore.certificate.chain and ssl.keystore.key")
-        } else if chains < keys {
-            Err("the client's key has no certificate; give ssl.certificate.location or \
-                 ssl.keystore.certificate.chain")
-        } else if keys < chains {
-            Err("the client's certificate has no key; give ssl.key.location or ssl.keystore.key")
-        } else if !(self.allows_1_2 || self.allows_1_3) {
-            Err("ssl.protocol=TLSv1.2 rules out all of ssl.enabled.protocols; remove one of them")
-        } else {
-            Ok(())
-        }
-    }
-}
-
 impl Sasl {
-    fn check(&self) -> Result<(), &'static str> {
+    /// The first login module whose class has this simple name.
+    pub fn module(&self, name: &str) -> Option<&LoginModule> {
+        self.modules.iter().find(|module| module.is(name))
+    }
+
+    /// Whether the class of either callback handler has this simple name.
+    pub fn has_handler(&self, name: &str) -> bool {
+        let mut classes = self.login_handler.iter().chain(&self.client_handler);
+        classes.any(|class| super::jaas::simple_name(class) == name)
+    }
+
+    /// Checks that a built-in mechanism has its credentials. A program's own needs none, so this is
+    /// not a part of parsing.
+    pub fn check(&self) -> Result<(), String> {
+        use MechanismName::*;
         let has_login = self.username.is_some() && self.password.is_some();
         let has_client = self.client_id.is_some() && self.client_secret.is_some();
-        match self.mechanism {
-            None => Err("sasl.mechanism is required, since kuring lacks Java's default, GSSAPI; \
-                         give PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"),
-            Some(Mechanism::OAuthBearer) if self.token_url.is_some() && !has_client => {
+        let names = MechanismName::BUILT_IN.map(|name| name.as_str().to_owned()).join(", ");
+        match &self.mechanism {
+            Gssapi if !self.modules.is_empty() && self.module("Krb5LoginModule").is_none() => {
+                Err(format!(
+                    "sasl.mechanism is GSSAPI, as it is by default, but the login module is not \
+                     Kerberos's; give one of {names}"
+                ))
+            }
+            OAuthBearer if self.token_url.is_some() && !has_client => {
                 Err("sasl.oauthbearer.token.endpoint.url needs \
                      sasl.oauthbearer.client.credentials.client.id and .client.secret, or clientId \
-                     and clientSecret in sasl.jaas.config")
+                     and clientSecret in sasl.jaas.config"
+                    .into())
             }
-            Some(Mechanism::OAuthBearer) => Ok(()),
-            Some(_) if has_login => Ok(()),
-            Some(_) => Err("this sasl.mechanism needs a user and a password; give sasl.username \
-                            and sasl.password, or sasl.jaas.config"),
+            Plain | ScramSha256 | ScramSha512 if !has_login => {
+                Err("this sasl.mechanism needs a user and a password; give sasl.username and \
+                     sasl.password, or sasl.jaas.config"
+                    .into())
+            }
+            Other(name) => Err(format!(
+                "sasl.mechanism={name}: expected one of {names}; a program can add another with \
+                 Builder::sasl_mechanism"
+            )),
+            _ => Ok(()),
         }
     }
 }

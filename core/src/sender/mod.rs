@@ -56,7 +56,7 @@ use crate::buffer::ticket::TicketPool;
 use crate::calls::{Backpressure, Close, Flushes, Lookups};
 use crate::client::NetworkClient;
 pub use crate::client::{
-    Action, Authenticator, ConnectionId, Endpoint, Exchange, Frame, Job, Lookup, NoSocket,
+    Action, Answer, Authenticator, ConnectionId, Endpoint, Exchange, Frame, Job, Lookup, NoSocket,
     Progress, Route,
 };
 use crate::config::Config;

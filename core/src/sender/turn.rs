@@ -14,6 +14,7 @@ impl Sender {
         self.cx.begin_turn(now);
         self.needs_another_turn = false;
         self.take_new_work();
+        self.client.collect_sasl_answers(&mut self.cx);
         self.judge_deadlines();
         self.advance_transaction();
         self.is_finished = self.finish_close();

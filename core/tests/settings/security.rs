@@ -15,6 +15,7 @@ fn jaas(text: &str) -> Result<[String; 2], String> {
         ("sasl.jaas.config", text),
     ];
     let sasl = Config::parse(&settings).map_err(|error| error.to_string())?.security.sasl;
+    sasl.check()?;
     Ok([sasl.username, sasl.password]
         .map(|secret| secret.as_ref().map(Secret::reveal).unwrap().to_owned()))
 }
@@ -41,7 +42,6 @@ fn bad_jaas_text_is_explained_and_not_shown() {
         ("required username='app' password='hunter2;", "not closed"),
         ("required username='app' password='a'hunter2'b';", "KEY="),
         ("username='app' password='hunter2';", "required"),
-        ("required username='app' password='a' hunter2='b';", "an option other than"),
         ("required username='app' password='hunter2\\0';", "NUL"),
         ("required password='hunter2';", "needs a user"),
         ("required password='hunter2'; other required;", "KEY="),
@@ -49,11 +49,6 @@ fn bad_jaas_text_is_explained_and_not_shown() {
         let error = jaas(&format!("{MODULE} {rest}")).unwrap_err();
         assert!(error.contains(phrase) && !error.contains("hunter2"), "{rest}: {error}");
     }
-    assert!(
-        jaas("com.sun.security.auth.module.Krb5LoginModule required;")
-            .unwrap_err()
-            .contains("Kerberos")
-    );
 }
 
 #[test]
@@ -69,19 +64,23 @@ fn no_jaas_text_panics() {
 }
 
 #[test]
+fn a_built_in_mechanism_needs_its_credentials() {
+    for (settings, phrase) in [
+        ("PLAIN;sasl.username=a", "sasl.password"),
+        ("OAUTHBEARER;sasl.oauthbearer.token.endpoint.url=https://a", "client.id"),
+        ("SCRAM", "SCRAM-SHA-256"),
+    ] {
+        let config = accepted(&format!("security.protocol=SASL_SSL;sasl.mechanism={settings}"));
+        let error = config.security.sasl.check().unwrap_err();
+        assert!(error.contains(phrase), "{settings}: {error}");
+    }
+}
+
+#[test]
 fn what_is_missing_or_said_twice_is_named() {
     for (settings, phrase) in [
-        ("SASL_SSL", "sasl.mechanism is required"),
-        ("SASL_SSL;sasl.mechanism=GSSAPI", "no Kerberos"),
-        ("SASL_SSL;sasl.kerberos.service.name=kafka", "no Kerberos"),
-        ("SASL_SSL;sasl.mechanism=PLAIN;sasl.username=a", "sasl.password"),
-        (
-            "SASL_SSL;sasl.mechanism=OAUTHBEARER;sasl.oauthbearer.token.endpoint.url=https://a",
-            "client.id",
-        ),
         ("SASL_SSL;sasl.oauthbearer.token.endpoint.url=file:///a", "Builder::token_provider"),
         ("SASL_SSL;sasl.oauthbearer.extensions=a1=b", "ASCII letters"),
-        ("SASL_SSL;sasl.login.callback.handler.class=com.example.Mine", "Builder::token_provider"),
         ("SSL;ssl.ca.location=a;ssl.truststore.location=b", "only one"),
         ("SSL;ssl.keystore.location=a;ssl.key.location=b", "given twice"),
         ("SSL;ssl.key.location=a", "no certificate"),

@@ -5,6 +5,7 @@
 
 mod addresses;
 mod properties;
+mod sasl;
 mod setters;
 mod shared;
 mod sources;
@@ -12,6 +13,7 @@ mod sources;
 mod tests;
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use kuring_core::accumulator::Sink;
@@ -27,7 +29,7 @@ use crate::net::resolver::AddressHook;
 use crate::outcome_queue::OutcomeQueue;
 use crate::producer::Producer;
 use crate::runtime::event_loop::Plan;
-use crate::sasl::TokenProvider;
+use crate::sasl::{Hooks, Mechanism, TokenProvider};
 use crate::transaction::TransactionalProducer;
 
 static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
@@ -63,6 +65,7 @@ pub struct Builder {
     sink: Sink,
     partitioner: Option<SharedPartitioner>,
     token_provider: Option<SharedTokenProvider>,
+    sasl_mechanism: Option<Arc<dyn Mechanism>>,
 }
 
 impl Producer {
@@ -210,7 +213,10 @@ impl Builder {
             address_hook: self.address_hook.clone(),
             sink: self.sink.clone(),
             partitioner: self.partitioner.as_ref().map(SharedPartitioner::handle),
-            token_provider: self.token_provider.as_ref().map(SharedTokenProvider::handle),
+            login_hooks: Hooks {
+                mechanism: self.sasl_mechanism.clone(),
+                token_provider: self.token_provider.as_ref().map(SharedTokenProvider::handle),
+            },
         };
         Producer::start(plan).map_err(|error| self.with_variables_named(error))
     }

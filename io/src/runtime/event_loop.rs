@@ -22,7 +22,7 @@ use super::compressors::Compressors;
 use super::spinner::Spinner;
 use crate::net::resolver::{AddressHook, Resolver};
 use crate::net::{self, Backend, Driver, Event};
-use crate::sasl::{self, TokenProvider};
+use crate::sasl;
 use crate::sys::clock::{self, ThisThread};
 
 /// Long enough for a caller that is running on another core to get its record's outcome and send
@@ -43,7 +43,7 @@ pub(crate) struct Plan {
     pub(crate) address_hook: Option<AddressHook>,
     pub(crate) sink: Sink,
     pub(crate) partitioner: Option<Box<dyn Partitioner>>,
-    pub(crate) token_provider: Option<Box<dyn TokenProvider>>,
+    pub(crate) login_hooks: sasl::Hooks,
 }
 
 pub(super) struct EventLoop {
@@ -66,11 +66,11 @@ impl EventLoop {
     /// Call it on the thread that will run the turns. An io_uring belongs to the thread that made
     /// it, and the slab should be first touched from the CPU that the sender runs on.
     pub(super) fn new(plan: Plan) -> Result<(Self, Option<io::Error>), Error> {
-        let Plan { config, address_hook, sink, partitioner, token_provider } = plan;
+        let Plan { config, address_hook, sink, partitioner, login_hooks } = plan;
         let (driver, io_uring_refusal) = net::open(&config)?;
         let driver = net::with_tls(driver, &config.security)?;
         let (waker, spins) = (driver.waker(), config.sender_spins);
-        let authenticator = sasl::authenticator(&config.security, token_provider, &waker)?;
+        let authenticator = sasl::authenticator(&config, login_hooks, &waker)?;
         let lookups = Resolver::new(address_hook, waker.clone());
         let compressors = Compressors::start(&config, &waker).map_err(|error| {
             Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))

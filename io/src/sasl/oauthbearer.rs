@@ -7,19 +7,18 @@ use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::sync::{Arc, Mutex};
-use std::task::Poll;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use kuring_core::base::text::quoted;
 use kuring_core::base::time::{Backoff, Time};
 use kuring_core::config::{Secret, check_extension};
-use kuring_core::sender::{Authenticator, Exchange};
 use kuring_core::types::error::Cause;
 
-use super::{BearerToken, TokenProvider};
+use super::login_thread::cause_of;
+use super::{BearerToken, BoxError, Exchange, Mechanism, Step, TokenProvider};
 use crate::sys::mutex::lock;
-use crate::sys::{SenderWaker, blocking_tasks, clock};
+use crate::sys::{blocking_tasks, clock};
 
 const AFTER_FAILURE: Backoff =
     Backoff { base: Duration::from_millis(100), max: Duration::from_secs(10) };
@@ -30,9 +29,16 @@ const AFTER_REFUSAL: Backoff =
 const TOKEN_LEN_MAX: usize = 256 << 10;
 
 pub(super) struct OAuthBearer {
-    latest: Arc<Mutex<CurrentToken>>,
+    latest: Arc<Latest>,
     /// Tells the thread that a broker has refused the token. Dropping it ends the thread.
     refusals: SyncSender<()>,
+}
+
+#[derive(Default)]
+struct Latest {
+    token: Mutex<CurrentToken>,
+    /// Notified after each call of the provider.
+    asked: Condvar,
 }
 
 #[derive(Default)]
@@ -47,39 +53,38 @@ struct CurrentToken {
 struct TokenRefresher {
     provider: Box<dyn TokenProvider>,
     extensions: Vec<(String, Secret)>,
-    latest: Arc<Mutex<CurrentToken>>,
+    latest: Arc<Latest>,
     refusals: Receiver<()>,
-    waker: SenderWaker,
 }
 
 impl OAuthBearer {
-    pub(super) fn start(
+    pub(super) fn new(
         provider: Box<dyn TokenProvider>,
         extensions: Vec<(String, Secret)>,
-        waker: SenderWaker,
     ) -> io::Result<Self> {
         let (latest, (refusal_sender, refusals)) =
-            (Arc::<Mutex<_>>::default(), mpsc::sync_channel(1));
-        let refresher =
-            TokenRefresher { provider, extensions, latest: latest.clone(), refusals, waker };
+            (Arc::<Latest>::default(), mpsc::sync_channel(1));
+        let refresher = TokenRefresher { provider, extensions, latest: latest.clone(), refusals };
         blocking_tasks::spawn_detached("kuring-token", move || _ = refresher.run())?;
         Ok(Self { latest, refusals: refusal_sender })
     }
 }
 
-impl Authenticator for OAuthBearer {
-    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, Cause>> {
-        let latest = lock(&self.latest);
-        if clock::now() < latest.expires_at {
-            return Poll::Ready(Ok(Box::new(BearerExchange(Some(latest.first_message.clone())))));
-        }
-        let problem =
-            latest.problem.clone().map(|why| Cause::explained("there is no token", Some(why)));
-        problem.map_or(Poll::Pending, |problem| Poll::Ready(Err(problem)))
+impl Mechanism for OAuthBearer {
+    fn name(&self) -> &str {
+        "OAUTHBEARER"
     }
 
-    fn refused(&mut self) {
-        let _ = self.refusals.try_send(());
+    fn start(&self, _: &str, _: u16) -> Result<Box<dyn Exchange>, BoxError> {
+        let mut latest = lock(&self.latest.token);
+        while latest.expires_at <= clock::now() {
+            if let Some(why) = &latest.problem {
+                return Err(Cause::explained("there is no token", Some(why.clone())).into());
+            }
+            latest = self.latest.asked.wait(latest).unwrap_or_else(PoisonError::into_inner);
+        }
+        let first_message = Some(latest.first_message.clone());
+        Ok(Box::new(BearerExchange { first_message, refusals: self.refusals.clone() }))
     }
 }
 
@@ -104,7 +109,7 @@ impl TokenRefresher {
                     (retry, retry)
                 }
             };
-            (self.waker)();
+            self.latest.asked.notify_all();
             refused =
                 if self.wait_to_renew(earliest, latest)? { refused.saturating_add(1) } else { 0 };
         }
@@ -125,15 +130,11 @@ impl TokenRefresher {
 
     /// Asks the provider, and returns the new token's lifetime.
     fn renew(&mut self, asked_at: Time) -> Result<Duration, ()> {
-        let ask = AssertUnwindSafe(|| {
-            self.provider
-                .token()
-                .map_err(|error| Cause::new(quoted(&error.to_string())).with_source(error))
-        });
+        let ask = AssertUnwindSafe(|| self.provider.token().map_err(cause_of));
         let token =
             catch_unwind(ask).unwrap_or_else(|_| Err(Cause::new("the token provider panicked")));
         let made = token.and_then(|token| Ok((self.first_message(&token)?, token.lifetime)));
-        let mut latest = lock(&self.latest);
+        let mut latest = lock(&self.latest.token);
         match made {
             Ok((first_message, lifetime)) => {
                 *latest =
@@ -174,19 +175,29 @@ impl TokenRefresher {
     }
 }
 
-/// One login. It holds the first message until that is sent.
-struct BearerExchange(Option<Vec<u8>>);
+struct BearerExchange {
+    /// `None` once it is sent.
+    first_message: Option<Vec<u8>>,
+    refusals: SyncSender<()>,
+}
 
 impl Exchange for BearerExchange {
-    fn answer(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String> {
-        match self.0.take() {
-            Some(first_message) => Ok(Some(first_message)),
-            None if message.is_empty() => Ok(None),
-            None => Err(format!(
-                "it refused the token with {}; check the token provider, or the \
-                 sasl.oauthbearer.* keys",
-                quoted(&String::from_utf8_lossy(message))
-            )),
+    fn answer(&mut self, message: &[u8]) -> Result<Step, BoxError> {
+        match self.first_message.take() {
+            Some(first_message) => Ok(Step::Send(first_message)),
+            None if message.is_empty() => Ok(Step::Done),
+            None => {
+                self.refused();
+                Err(Box::new(Cause::new(format!(
+                    "it refused the token with {}; check the token provider, or the \
+                     sasl.oauthbearer.* keys",
+                    quoted(&String::from_utf8_lossy(message))
+                ))))
+            }
         }
+    }
+
+    fn refused(&mut self) {
+        let _ = self.refusals.try_send(());
     }
 }

@@ -1,23 +1,23 @@
 //! SCRAM (RFC 5802) as Kafka has it: no channel binding, and the password's bytes as they are.
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
-use std::rc::Rc;
-use std::task::Poll;
+use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use kuring_core::base::text::quoted;
-use kuring_core::sender::{Authenticator, Exchange};
 use kuring_core::types::error::Cause;
 
+use super::{BoxError, Exchange, Mechanism, Step};
+use crate::sys::mutex::lock;
+
 /// The iteration counts that a broker may ask for. Fewer would let it guess the password cheaply,
-/// and more would hold up the sender. Kafka allows up to 16,384.
+/// and more would let it waste our CPU. Kafka allows up to 16,384.
 const ITERATIONS: RangeInclusive<u32> = 4096..=100_000;
 const NONCE_LEN: usize = 24;
 
-pub(super) struct Scram<D>(Rc<Credentials>, PhantomData<D>);
+pub(super) struct Scram<D>(Arc<Credentials>, PhantomData<fn() -> D>);
 
 struct Credentials {
     /// The user's name, with its commas and equals signs escaped.
@@ -25,7 +25,7 @@ struct Credentials {
     password: String,
     is_delegation_token: bool,
     /// Every broker gives the same salt, so the slow part is done once.
-    salted: RefCell<Option<SaltedPassword>>,
+    salted: Mutex<Option<SaltedPassword>>,
 }
 
 struct SaltedPassword {
@@ -35,7 +35,7 @@ struct SaltedPassword {
 }
 
 struct ScramExchange<D> {
-    credentials: Rc<Credentials>,
+    credentials: Arc<Credentials>,
     nonce: String,
     stage: Stage,
     hash: PhantomData<D>,
@@ -51,7 +51,7 @@ impl<D> Scram<D> {
     pub(super) fn new(user: &str, password: &str, is_delegation_token: bool) -> Self {
         let (user, password) = (user.replace('=', "=3D").replace(',', "=2C"), password.to_owned());
         let credentials = Credentials { user, password, is_delegation_token, salted: None.into() };
-        Self(Rc::new(credentials), PhantomData)
+        Self(Arc::new(credentials), PhantomData)
     }
 
     fn exchange(&self, nonce: String) -> ScramExchange<D> {
@@ -59,18 +59,27 @@ impl<D> Scram<D> {
     }
 }
 
-impl<D: EagerHash + 'static> Authenticator for Scram<D> {
-    fn begin(&mut self) -> Poll<Result<Box<dyn Exchange>, Cause>> {
+impl<D: EagerHash + 'static> Mechanism for Scram<D> {
+    fn name(&self) -> &str {
+        if D::digest([]).len() == 32 { "SCRAM-SHA-256" } else { "SCRAM-SHA-512" }
+    }
+
+    fn start(&self, _: &str, _: u16) -> Result<Box<dyn Exchange>, BoxError> {
         let mut nonce = [0; NONCE_LEN];
-        Poll::Ready(match getrandom::fill(&mut nonce) {
-            Ok(()) => Ok(Box::new(self.exchange(BASE64_STANDARD.encode(nonce)))),
-            Err(error) => Err(format!("the system gives no random numbers: {error}").into()),
-        })
+        getrandom::fill(&mut nonce)
+            .map_err(|error| Cause::new(format!("the system gives no random numbers: {error}")))?;
+        Ok(Box::new(self.exchange(BASE64_STANDARD.encode(nonce))))
     }
 }
 
 impl<D: EagerHash> Exchange for ScramExchange<D> {
-    fn answer(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String> {
+    fn answer(&mut self, message: &[u8]) -> Result<Step, BoxError> {
+        Ok(self.next_message(message).map_err(Cause::new)?.map_or(Step::Done, Step::Send))
+    }
+}
+
+impl<D: EagerHash> ScramExchange<D> {
+    fn next_message(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String> {
         let message = str::from_utf8(message).map_err(|_| "its SCRAM message is not text")?;
         if let Some(error) = message.strip_prefix("e=") {
             return Err(format!("it said {}; check the user and the password", quoted(error)));
@@ -97,9 +106,7 @@ impl<D: EagerHash> Exchange for ScramExchange<D> {
         self.stage = stage;
         Ok(Some(answer.into_bytes()))
     }
-}
 
-impl<D: EagerHash> ScramExchange<D> {
     fn prove(&self, first: &str, challenge: &str) -> Result<(Stage, String), String> {
         let (nonce, salt, iterations) =
             read_challenge(challenge).ok_or("its SCRAM challenge is malformed")?;
@@ -110,7 +117,7 @@ impl<D: EagerHash> ScramExchange<D> {
             let (least, most) = ITERATIONS.into_inner();
             return Err(format!("it asks for {iterations} iterations, outside {least} to {most}"));
         }
-        let mut salted = self.credentials.salted.borrow_mut();
+        let mut salted = lock(&self.credentials.salted);
         salted.take_if(|known| (&known.salt, known.iterations) != (&salt, iterations));
         let SaltedPassword { key, .. } = salted.get_or_insert_with(|| {
             let mut key = D::digest([]).to_vec();
@@ -162,7 +169,7 @@ mod tests {
 
     fn after(scram: &Scram<Sha256>, messages: &[&str]) -> Result<String, String> {
         let mut exchange = scram.exchange("ours".into());
-        let mut answers = [""].iter().chain(messages).map(|m| exchange.answer(m.as_bytes()));
+        let mut answers = [""].iter().chain(messages).map(|m| exchange.next_message(m.as_bytes()));
         let last = answers.try_fold(None, |_, answer| answer)?;
         Ok(String::from_utf8(last.unwrap_or_default()).unwrap())
     }

@@ -1,18 +1,18 @@
 //! Logging in.
 
-use super::DefaultValue::Described;
+use super::DefaultValue::{Described, Value};
 use super::Setting;
 use crate::config::parse::{boolean, choice, if_given, secret};
 use crate::config::security::check_extension;
-use crate::config::{Config, Mechanism, Sasl, Secret, jaas};
+use crate::config::{Config, MechanismName, Sasl, Secret, jaas};
 
 pub(super) const SETTINGS: &[Setting] = &[
     Setting {
         key: "sasl.mechanism",
-        default: Described("required with SASL"),
+        default: Value("GSSAPI"),
         apply: mechanism,
-        help: "`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`. Java's default, \
-               `GSSAPI`, is refused.",
+        help: "`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512`, `OAUTHBEARER`, `GSSAPI` or \
+               `AWS_MSK_IAM`. `Builder::sasl_mechanism` adds any other.",
     },
     Setting {
         key: "sasl.jaas.config",
@@ -86,27 +86,46 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting {
         key: "sasl.login.callback.handler.class",
         default: Described("none"),
-        apply: |_, v| match v.is_empty() || v.ends_with(".OAuthBearerLoginCallbackHandler") {
-            true => Ok(()),
-            false => Err("kuring loads no Java classes; use Builder::token_provider".into()),
-        },
-        help: "Only Kafka's `OAuthBearerLoginCallbackHandler`, which stands for the endpoint.",
+        apply: |c, v| if_given(v).map(|v| c.security.sasl.login_handler = v),
+        help: "The Java class that gets the credentials. kuring does the work of those it knows.",
+    },
+    Setting {
+        key: "sasl.client.callback.handler.class",
+        default: Described("none"),
+        apply: |c, v| if_given(v).map(|v| c.security.sasl.client_handler = v),
+        help: "Likewise.",
+    },
+    Setting {
+        key: "sasl.login.class",
+        default: Described("none"),
+        apply: |c, v| if_given(v).map(|v| c.security.sasl.login_class = v),
+        help: "No effect: it is the Java class that runs the login module.",
     },
 ];
 
 fn mechanism(config: &mut Config, text: &str) -> Result<(), String> {
-    let chosen = choice(text, &Mechanism::ALL.map(|mechanism| (mechanism.name(), mechanism)));
-    config.security.sasl.mechanism = Some(chosen.map_err(|expected| {
-        let is_kerberos = text.eq_ignore_ascii_case("GSSAPI");
-        format!("{}{expected}", if is_kerberos { "kuring has no Kerberos; " } else { "" })
-    })?);
+    const NAME_LEN_MAX: usize = 64;
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if text.len() > NAME_LEN_MAX || !text.bytes().all(is_allowed) {
+        return Err("expected a mechanism's name, such as PLAIN or SCRAM-SHA-512".into());
+    }
+    let mut known = MechanismName::BUILT_IN.into_iter();
+    config.security.sasl.mechanism = match known.find(|it| it.as_str().eq_ignore_ascii_case(text)) {
+        Some(known) => known,
+        None if text.is_empty() => MechanismName::default(),
+        None => MechanismName::Other(text.to_owned()),
+    };
     Ok(())
 }
 
 fn login_module(config: &mut Config, text: &str) -> Result<(), String> {
     let sasl = &mut config.security.sasl;
-    let options = if text.is_empty() { Vec::new() } else { jaas::parse(text)? };
-    options.iter().try_for_each(|(key, value)| match (&**key, key.strip_prefix("extension_")) {
+    if text.is_empty() {
+        return Ok(());
+    }
+    let module = jaas::parse(text)?;
+    sasl.modules = vec![module.clone()];
+    module.options().try_for_each(|(key, value)| match (key, key.strip_prefix("extension_")) {
         (_, Some(name)) => extend(sasl, name, value),
         ("username", _) => fill(&mut sasl.username, credential(value)?),
         ("password", _) => fill(&mut sasl.password, credential(value)?),
@@ -114,11 +133,8 @@ fn login_module(config: &mut Config, text: &str) -> Result<(), String> {
         ("clientId", _) => fill(&mut sasl.client_id, secret(value)?),
         ("clientSecret", _) => fill(&mut sasl.client_secret, secret(value)?),
         ("scope", _) => fill(&mut sasl.scope, if_given(value)?),
-        // Kerberos's, and copied into many files that have no use for it.
-        ("serviceName", _) => Ok(()),
-        _ => Err("it has an option other than username, password, tokenauth, clientId, \
-                  clientSecret, scope and extension_*; remove it"
-            .into()),
+        // A Java login module passes over the options that it does not know.
+        _ => Ok(()),
     })
 }
 
