@@ -49,7 +49,7 @@ mutant "renumber a batch whose fate is unknown" simulation produce/queue/failure
 mutant "split a batch whose fate is unknown, though no broker has refused it" simulation produce/queue/mod.rs \
     '(batch.range.len(), batch.is_in_doubt());' '(batch.range.len(), false);'
 mutant "call a batch not written after NOT_LEADER_OR_FOLLOWER" simulation protocol/error_code.rs \
-    '"NOT_LEADER_OR_FOLLOWER", RETRY | STALE' '"NOT_LEADER_OR_FOLLOWER", RETRY | STALE | UNWRITTEN'
+    'NOT_LEADER_OR_FOLLOWER, RETRY | STALE' 'NOT_LEADER_OR_FOLLOWER, RETRY | STALE | UNWRITTEN'
 mutant "free a batch's pages when the first of its holders lets go" simulation buffer/complete_batch.rs \
     'holders.fetch_sub(1, AcqRel) == 1' 'holders.swap(0, AcqRel) > 0'
 mutant "let the sequence go negative at 2^31" simulation protocol/batch.rs \

@@ -48,6 +48,7 @@
 //! | `sasl` | PLAIN, SCRAM and OAUTHBEARER | On | No |
 //! | `oidc` | Tokens from `sasl.oauthbearer.token.endpoint.url` | Off | Yes |
 //! | `json`, `uuid` | `JsonSerializer`, `UuidSerializer` | Off | No |
+//! | `metrics` | `Metrics::export`, to the `metrics` crate | Off | No |
 //!
 //! A setting that needs a feature which the build lacks fails [`Builder::build`].
 
@@ -67,8 +68,10 @@ mod typed;
 
 pub use kuring_core::accumulator::partitioner::{Partitioner, TopicView};
 pub use kuring_core::metrics::{
-    BrokerMetrics, Histogram, Metrics, State, Status, TopicMetrics, Traffic,
+    BrokerMetrics, Histogram, Metric, MetricKind, Metrics, Problem, Sample, State, Status,
+    TopicMetrics, Traffic,
 };
+pub use kuring_core::protocol::broker_code;
 pub use kuring_core::types::cluster::{BrokerInfo, ClusterInfo, PartitionInfo};
 pub use kuring_core::types::error::{Error, ErrorKind, Fate, Recovery, Undelivered};
 pub use kuring_core::types::failed_record::FailedRecord;
@@ -102,6 +105,10 @@ struct SerializersPage;
 #[cfg(all(doctest, feature = "zstd"))]
 #[doc = include_str!("../docs/guide.md")]
 struct GuidePage;
+
+#[cfg(all(doctest, feature = "metrics"))]
+#[doc = include_str!("../docs/monitoring.md")]
+struct MonitoringPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/transactions.md")]

@@ -32,12 +32,12 @@ pub mod partitioner;
 mod registry;
 mod reports;
 mod scope;
+mod stats;
 mod topic;
 mod transaction;
 pub(crate) mod wait_queue;
 mod waiter;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,18 +67,14 @@ use crate::accumulator::partitioner::{PartitionRule, Partitioner};
 use crate::base::fork::Origin;
 use crate::base::sync::atomic::AtomicBool;
 use crate::base::sync::atomic::Ordering::Relaxed;
-use crate::base::sync::{Mutex, lock};
 use crate::base::time::Time;
 use crate::buffer::signal::{Signal, Work};
 use crate::buffer::stack::Stack;
 pub use crate::buffer::ticket::Receipt;
 use crate::buffer::ticket::TicketPool;
 use crate::config::Config;
-use crate::metrics::counters::{BrokerCounters, Counter, TrafficCounters};
-use crate::metrics::status::SharedStatus;
-use crate::metrics::{Metrics, Status, TopicMetrics};
 use crate::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
-use crate::types::error::{Cause, Error, ErrorKind, Failure, Refusal};
+use crate::types::error::{Error, ErrorKind, Failure};
 
 /// Wakes the sender from its sleep in the driver.
 pub type SenderWaker = Box<dyn Fn() + Send + Sync>;
@@ -106,19 +102,8 @@ pub struct Accumulator {
     rack_aware: bool,
     block_max: Duration,
     pub(crate) topics: registry::Registry,
-    pub(crate) stats: Box<Stats>,
-    client_id: String,
+    pub(crate) stats: Box<stats::Stats>,
     wake_sender: SenderWaker,
-}
-
-/// What the sender publishes for `status` and `metrics`.
-#[derive(Debug)]
-pub(crate) struct Stats {
-    pub(crate) status: SharedStatus,
-    activity: Activity,
-    pub(crate) traffic: TrafficCounters,
-    pub(crate) buffer_exhaustions: Counter,
-    pub(crate) brokers: Mutex<BTreeMap<i32, Arc<BrokerCounters>>>,
 }
 
 impl Accumulator {
@@ -151,14 +136,7 @@ impl Accumulator {
             adaptive: config.adaptive,
             rack_aware: config.rack_aware,
             topics: registry::Registry::default(),
-            stats: Box::new(Stats {
-                status: SharedStatus::new(),
-                activity: Activity::default(),
-                traffic: TrafficCounters::default(),
-                buffer_exhaustions: Counter::default(),
-                brokers: Mutex::default(),
-            }),
-            client_id: config.client_id.clone().unwrap_or_default(),
+            stats: Box::new(stats::Stats::new(config)),
             wake_sender,
         })
     }
@@ -234,41 +212,6 @@ impl Accumulator {
     /// Fails the records that cannot have reached a broker, and answers with how many.
     pub fn purge(&self) -> Reply<u64> {
         self.request(Command::Purge)
-    }
-
-    /// The producer's health. It takes no lock.
-    pub fn status(&self, now: Time) -> Status {
-        if self.is_inherited() {
-            Status::fatal(Cause::new(Refusal::Forked))
-        } else {
-            self.stats.status.read(now)
-        }
-    }
-
-    /// A snapshot of the counters.
-    pub fn metrics(&self, now: Time) -> Metrics {
-        let (stats, slab) = (&self.stats, &self.budget.slab);
-        let snapshot = |topic: Arc<Topic>| TopicMetrics {
-            name: topic.name().to_string(),
-            traffic: topic.counters.snapshot(),
-        };
-        let (mut topics, mut brokers) = (Vec::new(), Vec::new());
-        if !self.is_inherited() {
-            topics.extend(self.topics.all().into_iter().map(snapshot));
-            brokers.extend(lock(&stats.brokers).iter().map(|(id, broker)| broker.snapshot(*id)));
-        }
-        topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        Metrics {
-            client_id: self.client_id.clone(),
-            buffer_bytes: slab.len_of(slab.pages.total()) as u64,
-            buffer_used_bytes: slab.len_of(slab.pages.total() - slab.pages.free()) as u64,
-            buffer_exhaustions: stats.buffer_exhaustions.get(),
-            waiting_sends: self.wait_queue.len().into(),
-            metadata_age: stats.status.last_metadata_response.age(now),
-            traffic: stats.traffic.snapshot(),
-            topics,
-            brokers,
-        }
     }
 
     /// Refuses further records and flushes. What is pending at `deadline` fails, and the reply is

@@ -128,6 +128,10 @@ impl Topic {
         self.draws.store(seed.into(), Relaxed);
     }
 
+    pub(crate) fn last_answer(&self) -> Option<ErrorCode> {
+        Some(ErrorCode(self.last_answer.load(Relaxed))).filter(|code| code.0 != 0)
+    }
+
     pub(crate) fn set_last_answer(&self, code: Option<ErrorCode>) {
         self.last_answer.store(code.map_or(0, |code| code.0), Relaxed);
     }

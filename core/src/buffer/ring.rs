@@ -249,6 +249,12 @@ impl Ring {
         batches.map(|(_, batch)| u64::from(batch.reserved().0)).sum()
     }
 
+    /// How many records are in the ring. Any thread may ask, and may miss a batch that is moving.
+    pub(crate) fn records(&self) -> u64 {
+        let batches = (self.taken()..).take(self.slots.len()).map_while(|it| self.batch_at(it));
+        batches.map(|(_, batch)| u64::from(batch.reserved().0)).sum()
+    }
+
     /// Takes the oldest batch if it is complete. Panics if `consumer` is another ring's.
     pub(crate) fn take(&self, consumer: &mut Consumer, tickets: &mut TicketPool) -> Option<Taken> {
         assert!(Arc::ptr_eq(&consumer.0, &self.slots), "the consumer belongs to another ring");

@@ -1,10 +1,12 @@
-//! The live counters behind a snapshot. Only the sender thread writes them.
+//! The live counters behind a snapshot. Only the sender thread writes them, except for the refusals.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::{BUCKETS, BrokerMetrics, FIRST_BOUND, Histogram, Traffic};
+use super::histogram::LiveHistogram;
+use super::{BrokerMetrics, Traffic};
+use crate::types::error::ErrorKind;
 
 #[derive(Debug, Default)]
 pub(crate) struct Counter(AtomicU64);
@@ -24,29 +26,28 @@ impl Counter {
     }
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct LiveHistogram {
-    counts: [Counter; BUCKETS],
-    sum_micros: Counter,
-}
+/// The sends that have returned an error, by its kind. Any thread adds to them.
+#[derive(Debug)]
+pub(crate) struct RefusalCounters([AtomicU64; ErrorKind::ALL.len()]);
 
-impl LiveHistogram {
-    pub(crate) fn add(&self, duration: Duration) {
-        let multiples = (duration.as_nanos() as u64).div_ceil(FIRST_BOUND.as_nanos() as u64);
-        self.counts[(multiples.next_power_of_two().ilog2() as usize).min(BUCKETS - 1)].add(1);
-        self.sum_micros.add(duration.as_micros() as u64);
+impl RefusalCounters {
+    pub(crate) fn new() -> Self {
+        Self(std::array::from_fn(|_| AtomicU64::new(0)))
     }
 
-    fn snapshot(&self) -> Histogram {
-        Histogram {
-            counts: self.counts.each_ref().map(Counter::get),
-            sum: Duration::from_micros(self.sum_micros.get()),
-        }
+    pub(crate) fn add(&self, kind: ErrorKind) {
+        self.0[kind as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn snapshot(&self) -> [u64; ErrorKind::ALL.len()] {
+        self.0.each_ref().map(|count| count.load(Relaxed))
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct TrafficCounters {
+    /// Records that the sender has taken from the rings.
+    pub(crate) records_taken: Counter,
     pub(crate) records_written: Counter,
     pub(crate) records_not_written: Counter,
     pub(crate) records_unknown: Counter,
@@ -60,11 +61,18 @@ pub(crate) struct TrafficCounters {
 }
 
 impl TrafficCounters {
-    pub(crate) fn snapshot(&self) -> Traffic {
+    /// `in_rings` is the number of records that the sender has not taken yet.
+    pub(crate) fn snapshot(&self, in_rings: u64) -> Traffic {
+        let [records_written, records_not_written, records_unknown] =
+            [&self.records_written, &self.records_not_written, &self.records_unknown]
+                .map(Counter::get);
+        // A sender that breaks down also fails the records that it has never taken.
+        let settled = records_written + records_not_written + records_unknown;
         Traffic {
-            records_written: self.records_written.get(),
-            records_not_written: self.records_not_written.get(),
-            records_unknown: self.records_unknown.get(),
+            records_pending: in_rings + self.records_taken.get().saturating_sub(settled),
+            records_written,
+            records_not_written,
+            records_unknown,
             records_retried: self.records_retried.get(),
             batches_sent: self.batches_sent.get(),
             batch_splits: self.batch_splits.get(),
@@ -103,30 +111,5 @@ impl BrokerCounters {
             throttled: Duration::from_millis(self.throttled_millis.get()),
             request_latency: self.request_latency.snapshot(),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_duration_is_counted_under_the_first_bound_that_it_does_not_exceed() {
-        let micros = Duration::from_micros;
-        let live = LiveHistogram::default();
-        assert_eq!(live.snapshot().quantile(0.5), None);
-        [0, 100, 101, 800]
-            .map(micros)
-            .into_iter()
-            .chain([Duration::from_secs(999)])
-            .for_each(|d| live.add(d));
-        let histogram = live.snapshot();
-        let first: Vec<_> = histogram.buckets().take(4).collect();
-        assert_eq!(first, [(micros(100), 2), (micros(200), 3), (micros(400), 3), (micros(800), 4)]);
-        assert_eq!((histogram.count(), histogram.sum()), (5, micros(999_001_001)));
-        assert_eq!(
-            [0.5, 1.0].map(|q| histogram.quantile(q)),
-            [Some(micros(200)), Some(Duration::MAX)]
-        );
     }
 }

@@ -1,19 +1,31 @@
 //! A producer's metrics and its status, as snapshots for the user.
 //!
-//! The sender writes the live values in `counters` and `status`, and any thread reads them. This layer
-//! uses only `base` and `types`.
+//! The sender writes the live values in `counters` and `status`, and any thread reads them. Each
+//! metric's name and meaning are in `catalog`, from which `prometheus` and `facade` export them. This
+//! layer uses only `base` and `types`.
 
+mod catalog;
 pub(crate) mod counters;
+#[cfg(feature = "metrics")]
+mod facade;
+mod histogram;
+mod problem;
 mod prometheus;
 pub(crate) mod status;
 
 use std::time::Duration;
 
+pub use catalog::{Metric, MetricKind, Sample};
+pub use histogram::Histogram;
+pub use problem::Problem;
 pub use status::{State, Status};
+
+use crate::types::error::ErrorKind;
 
 /// A producer's counters and gauges at one moment. Counters run from when it was built.
 ///
-/// The sender thread keeps them, once for each batch, so they cost a send nothing.
+/// The sender thread keeps them, once for each batch, so they cost a send nothing. Only a send that is
+/// refused counts itself. [`Metric::all`] lists them by name.
 ///
 /// ```
 /// # use kuring_core::metrics::Metrics;
@@ -29,6 +41,9 @@ pub use status::{State, Status};
 pub struct Metrics {
     /// The producer's `client.id`.
     pub client_id: String,
+    /// Tells it from the other producers of this process, which may have the same `client.id`.
+    /// They are numbered from 1, in the order in which they were built.
+    pub producer_number: u64,
     /// The size of the slab.
     pub buffer_bytes: u64,
     /// How much of the slab batches hold.
@@ -45,6 +60,22 @@ pub struct Metrics {
     pub topics: Vec<TopicMetrics>,
     /// The cluster's brokers, in the order of their ids.
     pub brokers: Vec<BrokerMetrics>,
+    pub(crate) refusals: [u64; ErrorKind::ALL.len()],
+}
+
+impl Metrics {
+    /// How many sends have returned an error of this kind. Their records were never accepted, so
+    /// they are not among the records that failed.
+    pub fn sends_refused(&self, kind: ErrorKind) -> u64 {
+        self.refusals[kind as usize]
+    }
+
+    /// Leaves out the figures of each topic, which are some 70 series a topic. Those of all topics
+    /// together stay.
+    #[must_use]
+    pub fn without_topics(self) -> Self {
+        Self { topics: Vec::new(), ..self }
+    }
 }
 
 /// The figures of one topic.
@@ -61,6 +92,9 @@ pub struct TopicMetrics {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Traffic {
+    /// Records that were accepted and have no outcome yet, those in open batches included. While
+    /// records move it may be off by a batch.
+    pub records_pending: u64,
     /// Records that were written.
     pub records_written: u64,
     /// Records that failed and are not in the log.
@@ -107,44 +141,4 @@ pub struct BrokerMetrics {
     pub throttled: Duration,
     /// The time from writing a request to its answer.
     pub request_latency: Histogram,
-}
-
-/// Durations, counted in buckets whose bounds double from 100 µs to about 105 s.
-#[derive(Clone, Debug)]
-pub struct Histogram {
-    counts: [u64; BUCKETS],
-    sum: Duration,
-}
-
-const BUCKETS: usize = 22;
-const FIRST_BOUND: Duration = Duration::from_micros(100);
-
-impl Histogram {
-    /// How many durations there are.
-    pub fn count(&self) -> u64 {
-        self.counts.iter().sum()
-    }
-
-    /// Their sum.
-    pub fn sum(&self) -> Duration {
-        self.sum
-    }
-
-    /// Each bucket's upper bound, with how many durations are at most that long. The last bound is
-    /// [`Duration::MAX`].
-    pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
-        self.counts.iter().enumerate().scan(0, |total, (index, count)| {
-            *total += count;
-            Some((
-                if index + 1 == BUCKETS { Duration::MAX } else { FIRST_BOUND * (1 << index) },
-                *total,
-            ))
-        })
-    }
-
-    /// The lowest bound that the `fraction` (0 to 1) of the durations does not exceed.
-    pub fn quantile(&self, fraction: f64) -> Option<Duration> {
-        let rank = ((self.count() as f64 * fraction.min(1.0)).ceil() as u64).max(1);
-        self.buckets().find(|(_, total)| *total >= rank).map(|(bound, _)| bound)
-    }
 }

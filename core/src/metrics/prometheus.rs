@@ -1,119 +1,92 @@
-//! A snapshot in Prometheus's text format.
+//! Snapshots in Prometheus's text format.
 
-use std::fmt::{Display, Write};
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Write};
 use std::time::Duration;
 
-use super::{BrokerMetrics, Histogram, Metrics, Traffic};
-
-/// One kind of figure: its name after `kuring_`, its help text, and how to read it from a `T`.
-type Family<T> = (&'static str, &'static str, for<'a> fn(&'a T) -> Figure<'a>);
-
-enum Figure<'a> {
-    Counter(f64),
-    Gauge(f64),
-    Histogram(&'a Histogram),
-}
-
-#[rustfmt::skip]
-const PRODUCER: &[Family<Metrics>] = &[
-    ("buffer_bytes", "Size of the slab.", |m| Figure::Gauge(m.buffer_bytes as f64)),
-    ("buffer_used_bytes", "Bytes of the slab held by batches.", |m| Figure::Gauge(m.buffer_used_bytes as f64)),
-    ("buffer_exhaustions_total", "Times that sends began to find no room.", |m| Figure::Counter(m.buffer_exhaustions as f64)),
-    ("waiting_sends", "Sends waiting for metadata or for room.", |m| Figure::Gauge(m.waiting_sends as f64)),
-    ("metadata_age_seconds", "Time since metadata was last heard.", |m| Figure::Gauge(m.metadata_age.map_or(f64::NAN, |age| age.as_secs_f64()))),
-];
-
-#[rustfmt::skip]
-const TRAFFIC: &[Family<Traffic>] = &[
-    ("records_written_total", "Records written.", |t| Figure::Counter(t.records_written as f64)),
-    ("records_not_written_total", "Records that failed and are not in the log.", |t| Figure::Counter(t.records_not_written as f64)),
-    ("records_unknown_total", "Records that failed and may be in the log.", |t| Figure::Counter(t.records_unknown as f64)),
-    ("records_retried_total", "Records sent again.", |t| Figure::Counter(t.records_retried as f64)),
-    ("batches_sent_total", "Batches sent, retries included.", |t| Figure::Counter(t.batches_sent as f64)),
-    ("batch_splits_total", "Batches cut in two for being too large.", |t| Figure::Counter(t.batch_splits as f64)),
-    ("uncompressed_bytes_total", "Batch bytes sent, before compression.", |t| Figure::Counter(t.uncompressed_bytes as f64)),
-    ("sent_bytes_total", "Batch bytes sent, as they went out.", |t| Figure::Counter(t.sent_bytes as f64)),
-    ("queue_time_seconds", "From a batch's first record to its first attempt.", |t| Figure::Histogram(&t.queue_time)),
-    ("delivery_latency_seconds", "From a batch's first record to its outcome.", |t| Figure::Histogram(&t.delivery_latency)),
-];
-
-#[rustfmt::skip]
-const BROKER: &[Family<BrokerMetrics>] = &[
-    ("connected", "Whether the producer is connected.", |b| Figure::Gauge(u8::from(b.connected).into())),
-    ("connections_total", "Connections set up.", |b| Figure::Counter(b.connections as f64)),
-    ("connection_failures_total", "Connections that failed.", |b| Figure::Counter(b.connection_failures as f64)),
-    ("requests_total", "Requests sent.", |b| Figure::Counter(b.requests as f64)),
-    ("requests_in_flight", "Requests awaiting an answer.", |b| Figure::Gauge(b.requests_in_flight as f64)),
-    ("sent_bytes_total", "Bytes sent.", |b| Figure::Counter(b.sent_bytes as f64)),
-    ("received_bytes_total", "Bytes received.", |b| Figure::Counter(b.received_bytes as f64)),
-    ("throttled_seconds_total", "Time paused for a quota.", |b| Figure::Counter(b.throttled.as_secs_f64())),
-    ("request_latency_seconds", "From writing a request to its answer.", |b| Figure::Histogram(&b.request_latency)),
-];
+use super::{Metric, MetricKind, Metrics, Sample};
 
 impl Metrics {
     /// The snapshot in Prometheus's text format, for a `/metrics` page.
     ///
     /// Names begin with `kuring_`, `kuring_topic_` or `kuring_broker_`, and carry the labels
-    /// `client_id`, and `topic` or `broker`.
+    /// `client_id`, and `topic`, `broker` or `cause`. Two such pages cannot be joined; for that there
+    /// is [`prometheus_page`](Self::prometheus_page).
     pub fn to_prometheus(&self) -> String {
-        let client = label("client_id", &self.client_id);
-        let topics = self
-            .topics
-            .iter()
-            .map(|t| (format!("{client},{}", label("topic", &t.name)), &t.traffic));
-        let brokers = self
-            .brokers
-            .iter()
-            .map(|broker| (format!("{client},{}", label("broker", broker.id)), broker));
-        let mut page = String::new();
-        write_families(&mut page, "kuring", PRODUCER, &[(client.clone(), self)]);
-        write_families(&mut page, "kuring", TRAFFIC, &[(client.clone(), &self.traffic)]);
-        write_families(&mut page, "kuring_topic", TRAFFIC, &topics.collect::<Vec<_>>());
-        write_families(&mut page, "kuring_broker", BROKER, &brokers.collect::<Vec<_>>());
-        page
+        page(&[(label("client_id", &self.client_id), self)])
     }
+
+    /// One page for the snapshots of several producers. Each series also has the label `producer`,
+    /// with the [`producer_number`](Self::producer_number), so their client ids may be equal. Of
+    /// several snapshots of one producer, the last is used.
+    pub fn prometheus_page<'a>(snapshots: impl IntoIterator<Item = &'a Self>) -> String {
+        let by_number: BTreeMap<_, _> =
+            snapshots.into_iter().map(|it| (it.producer_number, it)).collect();
+        let labelled = by_number.into_iter().map(|(number, it)| {
+            (format!("{},{}", label("client_id", &it.client_id), label("producer", number)), it)
+        });
+        page(&labelled.collect::<Vec<_>>())
+    }
+}
+
+/// The value of the label `le` for a bucket's bound.
+pub(super) fn bound_label(bound: Duration) -> String {
+    match bound {
+        Duration::MAX => "+Inf".to_owned(),
+        _ => (bound.as_micros() as f64 / 1e6).to_string(),
+    }
+}
+
+/// Each snapshot comes with the labels that all its series have.
+fn page(producers: &[(String, &Metrics)]) -> String {
+    let mut page = String::new();
+    for metric in Metric::all() {
+        // Writing to a `String` cannot fail.
+        _ = write_family(&mut page, metric, producers);
+    }
+    page
+}
+
+/// The format demands that all series of one name stand together, under one heading.
+fn write_family(
+    page: &mut String,
+    metric: &Metric,
+    producers: &[(String, &Metrics)],
+) -> fmt::Result {
+    let (name, help) = (metric.name(), metric.help());
+    let kind = match metric.kind() {
+        MetricKind::Counter => "counter",
+        MetricKind::Gauge => "gauge",
+        MetricKind::Histogram => "histogram",
+    };
+    let samples = producers.iter().flat_map(|(labels, metrics)| {
+        metric.samples(metrics).into_iter().map(move |sample| (labels, sample))
+    });
+    for (index, (labels, sample)) in samples.enumerate() {
+        if index == 0 {
+            writeln!(page, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
+        }
+        write_sample(page, name, labels, &sample)?;
+    }
+    Ok(())
+}
+
+fn write_sample(page: &mut String, name: &str, labels: &str, sample: &Sample<'_>) -> fmt::Result {
+    let labels = match sample.label() {
+        Some((key, value)) => &format!("{labels},{}", label(key, value)),
+        None => labels,
+    };
+    let Some(histogram) = sample.histogram() else {
+        return writeln!(page, "{name}{{{labels}}} {}", sample.value());
+    };
+    for (bound, count) in histogram.buckets() {
+        writeln!(page, "{name}_bucket{{{labels},le=\"{}\"}} {count}", bound_label(bound))?;
+    }
+    writeln!(page, "{name}_sum{{{labels}}} {}", histogram.sum().as_secs_f64())?;
+    writeln!(page, "{name}_count{{{labels}}} {}", histogram.count())
 }
 
 fn label(name: &str, value: impl Display) -> String {
     let escaped = value.to_string().replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
     format!("{name}=\"{escaped}\"")
-}
-
-fn write_families<T>(
-    page: &mut String,
-    prefix: &str,
-    families: &[Family<T>],
-    sources: &[(String, &T)],
-) {
-    // Writing to a `String` cannot fail.
-    let mut line = |text: std::fmt::Arguments<'_>| _ = writeln!(page, "{text}");
-    for (name, help, read) in families {
-        let name = format!("{prefix}_{name}");
-        for (index, (labels, source)) in sources.iter().enumerate() {
-            let figure = read(source);
-            if index == 0 {
-                let kind = match figure {
-                    Figure::Counter(_) => "counter",
-                    Figure::Gauge(_) => "gauge",
-                    Figure::Histogram(_) => "histogram",
-                };
-                line(format_args!("# HELP {name} {help}\n# TYPE {name} {kind}"));
-            }
-            match figure {
-                Figure::Counter(value) | Figure::Gauge(value) => {
-                    line(format_args!("{name}{{{labels}}} {value}"))
-                }
-                Figure::Histogram(histogram) => {
-                    for (bound, count) in histogram.buckets() {
-                        let seconds = bound.as_micros() as f64 / 1e6;
-                        let bound: &dyn Display =
-                            if bound == Duration::MAX { &"+Inf" } else { &seconds };
-                        line(format_args!("{name}_bucket{{{labels},le=\"{bound}\"}} {count}"));
-                    }
-                    line(format_args!("{name}_sum{{{labels}}} {}", histogram.sum().as_secs_f64()));
-                    line(format_args!("{name}_count{{{labels}}} {}", histogram.count()));
-                }
-            }
-        }
-    }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
+use super::Problem;
 use crate::base::time::Time;
 use crate::types::error::Cause;
 
@@ -16,9 +17,10 @@ use crate::types::error::Cause;
 pub enum State {
     /// It has not yet learned the cluster's brokers and got its producer id.
     Connecting,
-    /// Nothing is known to be wrong.
+    /// It can write to the cluster. A topic may still be missing or closed to this client, which
+    /// [`Status::problems`] tells.
     Ready,
-    /// A broker, topic or partition that it needs is failing. It keeps trying.
+    /// The cluster, or a broker or partition that it needs, is failing. It keeps trying.
     Degraded,
     /// It will not recover: the sender has stopped or was left behind by a fork, a gapless partition
     /// has halted, or transactions have met a fatal error.
@@ -45,7 +47,7 @@ pub struct Status {
 
 impl Status {
     pub(crate) fn fatal(cause: Cause) -> Self {
-        let health = Arc::new(Health { state: State::Fatal, cause: Some(cause) });
+        let health = Arc::new(Health::of_whole_producer(State::Fatal, Some(cause)));
         Self { health, oldest_record_age: None }
     }
 
@@ -54,22 +56,43 @@ impl Status {
         self.health.state
     }
 
-    /// What is wrong, or what the producer is waiting for.
+    /// What is wrong, or what the producer is waiting for. Of several
+    /// [`problems`](Self::problems), it is the one that matters most.
     pub fn cause(&self) -> Option<&str> {
         self.health.cause.as_ref().map(Cause::text)
     }
 
+    /// All that is known to be wrong: first with the cluster, then with each broker in the order of
+    /// their ids, then with each topic in the order of their names.
+    pub fn problems(&self) -> &[Problem] {
+        &self.health.problems
+    }
+
     /// How long the oldest record with no outcome has been waiting, if there is one. It may be too
     /// high by a quarter of a second, and it keeps growing if the sender thread is stuck.
+    ///
+    /// Records for a topic that is missing or closed to this client are left out, since their wait
+    /// says nothing of the producer or the cluster.
     pub fn oldest_record_age(&self) -> Option<Duration> {
         self.oldest_record_age
     }
 }
 
+/// What the sender has found out, at one moment.
 #[derive(Debug, PartialEq, Eq)]
-struct Health {
-    state: State,
-    cause: Option<Cause>,
+pub(crate) struct Health {
+    pub(crate) state: State,
+    pub(crate) cause: Option<Cause>,
+    pub(crate) problems: Vec<Problem>,
+    /// Some topic is *unavailable*: it is missing, or closed to this client.
+    pub(crate) has_unavailable_topics: bool,
+}
+
+impl Health {
+    pub(crate) fn of_whole_producer(state: State, cause: Option<Cause>) -> Self {
+        let problems = cause.iter().cloned().map(Problem::of_cluster).collect();
+        Self { state, cause, problems, has_unavailable_topics: false }
+    }
 }
 
 /// The live values behind a [`Status`].
@@ -77,15 +100,19 @@ struct Health {
 pub(crate) struct SharedStatus {
     health: ArcSwap<Health>,
     pub(crate) oldest_record: AtomicTime,
+    /// The same without the unavailable topics. It is not as fresh, so it is used only if there are any.
+    pub(crate) oldest_deliverable_record: AtomicTime,
     pub(crate) last_metadata_response: AtomicTime,
 }
 
 impl SharedStatus {
     pub(crate) fn new() -> Self {
-        let health = ArcSwap::from_pointee(Health { state: State::Connecting, cause: None });
+        let problems = vec![Problem::of_cluster(Cause::new("no broker has answered yet"))];
+        let health = Health { problems, ..Health::of_whole_producer(State::Connecting, None) };
         Self {
-            health,
+            health: ArcSwap::from_pointee(health),
             oldest_record: AtomicTime::default(),
+            oldest_deliverable_record: AtomicTime::default(),
             last_metadata_response: AtomicTime::default(),
         }
     }
@@ -94,15 +121,24 @@ impl SharedStatus {
         self.health.load().state
     }
 
+    /// For a state whose cause is not one broker or topic.
     pub(crate) fn publish(&self, state: State, cause: Option<Cause>) {
-        let health = Health { state, cause };
+        self.publish_health(Health::of_whole_producer(state, cause));
+    }
+
+    pub(crate) fn publish_health(&self, health: Health) {
         if **self.health.load() != health {
             self.health.store(Arc::new(health));
         }
     }
 
     pub(crate) fn read(&self, now: Time) -> Status {
-        Status { health: self.health.load_full(), oldest_record_age: self.oldest_record.age(now) }
+        let health = self.health.load_full();
+        let oldest = match health.has_unavailable_topics {
+            true => &self.oldest_deliverable_record,
+            false => &self.oldest_record,
+        };
+        Status { health, oldest_record_age: oldest.age(now) }
     }
 }
 

@@ -170,6 +170,7 @@ impl Partition {
             let mut batch =
                 ProducerBatch::new(RecordRange::of(taken.batch), number, taken.opened_at);
             (batch.promise, batch.callbacks) = (taken.promise, taken.callbacks);
+            cx.count(&self.topic, |traffic| traffic.records_taken.add(batch.range.count().into()));
             self.queue.push(batch);
         }
         self.shared.ring.taken() != before

@@ -21,7 +21,7 @@ pub mod transaction;
 pub(crate) mod varint;
 pub(crate) mod writer;
 
-pub use error_code::ErrorCode;
+pub use error_code::{ErrorCode, broker_code};
 pub use reader::Malformed;
 
 /// A topic's id. All zeros means that the broker has none for it.

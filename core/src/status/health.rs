@@ -6,21 +6,16 @@
 use std::time::Duration;
 
 use super::Diagnosis;
-use super::diagnosis::{DELETED, no_producer_id};
+use super::diagnosis::no_producer_id;
+use super::topics::TopicSurvey;
 use crate::base::log_throttle::LogThrottle;
 use crate::base::time::Time;
 use crate::config::STATUS_INTERVAL;
-use crate::metadata::Topic;
-use crate::metrics::State;
-use crate::produce::Partition;
-use crate::protocol::ErrorCode;
+use crate::metrics::{Problem, State, status};
 use crate::types::error::Cause;
 
 /// A leader election, or the creation of a topic, is over by then and needs no warning.
 const WARN_AFTER: Duration = Duration::from_secs(1);
-/// A partition with no records left stays in trouble for this long. It cannot be for ever, because a
-/// service that a probe has taken out of use sends nothing that could show it to be well.
-const TROUBLE_REMEMBERED: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(crate) struct Health {
@@ -58,38 +53,53 @@ impl Health {
 
     pub(crate) fn publish<T>(&mut self, view: &Diagnosis<'_, T>, is_closing: bool) {
         let status = &view.cx.accumulator.stats.status;
-        let busy = view.produce.partitions().filter(|partition| partition.is_busy());
-        let oldest_record = busy.filter_map(Partition::oldest_record_at).min();
-        let before = status.state();
-        let (state, cause) =
-            if is_closing { (State::Closed, None) } else { self.assess(view, before) };
-        status.oldest_record.set(oldest_record);
-        if before != State::Fatal {
-            status.publish(state, cause);
-        }
+        let (before, topics) = (status.state(), TopicSurvey::new(view));
+        status.oldest_record.set(topics.oldest_record);
+        status.oldest_deliverable_record.set(topics.oldest_deliverable_record);
+        let health = if is_closing {
+            status::Health::of_whole_producer(State::Closed, None)
+        } else if let Some(cause) = why_connecting(view, before) {
+            status::Health::of_whole_producer(State::Connecting, Some(cause))
+        } else {
+            self.assess(view, topics)
+        };
         self.next_allowed_at = view.cx.now + STATUS_INTERVAL;
-        self.is_update_owed = state == State::Degraded;
+        // Dropping the last handle on a topic ends its problem, and does not wake the sender.
+        self.is_update_owed = health.state != State::Connecting && health.cause.is_some();
+        if before != State::Fatal {
+            status.publish_health(health);
+        }
     }
 
-    fn assess<T>(&mut self, view: &Diagnosis<'_, T>, before: State) -> (State, Option<Cause>) {
-        let Diagnosis { client, metadata, produce, producer_id, .. } = view;
-        let is_starting = before == State::Connecting && !producer_id.is_refused();
-        if is_starting && !metadata.knows_cluster() {
-            (State::Connecting, Some(view.why_unanswered(None)))
-        } else if is_starting && producer_id.is_missing() {
-            (State::Connecting, Some(no_producer_id(client.trouble().or(producer_id.trouble()))))
-        } else {
-            let cause = client.failure_among(|node| produce.load_of(node).is_leader);
-            let cause = cause.or_else(|| producer_id.trouble().and(view.of_producer_id()));
-            let cause = cause.or_else(|| self.watch_topics(view));
-            (if cause.is_some() { State::Degraded } else { State::Ready }, cause)
+    fn assess<T>(&mut self, view: &Diagnosis<'_, T>, topics: TopicSurvey) -> status::Health {
+        let Diagnosis { client, produce, producer_id, .. } = view;
+        let is_leader = |node| produce.load_of(node).is_leader;
+        let outage = client.failure_among(|_| false);
+        let no_id = producer_id.trouble().and_then(|_| view.of_producer_id());
+
+        let mut problems = Vec::new();
+        for node in client.indexes().filter(|node| outage.is_some() || is_leader(*node)) {
+            if let Some((id, cause)) = client.name(node).broker_id().zip(client.failure_of(node)) {
+                problems.push(Problem::of_broker(id.0, cause.clone()));
+            }
         }
+        let outage = outage.map(|why| Cause::explained("no broker can be reached", Some(why)));
+        problems.extend(outage.into_iter().chain(no_id.clone()).map(Problem::of_cluster));
+
+        let cause = client.failure_among(is_leader).or(no_id);
+        let is_degraded = cause.is_some() || !topics.failing.is_empty();
+        let has_unavailable_topics = !topics.unavailable.is_empty();
+        let worst_topic = topics.failing.iter().chain(&topics.unavailable).next();
+        let cause = cause.or_else(|| self.watch_topics(worst_topic, view.cx.now));
+        problems.extend(topics.failing.into_iter().chain(topics.unavailable));
+        Problem::sort(&mut problems);
+        let state = if is_degraded { State::Degraded } else { State::Ready };
+        status::Health { state, cause, problems, has_unavailable_topics }
     }
 
     /// Connections log their own failures. This logs the trouble of topics, once it has lasted.
-    fn watch_topics<T>(&mut self, view: &Diagnosis<'_, T>) -> Option<Cause> {
-        let (cause, now) =
-            (view.metadata.topics().find_map(|topic| trouble_of(topic, view)), view.cx.now);
+    fn watch_topics(&mut self, worst: Option<&Problem>, now: Time) -> Option<Cause> {
+        let cause = worst.map(|problem| problem.cause.clone());
         match (&cause, &mut self.troubled) {
             (Some(_), None) => self.troubled = Some((now, false)),
             (Some(cause), Some((since, is_logged))) => {
@@ -108,24 +118,14 @@ impl Health {
     }
 }
 
-fn trouble_of<T>(topic: &Topic, view: &Diagnosis<'_, T>) -> Option<Cause> {
-    let (shared, has_handles) = (topic.shared(), topic.shared().has_handles());
-    if let Some(cause) =
-        topic.trouble().filter(|cause| has_handles && cause.code.is_some()).cloned()
-    {
-        let cause = if topic.is_deleted() { Cause::explained(DELETED, Some(cause)) } else { cause };
-        return Some(Cause::explained(&format!("topic {}", shared.name()), Some(cause)));
+/// What a producer that is still starting waits for.
+fn why_connecting<T>(view: &Diagnosis<'_, T>, before: State) -> Option<Cause> {
+    let Diagnosis { client, metadata, producer_id, .. } = view;
+    if before != State::Connecting || producer_id.is_refused() {
+        None
+    } else if !metadata.knows_cluster() {
+        Some(view.why_unanswered(None))
+    } else {
+        producer_id.is_missing().then(|| no_producer_id(client.trouble().or(producer_id.trouble())))
     }
-    let troubled = view.produce.partitions_of(shared.index()).find(|partition| {
-        let exists = (partition.number() as usize) < topic.partition_count();
-        let is_needed = partition.is_busy() || (has_handles && exists);
-        // A record that is too large says nothing of its partition.
-        let failure = partition
-            .trouble()
-            .filter(|(cause, _)| !cause.code.is_some_and(ErrorCode::is_too_large));
-        (is_needed && partition.leader().is_none())
-            || failure
-                .is_some_and(|(_, at)| partition.is_busy() || view.cx.now < at + TROUBLE_REMEMBERED)
-    });
-    troubled.map(|partition| view.with_place(partition))
 }

@@ -6,6 +6,7 @@
 mod availability;
 mod diagnosis;
 mod health;
+mod topics;
 
 pub(crate) use availability::Availability;
 pub(crate) use diagnosis::Diagnosis;

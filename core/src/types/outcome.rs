@@ -29,6 +29,38 @@ pub enum TimestampType {
 }
 
 impl Written {
+    /// An outcome for a test, or for a fake of your own sink. Its timestamp is 0, and its key and
+    /// value are null, until the `with_` methods say otherwise.
+    ///
+    /// ```
+    /// # use kuring_core::types::outcome::Written;
+    /// let written = Written::new("orders", 2, Some(41)).with_sizes(None, Some(100));
+    /// assert_eq!((written.offset(), written.value_size()), (Some(41), Some(100)));
+    /// ```
+    pub fn new(topic: &str, partition: i32, offset: Option<i64>) -> Self {
+        Self {
+            topic: topic.into(),
+            partition,
+            offset,
+            timestamp_type: TimestampType::CreateTime,
+            info: RecordInfo { timestamp: 0, key_len: -1, value_len: -1 },
+        }
+    }
+
+    /// Sets what [`timestamp`](Self::timestamp) and [`timestamp_type`](Self::timestamp_type) give.
+    #[must_use]
+    pub fn with_timestamp(self, timestamp: i64, timestamp_type: TimestampType) -> Self {
+        Self { timestamp_type, info: RecordInfo { timestamp, ..self.info }, ..self }
+    }
+
+    /// Sets what [`key_size`](Self::key_size) and [`value_size`](Self::value_size) give, up to
+    /// Kafka's limit of `i32::MAX`.
+    #[must_use]
+    pub fn with_sizes(self, key: Option<usize>, value: Option<usize>) -> Self {
+        let len = |size: Option<usize>| size.map_or(-1, |size| size.try_into().unwrap_or(i32::MAX));
+        Self { info: RecordInfo { key_len: len(key), value_len: len(value), ..self.info }, ..self }
+    }
+
     /// The topic.
     pub fn topic(&self) -> &str {
         &self.topic

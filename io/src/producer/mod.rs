@@ -96,7 +96,7 @@ impl Producer {
         topic: &str,
         record: Record<'_, W>,
     ) -> Result<Delivery, Error> {
-        self.topic(topic)?.send(record)
+        self.topic_for_send(topic)?.send(record)
     }
 
     /// The async twin of [`send`](Self::send).
@@ -105,7 +105,7 @@ impl Producer {
         topic: &str,
         record: Record<'_, W>,
     ) -> Result<Delivery, Error> {
-        self.topic(topic)?.send_async(record).await
+        self.topic_for_send(topic)?.send_async(record).await
     }
 
     /// A topic's partitions as the producer last heard of them, which is at most
@@ -294,6 +294,10 @@ impl Producer {
 
     pub(crate) fn accumulator(&self) -> &Arc<Accumulator> {
         &self.shared.started.accumulator
+    }
+
+    fn topic_for_send(&self, name: &str) -> Result<Topic, Error> {
+        self.topic(name).inspect_err(|error| self.accumulator().count_refusal(error))
     }
 
     async fn describe_cluster_until(&self, deadline: Time) -> Result<ClusterInfo, Error> {

@@ -79,7 +79,10 @@ impl Topic {
     pub fn send<W: ValueWriter>(&self, mut record: Record<'_, W>) -> Result<Delivery, Error> {
         let receipt = match self.append(&record, None) {
             Ok(receipt) => receipt,
-            Err(refused) => self.block_and_append(&mut record, refused).map_err(|error| *error)?,
+            Err(refused) => self
+                .block_and_append(&mut record, refused)
+                .inspect_err(|error| self.accumulator.count_refusal(error))
+                .map_err(|error| *error)?,
         };
         Ok(Delivery::new(receipt))
     }
@@ -109,7 +112,8 @@ impl Topic {
             Ok(receipt) => return Ok(Delivery::new(receipt)),
             Err(refused) => refused,
         };
-        self.yield_and_append(&mut record, refused).await.map(Delivery::new)
+        let waited = self.yield_and_append(&mut record, refused).await;
+        waited.map(Delivery::new).map_err(|error| self.counted(error))
     }
 
     /// Accepts a record or hands it back, at once.
@@ -140,7 +144,9 @@ impl Topic {
     ) -> Result<Delivery, TrySendError<'a, W>> {
         match self.append(&record, None) {
             Ok(receipt) => Ok(Delivery::new(receipt)),
-            Err(refused) => Err(TrySendError { error: refused.error(&self.shared), record }),
+            Err(refused) => {
+                Err(TrySendError { error: self.counted(refused.error(&self.shared)), record })
+            }
         }
     }
 
@@ -157,6 +163,13 @@ impl Topic {
     pub(crate) async fn partitions_async(&self) -> Result<Vec<PartitionInfo>, Error> {
         let list = |deadline| self.accumulator.list_partitions(&self.shared, deadline);
         self.ask_async(self.block_max, list).await
+    }
+
+    /// Counts a send that is about to return `error`.
+    #[cold]
+    pub(crate) fn counted(&self, error: Error) -> Error {
+        self.accumulator.count_refusal(&error);
+        error
     }
 
     pub(crate) fn unsent(&self, failure: Failure) -> Error {

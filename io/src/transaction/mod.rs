@@ -207,12 +207,14 @@ impl Transaction {
 
     #[inline]
     fn enter(&self, topic: &TransactionalTopic) -> Result<Pass<'_>, Error> {
-        let pass = self.shared.enter().map_err(accumulator::unsent)?;
+        let refuse = |error| {
+            self.shared.accumulator().count_refusal(&error);
+            accumulator::unsent(error)
+        };
+        let pass = self.shared.enter().map_err(refuse)?;
         if !self.shared.is_of(topic.inner.accumulator()) {
             let what = "the topic's handle is another producer's; get one from this producer";
-            return Err(accumulator::unsent(
-                pass.fail(Failure::new(ErrorKind::Misuse, what).into()),
-            ));
+            return Err(refuse(pass.fail(Failure::new(ErrorKind::Misuse, what).into())));
         }
         Ok(pass)
     }

@@ -48,7 +48,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
                 let what = format!("the interceptor {} panicked", link.name);
                 let error = topic.unsent(Failure::new(ErrorKind::Withdrawn, what));
                 self.on_acknowledgement(topic.name(), Err(&error));
-                return Err(error);
+                return Err(topic.counted(error));
             }
             if record.fields.is_discarded {
                 return Ok(None);

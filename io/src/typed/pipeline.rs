@@ -56,7 +56,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
         });
         let (has_key, has_value) = match present {
             Ok(present) => present,
-            Err(failure) => return pending.finish(Err(topic.unsent(*failure))),
+            Err(failure) => return pending.finish(Err(topic.counted(topic.unsent(*failure)))),
         };
         let (timestamp, partition, token) = (fields.timestamp, fields.partition, given.token);
         drop(fields);

@@ -19,6 +19,8 @@ mod closing;
 mod compression;
 #[cfg(target_os = "linux")]
 mod descriptors;
+mod errors;
+mod exporting;
 mod flushing;
 mod halting;
 mod listeners;

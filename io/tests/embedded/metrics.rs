@@ -1,11 +1,10 @@
-//! `metrics()` against the cluster's own counts, and its Prometheus text.
+//! `metrics()` against the cluster's own counts.
 
 use std::thread;
 
-use kuring::{BrokerMetrics, Traffic};
+use kuring::serializer::{BoxError, Output, Serializer, StringSerializer};
+use kuring::{BrokerMetrics, Metric, Producer, Traffic, TypedRecord};
 use kuring_testkit::{Fault, RequestKind, Stats};
-use openmetrics_parser::PrometheusValue;
-use openmetrics_parser::prometheus::parse_prometheus;
 
 use crate::staging::*;
 use crate::support::*;
@@ -120,51 +119,112 @@ fn the_gauges_show_a_full_slab_and_its_relief() {
     });
 }
 
-#[test]
-fn the_prometheus_text_parses_to_the_same_figures_whatever_the_client_id() {
-    const CLIENT_ID: &str = "a\"} 1\nkuring_forged{x=\"\\n\\ é,#{\t\\";
-    let rig = Rig::new(Driver::POLL, 3);
-    let (producer, topic) = rig.start(&[("client.id", CLIENT_ID)]);
-    send_around(&topic, 3, 0..100);
-    producer.close(PATIENCE).unwrap();
-    assert_eq!(rig.cluster.stats().last_client_id(), Some(CLIENT_ID));
+/// The kinds that have refusals, in the order of the page.
+fn refusals(producer: &Producer) -> Vec<(String, f64)> {
+    let metric = Metric::all().iter().find(|it| it.name() == "kuring_sends_refused_total").unwrap();
     let metrics = producer.metrics();
-    let page = parse_prometheus(&metrics.to_prometheus()).unwrap();
-
-    assert_eq!(page.families.len(), 5 + 10 + 10 + 9);
-    for sample in page.families.values().flat_map(|family| family.iter_samples()) {
-        // The parser leaves escapes as they are, and JSON's include Prometheus's.
-        let labels = sample.get_labelset().unwrap();
-        let escaped = labels.get_label_value("client_id").unwrap().replace('\t', "\\t");
-        assert_eq!(serde_json::from_str::<String>(&format!("\"{escaped}\"")).unwrap(), CLIENT_ID);
-    }
-    let figures = |name: &str, label: &str| -> Vec<(String, f64)> {
-        let figure = |sample: &openmetrics_parser::Sample<PrometheusValue>| {
-            let value = match &sample.value {
-                PrometheusValue::Counter(counter) => counter.value.as_f64(),
-                PrometheusValue::Gauge(gauge) => gauge.as_f64(),
-                PrometheusValue::Histogram(histogram) => histogram.count.unwrap() as f64,
-                other => panic!("{other:?}"),
-            };
-            let labels = sample.get_labelset().unwrap();
-            (labels.get_label_value(label).unwrap_or_default().to_owned(), value)
-        };
-        page.families[name].iter_samples().map(figure).collect()
-    };
-    assert_eq!(figures("kuring_records_written_total", "topic"), [(String::new(), 100.0)]);
-    assert_eq!(figures("kuring_buffer_bytes", "topic"), [(String::new(), 33_554_432.0)]);
-    assert_eq!(figures("kuring_topic_records_written_total", "topic"), [(rig.topic, 100.0)]);
-    let requests = metrics.brokers.iter().map(|b| (b.id.to_string(), b.requests as f64));
-    assert_eq!(
-        figures("kuring_broker_request_latency_seconds", "broker"),
-        Vec::from_iter(requests)
-    );
+    let samples = metric.samples(&metrics).into_iter().filter(|it| it.value() > 0.0);
+    samples.map(|it| (it.label().unwrap().1.to_owned(), it.value())).collect()
 }
 
 #[test]
-fn the_prometheus_text_parses_before_any_broker_has_answered() {
-    let dead = DeadPort::new();
-    let producer = Driver::POLL.producer(&dead.address(), &[]);
-    let page = parse_prometheus(&producer.metrics().to_prometheus()).unwrap();
-    assert_eq!(page.families.len(), 5 + 10);
+fn each_verb_counts_its_refusal_once_under_its_cause() {
+    struct Broken;
+    impl Serializer<str> for Broken {
+        fn serialize(&self, _: &str, _: &mut Output<'_>) -> Result<(), BoxError> {
+            Err("broken".into())
+        }
+    }
+    let rig = Rig::on_one_broker(Driver::POLL, 1);
+    let (producer, topic) = rig.start(&[("max.request.size", "1000")]);
+    outcome(send_to(&topic, 0, 0)).unwrap();
+    rig.fail_records(&topic, 1..2);
+    assert_eq!(refusals(&producer), []);
+
+    let large = "x".repeat(2000);
+    let typed = topic.typed::<str, str>(Broken, StringSerializer);
+    topic.send(Record::new(&large)).unwrap_err();
+    topic.try_send(Record::new(&large)).unwrap_err();
+    pollster::block_on(topic.send_async(Record::new(&large))).unwrap_err();
+    producer.send(&rig.topic, Record::new(&large)).unwrap_err();
+    typed.send(TypedRecord::new(&*large)).unwrap_err();
+    typed.try_send(TypedRecord::new(&*large)).unwrap_err();
+    typed.send(TypedRecord::new("").key("")).unwrap_err();
+    pollster::block_on(typed.send_async(TypedRecord::new("").key(""))).unwrap_err();
+    producer.send("no spaces", Record::new("")).unwrap_err();
+    producer.topic("not a send").unwrap_err();
+    topic.send(Record::new("").partition(7)).unwrap_err();
+    producer.close(PATIENCE).unwrap_err();
+    topic.send(Record::new("")).unwrap_err();
+
+    let expected = [
+        ("invalid_topic", 1.0),
+        ("record_too_large", 6.0),
+        ("serialization", 2.0),
+        ("unknown_partition", 1.0),
+        ("closed", 1.0),
+    ];
+    assert_eq!(refusals(&producer), expected.map(|(cause, count)| (cause.to_owned(), count)));
+    assert_eq!(producer.metrics().sends_refused(ErrorKind::RecordTooLarge), 6);
+}
+
+#[test]
+fn a_send_that_waits_counts_only_if_it_gives_up() {
+    let rig = Rig::on_one_broker(Driver::POLL, 1);
+    let (patient, topic) = rig.start(&[SMALL_SLAB]);
+    let (hasty, hasty_topic) = rig.start(&[SMALL_SLAB, ("max.block.ms", "50")]);
+    let full = |producer: &Producer| producer.metrics().sends_refused(ErrorKind::Full);
+    rig.cluster.hold_answers(1).unwrap();
+    _ = (fill(&topic, 0, 0), fill(&hasty_topic, 0, 0));
+    assert_eq!((full(&patient), full(&hasty)), (3, 3), "filling ends with a refusal three times");
+
+    let value = numbered(0, 100_000);
+    hasty_topic.send(Record::new(&value)).unwrap_err();
+    thread::scope(|scope| {
+        scope.spawn(|| topic.send(Record::new(&value)).unwrap());
+        wait_until("the send waits", || patient.metrics().waiting_sends == 1);
+        rig.cluster.release_answers(1).unwrap();
+    });
+    assert_eq!((full(&patient), full(&hasty)), (3, 4));
+}
+
+#[test]
+fn a_transaction_counts_the_sends_that_it_refuses() {
+    let rig = Rig::on_one_broker(Driver::POLL, 1);
+    let producer = rig.builder(&[]).transactional_id("counted").build_transactional().unwrap();
+    let (topic, transaction) = (producer.topic(&rig.topic).unwrap(), producer.begin().unwrap());
+    transaction.send(&topic, Record::new("").timestamp(-1)).unwrap_err();
+    let late = transaction.send(&topic, Record::new("")).unwrap_err();
+    assert!(!late.is_retriable());
+    let refused = [ErrorKind::InvalidRecord, late.kind()];
+    assert_eq!(refused.map(|kind| producer.metrics().sends_refused(kind)), [1, 1]);
+}
+
+#[test]
+fn records_are_pending_in_open_batches_in_queues_and_in_flight() {
+    let rig = Rig::on_one_broker(Driver::POLL, 2);
+    rig.cluster.create_topic("other", 1).unwrap();
+    let (producer, topic) = rig.start(&[LINGER_FOR_EVER, ("batch.size", "1000")]);
+    let other = producer.topic("other").unwrap();
+    let pending = || {
+        let metrics = producer.metrics();
+        let of_topic = |index: usize| metrics.topics[index].traffic.records_pending;
+        [metrics.traffic.records_pending, of_topic(0), of_topic(1)]
+    };
+    assert_eq!(pending(), [0, 0, 0]);
+    for count in 1..=3 {
+        send_to(&other, 0, 0);
+        assert_eq!(pending(), [count, count, 0], "the sender has not been told of these");
+    }
+
+    rig.cluster.hold_answers(1).unwrap();
+    send_around(&topic, 2, 0..1000);
+    rig.wait_for_in_flight(1, 1);
+    assert_eq!(undelivered(&producer.flush(MOMENT).unwrap_err()), (0, 0, 1003));
+    wait_until("all are counted", || pending() == [1003, 3, 1000]);
+    let purged = producer.purge(PATIENCE).unwrap();
+    assert_eq!((purged > 0, pending()[0]), (true, 1003 - purged));
+    rig.cluster.release_answers(1).unwrap();
+    producer.flush(PATIENCE).unwrap_err();
+    assert_eq!(pending(), [0, 0, 0]);
 }

@@ -281,6 +281,8 @@ impl BatchQueue {
     pub(super) fn fail(&mut self, index: usize, failure: Failure, name: PartitionName<'_>) {
         // If this batch is the last that the broker wrote, probing the others would prove nothing.
         self.is_gap_final &= !self.batches[index].is_in_doubt();
+        // Under the gapless guarantee this halts the partition, which then refuses every record.
+        let failure = if self.gapless { failure.retriable(false) } else { failure };
         let error = name.error(failure, self.batches[index].fate());
         self.cut_off_after(self.batches[index].position(), &error);
         self.batches[index].verdict = Some(Err(error));

@@ -15,12 +15,22 @@ pub struct Failure {
     pub(super) cause: Option<Cause>,
     pub(super) undelivered: Option<Undelivered>,
     pub(super) source: Option<Source>,
+    /// Whether another try can help, where the kind and the code do not tell.
+    pub(super) is_retriable: Option<bool>,
 }
 
 impl Failure {
     /// A failure of this kind, saying `what` went wrong.
     pub fn new(kind: ErrorKind, what: impl Into<String>) -> Self {
-        Self { kind, what: what.into(), fate: None, cause: None, undelivered: None, source: None }
+        Self {
+            kind,
+            what: what.into(),
+            fate: None,
+            cause: None,
+            undelivered: None,
+            source: None,
+            is_retriable: None,
+        }
     }
 
     /// The failure of a call on a producer that is closed.
@@ -44,6 +54,11 @@ impl Failure {
 
     pub(super) fn source(&self) -> Option<&Source> {
         self.source.as_ref().or_else(|| self.cause.as_ref()?.source.as_ref())
+    }
+
+    /// Sets what `Error::is_retriable` says, for a kind whose failures differ in that.
+    pub fn retriable(self, is_retriable: bool) -> Self {
+        Self { is_retriable: Some(is_retriable), ..self }
     }
 
     /// Marks it as the failure of a record.

@@ -1,11 +1,14 @@
 //! The one error type, and the parts it is made from.
 //!
-//! `kuring` re-exports [`Error`], so its constructors are conversions from types that it does not
-//! re-export.
+//! `kuring` re-exports [`Error`], so the producer makes its errors by conversion from types that it
+//! does not re-export. The constructor in `imitation` is for users' tests.
 
 mod cause;
 mod failure;
+mod imitation;
+mod kind;
 mod refusal;
+mod retry;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,24 +16,27 @@ use std::sync::Arc;
 pub(crate) use cause::DENIED;
 pub use cause::{Cause, TlsFailure};
 pub use failure::Failure;
+pub use kind::ErrorKind;
 pub(crate) use refusal::{Refusal, Room};
 
+use crate::protocol::ErrorCode;
 use crate::types::failed_record::FailedRecord;
 
 /// Why a call or a record failed.
 ///
 /// The text names the cause and, where there is one, the fix. It is for people and may be
-/// reworded; programs should look at [`kind`](Self::kind) and [`fate`](Self::fate).
+/// reworded; programs should look at [`kind`](Self::kind), [`is_retriable`](Self::is_retriable) and
+/// [`fate`](Self::fate).
 ///
 /// If an I/O error, a TLS error, or the error of a serializer or a token provider lies behind it,
 /// [`source`](std::error::Error::source) gives that error. The text already includes it. For a
 /// connection the source is a [`std::io::Error`], whose own source is rustls's error if TLS failed.
 ///
 /// ```
-/// # use kuring_core::types::error::{Error, ErrorKind, Fate};
+/// # use kuring_core::types::error::{Error, Fate};
 /// fn is_worth_sending_again(error: &Error) -> bool {
 ///     // After `Fate::Unknown` a second send could put the record in the log twice.
-///     error.fate() == Some(Fate::NotWritten) && error.kind() == ErrorKind::TimedOut
+///     error.is_retriable() && error.fate() == Some(Fate::NotWritten)
 /// }
 /// ```
 #[derive(Clone)]
@@ -47,62 +53,6 @@ pub struct Error {
 enum Reason {
     Refusal(Refusal),
     Failure(Arc<Failure>),
-}
-
-/// The class of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// A setting is unknown, has a bad value or conflicts with another, or a record with a key
-    /// needs a `partitioner` that the settings do not choose.
-    Config,
-    /// The name is not a legal topic name.
-    InvalidTopic,
-    /// The record cannot be sent as it is.
-    InvalidRecord,
-    /// The record is larger than the producer or the topic allows.
-    RecordTooLarge,
-    /// The record's own writer withdrew it. Interceptors also get this for a cancelled send.
-    Withdrawn,
-    /// A serializer failed.
-    Serialization,
-    /// The topic does not exist, and `allow.auto.create.topics` is off.
-    UnknownTopic,
-    /// The topic has no such partition.
-    UnknownPartition,
-    /// The topic's partitions are not known yet. A later try may succeed.
-    NotReady,
-    /// There is no room in `buffer.memory`, or earlier sends are still waiting their turn. A later
-    /// try may succeed.
-    Full,
-    /// A deadline passed. The text says what was in the way.
-    TimedOut,
-    /// A broker refused; see [`Error::broker_code`].
-    Broker,
-    /// TLS or the SASL login fails with every broker that the call needs. The producer keeps trying.
-    Authentication,
-    /// A connection failed and no retry was left.
-    Network,
-    /// The record was purged before it was sent.
-    Purged,
-    /// An earlier record of the partition failed, under `enable.gapless.guarantee`.
-    Halted,
-    /// A flush or close found that records had failed; see [`Error::undelivered`].
-    Undelivered,
-    /// The transaction has failed or was aborted, and nothing in it will be committed.
-    Aborted,
-    /// A commit has begun, and whether it succeeds is not known.
-    InDoubt,
-    /// A newer producer has the same `transactional.id`, or the coordinator has timed this one out.
-    Fenced,
-    /// A transaction's call is out of turn, or its arguments are invalid.
-    Misuse,
-    /// The producer is closed, or this process is a forked child of the one that built it.
-    Closed,
-    /// A call that would have to wait was made from a listener or a callback.
-    WouldDeadlock,
-    /// The operating system refused memory, a thread or an I/O facility.
-    System,
 }
 
 /// What became of a record that failed.
@@ -162,13 +112,6 @@ impl Error {
         self.recovery
     }
 
-    pub(crate) fn with_fate(mut self, fate: Fate) -> Self {
-        if let Reason::Failure(failure) = &mut self.reason {
-            Arc::make_mut(failure).fate = Some(fate);
-        }
-        self
-    }
-
     pub(crate) fn advise(&mut self, recovery: Recovery) {
         self.recovery = Some(recovery);
     }
@@ -188,13 +131,20 @@ impl Error {
         self.failure()?.cause.as_ref()?.broker
     }
 
-    /// Kafka's error code, if the last underlying cause was a broker's answer.
+    /// Kafka's error code, if the last underlying cause was a broker's answer. The module
+    /// [`broker_code`](crate::protocol::broker_code) has a constant for each.
     pub fn broker_code(&self) -> Option<i16> {
         match &self.reason {
             Reason::Refusal(Refusal::NotReady { last_answer }) => last_answer.map(|code| code.0),
             Reason::Refusal(_) => None,
             Reason::Failure(failure) => failure.cause.as_ref()?.code.map(|code| code.0),
         }
+    }
+
+    /// The name of the [`broker_code`](Self::broker_code), such as `NOT_ENOUGH_REPLICAS`. It is
+    /// `None` for a code that this version does not know.
+    pub fn broker_code_name(&self) -> Option<&'static str> {
+        ErrorCode(self.broker_code()?).name()
     }
 
     /// For the error of a flush or close, how many records were not delivered.
