@@ -5,7 +5,7 @@
 //! 1. `join_short` adds a small record without headers to an open batch.
 //! 2. `append_any` takes a record of any kind, and may open a batch.
 //! 3. `open_or_refuse` also calls the partitioner, draws a sticky partition and respects the sends
-//!    that wait. Only it says why a record is refused.
+//!    that wait. It holds a record whose topic has no table, and only it says why one is refused.
 
 use std::sync::Arc;
 
@@ -50,8 +50,10 @@ pub(super) struct Attempt<'a> {
 pub struct Refused {
     refusal: Refusal,
     partition: Option<i32>,
-    /// It may go to any partition, and `partition` is only the one that refused it.
-    is_keyless: bool,
+    /// It may yet go to any partition, so it waits in its topic's line.
+    is_unplaced: bool,
+    /// Sends do not wait for the metadata that could change this.
+    is_final: bool,
 }
 
 impl Topic {
@@ -205,12 +207,23 @@ impl Topic {
         let refused = |refusal| Refused::new(refusal, given);
         check(accumulator, record.record, timestamp).map_err(refused)?;
         accumulator.budget.check_size(record).map_err(refused)?;
-        let table = self.table.get().ok_or_else(|| refused(self.not_ready()))?;
+        let table = match (self.table.get(), &self.holding) {
+            (Some(table), _) => table,
+            (None, None) => return Err(refused(self.not_ready())),
+            (None, Some(holding)) => match holding.append(attempt) {
+                Ok(claim) => return Ok(claim),
+                // The table may have come since, and closed the holding ring.
+                Err(refusal) => {
+                    self.table.get().ok_or(Refused { is_unplaced: true, ..refused(refusal) })?
+                }
+            },
+        };
         if self.first_waiter.is_ahead_of(turn) {
             return Err(refused(Refusal::Behind));
         }
-        let chosen =
-            given.map_or_else(|| self.choose_partition(table, attempt), |given| Ok(Some(given)));
+        let value = if let Value::Bytes(bytes) = record.record.value { Some(bytes) } else { None };
+        let choose = || self.choose_partition(table, accumulator, record.record.key, value);
+        let chosen = given.map_or_else(choose, |given| Ok(Some(given)));
         let Some(index) = chosen.map_err(refused)? else {
             return self.append_keyless(table, attempt);
         };
@@ -222,21 +235,21 @@ impl Topic {
     }
 
     /// The record's partition, or `None` if it may go to any of several.
-    fn choose_partition(
+    #[inline]
+    pub(super) fn choose_partition(
         &self,
         table: &[Arc<Partition>],
-        attempt: &Attempt<'_>,
+        accumulator: &Accumulator,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
     ) -> Result<Option<i32>, Refusal> {
-        let (accumulator, record) = (attempt.accumulator, attempt.record.record);
         // Settings that leave the placement of keys open refuse the send and not the build, since a
         // program without keys needs no choice. With one partition, all partitioners agree.
-        if record.key.is_some() && accumulator.rule.is_ambiguous && table.len() > 1 {
+        if key.is_some() && accumulator.rule.is_ambiguous && table.len() > 1 {
             return Err(Refusal::NoPartitioner);
         }
-        let value = if let Value::Bytes(bytes) = record.value { Some(bytes) } else { None };
         let next = || self.draws.fetch_add(1, Relaxed);
-        let chosen =
-            accumulator.rule.choose(&self.view(table, accumulator), record.key, value, next);
+        let chosen = accumulator.rule.choose(&self.view(table, accumulator), key, value, next);
         Ok(chosen.or((table.len() == 1).then_some(0)))
     }
 
@@ -252,7 +265,8 @@ impl Topic {
             accumulator.recount_wanted.store(true, Release);
             accumulator.raise(Work::Urgent);
         }
-        Refused::new(Refusal::NoSuchPartition { count }, Some(partition))
+        let refused = Refused::new(Refusal::NoSuchPartition { count }, Some(partition));
+        Refused { is_final: partition < 0 || !accumulator.waits_for_metadata, ..refused }
     }
 }
 
@@ -296,18 +310,18 @@ impl Refused {
             Refusal::Full(room) => Awaited::Room(room),
             Refusal::Behind => Awaited::Turn,
             Refusal::NotReady { .. } => Awaited::Metadata,
-            Refusal::NoSuchPartition { .. } if self.partition >= Some(0) => Awaited::Metadata,
+            Refusal::NoSuchPartition { .. } if !self.is_final => Awaited::Metadata,
             _ => return None,
         };
-        Some(Obstacle { awaited, partition: self.partition.filter(|_| !self.is_keyless) })
+        Some(Obstacle { awaited, partition: self.partition.filter(|_| !self.is_unplaced) })
     }
 
     pub(super) fn keyless(refusal: Refusal, partition: i32) -> Self {
-        Self { refusal, partition: Some(partition), is_keyless: true }
+        Self { is_unplaced: true, ..Self::new(refusal, Some(partition)) }
     }
 
     #[inline(always)]
     fn new(refusal: Refusal, partition: Option<i32>) -> Self {
-        Self { refusal, partition, is_keyless: false }
+        Self { refusal, partition, is_unplaced: false, is_final: false }
     }
 }

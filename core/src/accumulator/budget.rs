@@ -9,6 +9,9 @@
 //! the next takes only a part of the last eighth, and the one after that a smaller part of the rest.
 //! This needs no detection of a stuck broker, which a fast application could outrun.
 //!
+//! Records that wait for their topic's partitions are on the [`HOLDING`] account. There each topic has
+//! an allowance of its own, of the same shape and smaller; see [`Standing`].
+//!
 //! The top of the slab is a *reserve* for records that fit nowhere else, so that small batches and
 //! scattered stuck pages cannot keep a large record out. It has the size of `max.request.size`, or a
 //! quarter of the slab if that is less.
@@ -22,17 +25,20 @@ use crate::base::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use crate::base::time::Time;
 use crate::buffer::delivery_tag::TAG_LEN;
 use crate::buffer::memory::prefetch;
-use crate::buffer::slab::{Draft, PAGES_MAX, Plan, Slab, Standby};
+use crate::buffer::slab::{Appendable, Draft, PAGES_MAX, Plan, Slab, Standby};
 use crate::buffer::ticket::TicketPool;
 use crate::config::Config;
-use crate::encoding::record::Measured;
+use crate::encoding::held::Held;
+use crate::encoding::record::{Measured, Place};
 use crate::protocol::batch::HEADER_LEN;
-use crate::types::error::Refusal;
+use crate::types::error::{Refusal, Room};
 
 /// The account of partitions that have no leader, or whose leader has refused their last batch.
 pub(crate) const STALLED: u8 = 0;
-/// Brokers beyond this many share accounts.
-pub(super) const ACCOUNTS: usize = if cfg!(loom) { 2 } else { 256 };
+/// The account of all holding rings.
+pub(crate) const HOLDING: u8 = (ACCOUNTS - 1) as u8;
+/// Brokers have the accounts between those two, and share them if there are more brokers.
+pub(super) const ACCOUNTS: usize = if cfg!(loom) { 3 } else { 256 };
 
 /// The allowance, as a fraction of the slab, is this many times the square of the fraction that is
 /// free: seven eighths when one eighth is.
@@ -56,6 +62,8 @@ pub(crate) struct Budget {
     pub(crate) slab: Arc<Slab>,
     /// An append was refused for want of room. The sender clears it.
     pub(crate) pressure: AtomicBool,
+    /// Some topic's partitions are known, so there are records that could be delivered.
+    pub(crate) knows_a_topic: AtomicBool,
     pub(super) batch_len_max: usize,
     /// The largest batch of one record.
     lone_batch_len_max: usize,
@@ -84,6 +92,25 @@ pub(crate) enum Condition {
     Halted,
 }
 
+/// What the cluster has said of a topic whose partitions are not known.
+///
+/// | The topic's allowance, as a fraction of the slab | In the square of what is free | Alone it gets |
+/// |---|--:|--:|
+/// | It is unanswered, and no topic is known | 8 times | 70% |
+/// | Holding rings have at most a third of the slab | 1 times | 33% |
+/// | They have more, and it is unanswered or new | 1/4 | |
+/// | They have more, and it is missing | 1/64 | |
+///
+/// So a producer that starts in an outage can use most of its slab, missing topics leave most of it to
+/// the others, and a new topic finds room however many are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Unanswered,
+    /// It has been refused only as often as a topic is while it is being created.
+    New,
+    Missing,
+}
+
 /// What a partition asks for its next batch. The budget may give it a shorter run of pages.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct AllocationHint {
@@ -101,6 +128,7 @@ impl Budget {
         let request_len_max = config.request_size_max.min(RECORD_LEN_MAX);
         let budget = Self {
             pressure: AtomicBool::new(false),
+            knows_a_topic: AtomicBool::new(false),
             batch_len_max: config.batch_size.unwrap_or(GROWN_BATCH_LEN).min(request_len_max),
             lone_batch_len_max: request_len_max.min(slab.len_of(pages) - TAG_LEN),
             request_len_max,
@@ -119,7 +147,7 @@ impl Budget {
 
     /// The account of this node's broker.
     pub(crate) fn account_of(node: NodeIndex) -> u8 {
-        (node.get() % (ACCOUNTS - 1) + 1) as u8
+        (node.get() % (ACCOUNTS - 2) + 1) as u8
     }
 
     /// Sizes runs so that every partition can have an open batch at once, and each busy one can
@@ -172,11 +200,62 @@ impl Budget {
         record: &'a Measured<'a>,
         hint: AllocationHint,
         now: Time,
-    ) -> Option<Draft<'a>> {
-        let slab = &*self.slab;
+    ) -> Option<Draft<'a, Measured<'a>>> {
         let tags_len = usize::from(hint.has_tags) * TAG_LEN;
-        let pages_needed = slab.pages_for(record.lone_batch_len() + tags_len);
-        let plan = self.plan(pages_needed, hint, now);
+        let pages_needed = self.slab.pages_for(record.lone_batch_len() + tags_len);
+        self.draft_anywhere(record, self.plan(pages_needed, hint, now))
+    }
+
+    /// The same in the holding ring of a topic that has `pages_held` already.
+    pub(super) fn draft_held<'a>(
+        &'a self,
+        record: &'a Held<'a>,
+        AllocationHint { run_len, has_tags, account, .. }: AllocationHint,
+        (standing, pages_held): (Standing, usize),
+        now: Time,
+    ) -> Result<Draft<'a, Held<'a>>, Room> {
+        let slab = &*self.slab;
+        let pages_needed =
+            slab.pages_for(record.lone_batch_len() + usize::from(has_tags) * TAG_LEN);
+        let (usable, free_pages) = (slab.pages.total() - self.reserve_pages, self.free_pages());
+        let is_crowded = 3 * self.pages_held(HOLDING) > usable;
+        let sixty_fourths = match standing {
+            Standing::Unanswered if !self.knows_a_topic.load(Relaxed) => 8 * 64,
+            _ if !is_crowded => 64,
+            Standing::Unanswered | Standing::New => 16,
+            Standing::Missing => 1,
+        };
+        let allowance =
+            (sixty_fourths * (free_pages as u64).pow(2) / (64 * usable as u64)) as usize;
+        // One record may be larger than any allowance.
+        let may_exceed = !is_crowded || (standing != Standing::Missing && 8 * free_pages > usable);
+        if pages_held + pages_needed > allowance && !(pages_held == 0 && may_exceed) {
+            return Err(Room::Holding);
+        }
+        // `batch.size` does not apply: the longer the batch, the more records each partition gets of it.
+        let len_max = GROWN_BATCH_LEN;
+        let pages_max = (free_pages / 3).min(allowance / 8);
+        let pages_wanted = slab.pages_for(run_len.min(len_max)).min(pages_max).max(pages_needed);
+        let plan = Plan {
+            pages_needed,
+            pages_wanted,
+            pages_end: usable,
+            len_max,
+            has_tags,
+            account,
+            opened_at: now,
+        };
+        self.draft_anywhere(record, plan).ok_or(Room::Pages(account))
+    }
+
+    /// Follows `plan`, or else turns to the reserve.
+    #[inline(always)]
+    fn draft_anywhere<'a, E: Appendable<Place = Place>>(
+        &'a self,
+        record: &'a E,
+        plan: Plan,
+    ) -> Option<Draft<'a, E>> {
+        let (slab, pages_needed) = (&*self.slab, plan.pages_needed);
         slab.draft(record, plan).or_else(|| {
             let in_reserve =
                 Plan { pages_wanted: pages_needed, pages_end: slab.pages.total(), ..plan };

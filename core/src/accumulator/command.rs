@@ -22,7 +22,7 @@ pub(crate) enum Command {
     Describe { deadline: Time, reply_to: ReplySender<Result<ClusterInfo, Error>> },
     List { deadline: Time, reply_to: ReplySender<Result<TopicList, Error>> },
     Flush { deadline: Time, skips_linger: bool, reply_to: ReplySender<Flushed> },
-    Purge(ReplySender<u64>),
+    Purge { topic: Option<String>, reply_to: ReplySender<u64> },
     Transact { call: Call, deadline: Time },
     Close { deadline: Time, reply_to: ReplySender<()> },
 }

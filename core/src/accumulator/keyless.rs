@@ -135,7 +135,7 @@ fn shortest_queue(table: &[Arc<Partition>], among: impl Iterator<Item = usize>) 
 }
 
 /// Lower is better: first the partitions of the rack that are up, and then by condition.
-fn standing(partition: &Partition, budget: &Budget) -> (bool, Condition) {
+pub(super) fn standing(partition: &Partition, budget: &Budget) -> (bool, Condition) {
     let condition = partition.condition(budget);
     (!partition.is_in_rack() || condition >= Condition::Down, condition)
 }

@@ -8,6 +8,7 @@
 //! | Word | Meaning |
 //! |---|---|
 //! | Table | A topic's partitions, as the sender last published them for sends to choose from |
+//! | Holding ring | Where a topic's records wait for its table, with `metadata.wait=false` |
 //! | Account | The count of the slab's pages that one broker's partitions hold |
 //! | Stalled | Of a partition: it has no leader, or its leader refuses its batches |
 //! | Reserve | The top of the slab, which is kept for records that fit nowhere else |
@@ -26,9 +27,11 @@ mod budget;
 mod command;
 mod failures;
 mod gate;
+mod holding;
 mod keyless;
 mod partition;
 pub mod partitioner;
+mod placer;
 mod registry;
 mod reports;
 mod scope;
@@ -47,12 +50,13 @@ use crossbeam_utils::CachePadded;
 pub(crate) use activity::SLOW_COMPRESSION;
 pub use activity::{Activity, SlowWork};
 pub use append::{Caller, Refused};
-pub(crate) use budget::{Budget, Condition, STALLED};
+pub(crate) use budget::{Budget, Condition, HOLDING, STALLED};
 pub use command::Reply;
 pub(crate) use command::{Command, Goal, ReplySender};
 pub use failures::{Flushed, Pending, Seen};
 pub(crate) use gate::Gate;
 pub(crate) use partition::Partition;
+pub(crate) use placer::{Placer, Unplaceable};
 pub use registry::Handle;
 pub use reports::{Listener, Poller, Sink};
 pub(crate) use reports::{Reporter, Reports};
@@ -101,6 +105,7 @@ pub struct Accumulator {
     adaptive: bool,
     rack_aware: bool,
     block_max: Duration,
+    waits_for_metadata: bool,
     pub(crate) topics: registry::Registry,
     pub(crate) stats: Box<stats::Stats>,
     wake_sender: SenderWaker,
@@ -132,6 +137,7 @@ impl Accumulator {
             accepts_tokens,
             commands: command::Mailbox::new(),
             block_max: config.block_max,
+            waits_for_metadata: config.waits_for_metadata,
             rule: PartitionRule::new(config, partitioner),
             adaptive: config.adaptive,
             rack_aware: config.rack_aware,
@@ -144,7 +150,7 @@ impl Accumulator {
     /// The topic of this name. The first call starts the search for its partitions.
     pub fn topic(&self, name: &str) -> Result<Handle, Error> {
         self.check_process()?;
-        let open = || Topic::new(name, self.budget.batch_len_max);
+        let open = || Topic::of(self, name);
         self.topics.handle(name, open, |topic| self.post(Command::Open(topic)))
     }
 
@@ -211,7 +217,13 @@ impl Accumulator {
 
     /// Fails the records that cannot have reached a broker, and answers with how many.
     pub fn purge(&self) -> Reply<u64> {
-        self.request(Command::Purge)
+        self.request(|reply_to| Command::Purge { topic: None, reply_to })
+    }
+
+    /// The same for one topic. It does not open the topic, which could create it.
+    pub fn purge_topic(&self, name: &str) -> Result<Reply<u64>, Error> {
+        Topic::check_name(name)?;
+        Ok(self.request(|reply_to| Command::Purge { topic: Some(name.to_owned()), reply_to }))
     }
 
     /// Refuses further records and flushes. What is pending at `deadline` fails, and the reply is
@@ -266,6 +278,15 @@ impl Accumulator {
 
     pub(crate) fn take_commands(&self) -> Vec<Command> {
         self.commands.take()
+    }
+
+    /// Refuses further records, and returns the topics that may have taken one in a holding ring. A
+    /// topic is made under the registry's lock, so the sends to any later one are refused.
+    pub(crate) fn refuse_records(&self) -> Vec<Arc<Topic>> {
+        self.closing.store(true, Relaxed);
+        let mut topics = if self.waits_for_metadata { Vec::new() } else { self.topics.all() };
+        topics.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+        topics
     }
 
     /// For when the sender is gone: whoever waits for it, now or later, learns so at once.

@@ -13,9 +13,10 @@ use crate::base::time::Time;
 use crate::buffer::memory::prefetch;
 use crate::buffer::ring::{Head, Ring, Vacancy};
 use crate::buffer::signal::Work;
-use crate::buffer::slab::{Appendable, Appended, Join};
+use crate::buffer::slab::{Appendable, Appended, Draft, Join};
 use crate::buffer::stack::{Link, impl_linked};
 use crate::buffer::ticket::Claim;
+use crate::encoding::record::Place;
 use crate::types::error::{Refusal, Room};
 
 /// A partition as application threads see it.
@@ -24,7 +25,8 @@ use crate::types::error::{Refusal, Room};
 pub(crate) struct Partition {
     pub(crate) ring: Ring,
     link: Link<Self>,
-    pub(crate) index: PartitionIndex,
+    /// Its [`PartitionIndex`], which only the sender uses. Until it sets this, no partition has it.
+    index: AtomicU32,
     /// The bytes to ask for the next batch. This doubles when a batch fills, and halves when one
     /// stays small.
     run_len: AtomicU32,
@@ -55,11 +57,11 @@ pub(super) enum Miss<V = ()> {
 impl_linked!(Partition, link);
 
 impl Partition {
-    pub(crate) fn new(ring: Ring, index: PartitionIndex) -> Self {
+    pub(crate) fn new(ring: Ring) -> Self {
         Self {
             ring,
             link: Link::new(),
-            index,
+            index: AtomicU32::new(u32::MAX),
             run_len: AtomicU32::new(0),
             account: AtomicU8::new(STALLED),
             leader_account: AtomicU8::new(STALLED),
@@ -70,6 +72,14 @@ impl Partition {
             in_rack: AtomicBool::new(false),
             first_waiter: FirstWaiter::new(),
         }
+    }
+
+    pub(crate) fn index(&self) -> PartitionIndex {
+        PartitionIndex::new(self.index.load(Relaxed) as usize)
+    }
+
+    pub(crate) fn set_index(&self, index: PartitionIndex) {
+        self.index.store(index.get() as u32, Relaxed);
     }
 
     #[inline(always)]
@@ -191,9 +201,20 @@ impl Partition {
         if self.first_waiter.is_ahead_of(attempt.turn) {
             return Err(Refusal::Behind);
         }
+        self.join_or_open(attempt.record, attempt, |vacancy| self.try_open(vacancy, attempt))
+    }
+
+    /// Joins the open batch with `entry`, which is the attempt's record, or else calls `try_open`.
+    #[inline(always)]
+    pub(super) fn join_or_open(
+        self: &Arc<Self>,
+        entry: &impl Appendable,
+        attempt: &Attempt<'_>,
+        try_open: impl Fn(Vacancy) -> Result<Claim, Room>,
+    ) -> Result<(Claim, u32), Refusal> {
         let mut failed = None;
         loop {
-            let (head, join) = self.ring.join_or_find_vacancy(attempt.record);
+            let (head, join) = self.ring.join_or_find_vacancy(entry);
             let vacancy = match self.handle_join(attempt.accumulator, join) {
                 Ok(claim) => return Ok((claim, head.position())),
                 Err(Miss::Standby) => {
@@ -207,10 +228,13 @@ impl Partition {
             }
             // If another thread has opened a batch since, we only lost a race, and may find room.
             if let Some((_, room)) = failed.filter(|(position, _)| *position == head.position()) {
-                attempt.accumulator.flag(&attempt.accumulator.budget.pressure);
+                // A topic that has used up its own allowance is no reason to hurry the others.
+                if room != Room::Holding {
+                    attempt.accumulator.flag(&attempt.accumulator.budget.pressure);
+                }
                 return Err(Refusal::Full(room));
             }
-            match self.try_open(vacancy, attempt) {
+            match try_open(vacancy) {
                 Ok(claim) => return Ok((claim, head.next_position())),
                 Err(room) => failed = Some((head.position(), room)),
             }
@@ -231,19 +255,37 @@ impl Partition {
         if !(wait_queue.may_open(account, attempt.turn) && budget.admits(account)) {
             return Err(no_pages);
         }
-        let has_tags = attempt.record.record.needs_tag() || self.has_tags.load(Relaxed);
-        self.has_tags.store(has_tags, Relaxed);
-        let hint = self.hint(attempt.topic, has_tags, account);
+        let hint = self.hint_for(attempt, account);
         let draft = budget.draft(attempt.record, hint, attempt.caller.now()).ok_or(no_pages)?;
+        self.open(vacancy, draft, account, attempt.accumulator).ok_or(no_pages)
+    }
+
+    /// Publishes the draft on `account`, unless the vacancy is gone.
+    #[inline(always)]
+    pub(super) fn open(
+        self: &Arc<Self>,
+        vacancy: Vacancy,
+        draft: Draft<'_, impl Appendable<Place = Place>>,
+        account: u8,
+        accumulator: &Accumulator,
+    ) -> Option<Claim> {
         // Charged before it is published, because the sender may refund it at any time after.
         let pages = draft.pages();
-        budget.charge(account, pages);
+        accumulator.budget.charge(account, pages);
         let Some(Appended { claim, completed }) = self.ring.open(vacancy, draft) else {
-            budget.refund(account, pages);
-            return Err(no_pages);
+            accumulator.budget.refund(account, pages);
+            return None;
         };
-        attempt.accumulator.announce(self, if completed { Work::Urgent } else { Work::Lingering });
-        Ok(claim)
+        accumulator.announce(self, if completed { Work::Urgent } else { Work::Lingering });
+        Some(claim)
+    }
+
+    /// What to ask for a batch that starts with the attempt's record.
+    #[inline(always)]
+    pub(super) fn hint_for(&self, attempt: &Attempt<'_>, account: u8) -> AllocationHint {
+        let has_tags = attempt.record.record.needs_tag() || self.has_tags.load(Relaxed);
+        self.has_tags.store(has_tags, Relaxed);
+        self.hint(attempt.topic, has_tags, account)
     }
 
     /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The

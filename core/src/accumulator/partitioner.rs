@@ -12,6 +12,10 @@ use crate::protocol::murmur2::murmur2;
 /// It runs on the sending thread, inside the send. A send that has to wait keeps the partition that
 /// it was given, and asks again only if it was given none.
 ///
+/// With `metadata.wait=false`, it runs on the sender thread for the records that were accepted before
+/// their topic's partitions were known, under the same rules as a listener. If it panics there, or
+/// gives a partition that the topic lacks, that record fails.
+///
 /// A closure with the same parameters as [`partition`](Self::partition) is one.
 pub trait Partitioner: Send + Sync + 'static {
     /// The partition for a record, or `None` to place it like a record with no key.

@@ -15,7 +15,7 @@ pub(crate) struct Registry(Mutex<HashMap<Arc<str>, Arc<Topic>>>);
 impl Registry {
     /// A handle on the topic. If it is new, `open` makes it and `announce` is told, before any
     /// other thread can get a handle on it. It is told again if nobody held a topic that is
-    /// missing, for the sender has stopped asking about that.
+    /// missing and has no records waiting, for the sender has stopped asking about that.
     pub(super) fn handle(
         &self,
         name: &str,
@@ -26,7 +26,8 @@ impl Registry {
         if let Some(topic) = topics.get(name) {
             let is_first = topic.handles.fetch_add(1, Relaxed) == 0;
             let handle = Handle(topic.clone());
-            if is_first && (topic.table.get().is_none() || topic.last_answer.load(Relaxed) != 0) {
+            let is_missing = || topic.table.get().is_none() || topic.last_answer.load(Relaxed) != 0;
+            if is_first && is_missing() && !topic.holds_records() {
                 announce(handle.clone());
             }
             return Ok(handle);

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Accumulator, SlowWork};
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
+use crate::buffer::selection::Selection;
 use crate::buffer::signal::Work;
 use crate::buffer::stack::{Chain, Link, Stack, impl_linked};
 use crate::protocol::record;
@@ -67,6 +68,7 @@ impl Reports {
 struct Report {
     link: Link<Self>,
     batch: Option<CompleteBatch>,
+    selection: Option<Arc<Selection>>,
     resolution: Option<Box<Resolution>>,
 }
 
@@ -88,12 +90,12 @@ impl Reporter {
     pub(crate) fn report(
         &mut self,
         accumulator: &Accumulator,
-        batch: CompleteBatch,
+        (batch, selection): (CompleteBatch, Option<Arc<Selection>>),
         callbacks: Callbacks,
         resolution: &Resolution,
     ) {
         if !callbacks.is_empty() {
-            let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::default());
+            let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::over(&selection));
             for (index, info, callback) in callbacks {
                 cursor.fill(&mut outcome, &batch, resolution, index, info);
                 if callback.is_the_applications && outcome.result().is_err() {
@@ -103,13 +105,13 @@ impl Reporter {
             }
         }
         // A user who has heard all their tokens has no reason to poll for these pages.
-        if batch.tokens(0).next().is_none() {
+        let mut cursor = Cursor::over(&selection);
+        if !cursor.has_tokens_left(&batch) {
             return;
         }
         match &mut self.sink {
             Sink::None => {}
             Sink::Listener(Listener(hear)) => {
-                let mut cursor = Cursor::default();
                 while !catch_panic(accumulator, &mut self.has_panicked, || {
                     let mut hear = hear.lock().unwrap_or_else(PoisonError::into_inner);
                     hear(&mut cursor, &batch, resolution)
@@ -119,7 +121,7 @@ impl Reporter {
                 let mut report = self.blank_report(accumulator);
                 // A report has one owner at a time, so this always succeeds.
                 if let Some(report) = Arc::get_mut(&mut report) {
-                    report.batch = Some(batch);
+                    (report.batch, report.selection) = (Some(batch), selection);
                     resolution.copy_to(&mut report.resolution, None);
                 }
                 accumulator.reports.full.push(report);
@@ -130,14 +132,16 @@ impl Reporter {
     fn blank_report(&mut self, accumulator: &Accumulator) -> Arc<Report> {
         // The poller must not free, so a report comes back with all the errors that it carried.
         for mut report in accumulator.reports.emptied.take_all() {
-            let resolution = Arc::get_mut(&mut report).and_then(|it| it.resolution.as_mut());
-            resolution.into_iter().for_each(|resolution| resolution.clear());
+            if let Some(report) = Arc::get_mut(&mut report) {
+                report.resolution.iter_mut().for_each(|resolution| resolution.clear());
+                report.selection = None;
+            }
             self.spares.push(report);
         }
         self.spares.pop().unwrap_or_else(|| {
             self.reports_made += 1;
             self.spares.reserve(self.reports_made);
-            Arc::new(Report { link: Link::new(), batch: None, resolution: None })
+            Arc::new(Report { link: Link::new(), batch: None, selection: None, resolution: None })
         })
     }
 }
@@ -168,8 +172,9 @@ impl Poller {
         let mut has_refilled = false;
         while let Some(report) = &self.current {
             if let (Some(batch), Some(resolution)) = (&report.batch, &report.resolution) {
+                self.cursor.selection.clone_from(&report.selection);
                 visited += self.cursor.visit(batch, resolution, limit - visited, &mut visitor);
-                if batch.tokens(self.cursor.next).next().is_some() {
+                if self.cursor.has_tokens_left(batch) {
                     break;
                 }
             }
@@ -233,9 +238,22 @@ struct Cursor {
     next: u32,
     /// The records' bytes are walked only as far as a failure needs: to this record, at this offset.
     walked: (u32, usize),
+    /// The records that it goes over, unless that is all.
+    selection: Option<Arc<Selection>>,
 }
 
 impl Cursor {
+    fn over(selection: &Option<Arc<Selection>>) -> Self {
+        Self { selection: selection.clone(), ..Self::default() }
+    }
+
+    fn has_tokens_left(&self, batch: &CompleteBatch) -> bool {
+        match &self.selection {
+            None => batch.tokens(self.next).next().is_some(),
+            Some(selection) => selection.next_token(batch, self.next).is_some(),
+        }
+    }
+
     /// Visits up to `limit` records with tokens. It moves past a record before the visit, so a
     /// visitor that panics is never told the same outcome twice.
     #[inline]
@@ -246,11 +264,40 @@ impl Cursor {
         limit: usize,
         mut visitor: impl FnMut(u64, &Outcome<'_>),
     ) -> usize {
+        if self.selection.is_some() {
+            return self.visit_selected(batch, resolution, limit, &mut visitor);
+        }
         let mut outcome = resolution.blank_outcome();
         let mut visited = 0;
         let mut tokens = batch.tokens(self.next);
         while visited < limit
             && let Some((index, token, info)) = tokens.next()
+        {
+            self.next = index + 1;
+            self.fill(&mut outcome, batch, resolution, index, info);
+            if outcome.result().is_err() {
+                resolution.verdicts.unheard.hear(index);
+            }
+            visitor(token, &outcome);
+            visited += 1;
+        }
+        visited
+    }
+
+    /// The same for a selection. It is apart so that the usual loop has no branch for it.
+    #[cold]
+    fn visit_selected(
+        &mut self,
+        batch: &CompleteBatch,
+        resolution: &Resolution,
+        limit: usize,
+        visitor: &mut dyn FnMut(u64, &Outcome<'_>),
+    ) -> usize {
+        let mut outcome = resolution.blank_outcome();
+        let mut visited = 0;
+        while visited < limit
+            && let Some(selection) = &self.selection
+            && let Some((index, token, info)) = selection.next_token(batch, self.next)
         {
             self.next = index + 1;
             self.fill(&mut outcome, batch, resolution, index, info);
@@ -278,11 +325,15 @@ impl Cursor {
 
     #[cold]
     fn walk_to<'a>(&mut self, batch: &'a CompleteBatch, index: u32) -> Option<FailedRecord<'a>> {
+        let base_timestamp = batch.contents().base_timestamp;
+        if let Some(selection) = &self.selection {
+            return Some(FailedRecord::new(&selection.record(batch, index)?, base_timestamp));
+        }
         let (from, mut offset) = self.walked;
         let mut records = record::stored(&batch.records()[offset..]);
         offset +=
             records.by_ref().take((index - from) as usize).map(|stored| stored.size).sum::<usize>();
         self.walked = (index, offset);
-        Some(FailedRecord::new(&records.next()?, batch.contents().base_timestamp))
+        Some(FailedRecord::new(&records.next()?, base_timestamp))
     }
 }

@@ -97,5 +97,6 @@ impl Accumulator {
 /// A batch already counts its records, so reading them here spares each send a counter.
 fn records_in_rings(topic: &Topic) -> u64 {
     let partitions = topic.table.get().into_iter().flatten();
-    partitions.map(|partition| partition.ring.records()).sum()
+    let holding = topic.holding.as_ref().map(|holding| &holding.partition);
+    partitions.chain(holding).map(|partition| partition.ring.records()).sum()
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Partition;
+use super::holding::Holding;
 use super::wait_queue::FirstWaiter;
+use super::{Accumulator, Partition};
 use crate::base::ids::TopicIndex;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::base::sync::atomic::{AtomicBool, AtomicI16, AtomicU32, AtomicU64, AtomicUsize};
@@ -48,16 +49,13 @@ pub struct Topic {
     pub(super) draws: AtomicU64,
     /// Boxed, to keep what the sender writes off the cache lines that sends read.
     pub(crate) counters: Box<TrafficCounters>,
+    /// `None` if sends wait for the table.
+    pub(crate) holding: Option<Box<Holding>>,
 }
 
 impl Topic {
     pub(crate) fn new(name: &str, batch_len_max: usize) -> Result<Self, Error> {
-        check_name(name).map_err(|problem| {
-            Failure::new(
-                ErrorKind::InvalidTopic,
-                format!("the topic name {} {problem}", quoted(name)),
-            )
-        })?;
+        Self::check_name(name)?;
         Ok(Self {
             table: Published::new(),
             waiters: AtomicU32::new(0),
@@ -72,6 +70,21 @@ impl Topic {
             batch_len_max: AtomicUsize::new(batch_len_max),
             sticky_choices: std::array::from_fn(|_| AtomicU64::new(UNDRAWN)),
             draws: AtomicU64::new(0),
+            holding: None,
+        })
+    }
+
+    /// A topic of this producer, with a holding ring if sends do not wait for metadata.
+    pub(super) fn of(accumulator: &Accumulator, name: &str) -> Result<Self, Error> {
+        let topic = Self::new(name, accumulator.budget.batch_len_max)?;
+        let holding = || Box::new(Holding::new(&accumulator.budget));
+        Ok(Self { holding: (!accumulator.waits_for_metadata).then(holding), ..topic })
+    }
+
+    pub(super) fn check_name(name: &str) -> Result<(), Error> {
+        check_name(name).map_err(|problem| {
+            let what = format!("the topic name {} {problem}", quoted(name));
+            Failure::new(ErrorKind::InvalidTopic, what).into()
         })
     }
 
@@ -94,6 +107,7 @@ impl Topic {
             entering.first_waiter.set(beyond.remove(&index));
         }
         self.table.publish(|table| table.len() == len, || partitions);
+        self.holding.iter().for_each(|holding| holding.close());
     }
 
     /// If this is false, every send that has waited for this topic has appended its record or given up.
@@ -134,6 +148,7 @@ impl Topic {
 
     pub(crate) fn set_last_answer(&self, code: Option<ErrorCode>) {
         self.last_answer.store(code.map_or(0, |code| code.0), Relaxed);
+        self.holding.iter().filter(|_| code.is_some()).for_each(|holding| holding.note_miss());
     }
 
     pub(crate) fn batch_len_max(&self) -> usize {

@@ -17,7 +17,8 @@
 //!    also finds its record in the batch.
 //! 5. The first of a line that was refused room also joins the queue of the [account](super::budget)
 //!    that refused. Only the first of that queue may open a batch on the account, so partitions take
-//!    turns, and small records cannot starve a large one.
+//!    turns, and small records cannot starve a large one. A topic whose holding ring has used up its
+//!    own allowance is in no queue, and hears of room as keyless records do.
 //! 6. A waiter is woken when it becomes first, or when it is first and room has been made. The
 //!    sender fails it at its deadline, because a future that is no longer polled cannot leave.
 //!
@@ -262,11 +263,11 @@ impl WaitQueue {
     }
 
     /// For a partition that has moved to another account, or has halted: its first waiter leaves
-    /// its queue, and tries again.
-    pub(crate) fn reconsider(&self, topic: &Topic, partition: i32) {
+    /// its queue, and tries again. With no partition, it is the first of the topic's own line.
+    pub(crate) fn reconsider(&self, topic: &Topic, partition: Option<i32>) {
         if self.is_anyone_waiting() {
             self.update(|state, summary| {
-                if let Some(key) = state.first_of((topic.address(), Some(partition))) {
+                if let Some(key) = state.first_of((topic.address(), partition)) {
                     state.set_queue(key, None, summary);
                     state.wake(key);
                 }

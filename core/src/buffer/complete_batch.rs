@@ -123,6 +123,12 @@ impl CompleteBatch {
         Tokens { tags: &tags[..count.saturating_sub(first as usize)], next: first }
     }
 
+    /// The token and info of the record at `index`, if it has a token.
+    pub(super) fn token_of(&self, index: u32) -> Option<(u64, RecordInfo)> {
+        let tag = self.tokens(index).tags.last()?;
+        Some((delivery_tag::token(tag)?, delivery_tag::info(tag)))
+    }
+
     /// Whether its pages have been freed although this handle exists, which would be a bug.
     pub(crate) fn is_freed(&self) -> bool {
         !self.slab.pages.is_claimed(self.page as usize)

@@ -13,6 +13,7 @@
 //! | ring | One partition's batches, from when they open until the sender takes them | [`ring`] |
 //! | sealed | A sealed batch takes no more records, but some may still be being written | [`slab`] |
 //! | complete | A complete batch is sealed, and all its records are written | [`complete_batch`] |
+//! | selection | Some records of a complete batch, which count as a batch of their own | [`selection`] |
 //! | standby | An empty batch that the sender opens, so that the next send need not | [`slab`] |
 //! | delivery tag | A record's token or callback, stored beside its batch | [`delivery_tag`] |
 //! | ticket | Where a batch's outcomes wait for the `Delivery` of each record | [`ticket`] |
@@ -26,6 +27,7 @@ pub(crate) mod memory;
 pub(crate) mod pages;
 pub(crate) mod published;
 pub(crate) mod ring;
+pub(crate) mod selection;
 pub(crate) mod signal;
 pub(crate) mod slab;
 pub(crate) mod stack;

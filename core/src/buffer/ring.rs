@@ -36,7 +36,7 @@ use super::ticket::{Promise, TicketPool};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicU32, AtomicU64};
 use crate::base::time::Time;
-use crate::encoding::record::Measured;
+use crate::encoding::record::Place;
 
 const CLOSED: u64 = 1 << 63;
 const HAS_BATCH: u64 = 1 << 62;
@@ -47,7 +47,7 @@ const EMPTY: u32 = u32::MAX;
 pub(crate) struct Ring {
     head: AtomicU64,
     slab: Arc<Slab>,
-    /// How many batches have ever been taken.
+    /// The number of the next batch to be taken.
     taken: AtomicU64,
     /// The first page of each batch in the ring, or `EMPTY`.
     slots: Arc<[AtomicU32]>,
@@ -113,11 +113,13 @@ pub(crate) struct Taken {
 }
 
 impl Ring {
-    pub(crate) fn new(slab: Arc<Slab>, slots: usize) -> (Self, Consumer) {
+    /// Its batches are numbered from `first`, which must be a multiple of 2^22.
+    pub(crate) fn new(slab: Arc<Slab>, slots: usize, first: u64) -> (Self, Consumer) {
+        assert_eq!(first as u32 & POSITION_MASK, 0);
         assert!(slots.is_power_of_two() && slots < POSITION_MASK as usize);
         let slots: Arc<[_]> = (0..slots).map(|_| AtomicU32::new(EMPTY)).collect();
         let consumer = Consumer(slots.clone());
-        (Self { head: AtomicU64::new(0), slab, taken: AtomicU64::new(0), slots }, consumer)
+        (Self { head: AtomicU64::new(0), slab, taken: AtomicU64::new(first), slots }, consumer)
     }
 
     #[inline(always)]
@@ -137,8 +139,9 @@ impl Ring {
 
     /// Like [`join`](Self::join), but gives the right to open a batch if the record needs one.
     #[inline(always)]
-    pub(crate) fn join_or_find_vacancy(&self, record: &Measured<'_>) -> (Head, Join<Vacancy>) {
-        // A `Measured` record never gives up on an open batch, so `NoBatch` proves that none is open.
+    pub(crate) fn join_or_find_vacancy<E: Appendable>(&self, record: &E) -> (Head, Join<Vacancy>) {
+        // An entry that retries never gives up on an open batch, so `NoBatch` proves that none is open.
+        const { assert!(E::RETRIES) };
         let (head, join) = self.join(record);
         let vacancy = Vacancy(head);
         let join = match join {
@@ -167,7 +170,11 @@ impl Ring {
 
     /// Publishes the draft and commits its record (rules 1 and 2). Fails if another batch was
     /// opened first, or the ring is closed or full.
-    pub(crate) fn open(&self, vacancy: Vacancy, draft: Draft<'_>) -> Option<Appended> {
+    pub(crate) fn open(
+        &self,
+        vacancy: Vacancy,
+        draft: Draft<'_, impl Appendable<Place = Place>>,
+    ) -> Option<Appended> {
         self.publish(vacancy, &draft.batch).then(|| draft.commit())
     }
 
@@ -223,13 +230,13 @@ impl Ring {
         self.seal();
     }
 
-    /// How many batches have ever been opened. It is exact only on the consumer's thread.
+    /// The number of the next batch to be opened. It is exact only on the consumer's thread.
     pub(crate) fn opened(&self) -> u64 {
         let taken = self.taken();
         taken + backlog(self.head(), taken)
     }
 
-    /// How many batches have ever been taken.
+    /// The number of the next batch to be taken.
     pub(crate) fn taken(&self) -> u64 {
         self.taken.load(Relaxed)
     }

@@ -42,6 +42,7 @@ use super::ticket::{Claim, TicketPool, TicketSlot};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
 use crate::base::time::Time;
+use crate::encoding::held::Held;
 use crate::encoding::record::{Entry, Measured};
 use crate::encoding::short::Short;
 
@@ -142,6 +143,8 @@ pub(crate) unsafe trait Appendable: Entry {}
 // SAFETY: a size includes the attribute byte. The rest is a few varints and the lengths of the key,
 // the headers and the value. `Record::value_len` caps the last, and the others are in memory.
 unsafe impl Appendable for Measured<'_> {}
+// SAFETY: it has the size of its `Measured` record, with another varint for the offset delta.
+unsafe impl Appendable for Held<'_> {}
 // SAFETY: a size includes the attribute byte, and `Short::new` takes only a few kilobytes.
 unsafe impl Appendable for Short<'_> {}
 

@@ -15,6 +15,9 @@
 //!    reads `resolution` only after it has seen that flag with acquire ordering.
 //! 5. Whoever brings `holders` from one to zero returns the ticket to its pool. So an application
 //!    thread never frees a ticket, unless the producer is gone.
+//! 6. If a batch's records go to several partitions, its promise *forwards* the ticket. It makes a
+//!    detached ticket for each part, and resolves its own, by rule 4, with where each record went.
+//!    The forwarded ticket is a holder of those, so a receipt may become a holder of one at any time.
 #![allow(unsafe_code)]
 
 use std::mem::offset_of;
@@ -44,6 +47,8 @@ pub(super) struct Ticket {
     resolved: AtomicBool,
     /// `None` on a resolved ticket means that the promise was dropped without an outcome.
     resolution: UnsafeCell<Option<Box<Resolution>>>,
+    /// It is written and read by the same rules as `resolution`, and takes precedence.
+    forwarding: UnsafeCell<Option<Box<Forwarding>>>,
     wakers: Mutex<Vec<Waker>>,
     link: Link<Self>,
     /// The `returned` stack of the pool that made it.
@@ -51,10 +56,25 @@ pub(super) struct Ticket {
     origin: Origin,
 }
 
-// SAFETY: `resolution` is the only field that is not `Sync`. The promise writes it before any
-// receipt reads it (rule 4), and the pool clears it after the last holder is gone (rule 5). Receipts
-// on several threads read it at once, which the bound allows.
+// SAFETY: the two cells are the only fields that are not `Sync`. The promise writes them before any
+// receipt reads them (rule 4), and the pool clears them after the last holder is gone (rule 5).
+// Receipts on several threads read them at once. The bound allows that for `resolution`, and
+// `forwarding` has only numbers and pointers to other tickets.
 unsafe impl Sync for Ticket where Resolution: Send + Sync {}
+
+/// Where the outcomes of a forwarded ticket are (rule 6).
+#[derive(Debug)]
+struct Forwarding {
+    parts: Vec<TicketRef>,
+    places: Vec<PlaceInPart>,
+}
+
+/// Which part of its batch a record went to, and its index there. A batch has under 2^16 records.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct PlaceInPart {
+    pub(crate) part: u16,
+    pub(crate) index: u16,
+}
 
 impl_linked!(Ticket, link);
 
@@ -82,6 +102,8 @@ impl TicketPool {
                     resolution.clear();
                 }
             });
+            // SAFETY: as above. The tickets that this lets go of come back in a later call.
+            drop(ticket.forwarding.with_mut(|cell| unsafe { (*cell).take() }));
             self.spares.push(ticket);
         }
     }
@@ -92,6 +114,7 @@ impl TicketPool {
                 holders: AtomicI32::new(0),
                 resolved: AtomicBool::new(false),
                 resolution: UnsafeCell::new(None),
+                forwarding: UnsafeCell::new(None),
                 wakers: Mutex::default(),
                 link: Link::new(),
                 pool: self.returned.clone(),
@@ -186,6 +209,21 @@ impl TicketRef {
         unsafe { self.0.as_ref() }
     }
 
+    /// Where its records went, if it has been forwarded (rule 6).
+    fn forwarding(&self) -> Option<&Forwarding> {
+        let ticket = self.ticket();
+        // SAFETY: `resolved` is set, so the promise has finished writing (rule 4). Nothing writes
+        // again until the last holder is gone, and the result borrows a holder.
+        let read = || ticket.forwarding.with(|cell| unsafe { (*cell).as_deref() });
+        ticket.resolved.load(Acquire).then(read)?
+    }
+
+    /// Another holder of a ticket that is detached.
+    fn share(&self) -> Self {
+        self.ticket().holders.fetch_add(1, Relaxed);
+        Self(self.0)
+    }
+
     /// # Safety
     /// The caller has just brought `holders` from one to zero.
     #[cold]
@@ -221,8 +259,31 @@ impl Promise {
         self.kept = true;
     }
 
+    /// Applies rule 6, and returns the promise of each of the `parts`. `places` has an entry for each
+    /// record of the batch. The tasks that wait are woken, and then wait for their own part.
+    pub(crate) fn forward(
+        self,
+        parts: usize,
+        places: Vec<PlaceInPart>,
+        pool: &mut TicketPool,
+    ) -> Vec<Self> {
+        let detached = || {
+            let reference = TicketRef(NonNull::new(pool.take())?);
+            // The promise is the first holder, and takes over the `Arc` count that `take` left.
+            reference.ticket().holders.store(1, Relaxed);
+            Some(Self { reference, kept: false })
+        };
+        let promises: Vec<Self> = std::iter::from_fn(detached).take(parts).collect();
+        let parts = promises.iter().map(|promise| promise.reference.share()).collect();
+        let forwarding = Some(Box::new(Forwarding { parts, places }));
+        // SAFETY: this is the ticket's one promise, and we own it. Only its `drop` sets `resolved`,
+        // so no receipt reads the cell yet (rule 4).
+        self.reference.ticket().forwarding.with_mut(|cell| unsafe { *cell = forwarding });
+        promises
+    }
+
     fn write(&mut self, write: impl FnOnce(&mut Option<Box<Resolution>>)) {
-        // SAFETY: `detach` makes one promise for a ticket, and we have it borrowed mutably. Only the
+        // SAFETY: A ticket has one promise, and we have it borrowed mutably. Only the
         // end of its `drop` sets `resolved`, so no receipt reads the cell yet (rule 4).
         self.reference.ticket().resolution.with_mut(|cell| write(unsafe { &mut *cell }));
     }
@@ -269,16 +330,15 @@ pub struct Receipt {
 impl Receipt {
     /// The outcome, if there is one yet.
     pub fn result(&self) -> Option<Result<Written, Error>> {
-        let ticket = self.reference.ticket();
-        if !ticket.resolved.load(Acquire) {
+        let Some((ticket, index)) = self.resolved() else {
             // In a forked child no outcome will come, though the parent goes on sending the record.
             let forked = || Err(Failure::forked().fate(Fate::Unknown).into());
-            return ticket.origin.is_a_parent().then(forked);
-        }
+            return self.reference.ticket().origin.is_a_parent().then(forked);
+        };
         // SAFETY: `resolved` is set, so the promise has finished writing (rule 4). Nothing writes
-        // again until the last holder is gone, and this receipt is a holder.
+        // again until the last holder is gone, and `ticket` is borrowed from a holder.
         Some(ticket.resolution.with(|cell| match unsafe { &*cell } {
-            Some(resolution) => resolution.result(self.index, self.info),
+            Some(resolution) => resolution.result(index, self.info),
             None => {
                 let failure = Failure::new(ErrorKind::Closed, "the sender thread stopped");
                 Err(failure.fate(Fate::Unknown).into())
@@ -293,34 +353,54 @@ impl Receipt {
 
     /// Lends the bits that say which failures of its batch were heard, with the record's index.
     pub(crate) fn with_unheard(&self, visit: impl FnOnce(&UnheardBits, u32)) {
-        let ticket = self.reference.ticket();
-        if ticket.resolved.load(Acquire) {
-            // SAFETY: `resolved` is set and this receipt is a holder, so nothing writes (rule 4).
-            ticket.resolution.with(|cell| match unsafe { &*cell } {
-                Some(resolution) => visit(&resolution.verdicts.unheard, self.index),
-                None => (),
-            });
+        if let Some((ticket, index)) = self.resolved() {
+            let visit = |resolution: &Resolution| visit(&resolution.verdicts.unheard, index);
+            // SAFETY: `resolved` is set and `ticket` is borrowed from a holder, so nothing writes (rule 4).
+            ticket.resolution.with(|cell| unsafe { &*cell }.as_deref().map(visit));
         }
     }
 
     /// The outcome, if there is one yet. If not, `waker` is woken when there is.
     pub fn poll(&mut self, waker: &Waker) -> Poll<Result<Written, Error>> {
-        if let Some(result) = self.result() {
-            return Poll::Ready(result);
-        }
-        let mut wakers = lock(&self.reference.ticket().wakers);
-        // The promise sets the flag before it takes this lock, so one of us sees the other.
-        if let Some(result) = self.result() {
-            return Poll::Ready(result);
-        }
-        match wakers.get_mut(self.waker_slot as usize) {
-            Some(earlier) => earlier.clone_from(waker),
-            None => {
-                self.waker_slot = wakers.len() as u32;
-                wakers.push(waker.clone());
+        loop {
+            if let Some(result) = self.result() {
+                return Poll::Ready(result);
             }
+            if let Some((part, index)) = self.part() {
+                (self.reference, self.index, self.waker_slot) = (part.share(), index, NO_WAKER);
+            }
+            let ticket = self.reference.ticket();
+            let mut wakers = lock(&ticket.wakers);
+            // The promise sets the flag before it takes this lock, so one of us sees the other.
+            if ticket.resolved.load(Acquire) {
+                continue;
+            }
+            match wakers.get_mut(self.waker_slot as usize) {
+                Some(earlier) => earlier.clone_from(waker),
+                None => {
+                    self.waker_slot = wakers.len() as u32;
+                    wakers.push(waker.clone());
+                }
+            }
+            return Poll::Pending;
         }
-        Poll::Pending
+    }
+
+    /// The ticket that has the record's outcome, if one has it yet, and the record's index there.
+    fn resolved(&self) -> Option<(&Ticket, u32)> {
+        let own = self.reference.ticket();
+        if !own.resolved.load(Acquire) {
+            return None;
+        }
+        let Some((part, index)) = self.part() else { return Some((own, self.index)) };
+        part.ticket().resolved.load(Acquire).then(|| (part.ticket(), index))
+    }
+
+    /// If its ticket has been forwarded, that of the record's part and its index there (rule 6).
+    fn part(&self) -> Option<(&TicketRef, u32)> {
+        let Forwarding { parts, places } = self.reference.forwarding()?;
+        let place = places[self.index as usize];
+        Some((&parts[usize::from(place.part)], place.index.into()))
     }
 }
 

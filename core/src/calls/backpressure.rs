@@ -109,12 +109,15 @@ impl Backpressure {
 
 /// The error of the sends that have waited for `max.block.ms`, for this partition or for any.
 fn explain_wait<T>(topic: &Topic, number: Option<i32>, view: &Diagnosis<'_, T>) -> Error {
-    if let Some(error) = why_unrouted(topic, number.unwrap_or(0), view) {
+    // With a holding ring, a send waits for nothing but room.
+    let is_held = topic.holding.is_some() && view.metadata.has_opened(topic);
+    if !is_held && let Some(error) = why_unrouted(topic, number.unwrap_or(0), view) {
         return error;
     }
     let busy = || view.produce.partitions_of(topic.index()).find(|partition| partition.is_busy());
     let partition = number.is_none().then(busy).flatten();
     let partition = partition.or(view.produce.partition_of(topic.index(), number.unwrap_or(0)));
+    let partition = partition.or_else(|| view.produce.partitions_of(topic.index()).next());
     let what =
         format!("no room in buffer.memory within max.block.ms ({:?})", view.cx.config.block_max);
     let cause = partition.map(|partition| view.of_partition(partition));

@@ -210,15 +210,18 @@ fn judge<T>(
     wants: &mut Vec<Want>,
     view: &Diagnosis<'_, T>,
 ) -> Option<Result<(), Error>> {
-    const REFUSED: &str = "the cluster refuses the topic";
     let (name, trouble, count) =
         (topic.shared().name(), topic.trouble().cloned(), topic.partition_count());
     let is_final = !view.cx.config.auto_create_topics && topic.was_answered_after(after_request);
     let denial = topic.is_unknown().then(|| view.client.denial()).flatten();
+    let fail = |failure: Failure| {
+        let is_for_record = matches!(need, Need::Partition(_));
+        Err(if is_for_record { failure.fate(Fate::NotWritten) } else { failure }.at(name, None))
+    };
+    let refusal = topic.refusal();
     let (kind, what, cause) = match (need, trouble.as_ref().and_then(|cause| cause.code)) {
         (Need::Partition(number), _) if (number as usize) < count => return Some(Ok(())),
-        (_, Some(ErrorCode::INVALID_TOPIC)) => (ErrorKind::InvalidTopic, REFUSED, trouble),
-        (_, Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)) => (ErrorKind::Broker, REFUSED, trouble),
+        _ if refusal.is_some() => return refusal.map(fail),
         (_, Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) if is_final => (
             ErrorKind::UnknownTopic,
             "it does not exist, and allow.auto.create.topics is off",
@@ -246,11 +249,8 @@ fn judge<T>(
             cause => (ErrorKind::TimedOut, "it was not ready by the deadline", cause),
         },
     };
-    (is_overdue || kind != ErrorKind::TimedOut).then(|| {
-        let failure = Failure::new(kind, what).because(cause);
-        let is_for_record = matches!(need, Need::Partition(_));
-        Err(if is_for_record { failure.fate(Fate::NotWritten) } else { failure }.at(name, None))
-    })
+    (is_overdue || kind != ErrorKind::TimedOut)
+        .then(|| fail(Failure::new(kind, what).because(cause)))
 }
 
 /// Why a record for the topic would not go straight out, if it would not. It would once each of its

@@ -79,6 +79,7 @@ pub struct Config {
     pub rack_aware: bool,
     pub availability_timeout: Option<Duration>,
     pub auto_create_topics: bool,
+    pub waits_for_metadata: bool,
     pub topic_idle_max: Duration,
     /// Where a partition's very first batch starts. No setting changes it from 0; tests do, to
     /// reach the wrap at 2^31.

@@ -133,7 +133,12 @@ pub struct Place {
 impl Place {
     #[inline(always)]
     pub(crate) fn new(index: u32, timestamp_delta: i64, body_len: usize) -> Self {
-        let (index, timestamp_delta) = (doubled(index as usize), zigzag(timestamp_delta));
+        Self::with_offset_delta(index.into(), timestamp_delta, body_len)
+    }
+
+    #[inline(always)]
+    pub(super) fn with_offset_delta(delta: u64, timestamp_delta: i64, body_len: usize) -> Self {
+        let (index, timestamp_delta) = (delta << 1, zigzag(timestamp_delta));
         let declared_len = 1 + varint::len(timestamp_delta) + varint::len(index) + body_len;
         Self { index, timestamp_delta, declared_len }
     }

@@ -27,6 +27,7 @@ use crate::context::Context;
 use crate::protocol::TopicId;
 use crate::protocol::produce::TopicRef;
 use crate::types::cluster::TopicList;
+use crate::types::error::Failure;
 
 /// What has changed. One response gives its events in the order of these variants.
 #[derive(Debug)]
@@ -42,6 +43,8 @@ pub(crate) enum Event {
     TopicDeleted,
     /// The topic has a new id, so it is another topic under the same name.
     TopicRecreated(TopicIndex),
+    /// The cluster will not give the partitions for which records wait, however often it is asked.
+    TopicRefused(TopicIndex, Failure),
     LeadersChanged(Vec<LeaderChange>),
     /// Records are to be spread over this many of the topic's partitions from now on.
     PartitionCountChanged {

@@ -99,7 +99,12 @@ impl MetadataCache {
 
     /// Puts the topic in the next request, after a backoff if it has just been asked about.
     pub(crate) fn request_update(&mut self, index: TopicIndex, cx: &mut Context) {
-        let refresh = &mut self.topics[index].refresh;
+        let topic = &mut self.topics[index];
+        // The request in flight is repeated if it does not bring what these records wait for.
+        if topic.count == 0 && topic.refresh.is_in_flight && topic.shared().holds_records() {
+            return;
+        }
+        let refresh = &mut topic.refresh;
         if !std::mem::replace(&mut refresh.is_stale, true) {
             self.refresh.stale.push(index);
             self.refresh.due_by(refresh.pace.next_at(cx));
@@ -211,12 +216,13 @@ impl MetadataCache {
         self.end_request(cx);
     }
 
-    /// Asks again for each topic with a handle whose partitions the request did not bring.
+    /// Asks again for each topic with a handle or with held records whose partitions the request did not bring.
     fn end_request(&mut self, cx: &mut Context) {
         for index in self.refresh.in_flight.take().unwrap_or_default() {
             let topic = &mut self.topics[index];
             topic.refresh.is_in_flight = false;
-            if topic.counted_by != self.refresh.requests && topic.shared().has_handles() {
+            let is_needed = topic.shared().has_handles() || topic.shared().holds_records();
+            if topic.counted_by != self.refresh.requests && is_needed {
                 self.request_update(index, cx);
             }
         }

@@ -10,7 +10,9 @@ use crate::base::time::Time;
 use crate::protocol::metadata::Layout;
 use crate::protocol::{ErrorCode, NO_TOPIC_ID, TopicId};
 use crate::types::cluster::PartitionInfo;
-use crate::types::error::Cause;
+use crate::types::error::{Cause, ErrorKind, Failure};
+
+const REFUSED: &str = "the cluster refuses the topic";
 
 #[derive(Debug)]
 pub(crate) struct Topic {
@@ -73,6 +75,16 @@ impl Topic {
 
     pub(crate) fn trouble(&self) -> Option<&Cause> {
         self.trouble.as_ref()
+    }
+
+    /// Why waiting for its partitions cannot help, if the last answer has shown that.
+    pub(crate) fn refusal(&self) -> Option<Failure> {
+        let kind = match self.trouble.as_ref()?.code? {
+            ErrorCode::INVALID_TOPIC => ErrorKind::InvalidTopic,
+            ErrorCode::TOPIC_AUTHORIZATION_FAILED => ErrorKind::Broker,
+            _ => return None,
+        };
+        Some(Failure::new(kind, REFUSED).because(self.trouble.clone()))
     }
 
     /// Whether its partitions have never been heard of, or it has been deleted since.

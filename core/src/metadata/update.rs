@@ -159,6 +159,9 @@ impl MetadataCache {
         topic.shared().set_last_answer(error);
         topic.shared().recount_wanted.store(false, Relaxed);
         topic.trouble = error.map(|code| from.answered(code, ""));
+        if let Some(refusal) = topic.refusal().filter(|_| topic.count == 0) {
+            self.events.push_back(Event::TopicRefused(index, refusal));
+        }
         // A topic that has been deleted keeps its partitions, with no leaders, in case it comes back.
         let partitions = match error {
             None => &answer.layout.partitions[..],

@@ -1,13 +1,16 @@
 //! Acting on every record that has been accepted so far: for a flush, a purge, an abort and the close.
 
+use std::collections::BTreeMap;
+
 use super::{Partition, ProduceQueues};
-use crate::base::ids::PartitionIndex;
+use crate::base::ids::{PartitionIndex, TopicIndex};
 use crate::base::time::Time;
 use crate::context::Context;
 use crate::types::error::{ErrorKind, Failure, Fate};
 
 /// The records that had no outcome at some moment. It has each busy partition, with the number of
-/// the first slab batch that came later.
+/// the first slab batch that came later. The parts of a held batch keep its number, so the entry of
+/// a holding ring also stands for every partition of its topic, with the same number.
 #[derive(Debug)]
 pub(crate) struct Backlog(Vec<(PartitionIndex, u64)>);
 
@@ -33,16 +36,29 @@ impl ProduceQueues {
 
     /// A partition in which some record of the backlog still has no outcome.
     pub(crate) fn first_unsettled(&self, Backlog(backlog): &mut Backlog) -> Option<&Partition> {
-        while backlog
-            .pop_if(|(index, end)| self.partitions[*index].first_unsettled() >= *end)
-            .is_some()
-        {}
+        while let Some((index, end)) =
+            backlog.pop_if(|(index, end)| self.partitions[*index].first_unsettled() >= *end)
+        {
+            backlog.extend(self.heirs_of(index).iter().map(|heir| (*heir, end)));
+        }
         backlog.last().map(|(index, _)| &self.partitions[*index])
     }
 
     /// How many records of the backlog have no outcome yet.
     pub(crate) fn pending_records(&self, Backlog(backlog): &Backlog) -> u64 {
-        backlog.iter().map(|(index, end)| self.partitions[*index].pending_records(*end)).sum()
+        let mut ends = BTreeMap::new();
+        for (index, end) in backlog {
+            for index in self.heirs_of(*index).iter().chain([index]) {
+                ends.entry(*index).and_modify(|known| *known = *end.max(known)).or_insert(*end);
+            }
+        }
+        ends.into_iter().map(|(index, end)| self.partitions[index].pending_records(end)).sum()
+    }
+
+    /// The partitions on which this one's records are placed, if it is a holding ring.
+    fn heirs_of(&self, index: PartitionIndex) -> &[PartitionIndex] {
+        let partition = &self.partitions[index];
+        if partition.is_holding() { self.indexes_of(partition.topic.index()) } else { &[] }
     }
 
     /// Drops the partitions that have been [removed](Self::remove_topics), before their indexes are reused.
@@ -72,10 +88,15 @@ impl ProduceQueues {
         self.review(index, cx);
     }
 
-    /// Fails the records that cannot have reached a broker, and returns how many they were.
-    pub(crate) fn purge(&mut self, cx: &Context) -> u64 {
+    /// Fails the records that cannot have reached a broker, of one topic or of all, and returns how
+    /// many they were.
+    pub(crate) fn purge(&mut self, only: Option<TopicIndex>, cx: &Context) -> u64 {
         let mut records = 0;
-        for index in self.busy_indexes() {
+        let mut busy = self.busy_indexes();
+        busy.retain(|index| only.is_none_or(|only| self.partitions[*index].topic.index() == only));
+        // Holding rings go first, so that no record is placed on a partition that has been purged.
+        busy.sort_by_key(|index| !self.partitions[*index].is_holding());
+        for index in busy {
             records += self.partitions[index].purge(&mut self.outcomes, cx);
             self.review(index, cx);
         }
@@ -88,12 +109,11 @@ impl ProduceQueues {
         self.partitions().for_each(|partition| partition.shared.ring.close());
     }
 
-    /// For when the sender stops with work left: counts every record that has no outcome as failed.
+    /// For when the sender stops with work left, and has closed the rings: counts every record that has no outcome as failed.
     /// Dropping their batches then wakes whoever waits for them.
     pub(crate) fn abandon(&mut self, cx: &Context) {
-        self.close_rings();
         for (_, partition) in &mut self.partitions {
-            let Partition { shared, topic, number, .. } = &*partition;
+            let Partition { shared, topic, .. } = &*partition;
             let abandoned = partition.pending_records(shared.ring.opened());
             if abandoned > 0 {
                 let failure =
@@ -101,7 +121,7 @@ impl ProduceQueues {
                 self.outcomes.count_failure(
                     topic,
                     abandoned,
-                    &failure.at(topic.name(), Some(*number)),
+                    &failure.at(topic.name(), partition.place()),
                     cx,
                 );
             }

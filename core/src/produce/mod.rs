@@ -8,6 +8,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `partition` | One partition: takes batches from its ring, and gives their outcomes |
+//! | `holding` | The records that wait for their topic's partitions, and placing them on those |
 //! | `batch` | One batch: its sequence, its attempts and the bytes to send |
 //! | `queue` | The rules that keep one partition's batches in order and free of duplicates |
 //! | `schedule`, `linger` | Which partitions are ready for their leaders, and when the others will be |
@@ -18,6 +19,7 @@ mod backlog;
 mod batch;
 mod broker_queue;
 mod capacity;
+mod holding;
 mod linger;
 mod outcomes;
 mod partition;
@@ -77,8 +79,8 @@ pub(crate) trait Topology {
 pub(crate) struct ProduceQueues {
     /// This `Slab` is the `slab` crate's table, and not the slab that holds the records.
     partitions: Slab<Partition>,
-    /// For each [`TopicIndex`], the topic's partitions in the order of their numbers.
-    by_topic: Vec<Vec<PartitionIndex>>,
+    /// One for each [`TopicIndex`].
+    by_topic: Vec<TopicQueues>,
     /// One for each node that has ever led a partition.
     brokers: Vec<BrokerQueue>,
     /// How many partitions have a record with no outcome, or a standby batch.
@@ -89,6 +91,13 @@ pub(crate) struct ProduceQueues {
     scratch: request::Scratch,
     events: VecDeque<Event>,
     has_freed_room: bool,
+}
+
+#[derive(Debug, Default)]
+struct TopicQueues {
+    /// In the order of their numbers.
+    partitions: Vec<PartitionIndex>,
+    holding: Option<PartitionIndex>,
 }
 
 impl ProduceQueues {
@@ -126,9 +135,11 @@ impl ProduceQueues {
         self.partitions.iter().map(|(_, partition)| partition)
     }
 
-    /// Every partition that the topic has ever had, in the order of their numbers.
+    /// The topic's holding ring if it has one, and then every partition that it has ever had, in the
+    /// order of their numbers.
     pub(crate) fn partitions_of(&self, topic: TopicIndex) -> impl Iterator<Item = &Partition> {
-        self.indexes_of(topic).iter().map(|index| &self.partitions[*index])
+        let numbered = self.indexes_of(topic).iter().copied();
+        self.holding_of(topic).into_iter().chain(numbered).map(|index| &self.partitions[index])
     }
 
     pub(crate) fn partition_of(&self, topic: TopicIndex, number: i32) -> Option<&Partition> {
@@ -171,7 +182,19 @@ impl ProduceQueues {
     }
 
     fn indexes_of(&self, topic: TopicIndex) -> &[PartitionIndex] {
-        self.by_topic.get(topic.get()).map_or(&[], |indexes| indexes)
+        self.by_topic.get(topic.get()).map_or(&[], |queues| &queues.partitions)
+    }
+
+    fn queues_of(&mut self, topic: TopicIndex) -> &mut TopicQueues {
+        if self.by_topic.len() <= topic.get() {
+            self.by_topic.resize_with(topic.get() + 1, TopicQueues::default);
+        }
+        &mut self.by_topic[topic.get()]
+    }
+
+    fn insert(&mut self, partition: Partition) -> PartitionIndex {
+        partition.shared.set_index(PartitionIndex::new(self.partitions.vacant_key()));
+        PartitionIndex::new(self.partitions.insert(partition))
     }
 
     fn node_indexes(&self) -> impl Iterator<Item = NodeIndex> + use<> {

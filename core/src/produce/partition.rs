@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::batch::ProducerBatch;
+use super::holding::FIRST_DIRECT_BATCH;
 use super::outcomes::Outcomes;
 use super::queue::{BatchQueue, PartitionName};
 use crate::accumulator::{self, Budget, STALLED, Topic};
@@ -12,7 +13,6 @@ use crate::buffer::ring::Consumer;
 use crate::context::Context;
 use crate::repack::record_range::RecordRange;
 use crate::types::error::{Cause, Failure};
-use crate::types::failed_record::FailedBatch;
 use crate::types::outcome::{Resolution, Verdicts};
 
 #[derive(Debug)]
@@ -22,11 +22,13 @@ pub(crate) struct Partition {
     /// The right to take batches from that ring.
     consumer: Consumer,
     pub(super) topic: Arc<Topic>,
-    /// Its number within the topic.
+    /// Its number within the topic, or -1 for the topic's [holding ring](super::holding).
     pub(super) number: i32,
     pub(super) queue: BatchQueue,
     pub(super) leader: Option<NodeIndex>,
     pub(super) admission: Admission,
+    /// The topic's holding ring may still have records for it, so it leaves its own ring alone.
+    pub(super) awaits_placing: bool,
     /// The ring's batches before the one of this number do not linger.
     pub(super) no_linger_before: u64,
     /// Whether it is in each of the two lists of its leader's `BrokerQueue`.
@@ -36,7 +38,7 @@ pub(crate) struct Partition {
     /// Whether it was not [idle](Self::is_idle) when it was last reviewed.
     pub(super) is_busy: bool,
     /// The verdicts so far on the oldest slab batch, which may have been split into several.
-    resolution: Resolution,
+    pub(super) resolution: Resolution,
     /// The pages of the batches in `queue`, which are charged to the partition's account.
     pages: usize,
 }
@@ -68,6 +70,11 @@ impl Partition {
 
     pub(crate) fn number(&self) -> i32 {
         self.number
+    }
+
+    /// The partition that its errors name.
+    pub(crate) fn place(&self) -> Option<i32> {
+        (!self.is_holding()).then_some(self.number)
     }
 
     pub(crate) fn leader(&self) -> Option<NodeIndex> {
@@ -115,7 +122,7 @@ impl Partition {
 
     /// How many batches its ring has ever opened.
     pub(crate) fn batch_count(&self) -> u64 {
-        self.shared.ring.opened()
+        self.shared.ring.opened() % FIRST_DIRECT_BATCH
     }
 }
 
@@ -137,6 +144,7 @@ impl Partition {
             queue: BatchQueue::new(&cx.config),
             leader: None,
             admission: if is_transactional { Admission::Outside } else { Admission::Granted },
+            awaits_placing: false,
             no_linger_before: 0,
             is_listed_ready: false,
             is_listed_lingering: false,
@@ -153,6 +161,9 @@ impl Partition {
 
     /// Moves the complete batches from the ring to the queue, and says whether there were any.
     pub(super) fn take_complete_batches(&mut self, outcomes: &mut Outcomes, cx: &Context) -> bool {
+        if self.awaits_placing {
+            return false;
+        }
         let (before, budget) = (self.shared.ring.taken(), &cx.accumulator.budget);
         while let Some(taken) = self.shared.ring.take(&mut self.consumer, &mut outcomes.tickets) {
             if taken.batch.count() == 0 {
@@ -163,6 +174,7 @@ impl Partition {
             if (taken.account, taken.pages_charged) != (self.shared.account(), pages) {
                 budget.charge(self.shared.account(), pages);
                 budget.refund(taken.account, taken.pages_charged);
+                self.refund_holding(taken.pages_charged - pages);
             }
             self.pages += pages;
             self.shared.observe(taken.batch.len());
@@ -174,6 +186,20 @@ impl Partition {
             self.queue.push(batch);
         }
         self.shared.ring.taken() != before
+    }
+
+    /// Queues a part of a held batch.
+    pub(super) fn adopt(&mut self, part: ProducerBatch, cx: &Context) {
+        self.pages += part.range.pages();
+        cx.accumulator.budget.charge(self.shared.account(), part.range.pages());
+        self.queue.push(part);
+    }
+
+    /// Stops counting the pages of a batch that has left the queue.
+    pub(super) fn release(&mut self, pages: usize, cx: &Context) {
+        self.pages -= pages;
+        cx.accumulator.budget.refund(self.shared.account(), pages);
+        self.refund_holding(pages);
     }
 
     /// The number of the oldest slab batch with an outcome still to be delivered.
@@ -228,7 +254,9 @@ impl Partition {
             return Readiness::Now(index);
         }
         // A batch that is sealed and not complete is announced by its last writer.
-        let Some(opened_at) = self.open_since() else { return Readiness::Nothing };
+        let Some(opened_at) = self.open_since().filter(|_| !self.awaits_placing) else {
+            return Readiness::Nothing;
+        };
         let due = opened_at + cx.config.linger;
         if due <= cx.now || self.shared.ring.taken() < self.no_linger_before {
             Readiness::Now(index)
@@ -290,7 +318,7 @@ impl Partition {
             // Refunded last, so that the partition's own sends do not take the room that it leaves.
             self.shared.set_account(account);
             cx.accumulator.budget.refund(former, self.pages);
-            cx.accumulator.wait_queue.reconsider(&self.topic, self.number);
+            cx.accumulator.wait_queue.reconsider(&self.topic, self.place());
         }
         account != former
     }
@@ -304,23 +332,31 @@ impl Partition {
 
     /// Closes the ring after a failure under `enable.gapless.guarantee`. This comes before the failure
     /// is delivered, so that a caller who hears of it cannot send another record behind it.
-    fn halt_if_due(&mut self, outcomes: &mut Outcomes, cx: &Context) {
-        if let Some(cause) = self.queue.halting_cause().filter(|_| !self.shared.is_halted()) {
+    pub(super) fn halt_if_due(&mut self, outcomes: &mut Outcomes, cx: &Context) {
+        if let Some((_, cause)) = self.queue.cutoff().filter(|_| !self.shared.is_halted()) {
             let what = "enable.gapless.guarantee has halted a partition";
             cx.declare_fatal(Cause::explained(what, Some(cause.clone())));
             self.shared.halt();
-            cx.accumulator.wait_queue.reconsider(&self.topic, self.number);
+            cx.accumulator.wait_queue.reconsider(&self.topic, self.place());
             self.take_complete_batches(outcomes, cx);
         }
     }
 
     /// Notes the batch's verdict. If it is the last part of its slab batch, this delivers the outcomes
     /// of all the parts, and gives the pages back.
-    fn conclude(&mut self, mut batch: ProducerBatch, outcomes: &mut Outcomes, cx: &Context) {
+    pub(super) fn conclude(
+        &mut self,
+        mut batch: ProducerBatch,
+        outcomes: &mut Outcomes,
+        cx: &Context,
+    ) {
         let Some(verdict) = batch.verdict.take() else { return };
         let records = u64::from(batch.range.count());
         match &verdict {
             Ok(_) => cx.count(&self.topic, |traffic| traffic.records_written.add(records)),
+            Err(error) if self.is_holding() && batch.range.selection.is_none() => {
+                return self.fail_held(batch, error, outcomes, cx);
+            }
             Err(error) => outcomes.count_failure(&self.topic, records, error, cx),
         }
         for error in batch.range.holes.iter().filter_map(|hole| hole.error.as_ref()) {
@@ -336,15 +372,12 @@ impl Partition {
         }
         outcomes.add_recovery(&mut self.resolution.verdicts.distinct, cx);
         let ProducerBatch { range, promise, callbacks, opened_at, .. } = batch;
-        let whole = range.batch;
         cx.count(&self.topic, |traffic| traffic.delivery_latency.add(cx.now.since(opened_at)));
-        self.pages -= whole.pages();
-        cx.accumulator.budget.refund(self.shared.account(), whole.pages());
+        self.release(range.pages(), cx);
         let verdicts = &self.resolution.verdicts;
-        let failed = (promise.is_some() && verdicts.has_failures()).then(|| {
-            let has_failed = |index| verdicts.of(index).0.is_err();
-            FailedBatch::copy_of(whole.records(), whole.contents().base_timestamp, has_failed)
-        });
+        let failed =
+            (promise.is_some() && verdicts.has_failures()).then(|| range.copy_failed(verdicts));
+        let whole = (range.batch, range.selection);
         outcomes.reporter.report(&cx.accumulator, whole, callbacks, &self.resolution);
         if let Some(promise) = promise {
             promise.keep(&self.resolution, failed);

@@ -22,8 +22,8 @@ impl ProduceQueues {
         for partition in cx.accumulator.ready.take_all() {
             any = true;
             // Its batch may have had its outcomes, and its topic been forgotten, since it was announced.
-            if self.partitions.contains(partition.index.get()) {
-                self.review(partition.index, cx);
+            if self.partitions.contains(partition.index().get()) {
+                self.review(partition.index(), cx);
             }
         }
         any
@@ -69,6 +69,9 @@ impl ProduceQueues {
     pub(super) fn review(&mut self, index: PartitionIndex, cx: &Context) {
         let Self { partitions, outcomes, has_freed_room, .. } = self;
         let partition = &mut partitions[index];
+        if partition.is_holding() {
+            return self.review_holding(index, cx);
+        }
         // A standby's first record is not announced. So the standby stays open only if the end of a
         // linger will bring the sender back to this partition.
         if partition.is_standing_by() && !matches!(partition.readiness(cx), Readiness::At(_)) {
@@ -83,7 +86,16 @@ impl ProduceQueues {
             *has_freed_room |= partition.deliver_outcomes(outcomes, cx);
         }
         partition.shared.set_queued_batches(partition.queue.batches().len());
+        if self.update_busy(index, cx) {
+            self.set_timer(index, cx);
+            self.list_with_leader(index, cx);
+        }
+    }
 
+    /// Counts the partition as busy or as idle, and says whether it is busy.
+    #[inline(always)]
+    pub(super) fn update_busy(&mut self, index: PartitionIndex, cx: &Context) -> bool {
+        let partition = &mut self.partitions[index];
         // While it is the only busy partition, the status can be exact at no cost.
         if self.busy_count == usize::from(partition.is_busy) {
             cx.accumulator.stats.status.oldest_record.set(partition.oldest_record_at());
@@ -91,18 +103,22 @@ impl ProduceQueues {
         let is_busy = !partition.is_idle();
         self.busy_count = self.busy_count + usize::from(is_busy) - usize::from(partition.is_busy);
         partition.is_busy = is_busy;
-        if is_busy {
-            self.set_timer(index, cx);
-            self.list_with_leader(index, cx);
+        is_busy
+    }
+
+    pub(super) fn set_timer(&mut self, index: PartitionIndex, cx: &Context) {
+        let partition = &self.partitions[index];
+        let backoff_ends = Some(partition.queue.backoff_until()).filter(|until| *until > cx.now);
+        if let Some(due) = partition.deadline(cx).into_iter().chain(backoff_ends).min() {
+            self.review_by(index, due);
         }
     }
 
     /// A timer that is too early costs only one idle review, so it is moved only if it is too late.
-    fn set_timer(&mut self, index: PartitionIndex, cx: &Context) {
+    #[inline(always)]
+    pub(super) fn review_by(&mut self, index: PartitionIndex, due: Time) {
         let partition = &mut self.partitions[index];
-        let backoff_ends = Some(partition.queue.backoff_until()).filter(|until| *until > cx.now);
-        let due = partition.deadline(cx).into_iter().chain(backoff_ends).min();
-        if let Some(due) = due.filter(|due| *due < partition.timer.unwrap_or(Time::NEVER)) {
+        if due < partition.timer.unwrap_or(Time::NEVER) {
             if let Some(armed) = partition.timer.replace(due) {
                 self.timers.remove(&(armed, index));
             }

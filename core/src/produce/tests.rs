@@ -32,7 +32,7 @@ fn with_one_record() -> (ProduceQueues, Context, Handle, Receipt) {
     let mut queues = ProduceQueues::new(Sink::None, tickets, &cx);
     let topic = cx.accumulator.topic("t").unwrap();
     queues.add_partitions(&topic.0, 1, false, &cx);
-    queues.publish_partitions(&topic, 1);
+    queues.publish_partitions(&topic, 1, &cx);
     let receipt = topic.append(&cx.accumulator, &Record::new("value"), &AtTheStart, None).unwrap();
     assert!(queues.review_announced(&cx));
     (queues, cx, topic, receipt)

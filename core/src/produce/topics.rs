@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::holding::FIRST_DIRECT_BATCH;
 use super::{BrokerQueue, Partition, ProduceQueues};
 use crate::accumulator::{self, Topic};
-use crate::base::ids::{LeaderChange, PartitionIndex, TopicIndex};
+use crate::base::ids::{LeaderChange, TopicIndex};
+use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::buffer::ring::Ring;
 use crate::client::ConnectionId;
 use crate::context::Context;
@@ -25,35 +27,35 @@ impl ProduceQueues {
         is_closing: bool,
         cx: &Context,
     ) {
-        let place = topic.index().get();
-        if self.by_topic.len() <= place {
-            self.by_topic.resize_with(place + 1, Vec::new);
-        }
+        let awaits_placing = self.is_holding(topic.index());
         let slots =
             (TOPIC_RING_SLOTS / count).next_power_of_two().clamp(RING_SLOTS_MIN, RING_SLOTS_MAX);
-        for number in self.by_topic[place].len()..count {
-            let (ring, consumer) = Ring::new(cx.accumulator.budget.slab.clone(), slots);
+        for number in self.indexes_of(topic.index()).len()..count {
+            let slab = cx.accumulator.budget.slab.clone();
+            let (ring, consumer) = Ring::new(slab, slots, FIRST_DIRECT_BATCH);
             if is_closing {
                 ring.close();
             }
-            let index = PartitionIndex::new(self.partitions.vacant_key());
-            let shared = Arc::new(accumulator::Partition::new(ring, index));
-            self.partitions.insert(Partition::new(
-                shared,
-                consumer,
-                topic.clone(),
-                number as i32,
-                cx,
-            ));
-            self.by_topic[place].push(index);
+            let shared = Arc::new(accumulator::Partition::new(ring));
+            let mut partition = Partition::new(shared, consumer, topic.clone(), number as i32, cx);
+            partition.awaits_placing = awaits_placing;
+            let index = self.insert(partition);
+            self.queues_of(topic.index()).partitions.push(index);
         }
+        self.pass_on_halt(topic.index(), cx);
         self.divide_budget(cx);
     }
 
-    /// Has application threads spread the topic's records over its first `count` partitions.
-    pub(crate) fn publish_partitions(&self, topic: &Topic, count: usize) {
+    /// Has application threads spread the topic's records over its first `count` partitions, and
+    /// places the records that have waited for them.
+    pub(crate) fn publish_partitions(&mut self, topic: &Topic, count: usize, cx: &Context) {
         let indexes = &self.indexes_of(topic.index())[..count];
         topic.publish(indexes.iter().map(|index| self.partitions[*index].shared.clone()));
+        cx.accumulator.budget.knows_a_topic.store(true, Relaxed);
+        if let Some(holding) = self.holding_of(topic.index()) {
+            self.review(holding, cx);
+            cx.accumulator.wait_queue.reconsider(topic, None);
+        }
     }
 
     pub(crate) fn change_leaders(&mut self, changes: &[LeaderChange], cx: &Context) {
@@ -107,8 +109,8 @@ impl ProduceQueues {
     /// Removes the partitions of these topics, each of which [may be forgotten](Partition::may_be_forgotten).
     pub(crate) fn remove_topics(&mut self, topics: &[TopicIndex]) {
         for topic in topics {
-            for index in self.by_topic.get_mut(topic.get()).map(std::mem::take).unwrap_or_default()
-            {
+            let queues = std::mem::take(self.queues_of(*topic));
+            for index in queues.partitions.into_iter().chain(queues.holding) {
                 let partition = self.partitions.remove(index.get());
                 self.busy_count -= usize::from(partition.is_busy);
                 if let Some(armed) = partition.timer {

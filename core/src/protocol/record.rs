@@ -13,6 +13,7 @@ pub struct Stored<'a> {
     pub(crate) size: usize,
     pub(crate) withdrawn: bool,
     pub(crate) timestamp_delta: i64,
+    pub(crate) offset_delta: i64,
     /// The key, value and headers, in wire format.
     pub(crate) body: &'a [u8],
 }
@@ -25,7 +26,7 @@ pub fn stored(mut bytes: &[u8]) -> impl Iterator<Item = Stored<'_>> {
         let mut body = bytes.split_off(..declared_len)?;
         let withdrawn = *body.split_off_first()? == WITHDRAWN;
         let timestamp_delta = varint::take(&mut body)?;
-        varint::take(&mut body)?;
-        Some(Stored { size: before - bytes.len(), withdrawn, timestamp_delta, body })
+        let offset_delta = varint::take(&mut body)?;
+        Some(Stored { size: before - bytes.len(), withdrawn, timestamp_delta, offset_delta, body })
     })
 }

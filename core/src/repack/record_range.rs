@@ -1,17 +1,23 @@
 //! Some of a batch's records: a range of consecutive ones, except for its *holes*, which are the
 //! records that were withdrawn or rejected.
+//!
+//! With a [`Selection`], the records are those that it selects, and "the batch" below means that.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::buffer::complete_batch::CompleteBatch;
+use crate::buffer::selection::Selection;
 use crate::protocol::batch::HEADER_LEN;
 use crate::protocol::record::{self, Stored};
 use crate::types::error::Error;
+use crate::types::failed_record::FailedBatch;
 use crate::types::outcome::{Verdict, Verdicts};
 
 #[derive(Clone, Debug)]
 pub(crate) struct RecordRange {
     pub(crate) batch: CompleteBatch,
+    pub(crate) selection: Option<Arc<Selection>>,
     /// The indexes of the records in the batch, holes included.
     pub(crate) records: Range<u32>,
     /// The byte offsets of those records in the batch.
@@ -41,7 +47,18 @@ impl RecordRange {
             records: 0..batch.count(),
             bytes: HEADER_LEN as u32..batch.len() as u32,
             batch,
+            selection: None,
             holes,
+        }
+    }
+
+    pub(crate) fn of_selection(batch: CompleteBatch, selection: Selection) -> Self {
+        Self {
+            records: 0..selection.count(),
+            bytes: HEADER_LEN as u32..(HEADER_LEN + selection.len()) as u32,
+            batch,
+            selection: Some(Arc::new(selection)),
+            holes: Vec::new(),
         }
     }
 
@@ -56,12 +73,26 @@ impl RecordRange {
         HEADER_LEN + self.bytes.len()
     }
 
+    /// Whether it is the slab's batch, byte for byte.
     pub(crate) fn is_whole_batch(&self) -> bool {
-        self.count() == self.batch.count()
+        self.count() == self.batch.count() && self.selection.is_none()
     }
 
     pub(crate) fn ends_batch(&self) -> bool {
-        self.records.end == self.batch.count()
+        self.records.end == self.selection.as_deref().map_or(self.batch.count(), Selection::count)
+    }
+
+    /// The pages that the whole batch is charged for.
+    pub(crate) fn pages(&self) -> usize {
+        self.selection.as_deref().map_or_else(|| self.batch.pages(), Selection::pages)
+    }
+
+    /// A copy of those records of the whole batch that have failed.
+    pub(crate) fn copy_failed(&self, verdicts: &Verdicts) -> FailedBatch {
+        let selected = self.selection.as_ref().map(|selection| selection.copy(&self.batch));
+        let records = selected.as_deref().unwrap_or(self.batch.records());
+        let has_failed = |index| verdicts.of(index).0.is_err();
+        FailedBatch::copy_of(records, self.batch.contents().base_timestamp, has_failed)
     }
 
     /// The records to be sent, each with its index in the batch.
@@ -87,6 +118,7 @@ impl RecordRange {
         }
         let front = Self {
             batch: self.batch.clone(),
+            selection: self.selection.clone(),
             records: self.records.start..end,
             bytes: self.bytes.start..self.bytes.start + len as u32,
             holes: self.holes.extract_if(.., |hole| hole.index < end).collect(),
@@ -118,11 +150,17 @@ impl RecordRange {
 
     /// Each record with its index in the batch, and whether it is a hole.
     fn walk(&self) -> impl Iterator<Item = (u32, Stored<'_>, bool)> {
-        let bytes = &self.batch.bytes()[self.bytes.start as usize..self.bytes.end as usize];
+        let mut consecutive = record::stored(match self.selection {
+            None => &self.batch.bytes()[self.bytes.start as usize..self.bytes.end as usize],
+            Some(_) => &[],
+        });
         let mut holes = self.holes.iter().peekable();
-        let mark = move |(index, stored)| {
-            (index, stored, holes.next_if(|hole| hole.index == index).is_some())
-        };
-        self.records.clone().zip(record::stored(bytes)).map(mark)
+        self.records.clone().map_while(move |index| {
+            let stored = match &self.selection {
+                None => consecutive.next()?,
+                Some(selection) => selection.record(&self.batch, index)?,
+            };
+            Some((index, stored, holes.next_if(|hole| hole.index == index).is_some()))
+        })
     }
 }

@@ -1,9 +1,12 @@
 //! The commands that application threads post to the sender, and the close.
 
+use std::sync::Arc;
+
 use super::Sender;
-use crate::accumulator::{Command, Goal};
+use crate::accumulator::{Command, Goal, Topic};
 use crate::base::time::Time;
 use crate::calls::{Close, Lookups};
+use crate::protocol::produce::TopicRef;
 use crate::types::error::{Cause, ErrorKind};
 
 impl Sender {
@@ -17,7 +20,7 @@ impl Sender {
     pub(super) fn handle_command(&mut self, command: Command) {
         let Self { metadata, produce, lookups, cx, .. } = self;
         match command {
-            Command::Open(topic) => metadata.open(topic.0.clone(), cx),
+            Command::Open(topic) => self.open_topic(&topic.0),
             // Dropping a command tells its caller that the producer is closed.
             Command::Await { .. } | Command::Describe { .. } | Command::List { .. }
                 if self.close.is_some() => {}
@@ -35,7 +38,11 @@ impl Sender {
             Command::Flush { deadline, skips_linger, reply_to } => {
                 self.flushes.push(produce.backlog(skips_linger, cx), deadline, reply_to)
             }
-            Command::Purge(reply_to) => reply_to.answer(produce.purge(cx)),
+            Command::Purge { topic: None, reply_to } => reply_to.answer(produce.purge(None, cx)),
+            Command::Purge { topic: Some(name), reply_to } => {
+                let topic = metadata.find(TopicRef::Name(&name));
+                reply_to.answer(topic.map_or(0, |topic| produce.purge(Some(topic), cx)))
+            }
             Command::Transact { call, deadline } => self.transactions.take_call(call, deadline),
             Command::Close { deadline, reply_to } => {
                 self.closers.push(reply_to);
@@ -64,13 +71,28 @@ impl Sender {
         self.close.as_mut().is_some_and(is_settled) && may_stop
     }
 
+    /// No ring takes another record, not even that of a topic whose `Open` is still on its way.
+    pub(super) fn close_rings(&mut self) {
+        for topic in self.cx.accumulator.refuse_records() {
+            if !self.metadata.has_opened(&topic) {
+                self.open_topic(&topic);
+            }
+        }
+        self.produce.close_rings();
+    }
+
+    fn open_topic(&mut self, topic: &Arc<Topic>) {
+        self.metadata.open(topic.clone(), &mut self.cx);
+        self.produce.add_holding(topic, &self.cx);
+    }
+
     /// Of several closes, the earliest deadline holds.
     fn begin_close(&mut self, mut deadline: Time, mut breakdown: Option<Cause>) {
         if let Some(earlier) = self.close.take() {
             (deadline, breakdown) =
                 (deadline.min(earlier.deadline), breakdown.or(earlier.breakdown));
         }
-        self.produce.close_rings();
+        self.close_rings();
         self.close =
             Some(Close { backlog: self.produce.backlog(true, &self.cx), deadline, breakdown });
         self.lookups = Lookups::default();

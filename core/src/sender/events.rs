@@ -92,9 +92,10 @@ impl Sender {
                 producer_id.discard();
                 produce.restart_sequences(topic, |connection| client.is_open(connection), cx);
             }
+            metadata::Event::TopicRefused(topic, failure) => produce.fail_held(topic, &failure, cx),
             metadata::Event::LeadersChanged(changes) => produce.change_leaders(&changes, cx),
             metadata::Event::PartitionCountChanged { topic, count } => {
-                produce.publish_partitions(&topic, count)
+                produce.publish_partitions(&topic, count, cx)
             }
             metadata::Event::Updated { listing } => {
                 // Either the listing's turn is next, or it has left out the missing topics that we need.

@@ -191,6 +191,7 @@ impl Sender {
 impl Drop for Sender {
     fn drop(&mut self) {
         self.transactions.halt(ErrorKind::Closed, "the producer is closed", None, &self.cx);
+        self.close_rings();
         self.produce.abandon(&self.cx);
         let status = &self.cx.accumulator.stats.status;
         status.oldest_record.set(None);

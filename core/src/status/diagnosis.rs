@@ -9,6 +9,7 @@ use crate::transaction::{CoordinatorStatus, Obstacles};
 use crate::types::error::Cause;
 
 pub(super) const DELETED: &str = "the topic no longer exists";
+const STALLED_WRITER: &str = "a thread has stalled in the middle of a send";
 
 /// A view of all the components at one moment.
 pub(crate) struct Diagnosis<'a, T> {
@@ -43,7 +44,7 @@ impl<T> Diagnosis<'_, T> {
         } else if partition.awaits_response() {
             name.cause("has not answered yet")
         } else if partition.awaits_writer() {
-            Cause::new("a thread has stalled in the middle of a send")
+            Cause::new(STALLED_WRITER)
         } else if partition.is_busy() {
             name.cause("has not caught up with what was sent before")
         } else {
@@ -56,7 +57,8 @@ impl<T> Diagnosis<'_, T> {
 
     /// The same, after the name of the partition.
     pub(crate) fn with_place(&self, partition: &Partition) -> Cause {
-        let place = format!("topic {}, partition {}", partition.topic().name(), partition.number());
+        let number = partition.place().map(|number| format!(", partition {number}"));
+        let place = format!("topic {}{}", partition.topic().name(), number.unwrap_or_default());
         Cause::explained(&place, Some(self.of_partition(partition)))
     }
 
@@ -76,7 +78,12 @@ impl<T> Diagnosis<'_, T> {
     fn why_leaderless(&self, partition: &Partition) -> Cause {
         let topic = self.metadata.topic(partition.topic().index());
         let count = topic.partition_count();
-        if topic.is_deleted() {
+        if partition.is_holding() && count > 0 {
+            Cause::new(STALLED_WRITER)
+        } else if partition.is_holding() {
+            let why = self.why_unanswered(topic.trouble().cloned());
+            Cause::explained("the topic's partitions are not known", Some(why))
+        } else if topic.is_deleted() {
             Cause::explained(DELETED, topic.trouble().cloned())
         } else if partition.number() as usize >= count {
             Cause::new(format_args!(

@@ -119,7 +119,8 @@ impl Outcome<'_> {
         self.written.topic()
     }
 
-    /// The partition that the record was sent to.
+    /// The partition that the record was sent to. It is -1 for a record that named none and failed
+    /// before it was given one, which can happen only with `metadata.wait=false`.
     pub fn partition(&self) -> i32 {
         self.written.partition
     }

@@ -20,7 +20,7 @@ use kuring_core::accumulator::{Accumulator, Flushed, Pending, Seen};
 use kuring_core::base::time::Time;
 use kuring_core::metrics::{Metrics, Status};
 use kuring_core::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
-use kuring_core::types::error::{Error, Failure};
+use kuring_core::types::error::Error;
 use kuring_core::types::in_place::ValueWriter;
 use kuring_core::types::record::Record;
 
@@ -36,7 +36,7 @@ use crate::runtime::sender_thread::{self, Started};
 use crate::runtime::yielding;
 use crate::sys::clock;
 use crate::sys::mutex::lock;
-use crate::topic::Topic;
+use crate::topic::{Topic, TrySendError};
 
 /// How much longer than its deadline a close waits. The sender must still give the listener the
 /// outcome of every record that it fails then.
@@ -106,6 +106,32 @@ impl Producer {
         record: Record<'_, W>,
     ) -> Result<Delivery, Error> {
         self.topic_for_send(topic)?.send_async(record).await
+    }
+
+    /// Short for `topic(name)?.try_send(record)`, and hands the record back for a bad name too. It
+    /// never waits, but it takes a lock to find the topic, and allocates for a new one.
+    ///
+    /// With `metadata.wait=false` it takes a record for any topic. Otherwise it refuses one as
+    /// [`NotReady`](crate::ErrorKind::NotReady) until the topic's partitions are known.
+    ///
+    /// ```
+    /// # use kuring::{Producer, Record};
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// let producer = Producer::builder(cluster.bootstrap()).set("metadata.wait", "false").build()?;
+    /// let delivery = producer.try_send("visits", Record::new("/home"))?;
+    /// assert_eq!(delivery.wait()?.offset(), Some(0));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
+    pub fn try_send<'a, W: ValueWriter>(
+        &self,
+        topic: &str,
+        record: Record<'a, W>,
+    ) -> Result<Delivery, TrySendError<'a, W>> {
+        match self.topic_for_send(topic) {
+            Ok(topic) => topic.try_send(record),
+            Err(error) => Err(TrySendError { error, record }),
+        }
     }
 
     /// A topic's partitions as the producer last heard of them, which is at most
@@ -223,13 +249,28 @@ impl Producer {
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if the sender has not finished after `timeout`,
     /// for instance because of slow callbacks. The purge still takes place.
     pub fn purge(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(blocking::call(self.accumulator(), clock::now() + timeout, self.purge_unsent())??)
+        let purged = self.purge_unsent(None);
+        blocking::call(self.accumulator(), clock::now() + timeout, purged)?
     }
 
     /// The async twin of [`purge`](Self::purge).
     pub async fn purge_async(&self, timeout: Duration) -> Result<u64, Error> {
-        Ok(yielding::call(self.accumulator(), clock::now() + timeout, self.purge_unsent())
-            .await??)
+        yielding::call(self.accumulator(), clock::now() + timeout, self.purge_unsent(None)).await?
+    }
+
+    /// Like [`purge`](Self::purge), for the records of one topic, including those that wait for its
+    /// partitions. It leaves all other topics alone, and asks the cluster nothing.
+    ///
+    /// # Errors
+    /// As for `purge`, and [`InvalidTopic`](crate::ErrorKind::InvalidTopic) for an illegal name.
+    pub fn purge_topic(&self, topic: &str, timeout: Duration) -> Result<u64, Error> {
+        blocking::call(self.accumulator(), clock::now() + timeout, self.purge_unsent(Some(topic)))?
+    }
+
+    /// The async twin of [`purge_topic`](Self::purge_topic).
+    pub async fn purge_topic_async(&self, topic: &str, timeout: Duration) -> Result<u64, Error> {
+        let purged = self.purge_unsent(Some(topic));
+        yielding::call(self.accumulator(), clock::now() + timeout, purged).await?
     }
 
     /// Refuses further records, flushes for up to `timeout`, fails what is left, and stops the
@@ -314,9 +355,13 @@ impl Producer {
             .ok_or_else(|| self.accumulator().why_gone())?
     }
 
-    async fn purge_unsent(&self) -> Result<u64, Failure> {
+    async fn purge_unsent(&self, topic: Option<&str>) -> Result<u64, Error> {
         self.accumulator().check_process()?;
-        Ok(self.accumulator().purge().await.unwrap_or(0))
+        let reply = match topic {
+            Some(name) => self.accumulator().purge_topic(name)?,
+            None => self.accumulator().purge(),
+        };
+        Ok(reply.await.unwrap_or(0))
     }
 }
 

@@ -50,7 +50,8 @@ impl Topic {
     /// Waits until a record would go straight out: the partitions are known, the producer has its
     /// id, and each leader that can be reached is connected. At least one must be.
     ///
-    /// [`try_send`](Self::try_send) needs this first; [`send`](Self::send) does not.
+    /// [`try_send`](Self::try_send) needs this first, unless `metadata.wait=false`;
+    /// [`send`](Self::send) does not.
     ///
     /// # Errors
     /// [`TimedOut`](crate::ErrorKind::TimedOut) after `timeout`, with what was in the way. A topic that
@@ -67,6 +68,9 @@ impl Topic {
 
     /// Accepts a record. If the topic's partitions are not known yet, or there is no room in
     /// `buffer.memory`, it waits its turn for up to `max.block.ms`.
+    ///
+    /// With `metadata.wait=false` it waits only for room. The record then waits for the partitions in
+    /// `buffer.memory`, and any error that depends on them comes as its outcome.
     ///
     /// Drop the [`Delivery`] to fire and forget: [`flush`](crate::Producer::flush) still reports a
     /// failure.

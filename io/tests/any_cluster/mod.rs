@@ -5,6 +5,7 @@ pub(crate) mod codecs;
 mod delivery;
 mod finishing;
 mod gapless;
+pub(crate) mod holding;
 mod marks;
 mod metadata;
 mod observing;

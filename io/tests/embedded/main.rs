@@ -23,6 +23,7 @@ mod errors;
 mod exporting;
 mod flushing;
 mod halting;
+mod holding;
 mod listeners;
 mod logging;
 mod marking;

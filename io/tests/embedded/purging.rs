@@ -185,3 +185,26 @@ fn purges_in_a_running_stream_take_just_what_they_report(driver: Driver) {
         }
     }
 }
+
+#[test]
+fn it_can_take_one_topic_whether_or_not_its_partitions_are_known() {
+    let rig = Rig::on_one_broker(Driver::io_uring(), 2);
+    rig.cluster.create_topic("other", 1).unwrap();
+    let (producer, topic) = rig.start_holding(&[LINGER_FOR_EVER]);
+    let [other, missing] = ["other", "missing"].map(|name| producer.topic(name).unwrap());
+    [&topic, &other].iter().for_each(|known| known.ready(PATIENCE).unwrap());
+    let kept = send_around(&topic, 2, 0..4);
+    let (of_other, of_missing) = (send_around(&other, 1, 0..3), send_around(&missing, 2, 0..5));
+
+    assert_eq!(producer.purge_topic("missing", PATIENCE).unwrap(), 5);
+    assert_purged(of_missing);
+    assert_eq!(pollster::block_on(producer.purge_topic_async("other", PATIENCE)).unwrap(), 3);
+    assert_purged(of_other);
+    assert_eq!(producer.purge_topic("unused", PATIENCE).unwrap(), 0);
+    assert!(producer.metrics().topics.iter().all(|topic| topic.name != "unused"));
+    let error = producer.purge_topic("no spaces", PATIENCE).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidTopic);
+
+    assert_eq!(undelivered(&producer.flush(PATIENCE).unwrap_err()), (8, 0, 0));
+    rig.assert_log_is_as(&all_written(kept));
+}

@@ -258,7 +258,7 @@ impl State {
                 }
             }
             Some(Room::RingSlot) => _ = ring_slot_queue.remove(entries, key),
-            None => {}
+            Some(Room::Holding) | None => {}
         }
         match queue {
             Some(Room::Pages(account)) => {
@@ -269,7 +269,7 @@ impl State {
                 }
             }
             Some(Room::RingSlot) => ring_slot_queue.push(entries, key),
-            None => {}
+            Some(Room::Holding) | None => {}
         }
         next.into_iter().for_each(|next| self.wake(next));
         true

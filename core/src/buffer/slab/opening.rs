@@ -5,14 +5,14 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use super::{
-    Appended, BYTES_PER_LINE_AHEAD, BatchId, CACHE_LINE, COMPLETE, GENERATION_SHIFT, LINES_AHEAD,
-    NO_TIMESTAMP, ONE_RECORD, PAGE_BITS, Reservation, SEALED, SHARED_BATCH_MAX, Slab,
+    Appendable, Appended, BYTES_PER_LINE_AHEAD, BatchId, CACHE_LINE, COMPLETE, GENERATION_SHIFT,
+    LINES_AHEAD, NO_TIMESTAMP, ONE_RECORD, PAGE_BITS, Reservation, SEALED, SHARED_BATCH_MAX, Slab,
 };
 use crate::base::sync::atomic::Ordering::{Relaxed, Release};
 use crate::base::time::Time;
 use crate::buffer::delivery_tag::TAG_LEN;
 use crate::buffer::memory::prefetch;
-use crate::encoding::record::{Measured, Place};
+use crate::encoding::record::Place;
 use crate::protocol::batch::HEADER_LEN;
 
 /// What the thread that opens a batch decides about it.
@@ -34,10 +34,14 @@ pub(crate) struct Plan {
 
 impl Slab {
     /// Claims a run for a batch that starts with `record` (rule 1).
-    pub(crate) fn draft<'a>(&'a self, record: &'a Measured<'a>, plan: Plan) -> Option<Draft<'a>> {
-        let place = record.place(0, record.timestamp);
-        let has_tags = plan.has_tags || record.record.needs_tag();
-        let first = (HEADER_LEN + place.size(), record.timestamp);
+    pub(crate) fn draft<'a, E: Appendable<Place = Place>>(
+        &'a self,
+        record: &'a E,
+        plan: Plan,
+    ) -> Option<Draft<'a, E>> {
+        let (place, _) = record.find_place(0, record.timestamp())?;
+        let has_tags = plan.has_tags || record.record().needs_tag();
+        let first = (HEADER_LEN + place.size(), record.timestamp());
         let batch = self.lay_out(Some(first), Plan { has_tags, ..plan })?;
         Some(Draft { batch, record, place, has_tags })
     }
@@ -111,14 +115,14 @@ impl Drop for Unpublished<'_> {
 
 /// A new batch with its first record reserved.
 #[derive(Debug)]
-pub(crate) struct Draft<'a> {
+pub(crate) struct Draft<'a, E> {
     pub(in crate::buffer) batch: Unpublished<'a>,
-    record: &'a Measured<'a>,
+    record: &'a E,
     place: Place,
     has_tags: bool,
 }
 
-impl Draft<'_> {
+impl<E: Appendable<Place = Place>> Draft<'_, E> {
     pub(crate) fn pages(&self) -> usize {
         self.batch.run.len()
     }

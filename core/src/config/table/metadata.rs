@@ -6,6 +6,15 @@ use crate::config::parse::{boolean, choice, millis};
 
 pub(super) const SETTINGS: &[Setting] = &[
     Setting {
+        key: "metadata.wait",
+        default: Value("true"),
+        apply: |c, v| boolean(v).map(|v| c.waits_for_metadata = v),
+        help: "Not in Java's producer. `true` makes a send wait for its topic's partitions, as in \
+               Java. With `false` it accepts the record at once, as in librdkafka, and the record \
+               waits in `buffer.memory` for up to `delivery.timeout.ms`, whatever \
+               `allow.auto.create.topics` says.",
+    },
+    Setting {
         key: "metadata.max.age.ms",
         default: Value("300000"),
         apply: |c, v| millis(v, 0).map(|v| c.metadata_age_max = v),

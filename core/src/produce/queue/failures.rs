@@ -10,7 +10,8 @@ use crate::types::error::{Cause, Error, ErrorKind, Failure};
 
 pub(super) const BEHIND_A_GAP: &str = "an earlier attempt went unanswered, and after a gap in the sequence \
                             numbers a retry could duplicate it";
-const HALTED: &str = "an earlier record failed, and enable.gapless.guarantee lets none follow it";
+pub(in crate::produce) const HALTED: &str =
+    "an earlier record failed, and enable.gapless.guarantee lets none follow it";
 
 /// An attempt that did not end in an acknowledgement.
 #[derive(Clone, Debug)]
@@ -271,7 +272,7 @@ impl BatchQueue {
             batch.range.holes.iter().find_map(|hole| Some((hole.index, hole.error.clone()?)));
         if let Some((index, error)) = first {
             let position = (batch.number, index);
-            self.cut_off_after(position, &error);
+            self.cut_off_after(position, || Cause::of(&error));
         }
         if leaves_gap {
             self.leave_gap();
@@ -284,13 +285,18 @@ impl BatchQueue {
         // Under the gapless guarantee this halts the partition, which then refuses every record.
         let failure = if self.gapless { failure.retriable(false) } else { failure };
         let error = name.error(failure, self.batches[index].fate());
-        self.cut_off_after(self.batches[index].position(), &error);
+        self.cut_off_after(self.batches[index].position(), || Cause::of(&error));
         self.batches[index].verdict = Some(Err(error));
     }
 
-    fn cut_off_after(&mut self, position: Position, error: &Error) {
+    /// Under the gapless guarantee, lets nothing behind `position` be sent (rule 6).
+    pub(in crate::produce) fn cut_off_after(
+        &mut self,
+        position: Position,
+        cause: impl FnOnce() -> Cause,
+    ) {
         if self.gapless && self.cutoff.as_ref().is_none_or(|(earlier, _)| position < *earlier) {
-            self.cutoff = Some((position, Cause::of(error)));
+            self.cutoff = Some((position, cause()));
         }
     }
 }

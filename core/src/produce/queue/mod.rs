@@ -37,7 +37,7 @@ use std::time::Duration;
 
 use corruption::Corruption;
 use expiry::ResendCheck;
-pub(super) use failures::{Blame, ProduceFailure};
+pub(super) use failures::{Blame, HALTED, ProduceFailure};
 use renumbering::NewLog;
 
 use super::ProducerIdManager;
@@ -110,7 +110,7 @@ pub(super) struct PartitionName<'a>(pub(super) &'a Topic, pub(super) i32);
 
 impl PartitionName<'_> {
     fn error(self, failure: Failure, fate: Fate) -> Error {
-        failure.fate(fate).at(self.0.name(), Some(self.1))
+        failure.fate(fate).at(self.0.name(), Some(self.1).filter(|number| *number >= 0))
     }
 }
 
@@ -125,8 +125,8 @@ impl BatchQueue {
     }
 
     /// The failure that ends a gapless partition.
-    pub(super) fn halting_cause(&self) -> Option<&Cause> {
-        self.cutoff.as_ref().map(|(_, cause)| cause)
+    pub(super) fn cutoff(&self) -> Option<&(Position, Cause)> {
+        self.cutoff.as_ref()
     }
 
     pub(super) fn push(&mut self, batch: ProducerBatch) {
@@ -135,6 +135,15 @@ impl BatchQueue {
             self.batches.reserve_exact(self.batches.len().max(1));
         }
         self.batches.push_back(batch);
+    }
+
+    /// Removes the oldest batch of a queue that never sends.
+    pub(super) fn pop_unsent(&mut self) -> Option<ProducerBatch> {
+        let batch = self.batches.pop_front();
+        if self.batches.is_empty() {
+            self.batches = VecDeque::new();
+        }
+        batch
     }
 
     pub(super) fn batches(&self) -> &VecDeque<ProducerBatch> {
@@ -221,6 +230,10 @@ impl BatchQueue {
         if batch.range.count() > 1 && len > len_max.min(topic_len_max) {
             match (is_in_doubt, len_max < topic_len_max) {
                 (false, true) => self.split(index, len_max),
+                // Held records were batched with no regard to any limit.
+                (false, false) if batch.range.selection.is_some() && !batch.was_sent => {
+                    self.split(index, topic_len_max)
+                }
                 (false, false) => self.split_refused(index, topic_len_max, name, cx),
                 (true, true) if index == 0 => self.begin_trial(),
                 (true, _) => {}

@@ -165,6 +165,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn in_partition(&self, partition: Option<i32>) -> Self {
+        Self { partition, ..self.clone() }
+    }
+
     /// Whether two errors of one partition can stand for each other.
     pub(crate) fn has_same_reason(&self, other: &Self) -> bool {
         self.reason == other.reason

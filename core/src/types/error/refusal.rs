@@ -39,6 +39,8 @@ pub(crate) enum Room {
     Pages(u8),
     /// A slot in its partition's ring, which says nothing of other partitions.
     RingSlot,
+    /// Pages within the allowance of a topic whose partitions are not known.
+    Holding,
 }
 
 impl Refusal {
@@ -68,6 +70,10 @@ impl fmt::Display for Refusal {
                 "the record has a key, and the settings use librdkafka's names but choose no \
                  partitioner; set partitioner=consistent_random to place keys as librdkafka does, or \
                  partitioner=murmur2_random to place them as the Java client does",
+            ),
+            Self::Full(Room::Holding) => f.write_str(
+                "its partitions are not known, and the records that wait for them have filled their \
+                 share of buffer.memory; status() says what is in the way",
             ),
             Self::Full(_) => f.write_str(
                 "no room in buffer.memory; try again, poll outcomes if you use the queue, or \
