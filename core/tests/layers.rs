@@ -32,6 +32,8 @@ const IO: Layers = &[
     &["runtime"],
     &["delivery"],
     &["outcome_queue"],
+    &["scratch"],
+    &["interceptor"],
     &["topic"],
     &["serializer"],
     &["typed"],

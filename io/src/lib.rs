@@ -54,11 +54,13 @@
 
 mod builder;
 mod delivery;
+mod interceptor;
 mod net;
 mod outcome_queue;
 mod producer;
 mod runtime;
 pub mod sasl;
+mod scratch;
 mod security;
 pub mod serializer;
 mod sys;
@@ -82,6 +84,7 @@ pub use kuring_core::types::record::{Header, Record};
 
 pub use builder::{Acks, Builder, Compression};
 pub use delivery::Delivery;
+pub use interceptor::{InterceptedRecord, Interceptor};
 pub use net::Backend;
 pub use outcome_queue::OutcomeQueue;
 pub use producer::{Mark, Producer, Scope};
@@ -90,7 +93,7 @@ pub use topic::{Topic, TrySendError};
 pub use transaction::{
     Transaction, TransactionalProducer, TransactionalTopic, TransactionalTypedTopic,
 };
-pub use typed::{InterceptedRecord, Interceptor, TypedRecord, TypedTopic, TypedTrySendError};
+pub use typed::{TypedRecord, TypedTopic, TypedTrySendError};
 
 // Packaging moves the README into the crate, and Cargo says where it is.
 #[cfg(doctest)]

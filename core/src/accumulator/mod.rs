@@ -28,6 +28,7 @@ mod command;
 mod failures;
 mod gate;
 mod holding;
+pub mod interception;
 mod keyless;
 mod partition;
 pub mod partitioner;
@@ -42,7 +43,7 @@ pub(crate) mod wait_queue;
 mod waiter;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -99,6 +100,7 @@ pub struct Accumulator {
     closing: AtomicBool,
     /// There is a listener or a polled queue, to which a record's token can be reported.
     accepts_tokens: bool,
+    observer: OnceLock<Box<dyn interception::Observer>>,
     origin: Origin,
     commands: command::Mailbox,
     rule: PartitionRule,
@@ -135,6 +137,7 @@ impl Accumulator {
             closing: AtomicBool::new(false),
             origin: Origin::here(),
             accepts_tokens,
+            observer: OnceLock::new(),
             commands: command::Mailbox::new(),
             block_max: config.block_max,
             waits_for_metadata: config.waits_for_metadata,

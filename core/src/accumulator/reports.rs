@@ -8,7 +8,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Accumulator, SlowWork};
+use super::{Accumulator, SlowWork, interception};
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
 use crate::buffer::selection::Selection;
 use crate::buffer::signal::Work;
@@ -94,6 +94,10 @@ impl Reporter {
         callbacks: Callbacks,
         resolution: &Resolution,
     ) {
+        if let Some(observer) = accumulator.observer.get() {
+            let report = || interception::report(&**observer, &batch, resolution);
+            catch_panic(accumulator, &mut self.has_panicked, report);
+        }
         if !callbacks.is_empty() {
             let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::over(&selection));
             for (index, info, callback) in callbacks {

@@ -148,6 +148,10 @@ impl Pass<'_> {
     /// Fails the transaction for the error of its send.
     #[cold]
     pub fn fail(&self, mut error: Error) -> Error {
+        // An interceptor meant this record to be left out.
+        if error.kind() == ErrorKind::Discarded {
+            return error;
+        }
         self.0.gate.fail(&error);
         self.0.accumulator.raise(Work::Urgent);
         let is_closed = error.kind() == ErrorKind::Closed;

@@ -22,6 +22,10 @@ pub trait Fill {
     /// Called once the record's reservation is committed. It resumes a panic that `fill` caught.
     #[doc(hidden)]
     fn was_withdrawn(&self) -> bool;
+
+    /// Takes the value that `fill` wrote for a send that was then refused, to write it next time.
+    #[doc(hidden)]
+    fn keep(&self, _value: &mut Vec<u8>) {}
 }
 
 impl Fill for () {
@@ -38,6 +42,7 @@ impl Fill for () {
 /// The closure of a record made by [`in_place`](crate::types::record::Record::in_place).
 pub struct InPlace<F> {
     write: Cell<Option<F>>,
+    kept: Cell<Option<Vec<u8>>>,
     withdrawn: Cell<bool>,
     panic: Cell<Option<Box<dyn Any + Send>>>,
 }
@@ -45,7 +50,12 @@ pub struct InPlace<F> {
 impl<F> InPlace<F> {
     #[inline]
     pub(crate) fn new(write: F) -> Self {
-        Self { write: Cell::new(Some(write)), withdrawn: Cell::new(false), panic: Cell::new(None) }
+        Self {
+            write: Cell::new(Some(write)),
+            kept: Cell::new(None),
+            withdrawn: Cell::new(false),
+            panic: Cell::new(None),
+        }
     }
 }
 
@@ -54,7 +64,10 @@ impl<F: FnOnce(&mut [u8]) -> bool> Fill for InPlace<F> {
     fn fill(&self, value: &mut [u8]) -> bool {
         // These bytes may still hold earlier records, which the closure must not see or send again.
         value.fill(0);
-        let write = || self.write.take().is_some_and(|write| write(value));
+        let write = || match self.write.take() {
+            Some(write) => write(value),
+            None => self.kept.take().map(|kept| value.copy_from_slice(&kept)).is_some(),
+        };
         let kept = catch_unwind(AssertUnwindSafe(write)).unwrap_or_else(|panic| {
             self.panic.set(Some(panic));
             false
@@ -66,6 +79,10 @@ impl<F: FnOnce(&mut [u8]) -> bool> Fill for InPlace<F> {
     #[inline]
     fn was_withdrawn(&self) -> bool {
         self.panic.take().map_or(self.withdrawn.get(), |panic| resume_unwind(panic))
+    }
+
+    fn keep(&self, value: &mut Vec<u8>) {
+        self.kept.set(Some(std::mem::take(value)));
     }
 }
 

@@ -4,6 +4,7 @@
 //! settings.
 
 mod addresses;
+mod interceptors;
 mod properties;
 mod sasl;
 mod setters;
@@ -25,6 +26,7 @@ use kuring_core::types::outcome::Outcome;
 pub use setters::{Acks, Compression};
 
 use self::shared::{SharedPartitioner, SharedTokenProvider};
+use crate::interceptor::RawChain;
 use crate::net::resolver::AddressHook;
 use crate::outcome_queue::OutcomeQueue;
 use crate::producer::Producer;
@@ -38,8 +40,8 @@ static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 /// [`Builder::new`].
 ///
 /// To build a second producer, clone the builder. Clones have their own settings, and share the
-/// listener, the partitioner and the token provider. Producers take turns to call a shared listener
-/// or token provider, so one call that blocks holds up the others.
+/// listener, the partitioner, the interceptors and the token provider. Producers take turns to call a
+/// shared listener or token provider, so one call that blocks holds up the others.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -63,6 +65,7 @@ pub struct Builder {
     variables: Vec<Variable>,
     address_hook: Option<AddressHook>,
     sink: Sink,
+    interceptors: RawChain,
     partitioner: Option<SharedPartitioner>,
     token_provider: Option<SharedTokenProvider>,
     sasl_mechanism: Option<Arc<dyn Mechanism>>,
@@ -218,7 +221,9 @@ impl Builder {
                 token_provider: self.token_provider.as_ref().map(SharedTokenProvider::handle),
             },
         };
-        Producer::start(plan).map_err(|error| self.with_variables_named(error))
+        let producer = Producer::start(plan).map_err(|error| self.with_variables_named(error))?;
+        self.interceptors.install(producer.accumulator());
+        Ok(producer)
     }
 }
 

@@ -4,7 +4,6 @@
 
 mod formats;
 mod list;
-pub(crate) mod scratch;
 
 use std::fmt;
 
@@ -20,7 +19,7 @@ pub use list::ListSerializer;
 
 use kuring_core::types::record::Header;
 
-use self::scratch::HeaderBuffer;
+use crate::scratch::HeaderBuffer;
 
 /// Why a serializer failed. `?` converts any error to it, and `into()` any text.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -3,6 +3,7 @@
 //! A send appends to the core's accumulator on the calling thread. It uses `runtime` only when it
 //! has to wait.
 
+mod intercepted;
 mod refusal;
 mod waiting;
 
@@ -20,6 +21,7 @@ use kuring_core::types::record::Record;
 pub use refusal::TrySendError;
 
 use crate::delivery::Delivery;
+use crate::interceptor::RawChain;
 use crate::runtime::{blocking, yielding};
 use crate::sys::clock::{self, ThisThread};
 
@@ -35,11 +37,14 @@ pub struct Topic {
     accumulator: Arc<Accumulator>,
     shared: Handle,
     block_max: Duration,
+    /// Those of the whole producer. Every way to send must run them.
+    interceptors: Option<RawChain>,
 }
 
 impl Topic {
     pub(crate) fn new(accumulator: Arc<Accumulator>, shared: Handle, block_max: Duration) -> Self {
-        Self { accumulator, shared, block_max }
+        let interceptors = RawChain::of(&accumulator);
+        Self { accumulator, shared, block_max, interceptors }
     }
 
     /// The topic's name.
@@ -81,6 +86,11 @@ impl Topic {
     /// [do not say how to place](crate::ErrorKind::Config), has waited too long, or the producer is closed.
     #[inline(always)]
     pub fn send<W: ValueWriter>(&self, mut record: Record<'_, W>) -> Result<Delivery, Error> {
+        if let Some(chain) = &self.interceptors {
+            return Ok(Delivery::new(
+                self.send_intercepted(chain, &record).map_err(|error| *error)?,
+            ));
+        }
         let receipt = match self.append(&record, None) {
             Ok(receipt) => receipt,
             Err(refused) => self
@@ -112,6 +122,9 @@ impl Topic {
         &self,
         mut record: Record<'_, W>,
     ) -> Result<Delivery, Error> {
+        if let Some(chain) = &self.interceptors {
+            return self.send_intercepted_async(chain, &mut record).await.map(Delivery::new);
+        }
         let refused = match self.append(&record, None) {
             Ok(receipt) => return Ok(Delivery::new(receipt)),
             Err(refused) => refused,
@@ -146,6 +159,10 @@ impl Topic {
         &self,
         record: Record<'a, W>,
     ) -> Result<Delivery, TrySendError<'a, W>> {
+        if let Some(chain) = &self.interceptors {
+            let sent = self.try_send_intercepted(chain, &record);
+            return sent.map(Delivery::new).map_err(|error| TrySendError { error, record });
+        }
         match self.append(&record, None) {
             Ok(receipt) => Ok(Delivery::new(receipt)),
             Err(refused) => {
@@ -156,6 +173,10 @@ impl Topic {
 
     pub(crate) fn accumulator(&self) -> &Arc<Accumulator> {
         &self.accumulator
+    }
+
+    pub(crate) fn shared(&self) -> &Handle {
+        &self.shared
     }
 
     pub(crate) fn partitions(&self) -> Result<Vec<PartitionInfo>, Error> {

@@ -6,8 +6,9 @@ use kuring_core::types::error::Error;
 
 use super::{Transaction, TransactionalTopic};
 use crate::delivery::Delivery;
+use crate::interceptor::Interceptor;
 use crate::serializer::Serializer;
-use crate::typed::{Interceptor, TypedRecord, TypedTopic, TypedTrySendError};
+use crate::typed::{TypedRecord, TypedTopic, TypedTrySendError};
 
 /// A [`TypedTopic`] of a transactional producer. Made by [`TransactionalTopic::typed`], and sent to
 /// with [`Transaction::send_typed`].

@@ -3,8 +3,6 @@
 //! They run interceptors and serializers, and then send through a [`Topic`], which knows nothing of
 //! them.
 
-mod chain;
-mod interceptor;
 mod pipeline;
 mod record;
 mod refusal;
@@ -13,16 +11,15 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use interceptor::{InterceptedRecord, Interceptor};
 pub use record::TypedRecord;
 pub use refusal::TypedTrySendError;
 
-use self::chain::Chain;
 use self::pipeline::Pipeline;
 use kuring_core::types::error::Error;
 use kuring_core::types::outcome::Outcome;
 
 use crate::delivery::Delivery;
+use crate::interceptor::{Chain, Interceptor};
 use crate::serializer::Serializer;
 use crate::sys::mutex::lock;
 use crate::topic::Topic;
@@ -31,7 +28,7 @@ use crate::topic::Topic;
 ///
 /// A send runs the topic's interceptors, serializes into buffers that its thread reuses, and then
 /// does what the same send of a `Topic` does. It returns `Ok(None)` only if an interceptor
-/// [discarded](InterceptedRecord::discard) the record.
+/// [discarded](crate::InterceptedRecord::discard) the record.
 ///
 /// ```
 /// use kuring::serializer::{LongSerializer, StringSerializer};
@@ -59,14 +56,15 @@ impl Topic {
         value: impl Serializer<V>,
     ) -> TypedTopic<K, V> {
         let pipeline =
-            Pipeline { interceptors: Chain::new(), key: Arc::new(key), value: Arc::new(value) };
+            Pipeline { interceptors: Chain::default(), key: Arc::new(key), value: Arc::new(value) };
         TypedTopic { topic: self.clone(), pipeline }
     }
 }
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
     /// Adds an interceptor after those that the handle has. Later clones share it, and earlier
-    /// ones do not have it. Each send of a handle with interceptors allocates.
+    /// ones do not have it. Each send of a handle with interceptors allocates, which those of
+    /// [the whole producer](crate::Builder::interceptor) do not.
     #[must_use = "the interceptor is on the handle that this returns"]
     pub fn interceptor(mut self, interceptor: impl Interceptor<K, V>) -> Self {
         self.pipeline.interceptors = self.pipeline.interceptors.followed_by(interceptor);
@@ -98,7 +96,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
         };
         let headers = bytes.headers();
         let record = self.pipeline.interceptors.attach(bytes.record(&headers), record.callback);
-        pending.finish(self.topic.send(record))
+        pending.finish_typed(self.topic.send(record))
     }
 
     /// Like [`send`](Self::send), but it yields where `send` would block. If it is cancelled it has
@@ -112,7 +110,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
         };
         let headers = bytes.headers();
         let record = self.pipeline.interceptors.attach(bytes.record(&headers), record.callback);
-        pending.finish(self.topic.send_async(record).await)
+        pending.finish_typed(self.topic.send_async(record).await)
     }
 
     /// Accepts a record or hands it back, at once. Each try is intercepted and serialized anew.
@@ -142,7 +140,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
         if sent.is_err() {
             record.callback = lent.and_then(|lent| lock(&lent).take());
         }
-        pending.finish(sent)
+        pending.finish_typed(sent)
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use kuring_core::accumulator::interception::Contents;
 use kuring_core::base::text::quoted;
 use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
-use kuring_core::types::record::Record;
 
-use super::chain::{Chain, PendingSend};
-use super::{InterceptedRecord, TypedRecord};
-use crate::serializer::scratch::{Buffers, HeaderSlice, Scratch};
+use super::TypedRecord;
+use crate::interceptor::{Chain, Intercepted, InterceptedRecord};
+use crate::scratch::{Buffers, Scratch, Serialized};
 use crate::serializer::{BoxError, Output, Serializer};
 use crate::topic::Topic;
 
@@ -22,29 +22,25 @@ pub(super) struct Pipeline<K: ?Sized, V: ?Sized> {
     pub(super) value: Arc<dyn Serializer<V>>,
 }
 
-/// A record's bytes, in the thread's buffers.
-pub(super) struct Serialized {
-    scratch: Scratch,
-    has_key: bool,
-    has_value: bool,
-    timestamp: Option<i64>,
-    partition: Option<i32>,
-    token: Option<u64>,
-}
-
-type Prepared<'a, K, V> = (Serialized, PendingSend<'a, K, V>);
-
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
     /// `None` if an interceptor discarded the record.
     pub(super) fn run<'a>(
         &'a self,
         topic: &'a Topic,
         given: &TypedRecord<'_, K, V>,
-    ) -> Result<Option<Prepared<'a, K, V>>, Error> {
+    ) -> Result<Option<Intercepted<'a, K, V>>, Error> {
         let mut scratch = Scratch::take();
         let Buffers { key, value, headers } = &mut scratch.0;
-        let mut record = InterceptedRecord::new(topic.name(), given, headers);
-        let Some(pending) = self.interceptors.on_send(topic, &mut record)? else {
+        let contents = Contents {
+            key: given.key,
+            value: given.value,
+            headers: &given.headers,
+            timestamp: given.timestamp,
+            partition: given.partition,
+        };
+        let mut record = InterceptedRecord::new(topic.name(), contents, headers);
+        let pending = self.interceptors.on_send(topic.shared(), &mut record);
+        let Some(pending) = pending.map_err(|error| topic.counted(error))? else {
             return Ok(None);
         };
         let InterceptedRecord { fields, headers, .. } = record;
@@ -69,30 +65,6 @@ impl<K: ?Sized, V: ?Sized> Clone for Pipeline<K, V> {
     fn clone(&self) -> Self {
         let Self { interceptors, key, value } = self;
         Self { interceptors: interceptors.clone(), key: key.clone(), value: value.clone() }
-    }
-}
-
-impl Serialized {
-    pub(super) fn headers(&self) -> HeaderSlice<'_> {
-        self.scratch.0.headers.to_slice()
-    }
-
-    pub(super) fn record<'a>(&'a self, headers: &'a HeaderSlice<'_>) -> Record<'a> {
-        let Buffers { key, value, .. } = &self.scratch.0;
-        let mut record = if self.has_value { Record::new(value) } else { Record::tombstone() };
-        if self.has_key {
-            record = record.key(key);
-        }
-        if let Some(timestamp) = self.timestamp {
-            record = record.timestamp(timestamp);
-        }
-        if let Some(partition) = self.partition {
-            record = record.partition(partition);
-        }
-        if let Some(token) = self.token {
-            record = record.token(token);
-        }
-        record.headers(&headers.0)
     }
 }
 

@@ -24,6 +24,7 @@ mod exporting;
 mod flushing;
 mod halting;
 mod holding;
+mod intercepting;
 mod listeners;
 mod logging;
 mod marking;

@@ -35,7 +35,7 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
     Refused {
         keys: &["interceptor.classes", "plugin.library.paths"],
         unless: Some(""),
-        why: "kuring loads no plug-ins; use an `Interceptor` on a typed topic",
+        why: "kuring loads no plug-ins; use `Builder::interceptor`",
     },
     Refused {
         keys: &["queuing.strategy"],

@@ -75,4 +75,8 @@ kinds! {
     WouldDeadlock = "would_deadlock",
     /// The operating system refused memory, a thread or an I/O facility.
     System = "system",
+    /// One of the producer's interceptors discarded the record. This does not fail a transaction.
+    Discarded = "discarded",
+    /// The Schema Registry refused a schema, or did not answer in time. The record is not at fault.
+    SchemaRegistry = "schema_registry",
 }

@@ -29,6 +29,7 @@ pub(crate) enum Refusal {
     /// The record has a token, and the producer has no listener or outcome queue.
     TokenUnheard,
     Withdrawn,
+    Discarded,
     Halted,
 }
 
@@ -51,6 +52,7 @@ impl Refusal {
             Self::NotReady { .. } => ErrorKind::NotReady,
             Self::Closed | Self::Forked => ErrorKind::Closed,
             Self::Withdrawn => ErrorKind::Withdrawn,
+            Self::Discarded => ErrorKind::Discarded,
             Self::Halted => ErrorKind::Halted,
             Self::TooLarge { .. } => ErrorKind::RecordTooLarge,
             Self::NoSuchPartition { .. } => ErrorKind::UnknownPartition,
@@ -106,6 +108,7 @@ impl fmt::Display for Refusal {
                 "the timestamp {timestamp} is negative; give milliseconds since the Unix epoch"
             ),
             Self::Withdrawn => f.write_str("the record's in_place closure withdrew it"),
+            Self::Discarded => f.write_str("an interceptor discarded the record"),
             Self::Halted => f.write_str(
                 "an earlier record failed, and enable.gapless.guarantee lets none follow it; status() \
                  has the cause, and a new producer can resume from the last record written",

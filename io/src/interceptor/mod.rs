@@ -1,17 +1,28 @@
 //! What an interceptor is, and what it may do to a record.
+//!
+//! A typed topic has a chain of interceptors for its own types, and a producer has one for bytes.
+
+mod chain;
+mod raw;
 
 use std::borrow::Borrow;
 use std::fmt;
 
+use kuring_core::accumulator::interception::Contents;
 use kuring_core::types::error::Error;
 use kuring_core::types::outcome::Written;
 use kuring_core::types::record::Header;
 
-use super::TypedRecord;
-use crate::serializer::scratch::HeaderBuffer;
+pub(crate) use chain::Chain;
+pub(crate) use raw::{Intercepted, RawChain};
 
-/// Sees each record of a [`TypedTopic`](crate::TypedTopic) before it is serialized, and then its
-/// outcome. Added by [`TypedTopic::interceptor`](crate::TypedTopic::interceptor).
+use crate::scratch::{HeaderBuffer, Spare};
+
+/// Sees each record before it is accepted, and then its outcome.
+///
+/// [`Builder::interceptor`](crate::Builder::interceptor) adds one for the bytes of every record of
+/// a producer. [`TypedTopic::interceptor`](crate::TypedTopic::interceptor) adds one that sees a
+/// topic's records before they are serialized.
 ///
 /// A panic in `on_send` fails that send as `Withdrawn`, and one in `on_acknowledgement` is skipped.
 /// An interceptor's first panic is logged.
@@ -57,27 +68,29 @@ pub trait Interceptor<K: ?Sized, V: ?Sized>: Send + Sync + 'static {
 /// A record as earlier interceptors left it. Changes do not touch what the caller owns.
 pub struct InterceptedRecord<'a, K: ?Sized, V: ?Sized> {
     topic: &'a str,
-    pub(super) fields: Fields<'a, K, V>,
-    pub(super) headers: &'a mut HeaderBuffer,
+    pub(crate) fields: Fields<'a, K, V>,
+    pub(crate) headers: &'a mut HeaderBuffer,
 }
 
-pub(super) struct Fields<'a, K: ?Sized, V: ?Sized> {
-    pub(super) key: Field<'a, K>,
-    pub(super) value: Field<'a, V>,
-    pub(super) timestamp: Option<i64>,
-    pub(super) partition: Option<i32>,
-    pub(super) is_discarded: bool,
+pub(crate) struct Fields<'a, K: ?Sized, V: ?Sized> {
+    pub(crate) key: Field<'a, K>,
+    pub(crate) value: Field<'a, V>,
+    pub(crate) timestamp: Option<i64>,
+    pub(crate) partition: Option<i32>,
+    pub(crate) is_discarded: bool,
 }
 
-pub(super) enum Field<'a, T: ?Sized> {
+pub(crate) enum Field<'a, T: ?Sized> {
     Given(Option<&'a T>),
     Replaced(Box<dyn Borrow<T>>),
+    /// A copy of bytes that is changed in place. The function shows that `T` is `[u8]`.
+    Edited(Spare, fn(&[u8]) -> &T),
 }
 
 impl<'a, K: ?Sized, V: ?Sized> InterceptedRecord<'a, K, V> {
-    pub(super) fn new(
+    pub(crate) fn new(
         topic: &'a str,
-        record: &TypedRecord<'a, K, V>,
+        record: Contents<'a, K, V>,
         headers: &'a mut HeaderBuffer,
     ) -> Self {
         record.headers.iter().for_each(|header| headers.push(*header));
@@ -161,10 +174,28 @@ impl<'a, K: ?Sized, V: ?Sized> InterceptedRecord<'a, K, V> {
         self.fields.partition = partition;
     }
 
-    /// Filters the record out. The send returns `Ok(None)`, later interceptors do not see the
-    /// record, and it has no outcome for any interceptor, callback or token.
+    /// Filters the record out. Later interceptors do not see it, and it has no outcome for any
+    /// interceptor, callback or token.
+    ///
+    /// A typed send returns `Ok(None)`. Any other has no [`Delivery`](crate::Delivery) to give, and
+    /// returns [`Discarded`](crate::ErrorKind::Discarded). Neither fails a transaction.
     pub fn discard(&mut self) {
         self.fields.is_discarded = true;
+    }
+}
+
+impl<V: ?Sized> InterceptedRecord<'_, [u8], V> {
+    /// The key to change in place, unless it is null. See [`value_mut`](Self::value_mut).
+    pub fn key_mut(&mut self) -> Option<&mut Vec<u8>> {
+        self.fields.key.edit()
+    }
+}
+
+impl<K: ?Sized> InterceptedRecord<'_, K, [u8]> {
+    /// The value to change in place, unless it is null. It is a copy in a buffer that the thread
+    /// reuses, so unlike [`set_value`](Self::set_value) this does not allocate.
+    pub fn value_mut(&mut self) -> Option<&mut Vec<u8>> {
+        self.fields.value.edit()
     }
 }
 
@@ -175,10 +206,22 @@ impl<K: ?Sized, V: ?Sized> fmt::Debug for InterceptedRecord<'_, K, V> {
 }
 
 impl<T: ?Sized> Field<'_, T> {
-    pub(super) fn get(&self) -> Option<&T> {
+    pub(crate) fn get(&self) -> Option<&T> {
         match self {
             Self::Given(given) => *given,
             Self::Replaced(owner) => Some((**owner).borrow()),
+            Self::Edited(copy, view) => Some(view(&copy.0)),
         }
+    }
+}
+
+impl Field<'_, [u8]> {
+    fn edit(&mut self) -> Option<&mut Vec<u8>> {
+        if !matches!(self, Self::Edited(..)) {
+            let mut copy = Spare::take();
+            copy.0.extend_from_slice(self.get()?);
+            *self = Self::Edited(copy, |bytes| bytes);
+        }
+        if let Self::Edited(copy, _) = self { Some(&mut copy.0) } else { None }
     }
 }

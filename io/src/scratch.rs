@@ -1,21 +1,42 @@
-//! The buffers that each thread reuses for serializing.
+//! The buffers that each thread reuses for serializing and intercepting records.
 //!
 //! A send takes them away from its thread, and gives them to the thread on which it ends. So a
 //! serializer that sends, and a task that runs while another waits for room, get their own.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::mem;
 use std::ops::Range;
+use std::thread::LocalKey;
 
-use kuring_core::types::record::Header;
+use kuring_core::types::record::{Header, Record};
 
 /// What one buffer may keep between sends. It holds any record that the defaults allow.
 const KEPT_BYTES_MAX: usize = 1 << 20;
 const KEPT_HEADERS_MAX: usize = 1024;
+/// How many buffers of each kind a thread keeps. A typed send with the producer's interceptors has
+/// two of most kinds in use at once, and an interceptor may add spares for a key and a value.
+const KEPT_BUFFERS_MAX: usize = 3;
+
+type Pool<T> = RefCell<Vec<T>>;
 
 thread_local! {
-    static BUFFERS: Cell<Option<Buffers>> = const { Cell::new(None) };
-    static HEADER_SLICE: Cell<Vec<Header<'static>>> = const { Cell::new(Vec::new()) };
+    static BUFFERS: Pool<Buffers> = const { RefCell::new(Vec::new()) };
+    static SPARES: Pool<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    static HEADER_SLICES: Pool<Vec<Header<'static>>> = const { RefCell::new(Vec::new()) };
+}
+
+fn take_from<T: Default>(pool: &'static LocalKey<Pool<T>>) -> T {
+    // A record may be sent while its thread's locals are being destroyed.
+    pool.try_with(|pool| pool.borrow_mut().pop()).ok().flatten().unwrap_or_default()
+}
+
+fn return_to<T>(pool: &'static LocalKey<Pool<T>>, buffer: T) {
+    let _ = pool.try_with(|pool| {
+        let mut pool = pool.borrow_mut();
+        if pool.len() < KEPT_BUFFERS_MAX {
+            pool.push(buffer);
+        }
+    });
 }
 
 #[derive(Default)]
@@ -30,8 +51,7 @@ pub(crate) struct Scratch(pub(crate) Buffers);
 
 impl Scratch {
     pub(crate) fn take() -> Self {
-        // A record may be sent while its thread's locals are being destroyed.
-        Self(BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default())
+        Self(take_from(&BUFFERS))
     }
 }
 
@@ -46,7 +66,58 @@ impl Drop for Scratch {
         headers.keys.shrink_to(KEPT_BYTES_MAX);
         headers.spans.clear();
         headers.spans.shrink_to(KEPT_HEADERS_MAX);
-        let _ = BUFFERS.try_with(|kept| kept.set(Some(mem::take(&mut self.0))));
+        return_to(&BUFFERS, mem::take(&mut self.0));
+    }
+}
+
+/// One more of the thread's buffers, empty, until this is dropped.
+pub(crate) struct Spare(pub(crate) Vec<u8>);
+
+impl Spare {
+    pub(crate) fn take() -> Self {
+        Self(take_from(&SPARES))
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        self.0.clear();
+        self.0.shrink_to(KEPT_BYTES_MAX);
+        return_to(&SPARES, mem::take(&mut self.0));
+    }
+}
+
+/// A record's bytes, in the thread's buffers.
+pub(crate) struct Serialized {
+    pub(crate) scratch: Scratch,
+    pub(crate) has_key: bool,
+    pub(crate) has_value: bool,
+    pub(crate) timestamp: Option<i64>,
+    pub(crate) partition: Option<i32>,
+    pub(crate) token: Option<u64>,
+}
+
+impl Serialized {
+    pub(crate) fn headers(&self) -> HeaderSlice<'_> {
+        self.scratch.0.headers.to_slice()
+    }
+
+    pub(crate) fn record<'a>(&'a self, headers: &'a HeaderSlice<'_>) -> Record<'a> {
+        let Buffers { key, value, .. } = &self.scratch.0;
+        let mut record = if self.has_value { Record::new(value) } else { Record::tombstone() };
+        if self.has_key {
+            record = record.key(key);
+        }
+        if let Some(timestamp) = self.timestamp {
+            record = record.timestamp(timestamp);
+        }
+        if let Some(partition) = self.partition {
+            record = record.partition(partition);
+        }
+        if let Some(token) = self.token {
+            record = record.token(token);
+        }
+        record.headers(&headers.0)
     }
 }
 
@@ -89,7 +160,7 @@ impl HeaderBuffer {
         if self.spans.is_empty() {
             return HeaderSlice(Vec::new());
         }
-        let mut headers: Vec<Header<'_>> = HEADER_SLICE.try_with(Cell::take).unwrap_or_default();
+        let mut headers: Vec<Header<'_>> = take_from(&HEADER_SLICES);
         headers.extend(self.iter());
         HeaderSlice(headers)
     }
@@ -104,7 +175,7 @@ impl Drop for HeaderSlice<'_> {
             // Collecting a vector's own iterator reuses its memory. No item is kept, so the new
             // vector can have the `'static` lifetime.
             let emptied = mem::take(&mut self.0).into_iter().map_while(|_| None).collect();
-            let _ = HEADER_SLICE.try_with(|kept| kept.set(emptied));
+            return_to(&HEADER_SLICES, emptied);
         }
     }
 }
@@ -130,6 +201,6 @@ mod tests {
             [key.capacity(), value.capacity(), headers.keys.capacity(), headers.values.capacity()];
         assert_eq!(kept, [KEPT_BYTES_MAX; 4]);
         assert_eq!(headers.spans.capacity(), KEPT_HEADERS_MAX);
-        assert_eq!(HEADER_SLICE.take().capacity(), 0);
+        assert_eq!(take_from(&HEADER_SLICES).capacity(), 0);
     }
 }

@@ -1,4 +1,4 @@
-//! Running a topic's interceptors in order, so that one that panics harms no other.
+//! Running interceptors in order, so that one that panics harms no other.
 
 use std::any::type_name;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use kuring_core::accumulator::Topic;
 use kuring_core::base::text::quoted;
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 use kuring_core::types::outcome::{Outcome, Written};
 use kuring_core::types::record::{Record, with_callback};
 
 use super::{InterceptedRecord, Interceptor};
-use crate::topic::Topic;
 
-pub(super) struct Chain<K: ?Sized, V: ?Sized>(Arc<[Arc<Link<K, V>>]>);
+pub(crate) struct Chain<K: ?Sized, V: ?Sized>(Arc<[Arc<Link<K, V>>]>);
 
 struct Link<K: ?Sized, V: ?Sized> {
     interceptor: Box<dyn Interceptor<K, V>>,
@@ -23,11 +23,11 @@ struct Link<K: ?Sized, V: ?Sized> {
 }
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
-    pub(super) fn new() -> Self {
-        Self(Arc::default())
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    pub(super) fn followed_by<I: Interceptor<K, V>>(&self, interceptor: I) -> Self {
+    pub(crate) fn followed_by<I: Interceptor<K, V>>(&self, interceptor: I) -> Self {
         let link = Link {
             interceptor: Box::new(interceptor),
             name: type_name::<I>(),
@@ -38,7 +38,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
 
     /// `None` if the record was discarded. An interceptor that panics fails the send, since it may be
     /// the one that was to redact or encrypt the record.
-    pub(super) fn on_send<'a>(
+    pub(crate) fn on_send<'a>(
         &'a self,
         topic: &'a Topic,
         record: &mut InterceptedRecord<'_, K, V>,
@@ -48,7 +48,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
                 let what = format!("the interceptor {} panicked", link.name);
                 let error = topic.unsent(Failure::new(ErrorKind::Withdrawn, what));
                 self.on_acknowledgement(topic.name(), Err(&error));
-                return Err(topic.counted(error));
+                return Err(error);
             }
             if record.fields.is_discarded {
                 return Ok(None);
@@ -59,7 +59,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
 
     /// Gives `record` a callback that passes its outcome to the interceptors, and then to
     /// `callback`.
-    pub(super) fn attach<'a>(
+    pub(crate) fn attach<'a>(
         &self,
         record: Record<'a>,
         callback: Option<impl FnOnce(&Outcome<'_>) + Send + 'static>,
@@ -79,12 +79,18 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Chain<K, V> {
         })
     }
 
-    fn on_acknowledgement(&self, topic: &str, result: Result<&Written, &Error>) {
+    pub(super) fn on_acknowledgement(&self, topic: &str, result: Result<&Written, &Error>) {
         for link in self.0.iter() {
             link.catch_panic("on_acknowledgement", topic, || {
                 link.interceptor.on_acknowledgement(result)
             });
         }
+    }
+}
+
+impl<K: ?Sized, V: ?Sized> Default for Chain<K, V> {
+    fn default() -> Self {
+        Self(Arc::default())
     }
 }
 
@@ -114,19 +120,25 @@ impl<K: ?Sized, V: ?Sized> Link<K, V> {
 
 /// A send that the interceptors have seen, and that has not been accepted yet. If it fails, is
 /// cancelled or panics, this calls their `on_acknowledgement`.
-pub(super) struct PendingSend<'a, K: ?Sized + 'static, V: ?Sized + 'static> {
+pub(crate) struct PendingSend<'a, K: ?Sized + 'static, V: ?Sized + 'static> {
     chain: &'a Chain<K, V>,
     topic: &'a Topic,
     is_finished: bool,
 }
 
 impl<K: ?Sized, V: ?Sized> PendingSend<'_, K, V> {
-    pub(super) fn finish<T>(mut self, sent: Result<T, Error>) -> Result<Option<T>, Error> {
+    pub(crate) fn finish<T>(mut self, sent: Result<T, Error>) -> Result<T, Error> {
         self.is_finished = true;
-        if let Err(error) = &sent {
-            self.chain.on_acknowledgement(self.topic.name(), Err(error));
+        sent.inspect_err(|error| self.chain.on_acknowledgement(self.topic.name(), Err(error)))
+    }
+
+    /// The same for a typed send, whose record one of the producer's interceptors may have discarded.
+    pub(crate) fn finish_typed<T>(mut self, sent: Result<T, Error>) -> Result<Option<T>, Error> {
+        if sent.as_ref().is_err_and(|error| error.kind() == ErrorKind::Discarded) {
+            self.is_finished = true;
+            return Ok(None);
         }
-        sent.map(Some)
+        self.finish(sent).map(Some)
     }
 }
 
