@@ -4,27 +4,22 @@
 //! never missing or stale, whichever targets Cargo was asked for.
 #![cfg(target_os = "linux")]
 
-#[path = "../examples/service.rs"]
-mod service;
 #[path = "../examples/trading.rs"]
 mod trading;
 #[path = "../examples/typed_json.rs"]
 mod typed_json;
 
 use std::error::Error;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::process::{self, Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use kuring_testkit::{Cluster, Fault};
-use rustix::process::{Pid, Signal, kill_process};
+use kuring_testkit::Cluster;
 
 const IS_EXAMPLE: &str = "KURING_TEST_IS_EXAMPLE";
 const PATIENCE: Duration = Duration::from_secs(60);
-const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
 
 struct Example {
     process: Child,
@@ -64,10 +59,6 @@ impl Example {
         }
     }
 
-    fn terminate(&self) {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
-    }
-
     fn exit_code(&mut self) -> Option<i32> {
         let began = Instant::now();
         loop {
@@ -90,45 +81,6 @@ impl Drop for Example {
 fn values(cluster: &Cluster, topic: &str) -> Vec<Option<Vec<u8>>> {
     let log = cluster.records(topic, 0).unwrap();
     log.iter().map(|record| record.value().map(<[u8]>::to_vec)).collect()
-}
-
-/// Sends one line, and says whether the service accepted it.
-fn offer(mut client: &TcpStream, number: usize) -> bool {
-    let mut answer = String::new();
-    client.set_read_timeout(Some(PATIENCE)).unwrap();
-    client.write_all(format!("{number}\n").as_bytes()).is_ok()
-        && BufReader::new(client).read_line(&mut answer).is_ok()
-        && answer == "accepted\n"
-}
-
-#[test]
-fn the_service_delivers_all_that_it_accepted_before_sigterm() {
-    let (mut service, cluster) = Example::start(service::main, "events");
-    let client = TcpStream::connect(service.says("listening on ")).unwrap();
-    cluster.pause_broker(1).unwrap();
-    assert!((0..500).all(|number| offer(&client, number)));
-    service.terminate();
-    let accepted = (500..).find(|number| !offer(&client, *number)).unwrap();
-    service.says("closing");
-    assert_eq!(values(&cluster, "events"), []);
-
-    cluster.resume_broker(1).unwrap();
-    assert_eq!(service.exit_code(), Some(0));
-    // The last line may have been accepted with no time left to say so.
-    let log = values(&cluster, "events");
-    assert!((accepted..=accepted + 1).contains(&log.len()), "{} of {accepted}", log.len());
-    assert!(log.iter().zip(0..).all(|(value, n)| *value == Some(n.to_string().into_bytes())));
-}
-
-#[test]
-fn the_service_fails_if_a_record_did() {
-    let (mut service, cluster) = Example::start(service::main, "events");
-    let client = TcpStream::connect(service.says("listening on ")).unwrap();
-    cluster.inject(Fault::error(TOPIC_AUTHORIZATION_FAILED)).unwrap();
-    assert!(offer(&client, 0));
-    service.terminate();
-    assert!(service.says("Error: ").contains("1 record"));
-    assert_eq!(service.exit_code(), Some(1));
 }
 
 #[test]

@@ -72,7 +72,7 @@ impl TopicSurvey {
         }
 
         let (unavailable, failing): (Vec<_>, Vec<_>) = partitions()
-            .filter(|partition| partition.number() >= 0 && is_troubled(partition, topic, now))
+            .filter(|partition| !partition.is_holding() && is_troubled(partition, topic, now))
             .partition(|partition| is_unavailable(partition));
         for (troubled, list) in [(unavailable, &mut self.unavailable), (failing, &mut self.failing)]
         {

@@ -148,6 +148,25 @@ fn records_for_a_deleted_topic_do_not_fail_the_probe_but_a_hung_broker_still_doe
 }
 
 #[test]
+fn records_that_wait_for_a_missing_topic_are_pending_and_do_not_fail_the_probe() {
+    let cluster = Cluster::builder().brokers(1).auto_create(false).start().unwrap();
+    let producer = Driver::POLL.producer(&cluster.bootstrap(), &[("metadata.wait", "false")]);
+    let sent = ["a", "b", "c"].map(|key| producer.send("late", Record::new("").key(key)).unwrap());
+    assert_eq!(producer.metrics().traffic.records_pending, 3);
+    wait_for_problems(&producer, &["late []"]);
+    std::thread::sleep(5 * MOMENT);
+    assert!(passes_probe(&producer.status()), "{:?}", producer.status());
+    assert_eq!(producer.metrics().topics[0].traffic.records_pending, 3);
+
+    cluster.create_topic("late", 2).unwrap();
+    all_written(sent);
+    wait_for_problems(&producer, &[]);
+    producer.send("late", Record::new("")).unwrap().wait().unwrap();
+    let traffic = producer.metrics().traffic;
+    assert_eq!((traffic.records_pending, traffic.records_written), (0, 4));
+}
+
+#[test]
 fn a_topic_that_is_closed_to_this_client_leaves_the_producer_ready() {
     let rig = Rig::new(Driver::POLL, 1);
     let (producer, topic) = rig.start(&[]);
