@@ -114,6 +114,10 @@ struct GuidePage;
 struct MonitoringPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/configuration.md")]
+struct ConfigurationPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/transactions.md")]
 struct TransactionsPage;
 

@@ -127,7 +127,7 @@ fn set(settings: &mut Settings, key: &str, value: &str) -> Result<()> {
         "delivery.timeout.ms" | "topic.delivery.timeout.ms" => ("message.timeout.ms", value.into()),
         _ => (key, value.to_owned()),
     };
-    Config::check(key, &value)?;
+    Config::check_early(key, &value)?;
     settings.set(key, &value);
     Ok(())
 }

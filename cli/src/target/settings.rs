@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use kuring::{Builder, Producer};
+use kuring::Builder;
 use kuring_core::config::{Config, setting_of};
 use kuring_testkit::Cluster;
 
@@ -52,7 +52,7 @@ impl Settings {
 
     pub(super) fn read(&mut self, path: &Path) -> Result<()> {
         Ok(Builder::read_properties(path, true, |key, value, _| {
-            Config::check(key, value).map(|()| self.set(key, value))
+            Config::check_early(key, value).map(|()| self.set(key, value))
         })?)
     }
 
@@ -73,9 +73,9 @@ impl Settings {
                  the command without Kafka"
             ),
         };
+        let builder = Builder::new().set_all(self.pairs);
         // Building the producer logs the warnings.
-        let (config, _) = Config::parse_with_warnings(&self.pairs)?;
-        let set = |builder: Builder, (key, value): &(String, String)| builder.set(key, value);
-        Ok(Opened { builder: self.pairs.iter().fold(Producer::builder(""), set), config, embedded })
+        let (config, _) = builder.parse_settings()?;
+        Ok(Opened { builder, config, embedded })
     }
 }

@@ -39,7 +39,7 @@ fn with_two_requests() -> (NetworkClient<u8>, ConnectionId, Context) {
     send(&mut client, &mut cx);
     // No error, then Produce 3 to 9 and Metadata 4 to 9.
     let versions = [0, 0, 3, 0, 0, 0, 3, 0, 9, 0, 0, 3, 0, 4, 0, 9, 0, 0, 0, 0, 0, 0];
-    assert_eq!(respond(&mut client, id, (0, &versions), &mut cx), []);
+    assert_eq!(respond(&mut client, id, (0, &versions), &mut cx), [0_u8; 0]);
     assert!(matches!(client.poll_event(), Some(Event::Connected { .. })));
     for tag in [7, 8] {
         let request = client.begin_request(id.node(), Api::Metadata, 13, &cx).unwrap();

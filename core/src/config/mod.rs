@@ -1,15 +1,18 @@
 //! Settings: parsed from strings, checked against each other, and then fixed.
 //!
-//! `table` defines every key once. `given` looks the user's keys up in it and applies them, and
-//! `reconcile` then applies the rules between settings. `page` writes `docs/settings.md` from the same
-//! table. This layer uses only `types` and what is below it, and reads no file.
+//! `table` defines every key once, and `keys` looks the user's keys up in it. `given` applies them,
+//! with their `references` resolved, and `reconcile` then applies the rules between settings. `page`
+//! writes `docs/settings.md` from the same table. This layer uses only `types` and what is below it,
+//! and reads no file.
 
 mod given;
 mod jaas;
+mod keys;
 mod names;
 mod page;
 mod parse;
 mod reconcile;
+mod references;
 mod security;
 mod table;
 mod tls;
@@ -20,9 +23,11 @@ use std::time::Duration;
 pub use crate::base::address::Address;
 pub use crate::protocol::compression::Compression;
 use crate::protocol::compression::LZ4_FAST;
+pub use given::KEYS_MAX;
 pub use jaas::LoginModule;
-pub use names::{setting_of, shown_value};
+pub use names::{is_secret, setting_of, shown_value};
 pub use page::reference_page;
+pub use references::{Provider, Reference, Resolve};
 pub use security::{MechanismName, Sasl, Secret, Security, check_extension};
 pub use tls::{Store, Tls};
 pub use variables::Variable;
@@ -63,6 +68,8 @@ pub struct Config {
     pub reconnect_backoff: Backoff,
     pub setup_timeout: Backoff,
     pub metadata_age_max: Duration,
+    /// `topic.metadata.refresh.interval.ms`, until it is merged into `metadata_age_max`.
+    pub refresh_interval: Option<Duration>,
     pub backend: BackendChoice,
     pub zero_copy_from: Option<usize>,
     pub sender_cpu: Option<usize>,
@@ -171,16 +178,31 @@ impl Config {
     pub fn parse_with_warnings<K: AsRef<str>, V: AsRef<str>>(
         settings: &[(K, V)],
     ) -> Result<(Self, Vec<String>), Error> {
-        let given = Given::new(settings.iter().map(|(key, value)| (key.as_ref(), value.as_ref())))?;
-        let mut config = given.over_defaults()?;
-        let mut warnings = given.warnings();
+        Self::parse_resolving(settings, &|_| Err("only a builder reads config providers".into()))
+    }
+
+    /// The same, with `resolve` to read what each reference to a config provider stands for.
+    pub fn parse_resolving<K: AsRef<str>, V: AsRef<str>>(
+        settings: &[(K, V)],
+        resolve: Resolve<'_>,
+    ) -> Result<(Self, Vec<String>), Error> {
+        let settings = settings.iter().map(|(key, value)| (key.as_ref(), value.as_ref()));
+        let mut warnings = Vec::new();
+        let given = Given::new(settings, resolve, &mut warnings)?;
+        let mut config = given.over_defaults(&mut warnings)?;
         config.reconcile(&given, &mut warnings)?;
         Ok((config, warnings))
     }
 
-    /// Checks one setting by itself, for a caller that can say where it was written.
+    /// Checks one setting as if the others gave it effect. A value with a reference passes.
     pub fn check(key: &str, value: &str) -> Result<(), Error> {
-        Given::new([(key, value)])?.over_defaults().map(drop)
+        Given::check_alone(key, value)
+    }
+
+    /// Checks what is wrong with one setting whatever the others are, for a caller that can say where
+    /// it was written. So the value of a key of TLS or SASL passes.
+    pub fn check_early(key: &str, value: &str) -> Result<(), Error> {
+        if Given::depends_on_protocol(key.trim()) { Ok(()) } else { Self::check(key, value) }
     }
 }
 

@@ -15,10 +15,15 @@ pub fn setting_of(key: &str) -> &str {
     }
 }
 
+/// Whether no message may show the setting's value.
+pub fn is_secret(key: &str) -> bool {
+    covers(SECRETS, setting_of(key))
+}
+
 /// The value, if it is safe to print, or else a placeholder. An ignored key may hold a secret too.
 pub fn shown_value<'a>(key: &str, value: &'a str) -> &'a str {
     let key = setting_of(key);
-    if covers(SECRETS, key) {
+    if is_secret(key) {
         "(hidden)"
     } else if table::effective_keys().any(|known| known == key) {
         value

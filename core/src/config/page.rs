@@ -1,7 +1,8 @@
 //! The reference page, written from the tables.
 
 use super::table::{
-    self, ALIASES, DefaultValue, Patterns, REFUSED, SUBJECTS, Setting, TOPIC_LEVEL,
+    self, ALIASES, ALSO_OF_BROKER, DefaultValue, LATER_NAME_WINS, ONLY_IN_JAVA, Patterns, REFUSED,
+    SUBJECTS, Setting, TOLERATED, TOPIC_LEVEL,
 };
 
 const INTRODUCTION: &str = "\
@@ -13,17 +14,18 @@ Give these to `Builder::set`, in a file to `Builder::properties_file`, or to the
 `--command-property KEY=VALUE`. Names and defaults are those of the Java client 4.x, except where
 an entry says otherwise. Of two values for one key the later wins. An unknown key is an error.
 
-A file is in Java's properties format, in UTF-8, and at most 1 MiB. As in Java, a comment takes a
-whole line, and quotes are part of a value.
+A boolean may also be `1`, `t`, `0` or `f`, and no name of a choice minds its letter case. The keys of
+TLS and SASL are not looked at unless `security.protocol` uses them, and a warning says so.
+[configuration.md](configuration.md) covers files, config providers and rewriting broker addresses.
 ";
 
 const OF_ALIASES: &str = "\
-These keep the meaning that they have in librdkafka. Giving both names of a setting with different
-values is an error. A key that both clients have takes Java's meaning.
+These keep the meaning that they have in librdkafka. A key that both clients have takes Java's meaning.
 
 Settings count as written for librdkafka if they have a key of this table, or a key that only
 librdkafka has and that does nothing here. The keys in the tables above do not count, such as
-`sasl.username` and `ssl.ca.location`, except `sasl.oauthbearer.method` and `socket.timeout.ms`.
+`sasl.username` and `ssl.ca.location`, except `sasl.oauthbearer.method`, `socket.timeout.ms` and
+`topic.metadata.refresh.interval.ms`. Neither does the spelling of a value.
 
 librdkafka's defaults do not apply. **The two clients put a key on different partitions**, so
 settings that were written for librdkafka must choose: `partitioner=consistent_random` for
@@ -33,7 +35,8 @@ key and names no partition is refused.
 ";
 
 const OF_IGNORED: &str = "These are accepted, so that an existing file works, and each is logged \
-                          once through `tracing`.\n\n";
+                          once through `tracing`. A key that is one letter off a known one is \
+                          an error, even where a `*` covers it.\n\n";
 
 const OF_REFUSED: &str = "Ignoring these would change where or what is written, or weaken \
                           security. Their values are never shown.\n\n";
@@ -48,8 +51,22 @@ pub fn reference_page() -> String {
     let aliases = ALIASES.iter().map(|alias| [code(alias.key), code(alias.of), alias.help.into()]);
     page += &section("librdkafka's names", OF_ALIASES, ["Key", "Sets", "Meaning"], aliases);
     page += &format!("\nThese may also have `topic.` in front: {}.\n", list(TOPIC_LEVEL));
+    page += &format!(
+        "\nIf two names of a setting disagree, Java's wins with a warning when it comes later, as it \
+         does in both clients. It always wins for {}, which librdkafka lacks. A later name of \
+         librdkafka's wins for {}, and for any other setting is an error.\n\
+         \nBeside a broker's `node.id`, `log.dirs` or the like, {} are taken for the broker's, and \
+         are ignored.\n",
+        list(ONLY_IN_JAVA),
+        list(LATER_NAME_WINS),
+        list(ALSO_OF_BROKER)
+    );
 
     let ignored = table::ignored().map(|ignored| [list(ignored.keys), ignored.why.into()]);
+    let tolerated = TOLERATED
+        .iter()
+        .map(|it| [format!("`{}` with {}", it.key, list(it.values)), it.why.into()]);
+    let ignored = ignored.chain(tolerated);
     page += &section("Ignored with a warning", OF_IGNORED, ["Keys", "Why"], ignored);
 
     let refused = REFUSED.iter().map(|refused| {

@@ -15,7 +15,11 @@ where
     T: FromStr + PartialOrd + Display,
 {
     let expected = || format!("expected a whole number from {} to {}", range.start(), range.end());
-    text.parse().ok().filter(|number| range.contains(number)).ok_or_else(expected)
+    // librdkafka also takes hexadecimal, and the `30000.0` that its bindings make of a float.
+    let hex = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+    let hex = hex.and_then(|hex| u64::from_str_radix(hex, 16).ok()).map(|hex| hex.to_string());
+    let digits = hex.as_deref().or(text.strip_suffix(".0")).unwrap_or(text);
+    digits.parse().ok().filter(|number| range.contains(number)).ok_or_else(expected)
 }
 
 pub(super) fn millis(text: &str, least: u64) -> Result<Duration, String> {
@@ -41,8 +45,10 @@ pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, St
     })
 }
 
+/// With librdkafka's short forms, which the error does not offer.
 pub(super) fn boolean(text: &str) -> Result<bool, String> {
-    choice(text, &[("true", true), ("false", false)])
+    choice(text, &[("t", true), ("1", true), ("f", false), ("0", false)])
+        .or_else(|_| choice(text, &[("true", true), ("false", false)]))
 }
 
 /// Empty text stands for none.

@@ -5,11 +5,14 @@ use std::time::Duration;
 use super::given::Given;
 use super::parse::INT_MAX;
 use super::{BROKER_MEMORY_BATCHES, Config, Partitioning, invalid};
+use crate::base::text::quoted;
 use crate::types::error::Error;
 
 /// The largest slab that `queue.buffering.max.kbytes` gives. People set that key to gigabytes,
 /// because librdkafka allocates only what it uses.
 const QUEUE_BYTES_MAX: usize = 256 << 20;
+
+const BUFFER_MEMORY_MIN: usize = 16 << 10;
 
 /// librdkafka's default for `socket.timeout.ms`.
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(60);
@@ -23,15 +26,15 @@ impl Config {
         if self.bootstrap.is_empty() {
             return Err(invalid("bootstrap.servers is required: give at least one host:port"));
         }
-        self.security.check(given, warnings)?;
+        self.security.check()?;
         self.reconcile_idempotence(given, warnings)?;
         self.retries_count_as_librdkafka = given.has("retries") && given.is_for_librdkafka();
-        self.check_transactions()?;
+        self.reconcile_transactions(warnings)?;
         self.reconcile_partitioning(given)?;
-        if given.has_key("message.timeout.ms") {
-            self.fit_into_message_timeout(given)?;
-        } else {
-            self.cover_one_attempt(given)?;
+        self.reconcile_delivery_timeout(given)?;
+        if let Some(interval) = self.refresh_interval.take() {
+            let age_max = given.has("metadata.max.age.ms").then_some(self.metadata_age_max);
+            self.metadata_age_max = interval.min(age_max.unwrap_or(interval));
         }
         self.reconcile_request_timeouts(given);
         if given.has("reconnect.backoff.ms") && !given.has("reconnect.backoff.max.ms") {
@@ -48,6 +51,28 @@ impl Config {
                  count as written"
                     .to_owned(),
             );
+        }
+        self.reconcile_memory(given, warnings)
+    }
+
+    fn reconcile_memory(
+        &mut self,
+        given: &Given<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        if self.buffer_memory < BUFFER_MEMORY_MIN {
+            // Java could send nothing with it, so it is likely meant in another unit.
+            if given.has_key("buffer.memory")
+                && self.batch_size.is_none_or(|size| size > self.buffer_memory)
+            {
+                return Err(invalid(format!(
+                    "buffer.memory={} has no room for a batch; give {BUFFER_MEMORY_MIN} bytes or more",
+                    quoted(&self.buffer_memory.to_string())
+                )));
+            }
+            self.buffer_memory = BUFFER_MEMORY_MIN;
+            warnings
+                .push(format!("buffer.memory is raised to the least, {BUFFER_MEMORY_MIN} bytes"));
         }
         if self.buffer_memory > QUEUE_BYTES_MAX && !given.has_key("buffer.memory") {
             self.buffer_memory = QUEUE_BYTES_MAX;
@@ -104,16 +129,19 @@ impl Config {
         Ok(())
     }
 
-    fn check_transactions(&self) -> Result<(), Error> {
+    fn reconcile_transactions(&mut self, warnings: &mut Vec<String>) -> Result<(), Error> {
         match self.transactional_id {
             Some(_) if !self.idempotent => Err(invalid(
                 "transactional.id needs idempotence: enable.idempotence=true, acks=all and \
                  retries above 0",
             )),
-            Some(_) if self.gapless => Err(invalid(
-                "enable.gapless.guarantee=true would halt a partition at the first abort, and a \
-                 transaction has no gaps anyway; remove it or transactional.id",
-            )),
+            Some(_) if self.gapless => {
+                // It would halt a partition at the first abort.
+                self.gapless = false;
+                warnings
+                    .push("enable.gapless.guarantee is ignored: a transaction has no gaps".into());
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -149,17 +177,14 @@ impl Config {
         }
     }
 
-    /// Java's rule: `delivery.timeout.ms` must allow for one linger and one request.
-    fn cover_one_attempt(&mut self, given: &Given<'_>) -> Result<(), Error> {
+    /// In Java, `delivery.timeout.ms` allows for one linger and one request. One that is given shorter
+    /// than that works only in librdkafka, and so follows its rule.
+    fn reconcile_delivery_timeout(&mut self, given: &Given<'_>) -> Result<(), Error> {
         // Java caps the sum, so that files may set both timeouts to the largest int.
         let one_attempt =
             (self.linger + self.request_timeout).min(Duration::from_millis(INT_MAX as u64));
         if self.delivery_timeout < one_attempt && given.has("delivery.timeout.ms") {
-            return Err(invalid(format!(
-                "delivery.timeout.ms ({:?}) must be at least linger.ms + request.timeout.ms \
-                 ({one_attempt:?}); raise it or lower those",
-                self.delivery_timeout
-            )));
+            return self.fit_into_delivery_timeout(given);
         }
         self.delivery_timeout = self.delivery_timeout.max(one_attempt);
         Ok(())
@@ -167,14 +192,15 @@ impl Config {
 
     /// librdkafka asks only that the timeout outlast the linger. A longer request timeout, if it
     /// is given, stays: a batch expires on time even while its request awaits an answer.
-    fn fit_into_message_timeout(&mut self, given: &Given<'_>) -> Result<(), Error> {
+    fn fit_into_delivery_timeout(&mut self, given: &Given<'_>) -> Result<(), Error> {
         let (timeout, half) = (self.delivery_timeout, self.delivery_timeout / 2);
         if !given.has("linger.ms") {
             self.linger = self.linger.min(half);
         }
         if timeout <= self.linger {
+            let key = if given.has_key("message.timeout.ms") { "message" } else { "delivery" };
             return Err(invalid(format!(
-                "message.timeout.ms ({timeout:?}) must be above linger.ms, also called \
+                "{key}.timeout.ms ({timeout:?}) must be above linger.ms, also called \
                  queue.buffering.max.ms ({:?}); raise it or lower that",
                 self.linger
             )));

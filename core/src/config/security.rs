@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::given::Given;
 use super::{LoginModule, Tls, invalid};
 use crate::types::error::Error;
 
@@ -124,19 +123,7 @@ pub fn check_extension(key: &str, value: &str) -> Result<(), &'static str> {
 }
 
 impl Security {
-    pub(super) fn check(&self, given: &Given<'_>, warnings: &mut Vec<String>) -> Result<(), Error> {
-        for (is_used, prefix, protocols) in [
-            (self.uses_tls, "ssl.", "SSL or SASL_SSL"),
-            (self.uses_sasl, "sasl.", "SASL_SSL or SASL_PLAINTEXT"),
-        ] {
-            let Some(key) = given.first_with_prefix(prefix).filter(|_| !is_used) else { continue };
-            let problem = format!("{key} has no effect unless security.protocol is {protocols}");
-            // Whoever has not named a protocol has probably forgotten to, and would send in clear.
-            if !given.has("security.protocol") {
-                return Err(invalid(format!("{problem}; set that, or remove the key")));
-            }
-            warnings.push(problem);
-        }
+    pub(super) fn check(&self) -> Result<(), Error> {
         if self.uses_tls {
             self.tls.check().map_err(invalid)?;
         }

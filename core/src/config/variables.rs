@@ -8,6 +8,7 @@
 use std::ffi::OsString;
 
 use super::names::unprefixed;
+use super::references::PROVIDER_KEYS;
 use super::table::{self, REFUSED, covers};
 use super::{Config, invalid};
 use crate::base::text::quoted;
@@ -105,7 +106,8 @@ impl Variable {
             invalid(format!("the value of the variable {name} is not UTF-8; set it again as UTF-8"))
         })?;
         let variable = Self { name, key, value: value.trim().to_owned() };
-        Config::check(&variable.key, &variable.value).map_err(|error| variable.name_in(error))?;
+        Config::check_early(&variable.key, &variable.value)
+            .map_err(|error| variable.name_in(error))?;
         Ok(Some(variable))
     }
 }
@@ -126,7 +128,9 @@ fn key_for(name: &str) -> Option<String> {
     if let Some(key) = keys.find(|key| !key.ends_with('*') && dotted(key) == name) {
         return Some(key.to_owned());
     }
-    let is_known = unprefixed(name) != name || patterns().any(|keys| covers(keys, name));
+    let is_known = unprefixed(name) != name
+        || name.starts_with(PROVIDER_KEYS)
+        || patterns().any(|keys| covers(keys, name));
     is_known.then(|| name.to_owned())
 }
 

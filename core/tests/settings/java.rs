@@ -2,12 +2,12 @@
 
 use kuring_core::config::Config;
 
+use super::lists::{JAVA, listed};
 use super::{accepted, assert_refused, warnings};
 
-/// Each key, with its default if it has one.
+/// Each key outside `ssl.*` and `sasl.*`, with its default if it has one.
 fn keys() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
-    let lines = include_str!("../../../golden/java-settings.txt").lines();
-    lines.map(|line| line.split_once('=').map_or((line, None), |(key, value)| (key, Some(value))))
+    listed(JAVA).filter(|(key, _)| !key.starts_with("ssl.") && !key.starts_with("sasl."))
 }
 
 #[test]
@@ -37,7 +37,6 @@ fn only_these_keys_are_ignored() {
         .collect();
     let expected = [
         "buffer.memory.allocation.strategy",
-        "config.providers",
         "enable.metrics.push",
         "key.serializer",
         "metric.reporters",
@@ -52,9 +51,15 @@ fn only_these_keys_are_ignored() {
 fn what_would_change_the_records_is_refused() {
     assert_refused(
         "interceptor.classes=com.example.Audit",
-        &["interceptor.classes", "Interceptor"],
+        &["interceptor.classes", "remove the key", "Builder::interceptor"],
     );
-    assert_refused("partitioner.class=com.example.Mine", &["Builder::partitioner"]);
+    assert_refused(
+        "partitioner.class=com.example.Mine",
+        &["remove the key", "Builder::partitioner"],
+    );
+    let monitor = "io.confluent.monitoring.clients.interceptor.MonitoringProducerInterceptor";
+    assert!(warnings(&format!("interceptor.classes={monitor}"))[0].contains("changes no record"));
+    assert_refused(&format!("interceptor.classes={monitor},a.Audit"), &["remove the key"]);
 }
 
 #[test]
@@ -115,4 +120,13 @@ fn no_key_of_javas_makes_settings_count_as_librdkafkas() {
         assert!(!config.idempotence_is_optional, "{setting}");
         assert!(!config.retries_count_as_librdkafka, "{setting}");
     }
+}
+
+#[test]
+fn a_tiny_buffer_is_raised_if_java_could_send_with_it() {
+    for tiny in ["buffer.memory=1024;batch.size=100", "queue.buffering.max.kbytes=1"] {
+        assert_eq!(accepted(tiny).buffer_memory, 16_384);
+        assert!(warnings(tiny)[0].contains("raised"));
+    }
+    assert_refused("buffer.memory=32;batch.size=100", &["no room for a batch"]);
 }

@@ -2,17 +2,43 @@
 
 use std::time::Duration;
 
-use kuring_core::config::Config;
-
-use super::{accepted, assert_refused, ms, warnings};
+use super::{accepted, assert_refused, ms, parse, warnings};
 
 #[test]
-fn every_key_is_known() {
-    let keys = include_str!("../../../golden/librdkafka-settings.txt").lines();
-    let is_unknown = |key: &&str| {
-        Config::check(key, "1").is_err_and(|error| error.to_string().contains("unknown setting"))
-    };
-    assert_eq!(keys.chain(["colour"]).filter(is_unknown).collect::<Vec<_>>(), ["colour"]);
+fn its_spellings_do_what_javas_do() {
+    for (its, java) in [
+        ("enable.idempotence=0", "enable.idempotence=false"),
+        ("enable.idempotence=F", "enable.idempotence=false"),
+        ("enable.gapless.guarantee=1", "enable.gapless.guarantee=true"),
+        ("enable.gapless.guarantee=t", "enable.gapless.guarantee=true"),
+        ("batch.size=0x100", "batch.size=256"),
+        ("retry.backoff.ms=250.0", "retry.backoff.ms=250"),
+        ("delivery.timeout.ms=0", "delivery.timeout.ms=unlimited"),
+        ("compression.codec=inherit", ""),
+        ("compression.codec=SNAPPY;topic.compression.codec=Inherit", "compression.type=snappy"),
+        ("compression.type=;security.protocol=;client.dns.lookup=;queuing.strategy=", ""),
+        ("transactional.id=a;enable.gapless.guarantee=true", "transactional.id=a"),
+    ] {
+        let [by_its, by_java] =
+            [its, java].map(|given| accepted(&format!("topic.partitioner=murmur2_random;{given}")));
+        assert_eq!(by_its, by_java, "{its}");
+    }
+    for wrong in ["enable.idempotence=2", "batch.size=0x", "batch.size=1.5", "batch.size=0x-1"] {
+        assert_refused(wrong, &["expected"]);
+    }
+}
+
+#[test]
+fn of_its_two_times_for_metadata_the_shorter_holds() {
+    for (age, interval, expected) in
+        [(60_000, 20_000, 20_000), (900_000, 400_000, 400_000), (5000, 20_000, 5000), (7, -1, 7)]
+    {
+        let both =
+            format!("metadata.max.age.ms={age};topic.metadata.refresh.interval.ms={interval}");
+        assert_eq!(accepted(&both).metadata_age_max, ms(expected));
+        assert_eq!(warnings(&both), [""; 0]);
+    }
+    assert_eq!(accepted("topic.metadata.refresh.interval.ms=400000").metadata_age_max, ms(400_000));
 }
 
 #[test]
@@ -50,12 +76,20 @@ fn each_alias_does_what_javas_key_does() {
 }
 
 #[test]
-fn two_names_of_a_setting_must_agree() {
-    assert_eq!(accepted("acks=all;request.required.acks=-1").acks, -1);
+fn two_names_that_disagree_are_refused_only_where_the_clients_would_write_differently() {
+    assert_eq!(warnings("acks=all;request.required.acks=-1"), [""; 0]);
     assert_refused(
-        "linger.ms=1;queue.buffering.max.ms=2",
-        &["linger.ms", "queue.buffering.max.ms"],
+        "acks=all;request.required.acks=0",
+        &["acks", "request.required.acks", "remove"],
     );
+    assert_refused("metadata.broker.list=b:2", &["bootstrap.servers", "disagree"]);
+    assert_eq!(accepted("request.required.acks=0;acks=all").acks, -1);
+    assert_eq!(accepted("linger.ms=1;queue.buffering.max.ms=2").linger, ms(2));
+    assert_eq!(accepted("queue.buffering.max.ms=2;linger.ms=1").linger, ms(1));
+
+    let (config, said) = parse("max.request.size=5000;message.max.bytes=9000").unwrap();
+    assert_eq!((config.request_size_max, config.key_placement_is_ambiguous), (5000, false));
+    assert!(said[0].ends_with("message.max.bytes=\"9000\" is ignored"), "{said:?}");
 }
 
 #[test]

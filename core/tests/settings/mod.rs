@@ -2,6 +2,8 @@
 
 mod java;
 mod librdkafka;
+mod lists;
+mod references;
 mod security;
 
 use std::time::Duration;
@@ -130,10 +132,9 @@ fn idempotence_allows_at_most_five_requests_in_flight() {
 #[test]
 fn the_delivery_timeout_covers_one_attempt() {
     assert_eq!(accepted("delivery.timeout.ms=30005").delivery_timeout, ms(30_005));
-    assert_refused(
-        "delivery.timeout.ms=30004",
-        &["delivery.timeout.ms", "linger.ms", "request.timeout.ms"],
-    );
+    let shorter = accepted("delivery.timeout.ms=30004");
+    assert_eq!((shorter.delivery_timeout, shorter.request_timeout), (ms(30_004), ms(29_999)));
+    assert_refused("delivery.timeout.ms=50;linger.ms=50", &["delivery.timeout.ms", "linger.ms"]);
     assert_eq!(accepted("request.timeout.ms=200000").delivery_timeout, ms(200_005));
 }
 
@@ -206,7 +207,7 @@ fn a_bad_value_is_shown_with_its_key_and_what_was_expected() {
         ("max.in.flight.requests.per.connection", "0", "from 1 to"),
         ("batch.size", "16k", "whole number"),
         ("batch.size", "", "whole number"),
-        ("buffer.memory", "16383", "from 16384 to"),
+        ("buffer.memory", "16383", "16384 bytes or more"),
         ("request.timeout.ms", "1.5", "whole number"),
         ("linger.ms", "-1", "milliseconds"),
         ("linger.ms", "NaN", "milliseconds"),

@@ -2,7 +2,7 @@
 
 use kuring_core::config::{Config, Secret};
 
-use super::{accepted, assert_refused, parse, warnings};
+use super::{accepted, assert_refused, parse};
 
 const MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
 
@@ -95,24 +95,18 @@ fn what_is_missing_or_said_twice_is_named() {
     ] {
         assert_refused(&format!("security.protocol={settings}"), &[phrase]);
     }
-    let twice =
-        [("sasl.jaas.config", &*format!("{MODULE} required username=a;")), ("sasl.username", "b")];
+    let twice = [
+        ("sasl.jaas.config", &*format!("{MODULE} required username=a;")),
+        ("sasl.username", "b"),
+        ("security.protocol", "SASL_SSL"),
+    ];
     assert!(Config::parse(&twice).unwrap_err().to_string().contains("another value"));
-}
-
-#[test]
-fn credentials_with_no_protocol_are_refused_and_with_plaintext_are_a_warning() {
-    for key in ["ssl.truststore.location", "sasl.password"] {
-        assert_refused(&format!("{key}=a"), &[key, "security.protocol"]);
-        let said = warnings(&format!("{key}=a;security.protocol=PLAINTEXT"));
-        assert!(matches!(&said[..], [only] if only.contains(key)), "{said:?}");
-        assert_eq!(accepted(&format!("{key}=")), accepted(""));
-    }
 }
 
 #[test]
 fn every_security_key_takes_effect_or_is_refused_and_shows_no_secret() {
     let of_librdkafka = include_str!("../../../golden/librdkafka-settings.txt").lines();
+    let of_librdkafka = of_librdkafka.filter_map(|line| line.split('=').next());
     let of_java = [
         "sasl.jaas.config",
         "ssl.keystore.key",
@@ -120,7 +114,7 @@ fn every_security_key_takes_effect_or_is_refused_and_shows_no_secret() {
         "ssl.engine.factory.class",
     ];
     for key in
-        of_librdkafka.chain(of_java).filter(|key| key.contains("ssl") || key.contains("sasl"))
+        of_librdkafka.chain(of_java).filter(|key| key.contains("ssl.") || key.contains("sasl."))
     {
         let is_secret = ["pass", "secret", "config", "key.pem", "store.key"]
             .iter()

@@ -6,6 +6,7 @@
 mod addresses;
 mod interceptors;
 mod properties;
+mod providers;
 mod sasl;
 mod setters;
 mod shared;
@@ -201,8 +202,18 @@ impl Builder {
         Ok((producer, queue))
     }
 
+    /// For the `kuring` command, and no part of the API: what the settings come to, with their
+    /// references resolved, and the warnings that `build` logs.
+    #[doc(hidden)]
+    pub fn parse_settings(&self) -> Result<(Config, Vec<String>), Error> {
+        Config::parse_resolving(&self.settings, &providers::resolve)
+            .map_err(|error| self.with_variables_named(error))
+    }
+
     fn config(&self) -> Result<Config, Error> {
-        Config::parse(&self.settings).map_err(|error| self.with_variables_named(error))
+        let (config, warnings) = self.parse_settings()?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(config)
     }
 
     fn start(self, mut config: Config) -> Result<Producer, Error> {

@@ -1,5 +1,6 @@
 //! Settings in Java's properties format.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::File;
@@ -7,9 +8,10 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::UTF_8;
+use encoding_rs::mem::decode_latin1;
 use java_properties::{LineContent, PropertiesIter};
 use kuring_core::base::text::quoted;
-use kuring_core::config::{Config, invalid};
+use kuring_core::config::{Config, KEYS_MAX, invalid, is_secret};
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 
 use super::Builder;
@@ -20,12 +22,13 @@ const PROPERTIES_BYTES_MAX: usize = 1 << 20;
 impl Builder {
     /// Gives every setting in a file, as if by [`set`](Self::set): they replace earlier values,
     /// and later ones replace them. If the file has `bootstrap.servers`, start from
-    /// `Producer::builder("")`.
+    /// [`Builder::new`].
     ///
     /// # Errors
-    /// [`Config`](ErrorKind::Config) if the file cannot be read, is not UTF-8, or is larger than
-    /// 1 MiB; or, naming the line, if a key is unknown or refused or has a bad value. Conflicts
-    /// between settings are left to [`build`](Self::build).
+    /// [`Config`](ErrorKind::Config) if the file cannot be read, is not text, or is larger than
+    /// 1 MiB; or, naming the line, if a key is unknown or refused or has a bad value. What depends
+    /// on other settings is left to [`build`](Self::build): conflicts, references to config
+    /// providers, and the values for TLS and SASL.
     pub fn properties_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let (source, bytes) = read_file(path.as_ref())?;
         self.load(&source, &bytes)
@@ -62,14 +65,14 @@ impl Builder {
 
     fn load(mut self, source: &str, bytes: &[u8]) -> Result<Self, Error> {
         for_each_entry(source, bytes, true, |key, value, _| {
-            Config::check(key, value).map(|()| self.settings.push((key.into(), value.into())))
+            Config::check_early(key, value).map(|()| self.settings.push((key.into(), value.into())))
         })?;
         Ok(self)
     }
 }
 
-/// The file's name for messages, and enough of its bytes to tell whether it is too large.
-fn read_file(path: &Path) -> Result<(String, Vec<u8>), Error> {
+/// The file's name for messages, and its bytes.
+pub(super) fn read_file(path: &Path) -> Result<(String, Vec<u8>), Error> {
     let (source, mut bytes) = (quoted(&path.to_string_lossy()), Vec::new());
     File::open(path)
         .and_then(|file| file.take(PROPERTIES_BYTES_MAX as u64 + 1).read_to_end(&mut bytes))
@@ -77,7 +80,26 @@ fn read_file(path: &Path) -> Result<(String, Vec<u8>), Error> {
             Failure::new(ErrorKind::Config, format!("{source} cannot be read: {error}"))
                 .with_source(error)
         })?;
+    check_size(&source, &bytes)?;
     Ok((source, bytes))
+}
+
+/// The value of one key in a file whose keys need not be settings.
+pub(super) fn value_in(path: &Path, key: &str) -> Result<String, String> {
+    let (source, bytes) = read_file(path).map_err(|error| error.to_string())?;
+    let entries = read_entries(&bytes, true)
+        .map_err(|(line, problem)| format!("{source}, line {line}: {problem}"))?;
+    let entry = entries.into_iter().find(|entry| entry.key == key);
+    entry.map(|entry| entry.value).ok_or_else(|| "the file has no such key".to_owned())
+}
+
+fn check_size(source: &str, bytes: &[u8]) -> Result<(), Error> {
+    if bytes.len() > PROPERTIES_BYTES_MAX {
+        return Err(invalid(format!(
+            "{source} is larger than the 1 MiB that settings may take; is it the right file?"
+        )));
+    }
+    Ok(())
 }
 
 fn for_each_entry<E: Display>(
@@ -86,15 +108,22 @@ fn for_each_entry<E: Display>(
     has_escapes: bool,
     mut take: impl FnMut(&str, &str, bool) -> Result<(), E>,
 ) -> Result<(), Error> {
-    if bytes.len() > PROPERTIES_BYTES_MAX {
-        return Err(invalid(format!(
-            "{source} is larger than the 1 MiB that settings may take; is it the right file?"
-        )));
-    }
+    check_size(source, bytes)?;
     let at = |line, problem: &dyn Display| invalid(format!("{source}, line {line}: {problem}"));
     let entries = read_entries(bytes, has_escapes).map_err(|(line, problem)| at(line, &problem))?;
-    entries.into_iter().try_for_each(|Entry { line, key, value, is_padded }| {
-        take(&key, &value, is_padded).map_err(|error| at(line, &error))
+    if let Some(entry) = entries.get(KEYS_MAX) {
+        return Err(at(entry.line, &format_args!("a file may have at most {KEYS_MAX} keys")));
+    }
+    // A line that is no setting may be the rest of a secret that lacks a backslash. Then that is the
+    // mistake to name, and the line must not be shown.
+    let cut_secret = |Entry { line, key, value, .. }: &Entry| {
+        let error = Config::check(key, value).err()?;
+        (is_secret(key)).then(|| at(*line, &error))
+    };
+    entries.iter().enumerate().try_for_each(|(index, Entry { line, key, value, is_padded })| {
+        take(key, value, *is_padded).map_err(|error| {
+            entries[..index].last().and_then(cut_secret).unwrap_or_else(|| at(*line, &error))
+        })
     })
 }
 
@@ -107,14 +136,13 @@ struct Entry {
 
 /// The last entry for each key, in the order of the text; or a line number and what is wrong there.
 fn read_entries(bytes: &[u8], has_escapes: bool) -> Result<Vec<Entry>, (usize, &'static str)> {
-    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    let text = decode(bytes);
     // One kind of line end, so that our line numbers are the parser's. It needs the last one, or
     // it drops a last line that ends in a backslash.
     let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
     let text = if has_escapes { text } else { text.replace('\\', "\\\\") };
     let lines: Vec<&str> = text.lines().collect();
-    let is_text = |line: &&str| !(line.contains('\0') || is_malformed && line.contains('\u{FFFD}'));
-    if let Some(index) = lines.iter().position(|line| !is_text(line)) {
+    if let Some(index) = lines.iter().position(|line| line.contains('\0')) {
         return Err((index + 1, "this is not UTF-8 text; save the file as UTF-8"));
     }
 
@@ -144,4 +172,15 @@ fn read_entries(bytes: &[u8], has_escapes: bool) -> Result<Vec<Entry>, (usize, &
     entries.retain(|entry| later_keys.insert(entry.key.clone()));
     entries.reverse();
     Ok(entries)
+}
+
+/// Java reads a file as ISO 8859-1, so a line that is not UTF-8 is taken for that.
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    if let (text, _, false) = UTF_8.decode(bytes) {
+        return text;
+    }
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let lines = bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n'));
+    let decode_line = |line| str::from_utf8(line).map_or_else(|_| decode_latin1(line), Cow::from);
+    Cow::Owned(lines.map(decode_line).collect())
 }

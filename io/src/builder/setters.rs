@@ -92,11 +92,12 @@ impl Builder {
     }
 
     /// `delivery.timeout.ms`: the time from a send to its outcome, retries included. 120 s by
-    /// default, and at least the linger plus the request timeout; [`Duration::MAX`] never gives up.
+    /// default, and it must be above the linger; [`Duration::MAX`] never gives up.
     pub fn delivery_timeout(self, timeout: Duration) -> Self {
         match timeout {
             Duration::MAX => self.set("delivery.timeout.ms", "unlimited"),
-            _ => self.set("delivery.timeout.ms", whole_millis(timeout)),
+            // As a setting, 0 would never give up.
+            _ => self.set("delivery.timeout.ms", whole_millis(timeout).max(1)),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::producer::Producer;
 const CLEAN: &str = "bootstrap.servers=a:1,b:2\nclient.id=caf\u{e9}\nacks=all\nlinger.ms=20\n";
 
 fn config(builder: Builder) -> Config {
-    Config::parse(&builder.settings).unwrap()
+    builder.parse_settings().unwrap().0
 }
 
 fn builder() -> Builder {
@@ -73,6 +73,7 @@ fn each_setter_gives_its_key() {
 fn the_longest_duration_is_endless_where_that_has_a_meaning() {
     let endless = config(builder().max_block(Duration::MAX).delivery_timeout(Duration::MAX));
     assert_eq!(endless.delivery_timeout, Duration::MAX);
+    assert_eq!(config(builder().delivery_timeout(Duration::ZERO)).delivery_timeout.as_millis(), 1);
     assert_eq!(endless.block_max, Duration::from_millis(i64::MAX as u64));
     let error = builder().request_timeout(Duration::MAX).build().unwrap_err();
     assert!(error.to_string().contains("from 1 to 2147483647"), "{error}");
@@ -116,6 +117,10 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         assert_eq!(config(from_file(builder(), &text).unwrap()), clean, "{text:?}");
     }
     assert_eq!(config(from_file(builder(), utf16(&format!("\u{feff}{CLEAN}"))).unwrap()), clean);
+    let latin1: Vec<u8> = CLEAN.chars().map(|character| character as u8).collect();
+    for bytes in [latin1, [b"\xef\xbb\xbf# Andr\xe9's\r\n", CLEAN.as_bytes()].concat()] {
+        assert_eq!(config(from_file(builder(), bytes).unwrap()), clean);
+    }
     assert_eq!(config(from_file(builder(), "").unwrap()), config(builder()));
 }
 
@@ -127,7 +132,7 @@ fn a_mistake_is_named_with_its_file_and_line() {
         (b"acks=1 # fast", "acks=\"1 # fast\""),
         (b"transaction.two.phase.commit.enable=true", "two-phase"),
         (b"client.id=C:\\users", "\\u escape"),
-        (b"client.id=caf\xe9", "not UTF-8"),
+        (b"client.id=a\0b", "not UTF-8"),
     ] {
         let bytes =
             [b"# settings\r\nretries=\\\r\n  3\r\n\r\n", line, b"\r\nbatch.size=1"].concat();
@@ -156,4 +161,15 @@ fn a_file_that_is_missing_or_too_large_is_refused() {
     let largest = "#".repeat(1 << 20);
     assert_eq!(config(from_file(builder(), &largest).unwrap()), config(builder()));
     assert_refused(from_file(builder(), largest + "#"), &["1 MiB"]);
+    let many: String = (0..50_000).map(|number| format!("group.{number}=1\n")).collect();
+    assert_refused(from_file(builder(), many), &["line 2001", "at most 2000 keys"]);
+}
+
+#[test]
+fn a_value_for_tls_or_sasl_is_judged_only_once_the_protocol_is_known() {
+    let text = "security.protocol=SSL\nssl.endpoint.identification.algorithm=other";
+    let loaded = from_file(builder(), text).unwrap();
+    let error = loaded.parse_settings().unwrap_err().to_string();
+    assert!(error.contains("ssl.endpoint.identification.algorithm"), "{error}");
+    assert_eq!(config(loaded.set("security.protocol", "PLAINTEXT")), config(builder()));
 }

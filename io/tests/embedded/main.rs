@@ -36,6 +36,7 @@ mod outages;
 mod pauses;
 mod ports;
 mod pressure;
+mod providers;
 mod purging;
 mod racks;
 mod retries;

@@ -54,7 +54,7 @@ fn settings_that_conflict_are_both_named() {
         [idempotent, ("acks", "1")],
         [idempotent, ("retries", "0")],
         [idempotent, ("max.in.flight.requests.per.connection", "6")],
-        [("delivery.timeout.ms", "1000"), ("request.timeout.ms", "2000")],
+        [("delivery.timeout.ms", "1000"), ("linger.ms", "2000")],
     ] {
         assert_refused(&settings, &settings.map(|(key, _)| key));
     }

@@ -24,7 +24,6 @@ fn settings_that_rule_out_transactions_are_refused() {
         ("acks", "1", "needs idempotence"),
         ("retries", "0", "needs idempotence"),
         ("enable.idempotence", "false", "needs idempotence"),
-        ("enable.gapless.guarantee", "true", "no gaps"),
     ] {
         refused(
             builder().transactional_id("a").set(key, value).build_transactional().map(drop),

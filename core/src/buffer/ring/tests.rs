@@ -3,7 +3,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::*;
 use crate::buffer::slab::Plan;
 use crate::buffer::ticket::Receipt;
-use crate::encoding::record::Entry;
+use crate::encoding::record::{Entry, Measured};
 use crate::types::error::Fate;
 use crate::types::outcome::RecordInfo;
 use crate::types::record::{AnyRecord, Record};

@@ -1,11 +1,8 @@
 //! librdkafka's names for settings, each with the meaning that it has there.
 
-use std::time::Duration;
-
-use super::batching::BUFFER_MEMORY_MIN;
 use super::compression::{GZIP_DEFAULT, ZSTD_DEFAULT, set_level};
 use super::{Alias, Patterns, partitioning};
-use crate::config::parse::{INT_MAX, int_millis, number};
+use crate::config::parse::{INT_MAX, number};
 use crate::config::{Compression, Config, LZ4_FAST};
 
 pub(in crate::config) const ALIASES: &[Alias] = &[
@@ -25,23 +22,22 @@ pub(in crate::config) const ALIASES: &[Alias] = &[
         apply: None,
         help: "The same.",
     },
-    Alias {
-        key: "message.timeout.ms",
-        of: "delivery.timeout.ms",
-        apply: Some(message_timeout),
-        help: "0 is `unlimited`. A short one lowers `request.timeout.ms` and `linger.ms` where \
-               they are not given. It must be above a given `linger.ms`.",
-    },
+    Alias { key: "message.timeout.ms", of: "delivery.timeout.ms", apply: None, help: "The same." },
     Alias { key: "queue.buffering.max.ms", of: "linger.ms", apply: None, help: "The same." },
     Alias {
         key: "queue.buffering.max.kbytes",
         of: "buffer.memory",
         apply: Some(queue_kibibytes),
-        help: "In KiB, at least 16. librdkafka allocates as it goes and kuring at the start, so \
-               more than 256 MiB is cut to that, with a warning. `buffer.memory` is never cut.",
+        help: "In KiB. Less than 16 is raised to that. librdkafka allocates as it goes and kuring \
+               at the start, so more than 256 MiB is cut to that, with a warning. `buffer.memory` is never cut.",
     },
     Alias { key: "message.max.bytes", of: "max.request.size", apply: None, help: "The same." },
-    Alias { key: "compression.codec", of: "compression.type", apply: None, help: "The same." },
+    Alias {
+        key: "compression.codec",
+        of: "compression.type",
+        apply: None,
+        help: "The same. `inherit` says nothing.",
+    },
     Alias {
         key: "compression.level",
         of: "compression.gzip.level",
@@ -81,12 +77,6 @@ pub(in crate::config) const ALIASES: &[Alias] = &[
         apply: None,
         help: "The same.",
     },
-    Alias {
-        key: "topic.metadata.refresh.interval.ms",
-        of: "metadata.max.age.ms",
-        apply: Some(refresh_interval),
-        help: "-1 or 0 refreshes only when something fails.",
-    },
     Alias { key: "ssl.ca.pem", of: "ssl.truststore.certificates", apply: None, help: "The same." },
     Alias {
         key: "ssl.certificate.pem",
@@ -110,15 +100,39 @@ pub(in crate::config) const ALIASES: &[Alias] = &[
     },
 ];
 
+/// Settings that librdkafka has only under another name. Java alone can read a file that gives both
+/// names, so Java's wins.
+pub(in crate::config) const ONLY_IN_JAVA: Patterns = &[
+    "buffer.memory",
+    "compression.gzip.level",
+    "compression.lz4.level",
+    "compression.zstd.level",
+    "max.request.size",
+    "receive.buffer.bytes",
+    "send.buffer.bytes",
+];
+
+/// Settings that decide neither where nor how safely a record is written, so that two names which
+/// disagree need not be refused.
+pub(in crate::config) const LATER_NAME_WINS: Patterns =
+    &["compression.type", "delivery.timeout.ms", "linger.ms"];
+
 /// The keys that librdkafka also takes with `topic.` in front.
 pub(in crate::config) const TOPIC_LEVEL: &[&str] = &[
     "acks",
+    "auto.commit.enable",
+    "auto.commit.interval.ms",
     "auto.offset.reset",
     "compression.codec",
     "compression.level",
     "compression.type",
+    "consume.callback.max.messages",
     "delivery.timeout.ms",
+    "enable.auto.commit",
     "message.timeout.ms",
+    "offset.store.method",
+    "offset.store.path",
+    "offset.store.sync.interval.ms",
     "partitioner",
     "produce.offset.report",
     "queuing.strategy",
@@ -148,26 +162,12 @@ pub(in crate::config) const OTHERS_OF_LIBRDKAFKA: Patterns = &[
     "sasl.oauthbearer.method",
     "socket.timeout.ms",
     "topic.blacklist",
+    "topic.metadata.refresh.interval.ms",
 ];
 
-fn message_timeout(config: &mut Config, text: &str) -> Result<(), String> {
-    let timeout = int_millis(text, 0)?;
-    config.delivery_timeout = if timeout.is_zero() { Duration::MAX } else { timeout };
-    Ok(())
-}
-
 fn queue_kibibytes(config: &mut Config, text: &str) -> Result<(), String> {
-    let kibibytes = number(text, BUFFER_MEMORY_MIN / 1024..=INT_MAX)?;
+    let kibibytes = number(text, 1..=INT_MAX)?;
     config.buffer_memory = kibibytes.saturating_mul(1024);
-    Ok(())
-}
-
-fn refresh_interval(config: &mut Config, text: &str) -> Result<(), String> {
-    let millis = match number(text, -1..=i64::MAX)? {
-        ..=0 => i64::MAX,
-        millis => millis,
-    };
-    config.metadata_age_max = Duration::from_millis(millis.unsigned_abs());
     Ok(())
 }
 

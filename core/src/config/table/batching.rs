@@ -4,8 +4,6 @@ use super::DefaultValue::{Described, Value};
 use super::Setting;
 use crate::config::parse::{INT_MAX, fractional_millis, millis, number};
 
-pub(super) const BUFFER_MEMORY_MIN: usize = 16 << 10;
-
 pub(super) const SETTINGS: &[Setting] = &[
     Setting {
         key: "linger.ms",
@@ -29,11 +27,10 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting {
         key: "buffer.memory",
         default: Value("33554432"),
-        apply: |c, v| {
-            number(v, BUFFER_MEMORY_MIN..=isize::MAX as usize / 2).map(|v| c.buffer_memory = v)
-        },
-        help: "Bytes in the slab that holds every record until its outcome, at least 16384. It \
-               is mapped and touched when the producer is built.",
+        apply: |c, v| number(v, 0..=isize::MAX as usize / 2).map(|v| c.buffer_memory = v),
+        help: "Bytes in the slab that holds every record until its outcome. It is mapped and \
+               touched when the producer is built. Less than 16384 is raised to that if \
+               `batch.size` fits in it, and is otherwise an error.",
     },
     Setting {
         key: "max.block.ms",

@@ -30,7 +30,7 @@ pub(super) const SETTINGS: &[Setting] = &[
         apply: |c, v| boolean(v).map(|v| c.gapless = v),
         help: "Not in Java. A partition's first failure fails every record behind it, so the log \
                holds a prefix of what was accepted. It needs idempotence, and keeps one batch in \
-               flight for each partition.",
+               flight for each partition. A transaction has no gaps, and so no use for it.",
     },
     Setting {
         key: "retries",
@@ -67,8 +67,9 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Value("120000"),
         apply: |c, v| delivery_timeout(v).map(|v| c.delivery_timeout = v),
         help: "The time from a batch's first record to the outcome of all its records, retries \
-               included. At least `linger.ms` + `request.timeout.ms`, and raised to that if it is \
-               not given. `unlimited`, which Java lacks, never gives up.",
+               included. If it is not given, it is at least `linger.ms` + `request.timeout.ms`. As in \
+               librdkafka, a shorter one lowers those two where they are not given, and must be \
+               above a given `linger.ms`. `unlimited`, or 0 as in librdkafka, never gives up.",
     },
     Setting {
         key: "retry.backoff.ms",
@@ -89,6 +90,7 @@ fn delivery_timeout(text: &str) -> Result<Duration, String> {
     if text.eq_ignore_ascii_case("unlimited") {
         return Ok(Duration::MAX);
     }
-    // 0 is too short in Java and endless in librdkafka, so it is not guessed at.
-    int_millis(text, 1).map_err(|expected| format!("{expected}, or unlimited"))
+    // Java refuses 0 as too short, so it can only be librdkafka's.
+    let timeout = int_millis(text, 0).map_err(|expected| format!("{expected}, or unlimited"))?;
+    Ok(if timeout.is_zero() { Duration::MAX } else { timeout })
 }

@@ -5,17 +5,20 @@ use super::Ignored;
 /// Java's keys, and those that both clients have.
 pub(in crate::config) const IGNORED: &[Ignored] = &[
     Ignored {
-        keys: &["key.serializer", "value.serializer"],
+        keys: &[
+            "key.serializer",
+            "key.serializer.encoding",
+            "serializer.encoding",
+            "value.serializer",
+            "value.serializer.encoding",
+        ],
         why: "a record holds bytes, and a typed topic takes its serializers in code",
     },
     Ignored {
         keys: &["metric.reporters", "metrics.*", "enable.metrics.push"],
         why: "metrics are always kept, and are read from the producer in code",
     },
-    Ignored {
-        keys: &["config.providers", "config.providers.*", "security.providers"],
-        why: "kuring loads no Java plug-ins, and takes `${...}` in a value as it is written",
-    },
+    Ignored { keys: &["security.providers"], why: "kuring loads no Java plug-ins" },
     Ignored {
         keys: &["buffer.memory.allocation.strategy"],
         why: "a batch always takes only the memory that its partition's load calls for",
@@ -35,9 +38,11 @@ pub(in crate::config) const IGNORED: &[Ignored] = &[
             "exclude.internal.topics",
             "fetch.*",
             "group.*",
+            "group.id",
             "heartbeat.interval.ms",
             "isolation.level",
             "key.deserializer",
+            "key.deserializer.encoding",
             "max.partition.fetch.bytes",
             "max.poll.interval.ms",
             "max.poll.records",
@@ -48,6 +53,7 @@ pub(in crate::config) const IGNORED: &[Ignored] = &[
             "session.timeout.ms",
             "share.*",
             "value.deserializer",
+            "value.deserializer.encoding",
         ],
         why: "it is a consumer's setting",
     },
@@ -106,6 +112,15 @@ pub(in crate::config) const IGNORED_OF_LIBRDKAFKA: &[Ignored] = &[
         keys: &["topic.metadata.propagation.max.ms"],
         why: "a send waits for a new topic for `max.block.ms`",
     },
+    Ignored {
+        keys: &["client.software.name", "client.software.version"],
+        why: "brokers are told kuring's own name and version",
+    },
+    Ignored {
+        keys: &["metadata.request.timeout.ms"],
+        why: "every request has `request.timeout.ms`",
+    },
+    Ignored { keys: &["dotnet.*", "go.*"], why: "it is for one of librdkafka's bindings" },
     Ignored { keys: &["reconnect.backoff.jitter.ms"], why: "backoff always has 20% jitter" },
     Ignored {
         keys: &["debug", "log_level", "log.connection.close", "log.queue", "log.thread.name"],
@@ -119,11 +134,14 @@ pub(in crate::config) const IGNORED_OF_LIBRDKAFKA: &[Ignored] = &[
         keys: &[
             "builtin.features",
             "enable.random.seed",
+            "enable.sparse.connections",
+            "enable_sasl_queue",
             "enabled_events",
             "internal.termination.signal",
             "message.copy.max.bytes",
             "receive.message.max.bytes",
             "socket.blocking.max.ms",
+            "test.mock.broker.rtt",
         ],
         why: "it concerns librdkafka's inner workings",
     },

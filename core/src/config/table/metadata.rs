@@ -1,8 +1,10 @@
 //! Learning of brokers, topics and leaders.
 
-use super::DefaultValue::Value;
+use std::time::Duration;
+
+use super::DefaultValue::{Described, Value};
 use super::Setting;
-use crate::config::parse::{boolean, choice, millis};
+use crate::config::parse::{boolean, choice, millis, number};
 
 pub(super) const SETTINGS: &[Setting] = &[
     Setting {
@@ -20,6 +22,13 @@ pub(super) const SETTINGS: &[Setting] = &[
         apply: |c, v| millis(v, 0).map(|v| c.metadata_age_max = v),
         help: "How often brokers, leaders and partition counts are refreshed when nothing fails, \
                but no more often than `retry.backoff.ms`.",
+    },
+    Setting {
+        key: "topic.metadata.refresh.interval.ms",
+        default: Described("none"),
+        apply: |c, v| refresh_interval(v).map(|v| c.refresh_interval = Some(v)),
+        help: "librdkafka's, for the same thing. -1 or 0 refreshes only when something fails. If both \
+               are given, the shorter time holds.",
     },
     Setting {
         key: "metadata.max.idle.ms",
@@ -63,3 +72,11 @@ pub(super) const SETTINGS: &[Setting] = &[
                Records for a topic that is deleted while in use wait for it to come back.",
     },
 ];
+
+fn refresh_interval(text: &str) -> Result<Duration, String> {
+    let millis = match number(text, -1..=i64::MAX)? {
+        ..=0 => i64::MAX,
+        millis => millis,
+    };
+    Ok(Duration::from_millis(millis.unsigned_abs()))
+}

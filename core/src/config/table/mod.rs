@@ -5,18 +5,23 @@ mod batching;
 mod compression;
 mod connections;
 mod delivery;
+mod ecosystem;
 mod ignored;
 mod metadata;
 mod partitioning;
+mod providers;
 mod refused;
 mod sasl;
 mod sender;
 mod tls;
 mod transactions;
 
-pub(super) use aliases::{ALIASES, OTHERS_OF_LIBRDKAFKA, TOPIC_LEVEL};
+pub(super) use aliases::{
+    ALIASES, LATER_NAME_WINS, ONLY_IN_JAVA, OTHERS_OF_LIBRDKAFKA, TOPIC_LEVEL,
+};
+pub(super) use ecosystem::{ALSO_OF_BROKER, PRODUCER_PREFIXES, SIGNS_OF_BROKER};
 pub(super) use ignored::{IGNORED, IGNORED_OF_LIBRDKAFKA};
-pub(super) use refused::REFUSED;
+pub(super) use refused::{REFUSED, TOLERATED};
 
 use super::Config;
 
@@ -32,6 +37,7 @@ pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
     ("Compression", compression::SETTINGS),
     ("Partitioning", partitioning::SETTINGS),
     ("Metadata", metadata::SETTINGS),
+    ("Config providers", providers::SETTINGS),
     ("The sender thread (not in Java)", sender::SETTINGS),
 ];
 
@@ -90,6 +96,13 @@ pub(super) struct Refused {
     pub(super) why: &'static str,
 }
 
+/// Values of a refused key with which it is only ignored.
+pub(super) struct Tolerated {
+    pub(super) key: &'static str,
+    pub(super) values: Patterns,
+    pub(super) why: &'static str,
+}
+
 /// Keys, of which one that ends in `*` stands for all that begin like it.
 pub(super) type Patterns = &'static [&'static str];
 
@@ -105,7 +118,7 @@ pub(super) fn settings() -> impl Iterator<Item = &'static Setting> {
 }
 
 pub(super) fn ignored() -> impl Iterator<Item = &'static Ignored> {
-    IGNORED.iter().chain(IGNORED_OF_LIBRDKAFKA)
+    IGNORED.iter().chain(IGNORED_OF_LIBRDKAFKA).chain(ecosystem::IGNORED)
 }
 
 /// The keys that take effect.

@@ -44,7 +44,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         apply: class,
         help: "One of Kafka's own, by its full name: `RoundRobinPartitioner`, or the removed \
                `DefaultPartitioner` and `UniformStickyPartitioner`. As in Java it overrides the \
-               settings above. Any other class is refused; use `Builder::partitioner`.",
+               settings above. Any other class is refused, since records would go elsewhere. In Rust, \
+               `Builder::partitioner` takes your own rule.",
     },
 ];
 
@@ -73,7 +74,8 @@ fn class(config: &mut Config, text: &str) -> Result<(), String> {
         _ => {
             return Err("kuring cannot run a Java class, and knows only RoundRobinPartitioner, \
                         UniformStickyPartitioner and internals.DefaultPartitioner, each written \
-                        after org.apache.kafka.clients.producer; give your own logic to \
+                        after org.apache.kafka.clients.producer; remove the key for Java's default \
+                        placement, name each record's partition, or in Rust give your own rule to \
                         Builder::partitioner"
                 .into());
         }

@@ -2,7 +2,7 @@
 //!
 //! Their values may be secrets, and are never shown.
 
-use super::Refused;
+use super::{Refused, Tolerated};
 
 pub(in crate::config) const REFUSED: &[Refused] = &[
     Refused {
@@ -22,12 +22,6 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
         why: "kuring makes no unsigned tokens; use `Builder::token_provider`",
     },
     Refused {
-        keys: &["ssl.*", "sasl.*", "https.*", "ssl_*", "oauthbearer_token_refresh_cb"],
-        unless: None,
-        why: "of such keys, kuring can honour only those that docs/settings.md lists under TLS and \
-              SASL; remove it",
-    },
-    Refused {
         keys: &["transaction.two.phase.commit.enable"],
         unless: Some("false"),
         why: "kuring takes no part in two-phase commits; remove the key",
@@ -35,7 +29,8 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
     Refused {
         keys: &["interceptor.classes", "plugin.library.paths"],
         unless: Some(""),
-        why: "kuring loads no plug-ins; use `Builder::interceptor`",
+        why: "kuring loads no plug-ins, and these may change records; remove the key if they need not \
+              run, or in Rust use `Builder::interceptor`",
     },
     Refused {
         keys: &["queuing.strategy"],
@@ -45,8 +40,14 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
     Refused {
         keys: &["topic.blacklist"],
         unless: Some(""),
-        why: "kuring would write to those topics; filter them in your code or with the broker's \
-              ACLs",
+        why: "kuring would write to those topics; remove the key, and keep records from them yourself \
+              or with the broker's ACLs",
+    },
+    Refused {
+        keys: &["test.mock.num.brokers"],
+        unless: Some("0"),
+        why: "kuring would write to the real cluster; remove the key, and for a mock use the \
+              command's `--embedded` or the crate `kuring-testkit`",
     },
     Refused {
         keys: &[
@@ -61,6 +62,7 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
             "interceptors",
             "log_cb",
             "msg_order_cmp",
+            "oauthbearer_token_refresh_cb",
             "offset_commit_cb",
             "opaque",
             "open_cb",
@@ -68,11 +70,38 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
             "rebalance_cb",
             "resolve_cb",
             "socket_cb",
+            "ssl.certificate.verify_cb",
+            "ssl_ca",
+            "ssl_certificate",
+            "ssl_engine_callback_data",
+            "ssl_key",
             "stats_cb",
             "throttle_cb",
         ],
+        unless: Some(""),
+        why: "it stands for a pointer in librdkafka's C interface, which no text can give; remove the \
+              key. In Rust, `Builder::listener` takes outcomes, `Builder::partitioner` places records \
+              and `Builder::rewrite_addresses` redirects connections",
+    },
+    Refused {
+        keys: &["ssl.*", "sasl.*", "https.*"],
         unless: None,
-        why: "it stands for a pointer in librdkafka's C interface; use `Builder::listener` for \
-              outcomes, `Builder::partitioner` for placement and `tracing` for logs",
+        why: "of such keys, kuring can honour only those that docs/settings.md lists under TLS and \
+              SASL; remove it",
+    },
+];
+
+const MONITORING: &str = "Confluent's monitoring interceptor changes no record, and is not run";
+
+pub(in crate::config) const TOLERATED: &[Tolerated] = &[
+    Tolerated {
+        key: "interceptor.classes",
+        values: &["io.confluent.monitoring.clients.interceptor.MonitoringProducerInterceptor"],
+        why: MONITORING,
+    },
+    Tolerated {
+        key: "plugin.library.paths",
+        values: &["monitoring-interceptor", "monitoring-interceptor.so"],
+        why: MONITORING,
     },
 ];

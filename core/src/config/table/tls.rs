@@ -19,7 +19,7 @@ pub(super) const SETTINGS: &[Setting] = &[
             choice(v, &protocols).map(|v| (c.security.uses_tls, c.security.uses_sasl) = v)
         },
         help: "`PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`. An `ssl.*` or `sasl.*` key that \
-               it leaves unused is an error if it is not given, and a warning if it is.",
+               it leaves unused is ignored with a warning.",
     },
     Setting {
         key: "ssl.truststore.location",
