@@ -30,7 +30,7 @@ fn input_is_split_as_the_flags_say() {
 
 #[test]
 fn a_value_or_a_subcommands_argument_does_not_ask_for_kcat() {
-    for arguments in ["-K -P", "-tP", "produce --embedded -P", "-- -P"] {
+    for arguments in ["-K -P", "-kP", "produce --embedded -P", "-- -P"] {
         let ended = run(&mut kuring(arguments), "").expect(2, &[]);
         assert!(!ended.stderr.contains("-b BROKERS"), "{}", ended.stderr);
     }
