@@ -97,3 +97,17 @@ fn each_failure_has_its_status_and_none_fails_the_exit() {
     service.terminate();
     assert_eq!(service.exit_code(), Some(0));
 }
+
+#[test]
+fn missing_tenants_who_send_more_than_the_buffer_holds_do_not_take_it_from_the_others() {
+    let (cluster, tenant, service) = start();
+    assert_eq!(service.post(&tenant, &[], "before").code(), 200);
+    let body = "x".repeat(500_000);
+    let _waiting: Vec<_> =
+        (0..80).map(|n| service.post(&format!("typo-{n}"), &[], &body)).collect();
+    assert!(service.logs("refused a request: topic events.typo-").contains("buffer.memory"));
+    for _ in 0..10 {
+        assert_eq!(service.post(&tenant, &[], &body).code(), 200);
+    }
+    assert_eq!((service.get("/ready").0, cluster.stats().records()), (200, 11));
+}
