@@ -66,13 +66,13 @@ each_package() {
 
 # The programs that stop brokers for long, need a secured cluster, or start their own.
 # shellcheck disable=SC2034 # The scripts read it.
-run_apart='real_ingestion|real_failover|real_chaos|security|real_versus_java'
+run_apart='real_ingestion|real_failover|real_chaos|real_settings|security|real_versus_java'
 
 start_kafka() {
     need kcat openssl
     need_java
     kafka_is_ours=1
-    scripts/kafka.sh up "$1"
+    scripts/kafka.sh up "$@"
 }
 
 # Runs the test programs that require the feature real-kafka, on a new cluster of $1 brokers: those

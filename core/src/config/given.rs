@@ -98,7 +98,7 @@ impl<'a> Given<'a> {
 
     fn checked(settings: &[(&'a str, &'a str)]) -> Result<Self, Error> {
         let said = settings.iter().map(|(key, value)| (unprefixed(key.trim()), value.trim()));
-        let said: Vec<_> = said.filter(|(key, value)| !says_nothing(key, value)).collect();
+        let said: Vec<_> = said.filter(|(key, value)| !is_inherited(key, value)).collect();
         let value = |(place, &(key, written)): (usize, &(&'a str, &'a str))| {
             (key, Value { text: Cow::Borrowed(written), written, place })
         };
@@ -149,11 +149,10 @@ impl<'a> Given<'a> {
         });
     }
 
-    /// Left empty, these say nothing, and so cannot contradict their aliases.
+    /// Left empty, these are not given, and so cannot contradict their aliases.
     fn set_aside_empty(&mut self) {
-        self.values.retain(|key, value| {
-            !(value.text.is_empty() && ["bootstrap.servers", "partitioner.class"].contains(key))
-        });
+        let keys = ["bootstrap.servers", "partitioner.class", "transactional.id"];
+        self.values.retain(|key, value| !(value.text.is_empty() && keys.contains(key)));
     }
 
     /// As in Java and librdkafka, the keys of TLS or SASL are not looked at unless it is in use.
@@ -254,13 +253,9 @@ impl Value<'_> {
     }
 }
 
-/// librdkafka takes these values, and leaves the setting as it was.
-fn says_nothing(key: &str, value: &str) -> bool {
-    match setting_of(key) {
-        "compression.type" => value.is_empty() || value.eq_ignore_ascii_case("inherit"),
-        PROTOCOL | "client.dns.lookup" | "metadata.recovery.strategy" => value.is_empty(),
-        _ => false,
-    }
+/// librdkafka's value for a topic that has the producer's codec.
+fn is_inherited(key: &str, value: &str) -> bool {
+    value.eq_ignore_ascii_case("inherit") && setting_of(key) == "compression.type"
 }
 
 fn is_ignored(key: &str, why: &str) -> String {

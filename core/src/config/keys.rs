@@ -61,7 +61,7 @@ pub(super) fn is_slip_for(typed: &str, known: &str, typos: usize) -> bool {
 fn check_refused(refused: &Refused, key: &str, value: &str) -> Result<(), Error> {
     let unless = match refused.unless {
         // A reference is checked again once it is resolved.
-        Some(_) if value.is_empty() || has_reference(value) => return Ok(()),
+        Some(_) if has_reference(value) => return Ok(()),
         Some(harmless) if harmless.eq_ignore_ascii_case(value) => return Ok(()),
         Some("") => " unless it is empty".to_owned(),
         Some(harmless) => format!(" unless it is {harmless}"),

@@ -16,14 +16,20 @@ fn its_spellings_do_what_javas_do() {
         ("delivery.timeout.ms=0", "delivery.timeout.ms=unlimited"),
         ("compression.codec=inherit", ""),
         ("compression.codec=SNAPPY;topic.compression.codec=Inherit", "compression.type=snappy"),
-        ("compression.type=;security.protocol=;client.dns.lookup=;queuing.strategy=", ""),
+        ("transactional.id=", ""),
         ("transactional.id=a;enable.gapless.guarantee=true", "transactional.id=a"),
     ] {
         let [by_its, by_java] =
             [its, java].map(|given| accepted(&format!("topic.partitioner=murmur2_random;{given}")));
         assert_eq!(by_its, by_java, "{its}");
     }
-    for wrong in ["enable.idempotence=2", "batch.size=0x", "batch.size=1.5", "batch.size=0x-1"] {
+    for wrong in [
+        "enable.idempotence=2",
+        "batch.size=0x",
+        "batch.size=1.5",
+        "batch.size=0x-1",
+        "security.protocol=",
+    ] {
         assert_refused(wrong, &["expected"]);
     }
 }

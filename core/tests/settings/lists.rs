@@ -19,9 +19,9 @@ fn is_lacking(key: &str) -> bool {
     is_refused && ["ssl.", "sasl.", "https."].iter().any(|part| key.contains(part))
 }
 
-/// Each key with its default, or else empty. Both clients refuse an empty `transactional.id`.
+/// Each key with its default, or else empty.
 fn defaults(list: &str) -> impl Iterator<Item = (&str, &str)> {
-    let keys = listed(list).filter(|(key, _)| *key != "transactional.id" && !is_lacking(key));
+    let keys = listed(list).filter(|(key, _)| !is_lacking(key));
     keys.map(|(key, default)| (key, default.unwrap_or("")))
 }
 

@@ -20,7 +20,7 @@ fn settings_that_rule_out_transactions_are_refused() {
     let zero = builder().transactional_id("a").transaction_timeout(Duration::ZERO);
     refused(zero.build_transactional().map(drop), "transaction.timeout.ms");
     for (key, value, phrase) in [
-        ("transactional.id", "", "1 to 32000 bytes"),
+        ("transactional.id", "", "transactional.id is required"),
         ("acks", "1", "needs idempotence"),
         ("retries", "0", "needs idempotence"),
         ("enable.idempotence", "false", "needs idempotence"),

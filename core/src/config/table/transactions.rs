@@ -13,8 +13,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         default: Described("none"),
         apply: |c, v| id(v).map(|v| c.transactional_id = Some(v)),
         help: "The name under which a producer's transactions outlive its process. Starting a \
-               producer fences every earlier one of that name. It needs idempotence, and \
-               `Builder::build_transactional`.",
+               producer fences every earlier one of that name. It needs idempotence, and in Rust \
+               `Builder::build_transactional`. Empty is none, as in librdkafka.",
     },
     Setting {
         key: "transaction.timeout.ms",
