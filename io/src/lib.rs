@@ -44,7 +44,7 @@
 //! | `gzip`, `snappy`, `lz4` | That value of `compression.type` | On | No |
 //! | `zstd` | Likewise | On | Yes |
 //! | `tls` | TLS, with certificates and keys in PEM | On | Yes |
-//! | `keystores` | `tls`, with JKS and PKCS#12 stores too | On | Yes |
+//! | `keystores` | `tls`, with JKS, JCEKS and PKCS#12 stores too | On | Yes |
 //! | `sasl` | PLAIN, SCRAM and OAUTHBEARER | On | No |
 //! | `oidc` | Tokens from `sasl.oauthbearer.token.endpoint.url` | Off | Yes |
 //! | `json`, `uuid` | `JsonSerializer`, `UuidSerializer` | Off | No |

@@ -7,18 +7,24 @@ use super::Secret;
 #[expect(missing_docs, reason = "the table documents each setting once")]
 pub struct Tls {
     pub truststore: Store,
+    pub truststore_pem: Option<Secret>,
     pub ca_path: Option<String>,
     pub ca_pem: Option<Secret>,
+    pub crl_path: Option<String>,
+    pub trusts_anyone: bool,
     pub keystore: Store,
     pub chain_path: Option<String>,
     pub chain_pem: Option<Secret>,
     pub key_path: Option<String>,
     pub key_pem: Option<Secret>,
     pub key_password: Option<Secret>,
+    pub ranks_keys: bool,
     pub checks_names: bool,
     pub allows_1_2: bool,
     pub allows_1_3: bool,
     pub cipher_suites: Vec<String>,
+    pub curves: Vec<String>,
+    pub signature_schemes: Vec<String>,
 }
 
 /// A truststore or a keystore.
@@ -31,23 +37,26 @@ pub struct Store {
 }
 
 impl Tls {
+    /// Whether some setting gives a certificate, a key or a revocation list.
+    pub fn has_material(&self) -> bool {
+        let stores = [&self.truststore.path, &self.keystore.path];
+        let paths = [&self.ca_path, &self.crl_path, &self.chain_path, &self.key_path];
+        let texts = [&self.truststore_pem, &self.ca_pem, &self.chain_pem, &self.key_pem];
+        stores.into_iter().chain(paths).any(Option::is_some)
+            || texts.into_iter().any(Option::is_some)
+    }
+
     pub(super) fn check(&self) -> Result<(), &'static str> {
-        let count = |given: &[bool]| given.iter().filter(|is_given| **is_given).count();
+        let has_chain = self.chain_path.is_some() || self.chain_pem.is_some();
+        let has_key = self.key_path.is_some() || self.key_pem.is_some();
+        // Both clients use a keystore before anything else.
         let has_store = self.keystore.path.is_some();
-        let chains = count(&[has_store, self.chain_path.is_some(), self.chain_pem.is_some()]);
-        let keys = count(&[has_store, self.key_path.is_some(), self.key_pem.is_some()]);
-        let roots = [self.truststore.path.is_some(), self.ca_path.is_some(), self.ca_pem.is_some()];
-        if count(&roots) > 1 {
-            Err("give only one of ssl.truststore.location, ssl.truststore.certificates and \
-                 ssl.ca.location")
-        } else if chains > 1 || keys > 1 {
-            Err("the client's certificate or key is given twice; keep ssl.keystore.location, or \
-                 ssl.certificate.location and ssl.key.location, or \
-                 ssl.keystore.certificate.chain and ssl.keystore.key")
-        } else if chains < keys {
+        if self.truststore.path.is_some() && self.truststore_pem.is_some() {
+            Err("give only one of ssl.truststore.location and ssl.truststore.certificates")
+        } else if has_key && !has_chain && !has_store {
             Err("the client's key has no certificate; give ssl.certificate.location or \
                  ssl.keystore.certificate.chain")
-        } else if keys < chains {
+        } else if has_chain && !has_key && !has_store {
             Err("the client's certificate has no key; give ssl.key.location or ssl.keystore.key")
         } else if !(self.allows_1_2 || self.allows_1_3) {
             Err("ssl.protocol=TLSv1.2 rules out all of ssl.enabled.protocols; remove one of them")

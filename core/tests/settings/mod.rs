@@ -5,6 +5,7 @@ mod librdkafka;
 mod lists;
 mod references;
 mod security;
+mod tls;
 
 use std::time::Duration;
 

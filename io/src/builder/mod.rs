@@ -13,6 +13,8 @@ mod shared;
 mod sources;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "tls")]
+mod tls;
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,6 +30,7 @@ pub use setters::{Acks, Compression};
 
 use self::shared::{SharedPartitioner, SharedTokenProvider};
 use crate::interceptor::RawChain;
+use crate::net::OwnTls;
 use crate::net::resolver::AddressHook;
 use crate::outcome_queue::OutcomeQueue;
 use crate::producer::Producer;
@@ -65,6 +68,7 @@ pub struct Builder {
     /// Those of the settings that came from the environment.
     variables: Vec<Variable>,
     address_hook: Option<AddressHook>,
+    own_tls: OwnTls,
     sink: Sink,
     interceptors: RawChain,
     partitioner: Option<SharedPartitioner>,
@@ -225,6 +229,7 @@ impl Builder {
         let plan = Plan {
             config,
             address_hook: self.address_hook.clone(),
+            own_tls: self.own_tls.clone(),
             sink: self.sink.clone(),
             partitioner: self.partitioner.as_ref().map(SharedPartitioner::handle),
             login_hooks: Hooks {

@@ -17,7 +17,7 @@ use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kuring_core::config::{BackendChoice, Config, Security};
+use kuring_core::config::{BackendChoice, Config, Security, invalid};
 use kuring_core::sender::{ConnectionId, Frame, NoSocket, Progress};
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 use socket2::{Domain, Socket, Type};
@@ -116,21 +116,40 @@ pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error
     Ok((Box::new(driver), refusal))
 }
 
+/// The program's own TLS configuration, if it has given one.
+#[derive(Clone, Default)]
+pub(crate) struct OwnTls {
+    #[cfg(feature = "tls")]
+    pub(crate) config: Option<std::sync::Arc<rustls::ClientConfig>>,
+}
+
 /// Puts TLS over the driver, if the settings ask for it.
+#[cfg(feature = "tls")]
 pub(crate) fn with_tls(
     driver: Box<dyn Driver>,
     settings: &Security,
+    own: OwnTls,
 ) -> Result<Box<dyn Driver>, Error> {
-    if !settings.uses_tls {
-        return Ok(driver);
+    match (settings.uses_tls, own.config) {
+        (false, None) => Ok(driver),
+        (false, Some(_)) => {
+            Err(invalid("a rustls configuration needs security.protocol=SSL or SASL_SSL"))
+        }
+        (true, own) => match tls::TlsDriver::new(driver, &settings.tls, own) {
+            Ok(driver) => Ok(Box::new(driver)),
+            Err(cause) => Err(cause.into_failure(ErrorKind::Config).into()),
+        },
     }
-    #[cfg(feature = "tls")]
-    return Ok(Box::new(
-        tls::TlsDriver::new(driver, &settings.tls)
-            .map_err(|cause| cause.into_failure(ErrorKind::Config))?,
-    ));
-    #[cfg(not(feature = "tls"))]
-    Err(kuring_core::config::invalid(crate::security::lacks("this security.protocol", "tls")))
+}
+
+#[cfg(not(feature = "tls"))]
+pub(crate) fn with_tls(
+    driver: Box<dyn Driver>,
+    settings: &Security,
+    _: OwnTls,
+) -> Result<Box<dyn Driver>, Error> {
+    let lack = || invalid(crate::security::lacks("this security.protocol", "tls"));
+    if settings.uses_tls { Err(lack()) } else { Ok(driver) }
 }
 
 #[cfg(target_os = "linux")]

@@ -41,6 +41,7 @@ const CATCH_UP_POLLS_MAX: usize = 64;
 pub(crate) struct Plan {
     pub(crate) config: Config,
     pub(crate) address_hook: Option<AddressHook>,
+    pub(crate) own_tls: net::OwnTls,
     pub(crate) sink: Sink,
     pub(crate) partitioner: Option<Box<dyn Partitioner>>,
     pub(crate) login_hooks: sasl::Hooks,
@@ -66,9 +67,9 @@ impl EventLoop {
     /// Call it on the thread that will run the turns. An io_uring belongs to the thread that made
     /// it, and the slab should be first touched from the CPU that the sender runs on.
     pub(super) fn new(plan: Plan) -> Result<(Self, Option<io::Error>), Error> {
-        let Plan { config, address_hook, sink, partitioner, login_hooks } = plan;
+        let Plan { config, address_hook, own_tls, sink, partitioner, login_hooks } = plan;
         let (driver, io_uring_refusal) = net::open(&config)?;
-        let driver = net::with_tls(driver, &config.security)?;
+        let driver = net::with_tls(driver, &config.security, own_tls)?;
         let (waker, spins) = (driver.waker(), config.sender_spins);
         let authenticator = sasl::authenticator(&config, login_hooks, &waker)?;
         let lookups = Resolver::new(address_hook, waker.clone());

@@ -50,7 +50,13 @@ fn the_client_is_known_from_each_kind_of_store() {
         case.cluster.allow_only(principal, &case.topic).unwrap();
     }
     let (chain, encrypted) = (case.text("client.crt"), case.text("client-encrypted.key"));
-    let forms: [&[(&str, &str)]; 10] = [
+    let forms: [&[(&str, &str)]; 15] = [
+        &[keystore("@client.jceks"), STORE_PASSWORD, KEY_PASSWORD, ("ssl.keystore.type", "JCEKS")],
+        &[CHAIN, key("@client-pbes1.key"), KEY_PASSWORD],
+        &[CHAIN, key("@client-md5.der"), KEY_PASSWORD],
+        &[CHAIN, key("@client-old-encryption.key"), KEY_PASSWORD],
+        // The broker does not ask for the stranger's issuer.
+        &[keystore("@stranger.pem"), ("ssl.keystore.type", "PEM"), CHAIN, key("@client.key")],
         &[keystore("@client.jks"), STORE_PASSWORD, KEY_PASSWORD],
         &[keystore("@client.p12"), STORE_PASSWORD],
         &[keystore("@client-legacy.p12"), STORE_PASSWORD, ("ssl.keystore.type", "PKCS12")],
@@ -109,10 +115,10 @@ fn a_store_that_cannot_be_used_is_named_at_the_start() {
         (&[keystore("@client.jks"), (STORE_PASSWORD.0, wrong)], &[STORE_PASSWORD.0]),
         (&[keystore("@client.p12"), (STORE_PASSWORD.0, wrong)], &[STORE_PASSWORD.0]),
         (&[keystore("@client.jks"), STORE_PASSWORD], &[KEY_PASSWORD.0]),
-        (&[keystore("@ca.p12"), STORE_PASSWORD], &["is it a truststore?"]),
+        (&[("ssl.crl.location", "@ca.crt")], &["ssl.crl.location", "X509 CRL"]),
         (&[CHAIN, key("@client-encrypted.key")], &["give ssl.key.password"]),
         (&[CHAIN, key("@client-encrypted.key"), (KEY_PASSWORD.0, wrong)], &["does not open"]),
-        (&[CHAIN, key("@client-old-encryption.key"), KEY_PASSWORD], &["openssl pkcs8"]),
+        (&[CHAIN, key("@client-old-encryption.key"), (KEY_PASSWORD.0, wrong)], &["does not open"]),
         (&[CHAIN, key("@stranger.key")], &["not that of its first certificate"]),
         (&[CHAIN, key(&key_text)], &["ssl.key.location takes a path"]),
     ];
@@ -121,6 +127,75 @@ fn a_store_that_cannot_be_used_is_named_at_the_start() {
         let builder = if has_roots { case.bare(Tls, settings) } else { case.to(Tls, settings) };
         case.assert_refused_at_start(builder, phrases);
     }
+}
+
+/// Bouncy Castle writes BER, with no lengths and with its strings in pieces.
+#[test]
+fn a_store_may_be_in_ber() {
+    let (case, file) = (Case::new(Driver::POLL), tempfile::NamedTempFile::new().unwrap());
+    let der = fs::read(case.path("client.p12")).unwrap();
+    let (content_type, len) = (&der[11..22], u16::from_be_bytes([der[28], der[29]]));
+    let (content, mac) = der[30..].split_at(len.into());
+    let pieces = content.chunks(100).flat_map(|piece| [&[4, piece.len() as u8], piece].concat());
+    let (head, string) = ([0x30, 0x80, 2, 1, 3, 0x30, 0x80], [0xa0, 0x80, 0x24, 0x80]);
+    let ber = [&head, content_type, &string, &Vec::from_iter(pieces), &[0; 6], mac, &[0; 2]];
+    fs::write(&file, ber.concat()).unwrap();
+    let store = keystore(file.path().to_str().unwrap());
+    case.assert_all_write([case.to(MutualTls, &[store, STORE_PASSWORD])]);
+}
+
+#[test]
+fn a_keystore_with_no_key_is_a_warning() {
+    let case = Case::new(Driver::POLL);
+    case.assert_all_write([case.to(Tls, &[keystore("@ca.p12"), STORE_PASSWORD])]);
+    case.logs.wait_for(&["ssl.keystore.location", "is it a truststore?"]);
+}
+
+#[test]
+fn the_parsers_error_is_the_source() {
+    let case = Case::new(Driver::POLL);
+    let cut = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----";
+    for settings in [[("ssl.ca.pem", cut)], [truststore("@ca.crt")]] {
+        let error = case.bare(Tls, &settings).build().unwrap_err();
+        assert!(std::error::Error::source(&error).is_some(), "{error}");
+    }
+}
+
+/// Each file would take minutes or gigabytes, if it were believed.
+#[test]
+fn a_password_that_takes_too_much_work_is_refused() {
+    let (case, file) = (Case::new(Driver::POLL), tempfile::NamedTempFile::new().unwrap());
+    let path = file.path().to_str().unwrap();
+    let der = |tag: u8, parts: &[&[u8]]| {
+        let content = parts.concat();
+        [&[tag, u8::try_from(content.len()).unwrap()], &content[..]].concat()
+    };
+    let sequence = |parts: &[&[u8]]| der(0x30, parts);
+    let oid = |hex: &str| der(6, &[&hex::decode(hex).unwrap()]);
+    let (bytes, one) = (der(4, &[&[0; 16]]), der(2, &[&[1]]));
+    let (huge, negative) = (der(2, &[&[4, 0, 0, 0]]), der(2, &[&[0xff]]));
+    let pbes2 = |kdf: &str, parameters: &[&[u8]]| {
+        let (kdf, aes) = (sequence(&[&oid(kdf), &sequence(parameters)]), oid("608648016503040102"));
+        sequence(&[&oid("2a864886f70d01050d"), &sequence(&[&kdf, &sequence(&[&aes, &bytes])])])
+    };
+    let pbes1 =
+        |count: &[u8]| sequence(&[&oid("2a864886f70d010c0103"), &sequence(&[&bytes, count])]);
+    for (algorithm, phrase) in [
+        (pbes1(&huge), "iterations"),
+        (pbes1(&negative), "iterations"),
+        (pbes2("2a864886f70d01050c", &[&bytes, &huge]), "iterations"),
+        (pbes2("2b06010401da47040b", &[&bytes, &huge, &one, &one]), "32 MiB"),
+    ] {
+        fs::write(path, sequence(&[&algorithm, &bytes])).unwrap();
+        let builder = case.to(Tls, &[CHAIN, key(path), KEY_PASSWORD]);
+        case.assert_refused_at_start(builder, &["ssl.key.location", phrase]);
+    }
+
+    let data = sequence(&[&oid("2a864886f70d010701"), &der(0xa0, &[&der(4, &[&sequence(&[])])])]);
+    let mac = sequence(&[&sequence(&[&sequence(&[&oid("2b0e03021a")]), &bytes]), &bytes, &huge]);
+    fs::write(path, sequence(&[&der(2, &[&[3]]), &data, &mac])).unwrap();
+    let builder = case.to(Tls, &[keystore(path), STORE_PASSWORD]);
+    case.assert_refused_at_start(builder, &["ssl.keystore.location", "iterations"]);
 }
 
 #[test]
@@ -139,11 +214,11 @@ fn a_clients_key_may_be_of_the_kinds_that_the_error_names() {
             .build()
     };
     let curve = |name: &str| format!("ec -pkeyopt ec_paramgen_curve:{name}");
-    for kind in ["rsa:4224", "ed25519", &curve("P-384"), &curve("P-521")] {
+    for kind in ["rsa:1024", "rsa:4224", "ed25519", &curve("P-384"), &curve("P-521")] {
         assert!(build(kind).is_ok(), "{kind}");
     }
-    for kind in ["rsa:1024", "ed448", &curve("secp256k1")] {
-        assert_error(&build(kind).unwrap_err(), ErrorKind::Config, &["2048 to 8192", "P-521"]);
+    for kind in ["rsa:512", "ed448", &curve("secp256k1")] {
+        assert_error(&build(kind).unwrap_err(), ErrorKind::Config, &["1024 bits", "P-521"]);
     }
 }
 

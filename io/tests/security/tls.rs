@@ -3,6 +3,11 @@
 use std::time::Duration;
 use std::{fs, thread};
 
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+
 use crate::case::Listener::*;
 use crate::case::*;
 
@@ -52,17 +57,47 @@ fn versions_and_suites_are_those_of_the_settings() {
             ],
         ),
         case.to(Tls, &[("bootstrap.servers", &by_address)]),
+        case.to(Tls, &[("ssl.protocol", "TLSv1.2"), ("ssl.cipher.suites", "HIGH:!aNULL")]),
+        case.to(Tls, &[("ssl.protocol", "TLSv1.2"), ("ssl.cipher.suites", "ECDHE+AESGCM:-aRSA")]),
+        case.to(Tls, &[("ssl.curves.list", "P-521:P-256"), ("ssl.sigalgs.list", "ECDSA+SHA256")]),
     ]);
     // The broker's key is not RSA.
-    let for_rsa = ("ssl.cipher.suites", "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256");
-    case.assert_denied(
-        case.to(Tls, &[("ssl.protocol", "TLSv1.2"), for_rsa]),
-        &["ssl.cipher.suites"],
-    );
+    for for_rsa in ["TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "!ECDSA:HIGH"] {
+        let builder = case.to(Tls, &[("ssl.protocol", "TLSv1.2"), ("ssl.cipher.suites", for_rsa)]);
+        case.assert_denied(builder, &["ssl.cipher.suites"]);
+    }
     let mismatched = case.to(Tls, &[("ssl.enabled.protocols", "TLSv1.3"), old_suite]);
     case.assert_refused_at_start(mismatched, &["ssl.cipher.suites", "ssl.enabled.protocols"]);
-    let unknown = case.to(Tls, &[("ssl.cipher.suites", "HIGH:!aNULL")]);
+    let unknown = case.to(Tls, &[("ssl.cipher.suites", "TLS_RSA_WITH_RC4_128_MD5")]);
     case.assert_refused_at_start(unknown, &["ssl.cipher.suites", "TLS_AES_128_GCM_SHA256"]);
+}
+
+#[test]
+fn verification_can_be_turned_off_with_a_warning() {
+    let case = Case::new(Driver::POLL);
+    let off = ("enable.ssl.certificate.verification", "false");
+    case.assert_all_write([Tls, Expired, Misnamed].map(|listener| case.bare(listener, &[off])));
+    assert_eq!(case.logs.warnings().iter().filter(|said| said.contains(off.0)).count(), 3);
+}
+
+#[test]
+fn a_program_may_bring_its_own_rustls_configuration() {
+    let case = Case::new(Driver::io_uring());
+    let trusting = |name| {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_file(case.path(name)).unwrap()).unwrap();
+        ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth()
+    };
+    let with = |builder: Builder, name| builder.rustls_0_23_config(trusting(name));
+    case.assert_all_write([with(case.bare(Tls, &[]), "ca.crt")]);
+    case.assert_denied(with(case.bare(Tls, &[]), "other-ca.crt"), &["not trusted"]);
+    case.assert_denied(with(case.bare(Misnamed, &[]), "ca.crt"), &["lacks that host"]);
+    case.assert_refused_at_start(with(case.bare(Plain, &[]), "ca.crt"), &["security.protocol"]);
+    case.assert_refused_at_start(with(case.to(Tls, &[]), "ca.crt"), &["takes the place of"]);
 }
 
 #[test]

@@ -77,7 +77,6 @@ pub(in crate::config) const ALIASES: &[Alias] = &[
         apply: None,
         help: "The same.",
     },
-    Alias { key: "ssl.ca.pem", of: "ssl.truststore.certificates", apply: None, help: "The same." },
     Alias {
         key: "ssl.certificate.pem",
         of: "ssl.keystore.certificate.chain",
@@ -161,6 +160,13 @@ pub(in crate::config) const OTHERS_OF_LIBRDKAFKA: Patterns = &[
     "queuing.strategy",
     "sasl.oauthbearer.method",
     "socket.timeout.ms",
+    "ssl.ca.certificate.stores",
+    "ssl.ca.pem",
+    "ssl.curves.list",
+    "ssl.engine.id",
+    "ssl.engine.location",
+    "ssl.providers",
+    "ssl.sigalgs.list",
     "topic.blacklist",
     "topic.metadata.refresh.interval.ms",
 ];

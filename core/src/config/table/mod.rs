@@ -45,6 +45,7 @@ pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
 pub(super) const SECRETS: Patterns = &[
     "ssl.truststore.password",
     "ssl.truststore.certificates",
+    "ssl.ca.pem",
     "ssl.keystore.password",
     "ssl.keystore.certificate.chain",
     "ssl.keystore.key",

@@ -6,12 +6,6 @@ use super::{Refused, Tolerated};
 
 pub(in crate::config) const REFUSED: &[Refused] = &[
     Refused {
-        keys: &["enable.ssl.certificate.verification"],
-        unless: Some("true"),
-        why: "certificates are always checked; give the brokers' authority in `ssl.ca.location`, \
-              and if their names are wrong, `ssl.endpoint.identification.algorithm=none`",
-    },
-    Refused {
         keys: &["sasl.kerberos.*"],
         unless: None,
         why: "kuring has no Kerberos (GSSAPI); use another `sasl.mechanism`",

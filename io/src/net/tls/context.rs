@@ -1,54 +1,101 @@
 //! The rustls configuration, made again when the files behind it change.
 
+use std::io;
+use std::net::Ipv4Addr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use kuring_core::config::Tls;
 use kuring_core::types::error::Cause;
 use rustls::client::Resumption;
-use rustls::crypto::{self, CryptoProvider};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::pki_types::ServerName;
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, Error};
+use rustls::{ClientConfig, ClientConnection};
 
 use super::files::Files;
-use super::material::{self, Identity};
+use super::identity::KeyManager;
 use super::trust::Verifier;
+use super::{algorithms, diagnosis, hosts, material};
 
 pub(super) struct Context {
     settings: Tls,
     /// What was read last, whether or not it could be used.
     files: Result<Files, Cause>,
-    config: Arc<ClientConfig>,
+    connector: Connector,
 }
 
 impl Context {
-    pub(super) fn load(settings: &Tls) -> Result<Self, Cause> {
+    /// The program's `own` configuration takes the place of the settings.
+    pub(super) fn load(settings: &Tls, own: Option<Arc<ClientConfig>>) -> Result<Self, Cause> {
+        if own.is_some() && settings.has_material() {
+            return Err(Cause::new(
+                "a rustls configuration takes the place of the ssl.* settings that give \
+                 certificates, keys and revocation lists; remove those",
+            ));
+        }
+        if own.is_none() && settings.trusts_anyone {
+            tracing::warn!(
+                "enable.ssl.certificate.verification is false, so whoever is on the network path \
+                 can pose as a broker, and read the records and passwords"
+            );
+        }
         let files = Files::read(settings)?;
-        let config = configure(settings, &files)?;
-        Ok(Self { settings: settings.clone(), files: Ok(files), config })
+        let connector = match own {
+            Some(config) => Connector { config, verifier: None },
+            None => configure(settings, &files)?,
+        };
+        Ok(Self { settings: settings.clone(), files: Ok(files), connector })
     }
 
-    /// The configuration, if no file can change it.
-    pub(super) fn fixed(&self) -> Option<Arc<ClientConfig>> {
-        self.files.as_ref().is_ok_and(Files::is_empty).then(|| self.config.clone())
+    /// The connector, if no file can change it.
+    pub(super) fn fixed(&self) -> Option<Connector> {
+        self.files.as_ref().is_ok_and(Files::is_empty).then(|| self.connector.clone())
     }
 
-    /// Reads the files again, and returns the configuration for a new connection. Files that cannot
-    /// be used leave the last configuration in force, since a renewal may be half done.
-    pub(super) fn current(&mut self) -> Arc<ClientConfig> {
+    /// Reads the files again, and returns the connector for a new connection. Files that cannot be
+    /// used leave the last one in force, since a renewal may be half done.
+    pub(super) fn current(&mut self) -> Connector {
         let files = Files::read(&self.settings);
         if files != self.files {
             match files.as_ref().map_err(Cause::clone).and_then(|f| configure(&self.settings, f)) {
-                Ok(config) => {
+                Ok(connector) => {
                     tracing::info!("the TLS files have changed, and new connections use them");
-                    self.config = config;
+                    self.connector = connector;
                 }
                 Err(problem) => tracing::warn!("the earlier TLS files stay in use: {problem}"),
             }
             self.files = files;
         }
-        self.config.clone()
+        self.connector.clone()
+    }
+}
+
+/// Begins TLS sessions.
+#[derive(Clone)]
+pub(super) struct Connector {
+    config: Arc<ClientConfig>,
+    /// The verifier in `config`, unless that is the program's own.
+    verifier: Option<Arc<Verifier>>,
+}
+
+impl Connector {
+    pub(super) fn connect(self, host: &str) -> io::Result<ClientConnection> {
+        let host = hosts::bare(host);
+        let (config, name) = match (ServerName::try_from(host.to_owned()), self.verifier) {
+            (Ok(name), None) => (self.config, name),
+            (Ok(name), Some(_)) if !host.contains('_') => (self.config, name),
+            (Err(_), None) => return Err(diagnosis::of_bad_name()),
+            // A broker fails the handshake if the server name indication (SNI) is not a proper
+            // host name, so Java sends none then. rustls sends none for an address.
+            (_, Some(verifier)) => {
+                let mut config = ClientConfig::clone(&self.config);
+                let verifier =
+                    Verifier { host: Some(host.to_owned()), ..Verifier::clone(&verifier) };
+                config.dangerous().set_certificate_verifier(Arc::new(verifier));
+                (Arc::new(config), Ipv4Addr::UNSPECIFIED.into())
+            }
+        };
+        ClientConnection::new(config, name).map_err(diagnosis::of_other)
     }
 }
 
@@ -56,68 +103,35 @@ impl Context {
 #[cfg(feature = "oidc")]
 #[allow(dead_code, reason = "the token endpoint does not use it yet")]
 pub(crate) fn client_config(settings: &Tls) -> Result<Arc<ClientConfig>, Cause> {
-    configure(settings, &Files::read(settings)?)
+    Ok(configure(settings, &Files::read(settings)?)?.config)
 }
 
-fn configure(settings: &Tls, files: &Files) -> Result<Arc<ClientConfig>, Cause> {
-    let parse = || Ok((material::trusted(settings, files)?, material::identity(settings, files)?));
-    let damaged = |_| Err("ssl.truststore.location or ssl.keystore.location is damaged".to_owned());
-    let (trusted, identity) = catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(damaged)?;
+fn configure(settings: &Tls, files: &Files) -> Result<Connector, Cause> {
+    let parse = || {
+        let trust = (!settings.trusts_anyone).then(|| material::trust(settings, files));
+        Ok((trust.transpose()?.map(Arc::new), material::identities(settings, files)?))
+    };
+    let damaged =
+        |_| Err(Cause::new("ssl.truststore.location or ssl.keystore.location is damaged"));
+    let (trust, identities) = catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(damaged)?;
 
-    let provider = Arc::new(provider(&settings.cipher_suites)?);
     let versions = [(settings.allows_1_2, &TLS12), (settings.allows_1_3, &TLS13)];
     let versions: Vec<_> =
         versions.iter().filter(|(on, _)| *on).map(|(_, version)| *version).collect();
-    let builder = ClientConfig::builder_with_provider(provider.clone())
+    let builder = ClientConfig::builder_with_provider(Arc::new(algorithms::provider(settings)?))
         .with_protocol_versions(&versions)
         .map_err(|error| {
-            let what = "none of ssl.cipher.suites is for ssl.enabled.protocols and ssl.protocol";
+            let what = "none of ssl.cipher.suites is for ssl.enabled.protocols and ssl.protocol, \
+                        or none of ssl.curves.list is";
             Cause::new(what).with_source(error)
         })?;
-    let algorithms = provider.signature_verification_algorithms;
-    let verifier = Verifier { trusted, checks_names: settings.checks_names, algorithms };
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let mut config = match identity {
-        Some(identity) => {
-            builder.with_client_cert_resolver(Arc::new(certify(identity, &provider)?))
-        }
-        None => builder.with_no_client_auth(),
-    };
+    let verifier =
+        Arc::new(Verifier { trust, schemes: algorithms::schemes(settings)?, host: None });
+    let mut config = builder
+        .dangerous()
+        .with_custom_certificate_verifier(verifier.clone())
+        .with_client_cert_resolver(Arc::new(KeyManager { identities, ranks: settings.ranks_keys }));
     // Connections last long, and each new one should have the certificates checked again.
     config.resumption = Resumption::disabled();
-    Ok(Arc::new(config))
-}
-
-/// The cryptography, limited to the `wanted` cipher suites. It is aws-lc-rs, rustls's default: with
-/// a second provider in the same program, that program's own `ClientConfig::builder()` would panic.
-fn provider(wanted: &[String]) -> Result<CryptoProvider, String> {
-    let mut provider = crypto::aws_lc_rs::default_provider();
-    let name = |suite: &rustls::SupportedCipherSuite| {
-        suite.suite().as_str().unwrap_or_default().replace("TLS13_", "TLS_")
-    };
-    let known: Vec<String> = provider.cipher_suites.iter().map(name).collect();
-    provider.cipher_suites.retain(|suite| wanted.is_empty() || wanted.contains(&name(suite)));
-    if provider.cipher_suites.is_empty() {
-        return Err(format!("ssl.cipher.suites must have one of {}", known.join(", ")));
-    }
-    Ok(provider)
-}
-
-/// Pairs the client's certificate chain with its key. Unlike rustls's own function, this accepts a
-/// certificate of X.509 version 1, as brokers do.
-fn certify((chain, key): Identity, provider: &CryptoProvider) -> Result<SingleCertAndKey, Cause> {
-    let key = provider.key_provider.load_private_key(key).map_err(|error| {
-        let what = "the client's key must be RSA of 2048 to 8192 bits, ECDSA on P-256, P-384 or \
-                    P-521, or Ed25519";
-        Cause::new(what).with_source(error)
-    })?;
-    let certified = CertifiedKey::new(chain, key);
-    match certified.keys_match() {
-        Err(error @ Error::InconsistentKeys(_)) => {
-            let what = "the client's key is not that of its first certificate; check \
-                        ssl.keystore.*, or ssl.certificate.location and ssl.key.location";
-            Err(Cause::new(what).with_source(error))
-        }
-        _ => Ok(certified.into()),
-    }
+    Ok(Connector { config: Arc::new(config), verifier: Some(verifier) })
 }

@@ -20,7 +20,8 @@ pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
             | Alert::AccessDenied,
         ) => (
             "needs a client certificate that it trusts",
-            "check ssl.keystore.location, or ssl.certificate.location",
+            "check ssl.keystore.location, or ssl.certificate.location; none is sent unless it is \
+             from an issuer that the broker asks for",
         ),
         _ if !is_handshaking => return of_other(error),
         Error::InvalidMessage(_) => {
@@ -31,12 +32,16 @@ pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
             Alert::HandshakeFailure | Alert::ProtocolVersion | Alert::InsufficientSecurity,
         ) => (
             "failed the TLS handshake",
-            "check ssl.enabled.protocols, ssl.cipher.suites and, if it needs a client certificate, \
-             ssl.keystore.location",
+            "check ssl.enabled.protocols, ssl.cipher.suites, that its key is not DSA and, if it needs a \
+             client certificate, ssl.keystore.location",
         ),
         _ => return of_other(error),
     };
-    let cause = Cause::new(format!("{what}: {}; {advice}", quoted(&error.to_string())));
+    let detail = match &error {
+        Error::InvalidCertificate(CertificateError::Other(why)) => why.to_string(),
+        _ => error.to_string(),
+    };
+    let cause = Cause::new(format!("{what}: {}; {advice}", quoted(&detail)));
     io::Error::other(TlsFailure::Refused(cause.with_source(error)))
 }
 
@@ -64,10 +69,18 @@ fn of_certificate(problem: &CertificateError) -> (&'static str, &'static str) {
             "check bootstrap.servers and the broker's advertised.listeners, or turn the check off \
              with an empty ssl.endpoint.identification.algorithm",
         ),
+        CertificateError::Revoked => (
+            "has a certificate that is revoked by ssl.crl.location",
+            "replace the one in the broker's ssl.keystore.location",
+        ),
+        CertificateError::UnknownRevocationStatus => (
+            "has a certificate that may be revoked",
+            "ssl.crl.location must have a current list from its issuer",
+        ),
         _ => (
             "has a certificate that cannot be used",
-            "the one in the broker's ssl.keystore.location must be X.509 version 3, for a server, \
-             and not an authority's own",
+            "the chain in the broker's ssl.keystore.location must be for a server, with strong keys \
+             and signatures",
         ),
     }
 }
@@ -85,7 +98,7 @@ pub(super) fn of_hang_up(error: Option<io::Error>) -> io::Error {
 }
 
 pub(super) fn of_bad_name() -> io::Error {
-    let what = "has a host name that no certificate can hold; check bootstrap.servers and the \
+    let what = "has a host name that rustls does not take; check bootstrap.servers and the \
                 broker's advertised.listeners";
     io::Error::other(TlsFailure::Refused(Cause::new(what)))
 }

@@ -13,10 +13,9 @@ use std::time::Duration;
 use kuring_core::config::Tls;
 use kuring_core::sender::{ConnectionId, Frame, Progress};
 use kuring_core::types::error::Cause;
-use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 
-use super::context::Context;
+use super::context::{Connector, Context};
 use super::diagnosis;
 use crate::net::{Backend, Driver, Event, unsent_slices};
 use crate::sys::SenderWaker;
@@ -29,12 +28,12 @@ const SLICES_MAX: usize = 64;
 
 pub(in crate::net) struct TlsDriver {
     inner: Box<dyn Driver>,
-    /// The configuration, if it comes from no file and so never changes.
-    fixed_config: Option<Arc<ClientConfig>>,
+    /// The connector, if it comes from no file and so never changes.
+    fixed_connector: Option<Connector>,
     context: Arc<Mutex<Context>>,
     /// Each new connection reads the files again. That is done on another thread, so that a slow
     /// disk does not stop the connections that work.
-    reloads: BlockingTasks<Arc<ClientConfig>>,
+    reloads: BlockingTasks<Connector>,
     /// Connections that wait for the files to be read.
     awaiting_config: HashMap<ConnectionId, (SocketAddr, String)>,
     sessions: HashMap<ConnectionId, Session>,
@@ -51,13 +50,19 @@ struct Session {
     plaintext: Option<Frame>,
     /// The buffer for TLS records. It is `None` while the inner driver is sending it.
     ciphertext: Option<Frame>,
+    /// Why the handshake failed. It is reported once the alert that tells the broker has been sent.
+    refusal: Option<io::Error>,
 }
 
 impl TlsDriver {
-    pub(in crate::net) fn new(inner: Box<dyn Driver>, settings: &Tls) -> Result<Self, Cause> {
-        let context = Context::load(settings)?;
+    pub(in crate::net) fn new(
+        inner: Box<dyn Driver>,
+        settings: &Tls,
+        own: Option<Arc<ClientConfig>>,
+    ) -> Result<Self, Cause> {
+        let context = Context::load(settings, own)?;
         Ok(Self {
-            fixed_config: context.fixed(),
+            fixed_connector: context.fixed(),
             context: Arc::new(Mutex::new(context)),
             reloads: BlockingTasks::new("kuring-tls", inner.waker()),
             inner,
@@ -71,10 +76,10 @@ impl TlsDriver {
     fn start_session(
         &mut self,
         id: ConnectionId,
-        config: io::Result<Arc<ClientConfig>>,
+        connector: io::Result<Connector>,
     ) -> io::Result<()> {
         let Some((address, host)) = self.awaiting_config.remove(&id) else { return Ok(()) };
-        match config.and_then(|config| Session::new(config, &host)) {
+        match connector.and_then(|connector| connector.connect(&host)).map(Session::new) {
             Ok(session) => {
                 self.sessions.insert(id, session);
                 self.inner.connect(id, address, &host)
@@ -107,8 +112,8 @@ impl Driver for TlsDriver {
 
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, host: &str) -> io::Result<()> {
         self.awaiting_config.insert(id, (address, host.to_owned()));
-        if let Some(config) = self.fixed_config.clone() {
-            return self.start_session(id, Ok(config));
+        if let Some(connector) = self.fixed_connector.clone() {
+            return self.start_session(id, Ok(connector));
         }
         let context = self.context.clone();
         self.reloads.start(id, move || Ok(lock(&context).current()));
@@ -152,8 +157,8 @@ impl Driver for TlsDriver {
         while let Some(id) = self.to_flush.pop() {
             self.flush(id)?;
         }
-        for (id, config) in self.reloads.finished().collect::<Vec<_>>() {
-            self.start_session(id, config)?;
+        for (id, connector) in self.reloads.finished().collect::<Vec<_>>() {
+            self.start_session(id, connector)?;
         }
         self.failures
             .drain(..)
@@ -166,10 +171,9 @@ impl Driver for TlsDriver {
 type Disconnection = Option<io::Error>;
 
 impl Session {
-    fn new(config: Arc<ClientConfig>, host: &str) -> io::Result<Self> {
-        let name = ServerName::try_from(host.to_owned()).map_err(|_| diagnosis::of_bad_name())?;
-        let tls = ClientConnection::new(config, name).map_err(diagnosis::of_other)?;
-        Ok(Self { tls, is_connected: false, plaintext: None, ciphertext: Some(Frame::default()) })
+    fn new(tls: ClientConnection) -> Self {
+        let ciphertext = Some(Frame::default());
+        Self { tls, is_connected: false, plaintext: None, ciphertext, refusal: None }
     }
 
     fn handle_event(
@@ -178,6 +182,11 @@ impl Session {
         report: &mut dyn FnMut(Event<'_>),
     ) -> Result<(), Disconnection> {
         match event {
+            Event::Sent(_) if self.refusal.is_some() && !self.tls.wants_write() => {
+                return Err(self.refusal.take());
+            }
+            Event::Disconnected(_) if self.refusal.is_some() => return Err(self.refusal.take()),
+            Event::Received(_) if self.refusal.is_some() => {}
             Event::Connected => {
                 self.is_connected = true;
                 report(Event::Connected);
@@ -217,8 +226,14 @@ impl Session {
                 report(Event::Received(plaintext));
                 reader.consume(len);
             }
-            if processed.map_err(|e| diagnosis::of_error(e, was_handshaking))?.peer_has_closed() {
-                return Err(None);
+            match processed.map_err(|error| diagnosis::of_error(error, was_handshaking)) {
+                Ok(state) if state.peer_has_closed() => return Err(None),
+                Ok(_) => {}
+                Err(error) if self.tls.is_handshaking() && self.tls.wants_write() => {
+                    self.refusal = Some(error);
+                    break;
+                }
+                Err(error) => return Err(Some(error)),
             }
         }
         Ok(())

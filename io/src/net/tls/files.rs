@@ -23,6 +23,7 @@ pub(super) struct Input {
 pub(super) struct Files {
     pub(super) truststore: Option<Input>,
     pub(super) authorities: Option<Input>,
+    pub(super) revocations: Option<Input>,
     pub(super) keystore: Option<Input>,
     pub(super) chain: Option<Input>,
     pub(super) key: Option<Input>,
@@ -35,6 +36,7 @@ impl Files {
         Ok(Self {
             truststore: read("ssl.truststore.location", &tls.truststore.path)?,
             authorities: read("ssl.ca.location", &tls.ca_path)?,
+            revocations: read("ssl.crl.location", &tls.crl_path)?,
             keystore: read("ssl.keystore.location", &tls.keystore.path)?,
             chain: read("ssl.certificate.location", &tls.chain_path)?,
             key: read("ssl.key.location", &tls.key_path)?,
@@ -42,8 +44,10 @@ impl Files {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        let Self { truststore, authorities, keystore, chain, key } = self;
-        [truststore, authorities, keystore, chain, key].into_iter().all(Option::is_none)
+        let Self { truststore, authorities, revocations, keystore, chain, key } = self;
+        [truststore, authorities, revocations, keystore, chain, key]
+            .into_iter()
+            .all(Option::is_none)
     }
 }
 
@@ -57,15 +61,22 @@ impl Input {
         match input.append(Path::new(path)) {
             Ok(()) => Ok(input),
             Err(error) => {
-                let text = input.explain(format_args!("it cannot be read: {error}"));
-                Err(Cause::new(text).with_source(error))
+                Err(input
+                    .explain(Cause::new(format!("it cannot be read: {error}")).with_source(error)))
             }
         }
     }
 
     /// A message that names the setting and then its problem.
-    pub(super) fn explain(&self, problem: impl std::fmt::Display) -> String {
-        format!("{}: {problem}", self.name)
+    pub(super) fn explain(&self, problem: Cause) -> Cause {
+        Cause::explained(&self.name, Some(problem))
+    }
+
+    pub(super) fn parse<T>(
+        &self,
+        parse: impl FnOnce(&[u8]) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        parse(&self.bytes).map_err(|problem| self.explain(problem))
     }
 
     fn append(&mut self, path: &Path) -> io::Result<()> {

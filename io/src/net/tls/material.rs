@@ -1,53 +1,92 @@
-//! Finds the trusted certificates, and the client's own certificate and key, in whichever settings
+//! Finds the trusted certificates, and the client's own certificates and keys, in whichever settings
 //! give them.
 
 use kuring_core::config::{Secret, Tls};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use kuring_core::types::error::Cause;
 
+use super::aws_lc::Certificate;
 use super::files::{Files, Input};
+use super::identity::Identity;
 #[cfg(feature = "keystores")]
 use super::keystore;
-use super::pem;
-use super::trust::{Rule, Trusted};
+use super::pem::{self, Bundle};
+use super::trust::{Anchors, Rule, Trust};
 use crate::security::revealed;
 
-/// A certificate with its issuers, and its key.
-pub(super) type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
-
-pub(super) fn trusted(tls: &Tls, files: &Files) -> Result<Trusted, String> {
-    let inline = inline("ssl.truststore.certificates", &tls.ca_pem);
-    let input = files.truststore.as_ref().or(files.authorities.as_ref()).or(inline.as_ref());
-    let certificates = match input {
-        None => system_roots("ssl.ca.location")?,
-        Some(input) if files.truststore.is_some() && !tls.truststore.is_pem => {
-            keystore::trusted(&input.bytes, revealed(&tls.truststore.password))
-                .map_err(|problem| input.explain(problem))?
-        }
-        Some(input) => pem::certificates(&input.bytes).map_err(|why| input.explain(why))?,
-    };
-    let rule = if files.truststore.is_some() { Rule::Java } else { Rule::OpenSsl };
-    let trusted = Trusted::new(certificates, rule);
-    match input {
-        Some(input) if trusted.is_empty() => Err(input.explain("it has no usable certificate")),
-        _ => Ok(trusted),
+/// One file of settings may serve both Java and librdkafka, so what either would trust is trusted.
+pub(super) fn trust(tls: &Tls, files: &Files) -> Result<Trust, Cause> {
+    let (mut for_java, mut for_openssl, mut revocations) = (Vec::new(), Vec::new(), Vec::new());
+    let authorities = |bytes: &[u8]| Bundle::parse(bytes)?.with_certificates();
+    if let Some(store) = &files.truststore {
+        for_java = store.parse(|bytes| match tls.truststore.is_pem {
+            true => Ok(authorities(bytes)?.certificates),
+            false => keystore::trusted(bytes, revealed(&tls.truststore.password)),
+        })?;
     }
+    if let Some(text) = inline("ssl.truststore.certificates", &tls.truststore_pem) {
+        for_java.extend(text.parse(authorities)?.certificates);
+    }
+    for input in files.authorities.iter().chain(&inline("ssl.ca.pem", &tls.ca_pem)) {
+        let bundle = input.parse(authorities)?;
+        for_openssl.extend(bundle.certificates);
+        revocations.extend(bundle.revocations);
+    }
+    if for_java.is_empty() && for_openssl.is_empty() {
+        for_openssl = system_roots("ssl.ca.location")?;
+    }
+    // As in librdkafka, a list among the authorities counts only if this setting is given.
+    match &files.revocations {
+        None => revocations.clear(),
+        Some(input) => {
+            revocations.extend(input.parse(|bytes| Bundle::parse(bytes)?.whole())?.revocations);
+            if revocations.is_empty() {
+                let what = "it has no -----BEGIN X509 CRL-----; it must be PEM or DER";
+                return Err(input.explain(Cause::new(what)));
+            }
+        }
+    }
+    let anchors = [(for_java, Rule::Java), (for_openssl, Rule::OpenSsl)].into_iter();
+    let anchors = anchors.filter(|(certificates, _)| !certificates.is_empty());
+    Ok(Trust {
+        anchors: anchors.map(|(certificates, rule)| Anchors { certificates, rule }).collect(),
+        revocations,
+        checks_names: tls.checks_names,
+    })
 }
 
-pub(super) fn identity(tls: &Tls, files: &Files) -> Result<Option<Identity>, String> {
+/// Those of the keystore come first, as it wins in both clients.
+pub(super) fn identities(tls: &Tls, files: &Files) -> Result<Vec<Identity>, Cause> {
     let password = revealed(&tls.key_password);
-    if let Some(store) = files.keystore.as_ref().filter(|_| !tls.keystore.is_pem) {
-        let identity = keystore::identity(&store.bytes, revealed(&tls.keystore.password), password);
-        return identity.map(Some).map_err(|problem| store.explain(problem));
-    }
+    let from_pem = |chain: &Input, key: &Input| {
+        let chain = chain.parse(|bytes| Bundle::parse(bytes)?.whole()?.with_certificates())?;
+        key.parse(|bytes| Identity::new(chain.certificates, pem::key(bytes, password)?))
+    };
+    let mut identities = match &files.keystore {
+        Some(store) if tls.keystore.is_pem => vec![from_pem(store, store)?],
+        Some(store) => of_keystore(store, tls)?,
+        None => Vec::new(),
+    };
     let chain = inline("ssl.keystore.certificate.chain", &tls.chain_pem);
     let key = inline("ssl.keystore.key", &tls.key_pem);
-    let chain = files.keystore.as_ref().or(files.chain.as_ref()).or(chain.as_ref());
-    let key = files.keystore.as_ref().or(files.key.as_ref()).or(key.as_ref());
-    let Some((chain, key)) = chain.zip(key) else { return Ok(None) };
-    Ok(Some((
-        pem::certificates(&chain.bytes).map_err(|problem| chain.explain(problem))?,
-        pem::key(&key.bytes, password).map_err(|problem| key.explain(problem))?,
-    )))
+    let (chain, key) =
+        (chain.as_ref().or(files.chain.as_ref()), key.as_ref().or(files.key.as_ref()));
+    if let Some((chain, key)) = chain.zip(key) {
+        identities.push(from_pem(chain, key)?);
+    }
+    Ok(identities)
+}
+
+/// Java starts with a keystore that it has no use for, and many brokers ask for no certificate.
+fn of_keystore(store: &Input, tls: &Tls) -> Result<Vec<Identity>, Cause> {
+    let (password, key_password) = (revealed(&tls.keystore.password), revealed(&tls.key_password));
+    let found =
+        store.parse(|bytes| keystore::identities(bytes, password, key_password, tls.ranks_keys))?;
+    if found.is_empty() {
+        let what = "it has no key with a certificate, so none is sent; is it a truststore?";
+        tracing::warn!("{}", store.explain(Cause::new(what)));
+    }
+    let warn = |cause| tracing::warn!("a key is passed over in {}", store.explain(cause));
+    Ok(found.into_iter().filter_map(|identity| identity.map_err(warn).ok()).collect())
 }
 
 /// The authorities in the PEM file or folder that `key` names, or else the system's.
@@ -55,21 +94,25 @@ pub(super) fn identity(tls: &Tls, files: &Files) -> Result<Option<Identity>, Str
 pub(crate) fn roots_at(
     key: &str,
     path: Option<&str>,
-) -> Result<Vec<CertificateDer<'static>>, kuring_core::types::error::Cause> {
-    let Some(path) = path else { return Ok(system_roots(key)?) };
-    let input = Input::read(key, path)?;
-    pem::certificates(&input.bytes).map_err(|problem| input.explain(problem).into())
+) -> Result<Vec<rustls::pki_types::CertificateDer<'static>>, Cause> {
+    let roots = match path {
+        None => system_roots(key)?,
+        Some(path) => {
+            Input::read(key, path)?.parse(|b| Bundle::parse(b)?.with_certificates())?.certificates
+        }
+    };
+    Ok(roots.iter().map(|root| root.der().to_vec().into()).collect())
 }
 
-fn system_roots(key: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+fn system_roots(key: &str) -> Result<Vec<Certificate>, Cause> {
     let found = rustls_native_certs::load_native_certs();
     if found.certs.is_empty() {
         let why = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
-        return Err(format!(
-            "this system has no root certificates{why}; install them, or give {key}"
-        ));
+        let what =
+            format!("this system has no root certificates{why}; install them, or give {key}");
+        return Err(Cause::new(what));
     }
-    Ok(found.certs)
+    Ok(found.certs.iter().filter_map(|der| Certificate::parse(der).ok()).collect())
 }
 
 fn inline(key: &str, text: &Option<Secret>) -> Option<Input> {
@@ -78,13 +121,19 @@ fn inline(key: &str, text: &Option<Secret>) -> Option<Input> {
 
 #[cfg(not(feature = "keystores"))]
 mod keystore {
+    use super::{Cause, Identity};
     use crate::security::lacks;
 
-    pub(super) fn trusted<T>(_: &[u8], _: Option<&str>) -> Result<T, String> {
-        Err(lacks("a store that is not PEM", "keystores"))
+    pub(super) fn trusted<T>(_: &[u8], _: Option<&str>) -> Result<T, Cause> {
+        Err(Cause::new(lacks("a store that is not PEM", "keystores")))
     }
 
-    pub(super) fn identity<T>(bytes: &[u8], _: Option<&str>, _: Option<&str>) -> Result<T, String> {
+    pub(super) fn identities(
+        bytes: &[u8],
+        _: Option<&str>,
+        _: Option<&str>,
+        _: bool,
+    ) -> Result<Vec<Result<Identity, Cause>>, Cause> {
         trusted(bytes, None)
     }
 }

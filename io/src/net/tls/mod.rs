@@ -1,17 +1,28 @@
 //! TLS by rustls, over either driver.
 //!
-//! `driver` encrypts and decrypts. `context` builds the rustls configuration from the certificates
-//! and keys that `files`, `material`, `pem` and `keystore` read, and `trust` verifies brokers. Only
-//! `driver` touches a connection.
+//! Only `driver` touches a connection. `context` builds the rustls configuration from these parts:
+//!
+//! - `files` and `material` find the certificates and keys, which `pem`, `keystore` and `encryption`
+//!   read.
+//! - `trust` and `hosts` verify a broker, and `identity` chooses the client's certificate.
+//! - `algorithms` and `signatures` say what a handshake may use.
+//! - `aws_lc` wraps the library that parses certificates and keys and validates paths. It has all
+//!   of the unsafe code.
 
+mod algorithms;
+mod aws_lc;
 mod context;
 mod diagnosis;
 mod driver;
+mod encryption;
 mod files;
+mod hosts;
+mod identity;
 #[cfg(feature = "keystores")]
 mod keystore;
 mod material;
 mod pem;
+mod signatures;
 mod trust;
 
 #[cfg(feature = "oidc")]

@@ -1,49 +1,114 @@
-//! Certificates and keys in PEM. No error shows any of the text.
+//! Certificates, revocation lists and keys in PEM, or singly in DER. No error shows any of the text.
 
-use ::pem::Pem;
-use pkcs8::EncryptedPrivateKeyInfoRef;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use std::ffi::CString;
 
-const CONVERT: &str = "convert it with `openssl pkcs8 -topk8 -v2 aes256`";
+use ::pem::{Pem, PemError};
+use kuring_core::types::error::Cause;
+use pkcs8::der::Decode;
+use pkcs12::pbe_params::EncryptedPrivateKeyInfo;
 
-pub(super) fn certificates(bytes: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let sections = sections(bytes)?.into_iter().filter(|section| section.tag() == "CERTIFICATE");
-    let certificates: Vec<_> = sections.map(|section| section.into_contents().into()).collect();
-    if certificates.is_empty() {
-        return Err(
-            "it has no -----BEGIN CERTIFICATE-----; it must be PEM, in ASCII or UTF-8".into()
-        );
+use super::aws_lc::{Certificate, Key, RevocationList};
+use super::encryption::{Budget, damaged, decrypt_key};
+use super::signatures::unusable_key;
+
+const WRONG_PASSWORD: &str = "ssl.key.password does not open its key";
+
+/// What a file holds besides keys.
+#[derive(Default)]
+pub(super) struct Bundle {
+    pub(super) certificates: Vec<Certificate>,
+    pub(super) revocations: Vec<RevocationList>,
+    /// Why a section was left out. One odd authority must not cost the others of a large bundle.
+    left_out: Option<Cause>,
+}
+
+impl Bundle {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Cause> {
+        let mut bundle = Self::default();
+        let sections = sections(bytes)?;
+        if sections.is_empty() {
+            bundle.certificates.extend(Certificate::parse(bytes));
+            bundle.revocations.extend(RevocationList::parse(bytes));
+        }
+        for section in sections {
+            let (Self { certificates, revocations, left_out }, der) =
+                (&mut bundle, section.contents());
+            let added = match section.tag() {
+                "CERTIFICATE" | "X509 CERTIFICATE" => {
+                    Certificate::parse(der).map(|parsed| certificates.push(parsed))
+                }
+                "TRUSTED CERTIFICATE" => {
+                    Certificate::parse_with_trust(der).map(|parsed| match parsed {
+                        Some(parsed) => certificates.push(parsed),
+                        None => {
+                            *left_out =
+                                Some(Cause::new("its certificate is not trusted for serverAuth"))
+                        }
+                    })
+                }
+                "X509 CRL" => RevocationList::parse(der).map(|parsed| revocations.push(parsed)),
+                _ => Ok(()),
+            };
+            if let Err(error) = added {
+                bundle.left_out = Some(damaged(error));
+            }
+        }
+        Ok(bundle)
     }
-    Ok(certificates)
-}
 
-pub(super) fn key(bytes: &[u8], password: Option<&str>) -> Result<PrivateKeyDer<'static>, String> {
-    let mut keys = sections(bytes)?.into_iter().filter(|s| s.tag().ends_with("PRIVATE KEY"));
-    let (Some(key), None) = (keys.next(), keys.next()) else {
-        return Err("it must have one -----BEGIN PRIVATE KEY-----, in PEM".into());
-    };
-    let der = match key.tag() {
-        "ENCRYPTED PRIVATE KEY" => decrypt(key.contents(), password)?,
-        _ => key.into_contents(),
-    };
-    der.try_into().map_err(|_| "its key is not PKCS#8, PKCS#1 or SEC1".into())
-}
-
-fn decrypt(der: &[u8], password: Option<&str>) -> Result<Vec<u8>, String> {
-    let key = EncryptedPrivateKeyInfoRef::try_from(der).ok();
-    let key = key.filter(|key| key.encryption_algorithm.pbes2().is_some());
-    let key = key.ok_or_else(|| format!("its key is not encrypted by PBES2; {CONVERT}"))?;
-    let password = password.ok_or("its key is encrypted; give ssl.key.password")?;
-    let plain = key.decrypt(password).map_err(|_| "ssl.key.password does not open its key")?;
-    Ok(plain.as_bytes().to_vec())
-}
-
-fn sections(bytes: &[u8]) -> Result<Vec<Pem>, String> {
-    let text = String::from_utf8_lossy(bytes);
-    if text.contains("DEK-Info:") {
-        return Err(format!("its key has OpenSSL's old encryption; {CONVERT}"));
+    /// Fails unless it has a certificate.
+    pub(super) fn with_certificates(self) -> Result<Self, Cause> {
+        if !self.certificates.is_empty() {
+            return Ok(self);
+        }
+        let what =
+            "it has no -----BEGIN CERTIFICATE-----; it must be PEM in ASCII or UTF-8, or DER";
+        Err(self.left_out.unwrap_or_else(|| Cause::new(what)))
     }
-    // A blank line would make the lines above it headers.
-    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    ::pem::parse_many(lines.join("\n")).map_err(|_| "its PEM text is damaged".into())
+
+    /// Fails if anything was left out.
+    pub(super) fn whole(mut self) -> Result<Self, Cause> {
+        self.left_out.take().map_or(Ok(self), Err)
+    }
+}
+
+/// The first key, as in OpenSSL.
+pub(super) fn key(bytes: &[u8], password: Option<&str>) -> Result<Key, Cause> {
+    let password =
+        || password.ok_or_else(|| Cause::new("its key is encrypted; give ssl.key.password"));
+    let section =
+        sections(bytes)?.into_iter().find(|section| section.tag().ends_with("PRIVATE KEY"));
+    if let Some(section) = section.as_ref().filter(|s| s.headers().get("DEK-Info").is_some()) {
+        let password = CString::new(password()?).map_err(|_| Cause::new(WRONG_PASSWORD))?;
+        return Key::parse_traditional(&::pem::encode(section), &password).map_err(|error| {
+            Cause::new(format!("{WRONG_PASSWORD}, or its cipher is not AES or DES"))
+                .with_source(error)
+        });
+    }
+    let der = section.as_ref().map_or(bytes, Pem::contents);
+    if let Ok(encrypted) = EncryptedPrivateKeyInfo::from_der(der) {
+        let key = decrypt_key(&encrypted, password()?, &mut Budget::new());
+        return key.map_err(|locked| locked.or_say(WRONG_PASSWORD));
+    }
+    Key::parse(der).map_err(|error| match section {
+        Some(_) => unusable_key(error),
+        None => Cause::new("it must have a -----BEGIN PRIVATE KEY----- in PEM, or be a key in DER")
+            .with_source(error),
+    })
+}
+
+fn sections(bytes: &[u8]) -> Result<Vec<Pem>, Cause> {
+    // A blank line makes the lines above it headers, so there is one only where headers end.
+    let mut text = String::new();
+    for line in String::from_utf8_lossy(bytes).lines().map(str::trim).filter(|l| !l.is_empty()) {
+        text.extend([line, if line.starts_with("DEK-Info:") { "\n\n" } else { "\n" }]);
+    }
+    ::pem::parse_many(text).map_err(|error| {
+        let cause = Cause::new("its PEM text is damaged");
+        match error {
+            // These quote the text.
+            PemError::InvalidHeader(_) | PemError::MismatchedTags(..) => cause,
+            _ => cause.with_source(error),
+        }
+    })
 }
