@@ -11,7 +11,7 @@ use std::ptr::{null, null_mut};
 use kuring_capi::kuring_recovery::*;
 use kuring_capi::kuring_status::*;
 use kuring_capi::*;
-use kuring_testkit::{Cluster, Fault};
+use kuring_testkit::{Cluster, Fault, SaslConfig, SaslMechanism};
 
 const PATIENCE_MS: u32 = 60_000;
 
@@ -26,8 +26,11 @@ struct Rig {
 
 impl Rig {
     fn new(settings: &[(&CStr, &CStr)]) -> Self {
-        let mut rig =
-            Self { cluster: Cluster::start(1).unwrap(), producer: null_mut(), topic: null_mut() };
+        Self::on(Cluster::start(1).unwrap(), settings)
+    }
+
+    fn on(cluster: Cluster, settings: &[(&CStr, &CStr)]) -> Self {
+        let mut rig = Self { cluster, producer: null_mut(), topic: null_mut() };
         rig.cluster.create_topic("t", 2).unwrap();
         let bootstrap = CString::new(rig.cluster.bootstrap()).unwrap();
         let all = [&[(c"bootstrap.servers", &*bootstrap)], settings].concat();
@@ -285,4 +288,19 @@ fn the_header_is_current() {
         std::fs::read(path).is_ok_and(|written| written == header),
         "include/kuring.h is out of date; rewrite it with `KURING_UPDATE_DOCS=1 cargo test -p kuring-capi`"
     );
+}
+
+#[test]
+fn settings_can_name_a_jaas_file() {
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/client.conf");
+    std::fs::write(path, "KafkaClient { PlainLoginModule required username=a password=b; };")
+        .unwrap();
+    let sasl = SaslConfig::new(SaslMechanism::Plain).user("a", "b");
+    let settings = [
+        (c"security.protocol", c"SASL_PLAINTEXT"),
+        (c"sasl.mechanism", c"PLAIN"),
+        (c"java.security.auth.login.config", &CString::new(path).unwrap()),
+    ];
+    let rig = Rig::on(Cluster::builder().sasl(sasl).start().unwrap(), &settings);
+    assert!(rig.cluster.stats().logins() > 0);
 }

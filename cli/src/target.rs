@@ -46,6 +46,8 @@ impl Target {
             settings.set("bootstrap.servers", address);
         }
         settings.is_embedded = self.embedded;
+        // Kafka's scripts pass it to the JVM, and tutorials name the JAAS file in it.
+        settings.java_options = std::env::var("KAFKA_OPTS").unwrap_or_default();
         Ok(settings)
     }
 }

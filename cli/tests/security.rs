@@ -97,3 +97,18 @@ fn another_users_topic_fails_at_the_authorization_step() {
         assert!(ended.stdout.contains(&ours) && !ended.stdout.contains(&theirs), "{ended:?}");
     }
 }
+
+#[test]
+fn kafka_opts_names_a_jaas_file() {
+    let port = RealKafka::attach(SCRIPT).unwrap().port_of(Listener::Sasl);
+    let jaas = file("KafkaClient { ScramLoginModule required username=app password=\"${it}\"; };");
+    let options = format!("-Djava.security.auth.login.config={}", jaas.path().display());
+    let arguments = format!(
+        "metadata --bootstrap-server localhost:{port} --timeout-ms 60000 --command-property \
+         security.protocol=SASL_PLAINTEXT --command-property sasl.mechanism=SCRAM-SHA-512"
+    );
+    let with = |more| run(kuring(&arguments).env("KAFKA_OPTS", format!("{options} {more}")), "");
+    with("-Dit=app-secret").expect(0, &[]);
+    let stderr = with("-Xmx1g").expect(1, &[]).stderr;
+    assert!(stderr.contains("line 1") && stderr.contains("KAFKA_OPTS"), "{stderr}");
+}

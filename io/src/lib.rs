@@ -46,7 +46,7 @@
 //! | `tls` | TLS, with certificates and keys in PEM | On | Yes |
 //! | `keystores` | `tls`, with JKS, JCEKS and PKCS#12 stores too | On | Yes |
 //! | `sasl` | PLAIN, SCRAM and OAUTHBEARER | On | No |
-//! | `oidc` | Tokens from `sasl.oauthbearer.token.endpoint.url` | Off | Yes |
+//! | `oidc` | Tokens from an OAuth endpoint, over HTTP | Off | Yes |
 //! | `json`, `uuid` | `JsonSerializer`, `UuidSerializer` | Off | No |
 //! | `metrics` | `Metrics::export`, to the `metrics` crate | Off | No |
 //!
@@ -124,3 +124,7 @@ struct TransactionsPage;
 #[cfg(all(doctest, feature = "sasl"))]
 #[doc = include_str!("../docs/security.md")]
 struct SecurityPage;
+
+#[cfg(all(doctest, feature = "sasl"))]
+#[doc = include_str!("../docs/logins.md")]
+struct LoginsPage;

@@ -13,6 +13,7 @@ const BOOTSTRAP_SERVERS: &str = "bootstrap.servers";
 pub(crate) struct Settings {
     pairs: Vec<(String, String)>,
     pub(super) is_embedded: bool,
+    pub(super) java_options: String,
 }
 
 pub(crate) struct Opened {
@@ -73,7 +74,7 @@ impl Settings {
                  the command without Kafka"
             ),
         };
-        let builder = Builder::new().set_all(self.pairs);
+        let builder = Builder::new().set_all(self.pairs).java_options(self.java_options);
         // Building the producer logs the warnings.
         let (config, _) = builder.parse_settings()?;
         Ok(Opened { builder, config, embedded })

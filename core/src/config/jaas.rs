@@ -1,4 +1,5 @@
-//! The text of `sasl.jaas.config`: `MODULE FLAG KEY=VALUE ... ;`.
+//! JAAS, Java's format for logins. `sasl.jaas.config` has one login module, `MODULE FLAG KEY=VALUE
+//! ... ;`. A file has sections of them, `NAME { MODULES };`.
 //!
 //! No error shows any of the text. With one quote out of place, any part of it may be a password.
 
@@ -6,13 +7,23 @@ use std::fmt;
 
 const FORM: &str = "expected MODULE required KEY=\"VALUE\" ...; with the closing semicolon. In a \
                     file, end every line but the last with a backslash";
+const FILE_FORM: &str = "expected KafkaClient { MODULE required KEY=\"VALUE\" ...; }; with both \
+                         semicolons, and comments as in Java";
+const CLIENT_SECTION: &str = "KafkaClient";
 
 #[derive(Debug, PartialEq, Eq)]
 enum Token {
     Text(String),
     Equals,
     End,
+    Open,
+    Close,
 }
+
+/// A token, and the number of its line.
+type Placed = (usize, Token);
+/// The number of a line, and what is wrong there.
+type Problem = (usize, &'static str);
 
 /// A Java class that holds credentials, and the options that it is given.
 #[derive(Clone, PartialEq, Eq)]
@@ -50,56 +61,155 @@ pub(super) fn simple_name(class: &str) -> &str {
     class.rsplit_once('.').map_or(class, |(_, name)| name)
 }
 
-/// The one login module.
+/// The one login module of `sasl.jaas.config`.
 pub(super) fn parse(text: &str) -> Result<LoginModule, &'static str> {
-    const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
-    let tokens = tokens(text).ok_or("a quote or a comment is not closed")?;
-    let [Token::Text(module), Token::Text(flag), options @ .., Token::End] = &tokens[..] else {
-        return Err(FORM);
-    };
-    if !FLAGS.iter().any(|known| flag.eq_ignore_ascii_case(known)) {
-        return Err(FORM);
-    }
-    let option = |tokens: &[Token]| match tokens {
-        [Token::Text(key), Token::Equals, Token::Text(value)] => Ok((key.clone(), value.clone())),
+    let tokens = tokens(text, false).map_err(|(_, problem)| problem)?;
+    let mut rest = &tokens[..];
+    let module = take_module(&mut rest, FORM, &|value| Ok(value.to_owned()));
+    match (module, rest) {
+        (Ok(module), []) => Ok(module),
         _ => Err(FORM),
-    };
-    let options = options.chunks(3).map(option).collect::<Result<_, _>>()?;
-    Ok(LoginModule { class: module.clone(), options })
+    }
 }
 
-fn tokens(mut text: &str) -> Option<Vec<Token>> {
-    let mut tokens = Vec::new();
-    loop {
-        text = text.trim_start();
-        let mut characters = text.chars();
-        let token = match characters.next() {
-            None => return Some(tokens),
-            Some('/') if text.starts_with("/*") => {
-                text = text[2..].split_once("*/")?.1;
-                continue;
-            }
-            Some('/') if text.starts_with("//") => {
-                text = text.split_once('\n').map_or("", |(_, rest)| rest);
-                continue;
-            }
-            Some('=') => Token::Equals,
-            Some(';') => Token::End,
-            Some(quote @ ('"' | '\'')) => Token::Text(unquote(&mut characters, quote)?),
-            Some(_) => {
-                let end = text.find(|c: char| c.is_whitespace() || "=;\"'".contains(c));
-                let (word, rest) = text.split_at(end.unwrap_or(text.len()));
-                characters = rest.chars();
-                Token::Text(word.to_owned())
+/// The login modules of a file's section `KafkaClient`, if it has one, or a line's number and what
+/// is wrong there. `property` gives the value of a `${name}`.
+pub fn client_modules(
+    text: &str,
+    property: impl Fn(&str) -> Option<String>,
+) -> Result<Option<Vec<LoginModule>>, (usize, &'static str)> {
+    let tokens = tokens(&text.replace("\r\n", "\n").replace('\r', "\n"), true)?;
+    let last_line = tokens.last().map_or(1, |(line, _)| *line);
+    let (mut rest, mut found) = (&tokens[..], None);
+    while let [(line, _), ..] = rest {
+        let [(_, Token::Text(name)), (_, Token::Open), body @ ..] = rest else {
+            return Err((*line, FILE_FORM));
+        };
+        // Other sections are for other programs, whose properties need not be set here.
+        let is_ours = name == CLIENT_SECTION;
+        let value = |text: &str| if is_ours { expand(text, &property) } else { Ok(String::new()) };
+        let mut modules = Vec::new();
+        rest = body;
+        rest = loop {
+            match rest {
+                [(_, Token::Close), (_, Token::End), after @ ..]
+                | [(_, Token::Close), after @ ..] => break after,
+                [] => return Err((last_line, FILE_FORM)),
+                _ => modules.push(take_module(&mut rest, FILE_FORM, &value)?),
             }
         };
-        tokens.push(token);
-        text = characters.as_str();
+        if is_ours && found.replace(modules).is_some() {
+            return Err((*line, "this is a second section KafkaClient; remove one"));
+        }
+    }
+    Ok(found.filter(|modules| !modules.is_empty()))
+}
+
+/// Takes a module off the front of `tokens`, and passes its options' values through `value`.
+fn take_module(
+    tokens: &mut &[Placed],
+    form: &'static str,
+    value: &dyn Fn(&str) -> Result<String, &'static str>,
+) -> Result<LoginModule, Problem> {
+    const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
+    let mut line = tokens.first().map_or(1, |(line, _)| *line);
+    let [(_, Token::Text(class)), (_, Token::Text(flag)), rest @ ..] = *tokens else {
+        return Err((line, form));
+    };
+    if !FLAGS.iter().any(|known| flag.eq_ignore_ascii_case(known)) {
+        return Err((line, form));
+    }
+    let (mut rest, mut options) = (rest, Vec::new());
+    loop {
+        line = rest.first().map_or(line, |(line, _)| *line);
+        match rest {
+            [(_, Token::Text(key)), (_, Token::Equals), (_, Token::Text(text)), after @ ..] => {
+                options.push((key.clone(), value(text).map_err(|problem| (line, problem))?));
+                rest = after;
+            }
+            [(_, Token::End), after @ ..] => {
+                *tokens = after;
+                return Ok(LoginModule { class: class.clone(), options });
+            }
+            _ => return Err((line, form)),
+        }
     }
 }
 
-/// As in Java, a backslash before a character that starts no escape is dropped.
-fn unquote(characters: &mut std::str::Chars<'_>, quote: char) -> Option<String> {
+/// Replaces each `${name}`. As in Java, `${{text}}` and a `${` that is not closed stay as they are.
+fn expand(
+    mut text: &str,
+    property: impl Fn(&str) -> Option<String>,
+) -> Result<String, &'static str> {
+    const LEN_MAX: usize = 1 << 20;
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        let is_literal = after.starts_with('{');
+        let Some((name, rest)) = after.split_once(if is_literal { "}}" } else { "}" }) else {
+            break;
+        };
+        expanded += before;
+        expanded += &match name {
+            _ if is_literal => format!("${{{name}}}}}"),
+            "/" => "/".to_owned(),
+            _ => property(name).ok_or(
+                "a ${...} names a system property that is not set; write its value there, or give \
+                 -DNAME=VALUE in the command's KAFKA_OPTS or to Builder::java_options",
+            )?,
+        };
+        if expanded.len() > LEN_MAX {
+            return Err("a value expands to more than 1 MiB");
+        }
+        text = rest;
+    }
+    Ok(expanded + text)
+}
+
+fn tokens(mut text: &str, is_file: bool) -> Result<Vec<Placed>, Problem> {
+    const UNCLOSED: &str = "a quote or a comment is not closed";
+    let (mut tokens, mut line) = (Vec::new(), 1);
+    while let Some(first) = text.chars().next() {
+        let mut characters = text[first.len_utf8()..].chars();
+        let token = match first {
+            _ if first.is_whitespace() => None,
+            '/' if text.starts_with("/*") => {
+                characters = text[2..].split_once("*/").ok_or((line, UNCLOSED))?.1.chars();
+                None
+            }
+            '/' if text.starts_with("//") => {
+                characters = text.split_once('\n').map_or("", |(_, rest)| rest).chars();
+                None
+            }
+            '=' => Some(Token::Equals),
+            ';' => Some(Token::End),
+            '{' if is_file => Some(Token::Open),
+            '}' if is_file => Some(Token::Close),
+            '"' | '\'' => {
+                Some(Token::Text(unquote(&mut characters, first, is_file).ok_or((line, UNCLOSED))?))
+            }
+            _ => {
+                let ends_word = |(at, next): &(usize, char)| {
+                    let is_comment = || ["//", "/*"].iter().any(|it| text[*at..].starts_with(it));
+                    next.is_whitespace()
+                        || "=;\"'".contains(*next)
+                        || is_file && ("{}".contains(*next) || is_comment())
+                };
+                let end = text.char_indices().find(ends_word).map_or(text.len(), |(at, _)| at);
+                characters = text[end..].chars();
+                Some(Token::Text(text[..end].to_owned()))
+            }
+        };
+        tokens.extend(token.map(|token| (line, token)));
+        let rest = characters.as_str();
+        line += text[..text.len() - rest.len()].matches('\n').count();
+        text = rest;
+    }
+    Ok(tokens)
+}
+
+/// As in Java, a backslash before a character that starts no escape is dropped, and in a file the
+/// end of a line closes a quote.
+fn unquote(characters: &mut std::str::Chars<'_>, quote: char, is_file: bool) -> Option<String> {
     let mut text = String::new();
     loop {
         text.push(match characters.next()? {
@@ -114,7 +224,7 @@ fn unquote(characters: &mut std::str::Chars<'_>, quote: char) -> Option<String> 
                 first @ '0'..='7' => octal(first, characters),
                 other => other,
             },
-            end if end == quote => return Some(text),
+            end if end == quote || (is_file && end == '\n') => return Some(text),
             other => other,
         });
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{LoginModule, Tls, invalid};
+use super::{LoginModule, OAuth, Tls, invalid};
 use crate::types::error::Error;
 
 /// The tables in `table/` describe each field.
@@ -27,12 +27,10 @@ pub struct Sasl {
     pub username: Option<Secret>,
     pub password: Option<Secret>,
     pub is_delegation_token: bool,
-    pub token_url: Option<String>,
-    pub token_ca_path: Option<String>,
-    pub client_id: Option<Secret>,
-    pub client_secret: Option<Secret>,
-    pub scope: Option<String>,
-    pub extensions: Vec<(String, Secret)>,
+    pub jaas_path: Option<String>,
+    /// Java's system properties, which no key sets.
+    pub system_properties: Vec<(String, Secret)>,
+    pub oauth: OAuth,
 }
 
 /// The value of `sasl.mechanism`.
@@ -110,14 +108,14 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// RFC 7628: nothing in an extension may pass for a separator, or for the token.
-pub fn check_extension(key: &str, value: &str) -> Result<(), &'static str> {
-    if key.is_empty() || key == "auth" || !key.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-        return Err("an extension's key must be ASCII letters, and not `auth`");
+/// Sets a user or a password that may have been given already, under another key.
+pub(super) fn fill_credential(field: &mut Option<Secret>, text: &str) -> Result<(), String> {
+    // PLAIN separates the user from the password with a NUL.
+    if text.contains('\0') {
+        return Err("expected no NUL character".into());
     }
-    let is_allowed = |byte: u8| byte.is_ascii_graphic() || b" \t\r\n".contains(&byte);
-    if value.is_empty() || !value.bytes().all(is_allowed) {
-        return Err("an extension's value must be printable ASCII, and not empty");
+    if !text.is_empty() && field.get_or_insert_with(|| Secret::new(text)).reveal() != text {
+        return Err("sasl.jaas.config gives another value for the same thing; remove one".into());
     }
     Ok(())
 }
@@ -132,6 +130,28 @@ impl Security {
 }
 
 impl Sasl {
+    /// Takes the login modules. Where several name a user, Java picks a name and a password in the
+    /// order of their hashes. Here the mechanism's own module gives both, or else the first.
+    pub fn use_modules(&mut self, modules: Vec<LoginModule>) -> Result<(), String> {
+        let is_plain = self.mechanism == MechanismName::Plain;
+        let own = if is_plain { "PlainLoginModule" } else { "ScramLoginModule" };
+        let rank = |module: &&LoginModule| (module.option("username").is_none(), !module.is(own));
+        if let Some(module) = modules.iter().min_by_key(rank) {
+            let option = |key| module.option(key).unwrap_or_default();
+            fill_credential(&mut self.username, option("username"))?;
+            fill_credential(&mut self.password, option("password"))?;
+            self.is_delegation_token = option("tokenauth").eq_ignore_ascii_case("true");
+        }
+        self.modules = modules;
+        Ok(())
+    }
+
+    /// The value of one of Java's system properties. Of two, the later wins.
+    pub fn system_property(&self, name: &str) -> Option<&str> {
+        let found = self.system_properties.iter().rfind(|(given, _)| given == name);
+        found.map(|(_, value)| value.reveal())
+    }
+
     /// The first login module whose class has this simple name.
     pub fn module(&self, name: &str) -> Option<&LoginModule> {
         self.modules.iter().find(|module| module.is(name))
@@ -148,7 +168,6 @@ impl Sasl {
     pub fn check(&self) -> Result<(), String> {
         use MechanismName::*;
         let has_login = self.username.is_some() && self.password.is_some();
-        let has_client = self.client_id.is_some() && self.client_secret.is_some();
         let names = MechanismName::BUILT_IN.map(|name| name.as_str().to_owned()).join(", ");
         match &self.mechanism {
             Gssapi if !self.modules.is_empty() && self.module("Krb5LoginModule").is_none() => {
@@ -157,15 +176,10 @@ impl Sasl {
                      Kerberos's; give one of {names}"
                 ))
             }
-            OAuthBearer if self.token_url.is_some() && !has_client => {
-                Err("sasl.oauthbearer.token.endpoint.url needs \
-                     sasl.oauthbearer.client.credentials.client.id and .client.secret, or clientId \
-                     and clientSecret in sasl.jaas.config"
-                    .into())
-            }
             Plain | ScramSha256 | ScramSha512 if !has_login => {
                 Err("this sasl.mechanism needs a user and a password; give sasl.username and \
-                     sasl.password, or sasl.jaas.config"
+                     sasl.password, or sasl.jaas.config, or a JAAS file in \
+                     java.security.auth.login.config"
                     .into())
             }
             Other(name) => Err(format!(

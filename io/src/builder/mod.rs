@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use kuring_core::accumulator::Sink;
 use kuring_core::accumulator::partitioner::Partitioner;
-use kuring_core::config::{Config, Variable};
+use kuring_core::config::{Config, Secret, Variable};
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 use kuring_core::types::outcome::Outcome;
 
@@ -74,6 +74,7 @@ pub struct Builder {
     partitioner: Option<SharedPartitioner>,
     token_provider: Option<SharedTokenProvider>,
     sasl_mechanism: Option<Arc<dyn Mechanism>>,
+    system_properties: Vec<(String, Secret)>,
 }
 
 impl Producer {
@@ -226,6 +227,7 @@ impl Builder {
             None => format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1),
         });
         config.rewrites_addresses = self.address_hook.is_some();
+        config.security.sasl.system_properties = self.system_properties.clone();
         let plan = Plan {
             config,
             address_hook: self.address_hook.clone(),

@@ -1,6 +1,9 @@
 //! The builder's calls for logging in.
 
+use std::path::Path;
 use std::sync::Arc;
+
+use kuring_core::config::Secret;
 
 use super::Builder;
 use crate::sasl::Mechanism;
@@ -11,6 +14,34 @@ impl Builder {
     pub fn sasl_mechanism(mut self, mechanism: impl Mechanism) -> Self {
         self = self.set("sasl.mechanism", mechanism.name());
         self.sasl_mechanism = Some(Arc::new(mechanism));
+        self
+    }
+
+    /// Logs in as the section `KafkaClient` of a JAAS file says, unless `sasl.jaas.config` or
+    /// `sasl.username` is given. [`build`](Self::build) reads the file. It is short for
+    /// `java.security.auth.login.config`.
+    pub fn jaas_file(self, path: impl AsRef<Path>) -> Self {
+        self.set("java.security.auth.login.config", path.as_ref().display())
+    }
+
+    /// Takes the system properties that bear on logins from a JVM's options, as `KAFKA_OPTS` holds
+    /// them: the JAAS file, the values of its `${...}`, Strimzi's `oauth.*`, and the token endpoint's
+    /// `javax.net.ssl.trustStore`. Spaces separate the options, and all but `-DNAME=VALUE` are
+    /// passed over.
+    ///
+    /// ```
+    /// let options = "-Xmx1g -Djava.security.auth.login.config=/etc/kafka/client.conf";
+    /// let builder = kuring::Producer::builder("localhost:9093").java_options(options);
+    /// ```
+    pub fn java_options(mut self, options: impl AsRef<str>) -> Self {
+        // Compose and systemd files often leave quotes in the variable.
+        let unquoted = |text: &str| text.trim_matches(['"', '\'']).to_owned();
+        for option in options.as_ref().split_whitespace().map(unquoted) {
+            if let Some((name, value)) = option.strip_prefix("-D").and_then(|it| it.split_once('='))
+            {
+                self.system_properties.push((name.to_owned(), Secret::new(unquoted(value))));
+            }
+        }
         self
     }
 }

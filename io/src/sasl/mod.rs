@@ -9,16 +9,20 @@
 mod built_in;
 #[cfg(feature = "sasl")]
 mod cloud;
-#[cfg(feature = "oidc")]
-mod endpoint;
+#[cfg(feature = "sasl")]
+mod jaas_file;
 mod login_thread;
 mod mechanism;
+#[cfg(feature = "sasl")]
+mod oauth;
 #[cfg(feature = "sasl")]
 mod oauthbearer;
 #[cfg(feature = "sasl")]
 mod plain;
 #[cfg(feature = "sasl")]
 mod scram;
+#[cfg(feature = "sasl")]
+mod text_file;
 pub(crate) mod token;
 
 use std::sync::Arc;

@@ -12,16 +12,18 @@ use std::time::Duration;
 
 use kuring_core::base::text::quoted;
 use kuring_core::base::time::{Backoff, Time};
-use kuring_core::config::{Secret, check_extension};
+use kuring_core::config::{OAuth, Refresh, Secret};
 use kuring_core::types::error::Cause;
 
 use super::login_thread::cause_of;
+use super::oauth::{Outage, check_extension};
 use super::{BearerToken, BoxError, Exchange, Mechanism, Step, TokenProvider};
 use crate::sys::mutex::lock;
 use crate::sys::{blocking_tasks, clock};
 
-const AFTER_FAILURE: Backoff =
-    Backoff { base: Duration::from_millis(100), max: Duration::from_secs(10) };
+/// However short a token's lifetime or the backoff is, the provider is not called in a tight loop.
+const BETWEEN_RENEWALS_MIN: Duration = Duration::from_millis(100);
+const BETWEEN_RETRIES_MIN: Duration = Duration::from_millis(1);
 /// Brokers may refuse every token, and the provider must not be flooded for that.
 const AFTER_REFUSAL: Backoff =
     Backoff { base: Duration::from_secs(1), max: Duration::from_secs(60) };
@@ -55,16 +57,29 @@ struct TokenRefresher {
     extensions: Vec<(String, Secret)>,
     latest: Arc<Latest>,
     refusals: Receiver<()>,
+    refresh: Refresh,
+    after_failure: Backoff,
+    /// When the provider's calls began to fail, if the latest did.
+    failing_since: Option<Time>,
 }
 
 impl OAuthBearer {
     pub(super) fn new(
         provider: Box<dyn TokenProvider>,
         extensions: Vec<(String, Secret)>,
+        settings: &OAuth,
     ) -> io::Result<Self> {
         let (latest, (refusal_sender, refusals)) =
             (Arc::<Latest>::default(), mpsc::sync_channel(1));
-        let refresher = TokenRefresher { provider, extensions, latest: latest.clone(), refusals };
+        let refresher = TokenRefresher {
+            provider,
+            extensions,
+            latest: latest.clone(),
+            refusals,
+            refresh: settings.refresh,
+            after_failure: settings.retry_backoff,
+            failing_since: None,
+        };
         blocking_tasks::spawn_detached("kuring-token", move || _ = refresher.run())?;
         Ok(Self { latest, refusals: refusal_sender })
     }
@@ -97,14 +112,13 @@ impl TokenRefresher {
             let (earliest, latest) = match self.renew(asked_at) {
                 Ok(lifetime) => {
                     failures = 0;
-                    // Refresh before any connection logs in again, which it does from three
-                    // quarters of the lifetime on.
-                    let refresh = lifetime.mul_f64(0.65 + 0.05 * random.f64());
-                    let refresh = (asked_at + refresh).max(clock::now() + AFTER_FAILURE.base);
+                    let refresh = asked_at + self.refresh.delay(lifetime, random.f64());
+                    let refresh = refresh.max(clock::now() + BETWEEN_RENEWALS_MIN);
                     (clock::now() + AFTER_REFUSAL.delay(refused, &mut random), refresh)
                 }
-                Err(()) => {
-                    let retry = clock::now() + AFTER_FAILURE.delay(failures, &mut random);
+                Err(retry_by) => {
+                    let delay = self.after_failure.delay(failures, &mut random);
+                    let retry = (clock::now() + delay.max(BETWEEN_RETRIES_MIN)).min(retry_by);
                     failures = failures.saturating_add(1);
                     (retry, retry)
                 }
@@ -128,26 +142,40 @@ impl TokenRefresher {
         }
     }
 
-    /// Asks the provider, and returns the new token's lifetime.
-    fn renew(&mut self, asked_at: Time) -> Result<Duration, ()> {
-        let ask = AssertUnwindSafe(|| self.provider.token().map_err(cause_of));
+    /// Asks the provider, and returns the new token's lifetime, or the latest time to ask again.
+    fn renew(&mut self, asked_at: Time) -> Result<Duration, Time> {
+        let mut is_outage = false;
+        let ask = AssertUnwindSafe(|| {
+            self.provider.token().map_err(|error| match error.downcast::<Outage>() {
+                Ok(outage) => {
+                    is_outage = true;
+                    outage.0
+                }
+                Err(error) => cause_of(error),
+            })
+        });
         let token =
             catch_unwind(ask).unwrap_or_else(|_| Err(Cause::new("the token provider panicked")));
-        let made = token.and_then(|token| Ok((self.first_message(&token)?, token.lifetime)));
-        let mut latest = lock(&self.latest.token);
-        match made {
+        match token.and_then(|token| Ok((self.first_message(&token)?, token.lifetime))) {
             Ok((first_message, lifetime)) => {
-                *latest =
-                    CurrentToken { first_message, expires_at: asked_at + lifetime, problem: None };
-                Ok(latest.expires_at.since(asked_at))
+                let expires_at = asked_at + lifetime;
+                *lock(&self.latest.token) =
+                    CurrentToken { first_message, expires_at, problem: None };
+                self.failing_since = None;
+                Ok(expires_at.since(asked_at))
             }
             Err(problem) => {
-                let is_new = latest.problem.replace(problem.clone()).is_none();
-                drop(latest);
-                if is_new {
+                if self.failing_since.is_none() {
                     tracing::warn!("no new token could be had: {problem}");
                 }
-                Err(())
+                // As in Java, logins sit out a short outage of the endpoint, and do not fail.
+                let patient_until =
+                    *self.failing_since.get_or_insert(asked_at) + self.after_failure.max;
+                if is_outage && clock::now() < patient_until {
+                    return Err(patient_until);
+                }
+                lock(&self.latest.token).problem = Some(problem);
+                Err(Time::NEVER)
             }
         }
     }

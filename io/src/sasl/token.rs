@@ -11,11 +11,11 @@ pub trait TokenProvider: Send + 'static {
     /// Gets a new token. It runs on a thread of its own and may block, but should give up in time:
     /// nothing interrupts it.
     ///
-    /// It is called at the start, when two thirds of a token's lifetime have passed, and after a
-    /// broker has refused a token.
+    /// It is called at the start, when two thirds of a token's lifetime have passed (or as
+    /// `sasl.login.refresh.*` say), and after a broker has refused a token.
     ///
     /// # Errors
-    /// An error or a panic is tried again, after 100 ms at first and 10 s at most, while the last
+    /// An error or a panic is tried again, after `sasl.login.retry.backoff.ms`, while the last
     /// token is used until it expires. The error's text is logged, so keep secrets out of it.
     /// A call that fails for lack of a token has the error as its [`source`](Error::source).
     fn token(&mut self) -> Result<BearerToken, Box<dyn Error + Send + Sync>>;

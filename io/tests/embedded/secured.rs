@@ -9,6 +9,7 @@ use kuring_testkit::{Cluster, ClusterBuilder, Fault, KafkaVersion, SaslConfig};
 use crate::support::*;
 
 mod mechanisms;
+mod sources;
 
 const MECHANISMS: [SaslMechanism; 4] = [Plain, ScramSha256, ScramSha512, OAuthBearer];
 const TOKEN: &str = "a-good.token";

@@ -1,14 +1,15 @@
 //! OAUTHBEARER with tokens from an endpoint on loopback.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+#[path = "../support/token_endpoint.rs"]
+mod token_endpoint;
+
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
+use self::token_endpoint::{Answer, header, https, with_endpoint};
 use crate::case::Listener::*;
 use crate::case::*;
 
@@ -19,44 +20,13 @@ const CLIENT: [(&str, &str); 3] = [
     ("sasl.oauthbearer.client.credentials.client.secret", "client-secret"),
 ];
 
-/// The status, with any headers, and the body.
-type Answer = fn() -> (&'static str, String);
+type Script = fn() -> Answer;
 
-fn grant() -> (&'static str, String) {
+fn grant() -> Answer {
     (
         "200 OK",
         format!(r#"{{"access_token":"{}","expires_in":"2"}}"#, unsigned_token("service", 60)),
     )
-}
-
-/// Runs `test` with an endpoint's URL, and the requests that it has had.
-fn with_endpoint(
-    tls: Option<Arc<ServerConfig>>,
-    answer: Answer,
-    test: impl FnOnce(&str, &Mutex<Vec<String>>),
-) {
-    let requests = Mutex::default();
-    let serve = |socket| match tls.clone().map(|tls| ServerConnection::new(tls).unwrap()) {
-        Some(session) => serve(StreamOwned::new(session, socket), answer, &requests),
-        None => serve(socket, answer, &requests),
-    };
-    let scheme = if tls.is_some() { "https" } else { "http" };
-    with_server(serve, |address, _| test(&format!("{scheme}://{address}/token"), &requests));
-}
-
-fn serve(
-    socket: impl Read + Write,
-    answer: Answer,
-    requests: &Mutex<Vec<String>>,
-) -> io::Result<()> {
-    let (mut socket, mut request) = (BufReader::new(socket), String::new());
-    while socket.read_line(&mut request)? > 2 {}
-    let len = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    socket.by_ref().take(len.unwrap_or(0)).read_to_string(&mut request)?;
-    requests.lock().unwrap().push(request);
-    let (status, body) = answer();
-    write!(socket.get_mut(), "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
-    socket.get_mut().flush()
 }
 
 #[test]
@@ -79,10 +49,10 @@ fn javas_and_librdkafkas_settings_get_tokens_and_renew_them() {
     let for_java = format!(
         "sasl.login.callback.handler.class={module}LoginCallbackHandler\n\
          sasl.jaas.config={module}LoginModule required clientId='service' \
-         clientSecret='client-secret' scope='write a&b' extension_logicalCluster='one';"
+         clientSecret='client-secret' scope='write a%26b' extension_logicalCluster='one';"
     );
     let for_librdkafka = "sasl.oauthbearer.method=oidc\nsasl.oauthbearer.client.id=service\n\
-        sasl.oauthbearer.client.secret=client-secret\nsasl.oauthbearer.scope=write a&b";
+        sasl.oauthbearer.client.secret=client-secret\nsasl.oauthbearer.scope=write a%26b";
     with_endpoint(None, grant, |url, requests| {
         let builder = |text: &str| case.to(SaslTls, &[OAUTH, (URL, url)]).properties(text).unwrap();
         case.assert_all_write([builder(&for_java), builder(for_librdkafka)]);
@@ -91,7 +61,7 @@ fn javas_and_librdkafkas_settings_get_tokens_and_renew_them() {
         for request in requests.lock().unwrap().drain(..) {
             assert!(request.starts_with("POST /token ") && request.contains(&basic), "{request}");
             assert!(
-                request.ends_with("\r\ngrant_type=client_credentials&scope=write+a%26b"),
+                request.ends_with("\r\ngrant_type=client_credentials&scope=write a%26b"),
                 "{request}"
             );
         }
@@ -104,20 +74,18 @@ fn javas_and_librdkafkas_settings_get_tokens_and_renew_them() {
 #[test]
 fn an_https_endpoint_must_be_trusted() {
     let case = Case::new(Driver::POLL);
-    let certificate = CertificateDer::from_pem_file(case.path("broker.crt")).unwrap();
-    let key = PrivateKeyDer::from_pem_file(case.path("broker.key")).unwrap();
-    let tls =
-        ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate], key);
-    with_endpoint(Some(tls.unwrap().into()), grant, |url, requests| {
+    with_endpoint(https(&case, "broker", false), grant, |url, requests| {
         let trusting =
             |ca| case.to(Sasl, &CLIENT).set(URL, url).set("https.ca.location", case.path(ca));
-        case.assert_denied(trusting("other-ca.crt"), &[URL, "UnknownIssuer", "https.ca.location"]);
+        case.assert_denied(trusting("other-ca.crt"), &[URL, "certificate", "https.ca.location"]);
         assert_eq!(requests.lock().unwrap().len(), 0);
-        case.assert_all_write([trusting("ca.crt")]);
+        let as_text = case.to(Sasl, &CLIENT).set(URL, url).set("https.ca.pem", case.text("ca.crt"));
+        let store = format!(
+            "-Djavax.net.ssl.trustStore={} -Djavax.net.ssl.trustStorePassword=store-secret",
+            case.path("ca.p12")
+        );
+        let as_in_a_jvm = case.to(Sasl, &CLIENT).set(URL, url).java_options(store);
+        case.assert_all_write([trusting("ca.crt"), as_text, as_in_a_jvm]);
         case.assert_refused_at_start(
             trusting("missing.crt"),
             &["https.ca.location", "cannot be read"],
@@ -134,8 +102,8 @@ fn an_endpoint_that_gives_no_token_is_named() {
             r#"{"error":"invalid_client","error_description":"client-secret?"}"#.into(),
         )
     };
-    let answers: [(Answer, &str); 5] = [
-        (refusal, "401 Unauthorized with invalid_client"),
+    let answers: [(Script, &str); 5] = [
+        (refusal, r#"401 Unauthorized with "invalid_client""#),
         (|| ("200 OK", "<html>".into()), "no access_token"),
         (|| ("200 OK", "[".repeat(100_000)), "no access_token"),
         (|| ("200 OK", " ".repeat(2 << 20)), "no whole answer"),
@@ -149,4 +117,73 @@ fn an_endpoint_that_gives_no_token_is_named() {
             );
         });
     }
+}
+
+#[test]
+fn librdkafkas_other_requests_are_made() {
+    let case = Case::new(Driver::POLL);
+    with_endpoint(None, grant, |url, requests| {
+        let request_of = |builder: Builder| {
+            requests.lock().unwrap().clear();
+            outcome(send_to(&case.start_from(builder).1, 0, 0)).unwrap();
+            requests.lock().unwrap().pop().unwrap()
+        };
+        let no_scheme = case.to(Sasl, &CLIENT).set(URL, url.trim_start_matches("http://"));
+        assert!(request_of(no_scheme).starts_with("POST /token "));
+
+        let of_azure = [
+            OAUTH,
+            (URL, url),
+            ("sasl.oauthbearer.metadata.authentication.type", "azure_imds"),
+            ("sasl.oauthbearer.config", "query=api-version=1&resource=api://a"),
+        ];
+        let request = request_of(case.to(Sasl, &of_azure));
+        assert!(request.starts_with("GET /token?api-version=1&resource=api://a "), "{request}");
+        assert_eq!(header(&request, "metadata"), Some("true"));
+
+        let bearer = [
+            OAUTH,
+            (URL, url),
+            ("sasl.oauthbearer.grant.type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+            ("sasl.oauthbearer.assertion.private.key.pem", &case.text("client-encrypted.key")),
+            ("sasl.oauthbearer.assertion.private.key.passphrase", "key-secret"),
+        ];
+        assert!(request_of(case.to(Sasl, &bearer)).contains("jwt-bearer&assertion=eyJ"));
+        for (key, value, phrase) in [
+            ("private.key.passphrase", "wrong-secret", "assertion.private.key.passphrase"),
+            ("algorithm", "ES256", "P-256"),
+            ("jwt.template.file", &case.path("ca.crt"), "is not JSON"),
+            ("private.key.file", "a.pem", "needs one of"),
+            ("file", &case.text("client.key"), "not a path"),
+        ] {
+            let key = format!("sasl.oauthbearer.assertion.{key}");
+            case.assert_refused_at_start(case.to(Sasl, &bearer).set(key, value), &[phrase]);
+        }
+    });
+    for url in ["ftp://localhost/token", "/run/token", "https:/localhost/token", "http://"] {
+        case.assert_refused_at_start(case.to(Sasl, &CLIENT).set(URL, url), &[URL, "file:///PATH"]);
+    }
+    case.assert_refused_at_start(case.to(Sasl, &[OAUTH, (URL, "localhost:1")]), &["client.id"]);
+}
+
+#[test]
+fn a_login_sits_out_a_short_outage_and_names_a_long_one() {
+    let (case, asked) = (Case::new(Driver::POLL), AtomicU32::new(0));
+    let down = || ("503 Service Unavailable", String::new());
+    let recovering = || if asked.fetch_add(1, SeqCst) < 3 { down() } else { grant() };
+    with_endpoint(None, recovering, |url, _| {
+        let producer = case.driver.build(case.to(Sasl, &CLIENT).set(URL, url));
+        producer.topic(&case.topic).unwrap().ready(PATIENCE).unwrap();
+    });
+    let impatient = case.to(Sasl, &CLIENT).set("sasl.login.retry.backoff.max.ms", 200);
+    with_endpoint(None, down, |url, _| {
+        case.assert_denied(impatient.clone().set(URL, url), &[URL, "503"]);
+    });
+    let gate = RwLock::new(());
+    let silent = || gate.read().map_or_else(|_| down(), |_| down());
+    with_endpoint(None, silent, |url, _| {
+        let _closed = gate.write().unwrap();
+        let builder = impatient.set(URL, url).set("sasl.login.read.timeout.ms", 100);
+        case.assert_denied(builder, &[URL, "timeout"]);
+    });
 }

@@ -8,6 +8,7 @@ mod delivery;
 mod ecosystem;
 mod ignored;
 mod metadata;
+mod oauth;
 mod partitioning;
 mod providers;
 mod refused;
@@ -31,6 +32,7 @@ pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
     ("Connections", connections::SETTINGS),
     ("TLS", tls::SETTINGS),
     ("SASL", sasl::SETTINGS),
+    ("OAuth", oauth::SETTINGS),
     ("Delivery", delivery::SETTINGS),
     ("Transactions", transactions::SETTINGS),
     ("Batches and memory", batching::SETTINGS),
@@ -53,7 +55,10 @@ pub(super) const SECRETS: Patterns = &[
     "sasl.jaas.config",
     "sasl.username",
     "sasl.password",
+    "sasl.oauthbearer.assertion.private.key.passphrase",
+    "sasl.oauthbearer.assertion.private.key.pem",
     "sasl.oauthbearer.client.credentials.*",
+    "sasl.oauthbearer.config",
     "sasl.oauthbearer.extensions",
     "sasl.oauthbearer.token.endpoint.url",
 ];

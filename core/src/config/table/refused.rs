@@ -11,11 +11,6 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
         why: "kuring has no Kerberos (GSSAPI); use another `sasl.mechanism`",
     },
     Refused {
-        keys: &["enable.sasl.oauthbearer.unsecure.jwt"],
-        unless: Some("false"),
-        why: "kuring makes no unsigned tokens; use `Builder::token_provider`",
-    },
-    Refused {
         keys: &["transaction.two.phase.commit.enable"],
         unless: Some("false"),
         why: "kuring takes no part in two-phase commits; remove the key",
@@ -78,10 +73,10 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
               and `Builder::rewrite_addresses` redirects connections",
     },
     Refused {
-        keys: &["ssl.*", "sasl.*", "https.*"],
+        keys: &["ssl.*"],
         unless: None,
-        why: "of such keys, kuring can honour only those that docs/settings.md lists under TLS and \
-              SASL; remove it",
+        why: "of such keys, kuring can honour only those that docs/settings.md lists under TLS; \
+              remove it",
     },
 ];
 

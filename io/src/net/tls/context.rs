@@ -101,7 +101,6 @@ impl Connector {
 
 /// A configuration for HTTPS, from the files as they are now.
 #[cfg(feature = "oidc")]
-#[allow(dead_code, reason = "the token endpoint does not use it yet")]
 pub(crate) fn client_config(settings: &Tls) -> Result<Arc<ClientConfig>, Cause> {
     Ok(configure(settings, &Files::read(settings)?)?.config)
 }

@@ -89,21 +89,6 @@ fn of_keystore(store: &Input, tls: &Tls) -> Result<Vec<Identity>, Cause> {
     Ok(found.into_iter().filter_map(|identity| identity.map_err(warn).ok()).collect())
 }
 
-/// The authorities in the PEM file or folder that `key` names, or else the system's.
-#[cfg(feature = "oidc")]
-pub(crate) fn roots_at(
-    key: &str,
-    path: Option<&str>,
-) -> Result<Vec<rustls::pki_types::CertificateDer<'static>>, Cause> {
-    let roots = match path {
-        None => system_roots(key)?,
-        Some(path) => {
-            Input::read(key, path)?.parse(|b| Bundle::parse(b)?.with_certificates())?.certificates
-        }
-    };
-    Ok(roots.iter().map(|root| root.der().to_vec().into()).collect())
-}
-
 fn system_roots(key: &str) -> Result<Vec<Certificate>, Cause> {
     let found = rustls_native_certs::load_native_certs();
     if found.certs.is_empty() {

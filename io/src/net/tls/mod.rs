@@ -26,8 +26,7 @@ mod signatures;
 mod trust;
 
 #[cfg(feature = "oidc")]
-#[expect(unused_imports, reason = "the token endpoint does not use it yet")]
 pub(crate) use context::client_config;
 pub(super) use driver::TlsDriver;
 #[cfg(feature = "oidc")]
-pub(crate) use material::roots_at;
+pub(crate) use pem::private_key_der;

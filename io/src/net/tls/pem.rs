@@ -97,6 +97,12 @@ pub(super) fn key(bytes: &[u8], password: Option<&str>) -> Result<Key, Cause> {
     })
 }
 
+/// A key as PKCS#8, for signing something other than a handshake.
+#[cfg(feature = "oidc")]
+pub(crate) fn private_key_der(bytes: &[u8], password: Option<&str>) -> Result<Vec<u8>, Cause> {
+    key(bytes, password)?.private_der().map_err(unusable_key)
+}
+
 fn sections(bytes: &[u8]) -> Result<Vec<Pem>, Cause> {
     // A blank line makes the lines above it headers, so there is one only where headers end.
     let mut text = String::new();

@@ -11,11 +11,12 @@ use kuring::sasl::{Exchange, Mechanism, Step};
 use super::*;
 
 type BoxError = Box<dyn Error + Send + Sync>;
+type Script = dyn Fn(&str, u16) -> Result<Step, BoxError> + Send + Sync;
 
 /// PLAIN, whose one step is a function of the broker's host and port.
 #[derive(Clone)]
 struct Scripted {
-    step: Arc<dyn Fn(&str, u16) -> Result<Step, BoxError> + Send + Sync>,
+    step: Arc<Script>,
     broker: (String, u16),
     refusals: Arc<AtomicUsize>,
 }
