@@ -66,7 +66,7 @@ each_package() {
 
 # The programs that stop brokers for long, need a secured cluster, or start their own.
 # shellcheck disable=SC2034 # The scripts read it.
-run_apart='real_ingestion|real_failover|real_chaos|real_settings|security|real_logins|real_versus_java|real_certificates'
+run_apart='real_ingestion|real_prepared|real_failover|real_chaos|real_settings|security|real_logins|real_versus_java|real_certificates'
 
 start_kafka() {
     need kcat openssl

@@ -6,8 +6,8 @@ use std::hint::black_box;
 use arbitrary::{Result, Unstructured};
 use kuring_core::accumulator::Sink;
 use kuring_core::protocol::{
-    api_versions, describe_producers, find_coordinator, init_producer_id, list_offsets, metadata,
-    produce, sasl, transaction,
+    api_versions, describe_producers, fetch, find_coordinator, init_producer_id, list_offsets,
+    metadata, produce, sasl, transaction,
 };
 use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
 use kuring_core::types::record::Record;
@@ -47,6 +47,7 @@ pub fn check_parsers(bytes: &[u8], meter: HeapMeter) {
             let _ = black_box(describe_producers::parse(bytes, version, |_, _, ids| {
                 _ = black_box(ids)
             }));
+            let _ = black_box(fetch::parse(bytes, version, (0, 0), 0));
             let _ = black_box(metadata::parse(bytes, version));
             let _ = black_box(produce::parse(bytes, version, |answer| _ = black_box(answer)));
         }

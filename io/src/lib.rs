@@ -80,6 +80,7 @@ pub use kuring_core::types::failed_record::FailedRecord;
 pub use kuring_core::types::in_place::{InPlace, ValueWriter};
 pub use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
 pub use kuring_core::types::outcome::{Outcome, TimestampType, Written};
+pub use kuring_core::types::prepared::PreparedTransaction;
 pub use kuring_core::types::record::{Header, Record};
 
 pub use builder::{Acks, Builder, Compression};

@@ -30,10 +30,12 @@ pub enum RequestKind {
     ListOffsets,
     /// Asks which producers a partition remembers. Kafka 2.1 has none.
     DescribeProducers,
+    /// Reads one batch, to learn whether its transaction was committed. A consumer's is refused.
+    Fetch,
 }
 
 impl RequestKind {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::Produce,
         Self::Metadata,
         Self::ApiVersions,
@@ -45,6 +47,7 @@ impl RequestKind {
         Self::EndTxn,
         Self::ListOffsets,
         Self::DescribeProducers,
+        Self::Fetch,
     ];
 
     pub(crate) fn api_key(self) -> ApiKey {
@@ -60,6 +63,7 @@ impl RequestKind {
             Self::EndTxn => ApiKey::EndTxn,
             Self::ListOffsets => ApiKey::ListOffsets,
             Self::DescribeProducers => ApiKey::DescribeProducers,
+            Self::Fetch => ApiKey::Fetch,
         }
     }
 }
@@ -226,6 +230,7 @@ impl Fault {
                 | RequestKind::FindCoordinator
                 | RequestKind::ListOffsets
                 | RequestKind::DescribeProducers
+                | RequestKind::Fetch
         );
         if self.times == 0 {
             Some("`times(0)` would never strike; ask for 1 or more")

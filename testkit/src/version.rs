@@ -48,6 +48,8 @@ impl KafkaVersion {
             RequestKind::EndTxn => 0..=end,
             RequestKind::ListOffsets => 1..=list_offsets,
             RequestKind::DescribeProducers => 0..=describe_producers,
+            // librdkafka writes magic 2 and zstd only to brokers that list these two.
+            RequestKind::Fetch => 4..=10,
         }
     }
 }

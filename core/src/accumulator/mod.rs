@@ -64,7 +64,7 @@ pub(crate) use reports::{Reporter, Reports};
 pub use scope::{Scope, ScopeWait};
 pub use topic::Topic;
 pub(crate) use transaction::{Call, Offsets};
-pub use transaction::{Pass, Transaction, unsent};
+pub use transaction::{Pass, Transaction, TransactionFlush, unsent};
 pub use wait_queue::Turn;
 pub use waiter::Waiter;
 

@@ -1,12 +1,15 @@
 //! A transaction as application threads see it.
 
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
-use super::{Accumulator, Command, Gate, ReplySender};
+use super::{Accumulator, Command, Flushed, Gate, Reply, ReplySender, Seen};
+use crate::base::text::quoted;
 use crate::base::time::Time;
 use crate::buffer::signal::Work;
 use crate::types::error::{Error, ErrorKind, Failure, Fate, Recovery};
 use crate::types::offsets::{ConsumerOffset, GroupMetadata};
+use crate::types::prepared::PreparedTransaction;
 
 /// What a transactional producer asks of the sender.
 #[derive(Debug)]
@@ -15,6 +18,9 @@ pub(crate) enum Call {
     Begin(ReplySender<Result<Transaction, Error>>),
     /// It has entered the open transaction's gate, and leaves when it is answered.
     Offsets(Offsets),
+    Prepare(Arc<Gate>, ReplySender<Result<PreparedTransaction, Error>>),
+    /// Takes up a transaction that another producer has prepared.
+    Resume(PreparedTransaction, ReplySender<Result<Transaction, Error>>),
     End {
         gate: Arc<Gate>,
         commit: bool,
@@ -30,7 +36,7 @@ pub(crate) struct Offsets {
     pub(crate) reply_to: ReplySender<Result<(), Error>>,
 }
 
-/// One transaction. Dropping it aborts, unless a commit was asked for.
+/// One transaction. Dropping it aborts, unless it is prepared or a commit was asked for.
 #[derive(Debug)]
 pub struct Transaction {
     accumulator: Arc<Accumulator>,
@@ -42,6 +48,13 @@ pub struct Transaction {
 #[must_use]
 pub struct Pass<'a>(&'a Transaction);
 
+/// A flush or a mark of one transaction. It does not keep the transaction from being dropped.
+#[derive(Debug)]
+pub struct TransactionFlush {
+    gate: Arc<Gate>,
+    reply: Reply<Flushed>,
+}
+
 impl Accumulator {
     /// Ends when the producer has its epoch, and so its predecessors are fenced and settled.
     pub async fn init_transactions(&self, deadline: Time) -> Result<(), Error> {
@@ -51,6 +64,40 @@ impl Accumulator {
     /// Gives a new transaction, once the one before it has ended.
     pub async fn begin(&self, deadline: Time) -> Result<Transaction, Error> {
         self.call(deadline, Call::Begin).await
+    }
+
+    /// Commits or aborts a prepared transaction. Only for a producer that was built to do just that.
+    pub async fn end_prepared(
+        &self,
+        prepared: &PreparedTransaction,
+        commit: bool,
+        deadline: Time,
+    ) -> Result<(), Error> {
+        // This comes first, because a producer with an epoch halts if the cluster's id changes.
+        let resumed = self.call(deadline, |to| Call::Resume(prepared.clone(), to)).await?;
+        let reached = self.cluster_id(deadline).await?;
+        if reached != prepared.cluster_id {
+            let what = format!(
+                "the transaction was prepared on the cluster {}, and bootstrap.servers leads to {}",
+                quoted(&prepared.cluster_id),
+                quoted(&reached)
+            );
+            return Err(Failure::new(ErrorKind::Config, what).advising(Recovery::Fatal));
+        }
+        if commit { resumed.commit(deadline).await } else { resumed.abort(deadline).await }
+    }
+
+    /// It is empty if the brokers give none.
+    async fn cluster_id(&self, deadline: Time) -> Result<String, Error> {
+        let described = self.describe_cluster(deadline).await;
+        match described.unwrap_or_else(|| Err(self.why_gone().into())) {
+            Ok(cluster) => Ok(cluster.id.unwrap_or_default()),
+            Err(mut error) => {
+                let is_late = error.kind() == ErrorKind::TimedOut;
+                error.advise(if is_late { Recovery::Retry } else { Recovery::Fatal });
+                Err(error)
+            }
+        }
     }
 
     async fn call<T>(
@@ -75,7 +122,7 @@ impl Transaction {
     }
 
     /// Its producer.
-    pub fn accumulator(&self) -> &Accumulator {
+    pub fn accumulator(&self) -> &Arc<Accumulator> {
         &self.accumulator
     }
 
@@ -108,6 +155,30 @@ impl Transaction {
         self.accumulator.call(deadline, call).await
     }
 
+    /// Waits for the records so far, as `reply` does: it is the producer's flush or mark. All of a
+    /// producer's records that have no outcome are in its open transaction.
+    pub fn flush_with(&self, reply: Reply<Flushed>) -> TransactionFlush {
+        TransactionFlush { gate: self.gate.clone(), reply }
+    }
+
+    /// Shuts the gate, and gives the transaction's value once every record is acknowledged.
+    pub async fn prepare(&self, deadline: Time) -> Result<PreparedTransaction, Error> {
+        self.check_process()?;
+        self.gate.ask_to_prepare();
+        self.accumulator.raise(Work::Urgent);
+        let prepare = async {
+            // If the cluster's id changes after this, the producer halts and the prepare fails.
+            let cluster_id = self.accumulator.cluster_id(deadline).await?;
+            let call = |reply_to| Call::Prepare(self.gate.clone(), reply_to);
+            Ok(PreparedTransaction { cluster_id, ..self.accumulator.call(deadline, call).await? })
+        };
+        match prepare.await {
+            Ok(prepared) if self.gate.hand_out() => Ok(prepared),
+            Err(error) if self.gate.read().is_preparing() => Err(error),
+            _ => Err(self.gate.why_shut()),
+        }
+    }
+
     /// Commits. That goes on after `deadline`, and if the future is dropped.
     pub async fn commit(&self, deadline: Time) -> Result<(), Error> {
         self.check_process()?;
@@ -138,9 +209,29 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        if !self.gate.read().is_shut() && self.gate.ask_to_abort() {
+        if self.gate.abandon() {
             self.accumulator.raise(Work::Urgent);
         }
+    }
+}
+
+impl TransactionFlush {
+    /// The result, or else a promise to wake `waker`.
+    pub fn poll(&self, accumulator: &Accumulator, waker: &Waker) -> Poll<Result<(), Error>> {
+        accumulator.check_process().map_err(|failure| failure.advising(Recovery::Fatal))?;
+        let answer = self.reply.answer(waker);
+        // A record's failure reaches the gate before the flush is answered.
+        if let Some(result) = self.gate.settled_flush() {
+            return Poll::Ready(result);
+        }
+        answer.map(|flushed| {
+            let flushed =
+                flushed.ok_or_else(|| accumulator.why_gone().advising(Recovery::Fatal))?;
+            Seen::default().report(flushed).0.map_err(|mut late| {
+                late.advise(Recovery::Retry);
+                late
+            })
+        })
     }
 }
 

@@ -79,6 +79,9 @@ pub struct Config {
     pub gapless: bool,
     pub transactional_id: Option<String>,
     pub transaction_timeout: Duration,
+    /// The producer only ends another's prepared transaction, so it must not fence the transactional
+    /// id. No setting gives this.
+    pub only_ends_prepared: bool,
     pub compression: Compression,
     pub compression_threads: usize,
     pub partitioning: Partitioning,

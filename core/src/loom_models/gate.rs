@@ -72,3 +72,16 @@ fn of_a_racing_commit_and_abort_one_stands() {
         assert_ne!(would_commit, abort.join().unwrap());
     });
 }
+
+#[test]
+fn a_transaction_is_handed_out_or_abandoned_and_never_both() {
+    model(|| {
+        let shared = Arc::new(Shared::default());
+        let other = shared.clone();
+        let close = thread::spawn(move || other.gate.abandon());
+        shared.gate.ask_to_prepare();
+        let is_handed_out = shared.gate.hand_out();
+        assert_ne!(is_handed_out, close.join().unwrap());
+        assert_ne!(is_handed_out, shared.gate.read().is_aborting());
+    });
+}

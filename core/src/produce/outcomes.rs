@@ -9,7 +9,7 @@ use crate::buffer::ticket::TicketPool;
 use crate::context::Context;
 use crate::metrics::State;
 use crate::types::error::{Error, ErrorKind, Fate, Recovery};
-use crate::types::outcome::Verdict;
+use crate::types::outcome::{Ack, Verdict};
 
 pub(super) struct Outcomes {
     pub(super) tickets: TicketPool,
@@ -43,6 +43,15 @@ impl Outcomes {
         });
         if error.kind() != ErrorKind::Aborted && self.failure_warnings.allows(cx.now) {
             tracing::warn!("records are failing: {error}");
+        }
+    }
+
+    /// Tells the open transaction where its records are, in case it is prepared.
+    pub(super) fn note_written(&self, topic: &Topic, partition: i32, verdict: &Verdict) {
+        if let (Some(gate), Ok(Ack { base_offset: Some(offset), .. })) =
+            (&self.transaction, verdict)
+        {
+            gate.note_written(topic.name(), partition, *offset);
         }
     }
 

@@ -366,6 +366,7 @@ impl Partition {
             let period = cx.accumulator.failures.period();
             self.resolution.verdicts.unheard.add(batch.range.records.clone(), period);
         }
+        outcomes.note_written(&self.topic, self.number, &verdict);
         batch.range.add_verdict(&verdict, &mut self.resolution.verdicts);
         if !batch.range.ends_batch() {
             return;

@@ -50,6 +50,7 @@ macro_rules! codes {
 
 codes! {
     (-1, UNKNOWN_SERVER_ERROR, 0, "see the broker's log"),
+    (1, OFFSET_OUT_OF_RANGE, 0, ""),
     (2, CORRUPT_MESSAGE, RETRY | UNWRITTEN, "before Kafka 2.4, also said of a record without key on a compacted topic"),
     (3, UNKNOWN_TOPIC_OR_PARTITION, RETRY | STALE | UNWRITTEN, "check the name, or create the topic"),
     (5, LEADER_NOT_AVAILABLE, RETRY | STALE, ""),

@@ -8,6 +8,7 @@ pub mod batch;
 pub mod compression;
 pub mod describe_producers;
 mod error_code;
+pub mod fetch;
 pub mod find_coordinator;
 pub mod init_producer_id;
 pub mod list_offsets;
@@ -46,6 +47,7 @@ pub(crate) enum Api {
     SaslAuthenticate,
     ListOffsets,
     DescribeProducers,
+    Fetch,
 }
 
 struct Spec {
@@ -56,7 +58,7 @@ struct Spec {
 }
 
 impl Api {
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Produce,
         Self::Metadata,
         Self::ApiVersions,
@@ -70,6 +72,7 @@ impl Api {
         Self::SaslAuthenticate,
         Self::ListOffsets,
         Self::DescribeProducers,
+        Self::Fetch,
     ];
 
     fn spec(self) -> Spec {
@@ -91,6 +94,8 @@ impl Api {
             // Version 4 is the first that checks the leader epoch.
             Self::ListOffsets => (2, 4, 6, 6),
             Self::DescribeProducers => (61, 0, 0, 0),
+            // Version 10 is the first that may read zstd, and the last that only a leader serves.
+            Self::Fetch => (1, 10, 10, 12),
         };
         Spec { key, oldest, newest, flexible_from }
     }

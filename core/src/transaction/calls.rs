@@ -1,4 +1,5 @@
-//! The user's calls that wait on the transaction manager: init, begin, send offsets, commit and abort.
+//! The user's calls that wait on the transaction manager: init, begin, send offsets, prepare, commit
+//! and abort.
 
 use super::{Event, OpenTransaction, TransactionManager};
 use crate::accumulator::{Call, Transaction};
@@ -28,6 +29,7 @@ impl TransactionManager {
     /// Fails the producer if its first call cannot get a connection secured. Fails the transaction if
     /// its offsets are overdue, since offsets that may or may not be stored leave nothing sure to commit.
     pub(crate) fn give_up_if_due(&mut self, obstacles: &impl Obstacles, cx: &Context) {
+        self.refuse_late_prepare(cx);
         if !self.has_epoch()
             && !self.calls.is_empty()
             && let Some(denial) = obstacles.denial()
@@ -71,6 +73,17 @@ impl TransactionManager {
                     reply_to
                         .settle(answer.or_else(|| late(self, ErrorKind::TimedOut, what).map(Err)))
                 }
+                Call::Prepare(gate, reply_to) => {
+                    let what = "the transaction was not prepared by the deadline";
+                    let answer = self.prepared(gate, cx);
+                    reply_to
+                        .settle(answer.or_else(|| late(self, ErrorKind::TimedOut, what).map(Err)))
+                }
+                Call::Resume(prepared, reply_to) => {
+                    let refusal = self.refusal(is_closing);
+                    reply_to
+                        .settle(Some(refusal.map_or_else(|| Ok(self.resume(prepared, cx)), Err)))
+                }
                 Call::End { gate, commit, reply_to } => {
                     let (kind, what) = match commit {
                         true => (ErrorKind::InDoubt, "the commit is still under way; commit again"),
@@ -96,9 +109,15 @@ impl TransactionManager {
     /// `None` if the call has to wait, for the last transaction to end or for a new epoch.
     fn try_begin(&mut self, cx: &Context) -> Option<Result<Transaction, Error>> {
         if let Some(open) = &self.open {
-            let what = "a transaction is open already; commit it, abort it or drop its handles";
-            let refusal = || Err(Failure::new(ErrorKind::Misuse, what).into());
-            return (!open.gate.read().is_shut()).then(refusal);
+            let what = match open.gate.read() {
+                reading if reading.is_preparing() => {
+                    "a prepared transaction is open; commit or abort it through its handle, or use \
+                     a producer with another transactional.id"
+                }
+                reading if reading.is_shut() => return None,
+                _ => "a transaction is open already; commit it, abort it or drop its handles",
+            };
+            return Some(Err(Failure::new(ErrorKind::Misuse, what).into()));
         }
         if self.needs_epoch() {
             return None;

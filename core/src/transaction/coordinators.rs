@@ -8,18 +8,36 @@ use crate::client::NetworkClient;
 use crate::context::Context;
 use crate::protocol::find_coordinator::CoordinatorType;
 
+/// What a broker is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Group,
+    Transaction,
+    /// It leads the partition of a prepared transaction's witness, and is reached as a coordinator is.
+    Leader,
+}
+
+impl From<CoordinatorType> for Role {
+    fn from(kind: CoordinatorType) -> Self {
+        match kind {
+            CoordinatorType::Group => Self::Group,
+            CoordinatorType::Transaction => Self::Transaction,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Coordinators {
-    /// One for each [`CoordinatorType`]. Of the groups, only the latest is remembered.
-    known: [Option<Coordinator>; 2],
+    /// One for each [`Role`]. Of the groups, only the latest is remembered.
+    known: [Option<Coordinator>; 3],
     /// How often in a row each has answered `NOT_COORDINATOR`. They are counted apart, because one
     /// may go on answering well while the connection to the other has reached the wrong broker.
-    denials: [u32; 2],
+    denials: [u32; 3],
 }
 
 #[derive(Debug)]
 struct Coordinator {
-    /// The transactional id or the group's id.
+    /// The transactional id, the group's id or the witness's topic.
     key: String,
     broker: BrokerId,
     /// A connection has been asked for. If there is none now and none to come, it has failed.
@@ -27,23 +45,23 @@ struct Coordinator {
 }
 
 impl Coordinators {
-    pub(super) fn knows(&self, kind: CoordinatorType, key: &str) -> bool {
-        self.known[kind as usize].as_ref().is_some_and(|known| known.key == key)
+    pub(super) fn knows(&self, role: Role, key: &str) -> bool {
+        self.known[role as usize].as_ref().is_some_and(|known| known.key == key)
     }
 
-    pub(super) fn forget(&mut self, kind: CoordinatorType) {
-        self.known[kind as usize] = None;
+    pub(super) fn forget(&mut self, role: Role) {
+        self.known[role as usize] = None;
     }
 
     /// Returns how many denials there have now been in a row.
-    pub(super) fn count_denial(&mut self, kind: CoordinatorType) -> u32 {
-        let denials = &mut self.denials[kind as usize];
+    pub(super) fn count_denial(&mut self, role: Role) -> u32 {
+        let denials = &mut self.denials[role as usize];
         *denials = denials.wrapping_add(1);
         *denials
     }
 
-    pub(super) fn clear_denials(&mut self, kind: CoordinatorType) {
-        self.denials[kind as usize] = 0;
+    pub(super) fn clear_denials(&mut self, role: Role) {
+        self.denials[role as usize] = 0;
     }
 }
 
@@ -51,7 +69,7 @@ impl TransactionManager {
     pub(super) fn learn_coordinator<T>(
         &mut self,
         client: &mut NetworkClient<T>,
-        (kind, key): (CoordinatorType, &str),
+        (role, key): (Role, &str),
         (broker, address): (BrokerId, Address),
         cx: &Context,
     ) {
@@ -61,17 +79,17 @@ impl TransactionManager {
             None => _ = client.add_broker(broker, address, cx),
         }
         let known = Coordinator { key: key.to_owned(), broker, is_dialled: false };
-        self.coordinators.known[kind as usize] = Some(known);
+        self.coordinators.known[role as usize] = Some(known);
     }
 
     /// The coordinator's node, if it can take a request now. If not, this works towards that.
     pub(super) fn reach_coordinator<T>(
         &mut self,
         client: &mut NetworkClient<T>,
-        kind: CoordinatorType,
+        role: Role,
         cx: &mut Context,
     ) -> Option<NodeIndex> {
-        let known = self.coordinators.known[kind as usize].as_mut()?;
+        let known = self.coordinators.known[role as usize].as_mut()?;
         match client.node_of(known.broker) {
             Some(node) if client.is_established(node) => {
                 known.is_dialled = false;
@@ -84,7 +102,7 @@ impl TransactionManager {
             }
             // The coordinator may have moved to another broker.
             lost => {
-                self.coordinators.forget(kind);
+                self.coordinators.forget(role);
                 self.retry_later(lost.and_then(|node| client.failure_of(node).cloned()), false, cx);
             }
         }

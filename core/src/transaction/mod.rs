@@ -19,10 +19,13 @@
 //!    it only if the transaction's time had run out. Otherwise a successor caused the abort.
 //! 7. No transaction begins under the last epoch, 32,767, which some brokers hand out after a timeout
 //!    (KAFKA-20090). They could not fence it, so its later records would commit alone.
+//!
+//! `prepared` has the further rules for a transaction that outlives its process.
 
 mod calls;
 mod coordinators;
 mod features;
+mod prepared;
 mod progress;
 mod requests;
 mod responses;
@@ -84,6 +87,8 @@ pub(crate) struct TransactionManager {
     is_v2: bool,
     /// The next transaction must not have this epoch (rules 5 and 7).
     is_epoch_spent: bool,
+    /// Whether the prepared transaction that spent this epoch under version 1 was committed.
+    prepared_ending: Option<bool>,
     features: features::FeatureWatch,
     open: Option<OpenTransaction>,
     /// The error that has ended transactions for good.
@@ -126,11 +131,18 @@ enum Stage {
     Writing,
     /// No send is left inside the gate, and the last batches have been flushed or failed.
     Settling,
+    /// Every record is acknowledged, and the application has yet to ask for the end.
+    Prepared,
     /// EndTxn has been sent `attempts` times.
     Committing {
         attempts: u32,
     },
     Aborting,
+    /// The coordinator has forgotten the prepared transaction, whose commit or abort was asked for.
+    /// The log may know how it ended.
+    Reading {
+        commit: bool,
+    },
 }
 
 impl TransactionManager {
@@ -176,8 +188,9 @@ impl TransactionManager {
         self.producer.is_some()
     }
 
+    /// Whether a close has a transaction to wait for. It leaves a prepared one as it is.
     pub(crate) fn is_open(&self) -> bool {
-        self.open.is_some()
+        self.open.as_ref().is_some_and(|open| !open.gate.read().is_preparing())
     }
 
     pub(crate) fn coordinator_status(&self) -> CoordinatorStatus {

@@ -53,18 +53,22 @@ impl TransactionManager {
     /// Whether the open transaction takes no more records, and waits only for those that it has.
     pub(crate) fn is_settling(&self) -> bool {
         let is_halted = self.fatal.is_some();
-        self.open
-            .as_ref()
-            .is_some_and(|open| open.stage == Stage::Settling || (open.is_ending() && is_halted))
+        self.open.as_ref().is_some_and(|open| {
+            matches!(open.stage, Stage::Settling | Stage::Prepared)
+                || (open.is_ending() && is_halted)
+        })
     }
 
-    /// Commits or aborts a transaction that [is settling](Self::is_settling), once rule 3 allows.
+    /// Prepares, commits or aborts a transaction that [is settling](Self::is_settling), once rule 3 allows.
     pub(crate) fn end_if_settled(&mut self, outstanding: Outstanding) {
         let Some(open) = self.open.as_mut().filter(|_| !outstanding.has_records) else { return };
-        let commit = !open.gate.read().is_aborting();
+        let reading = open.gate.read();
+        let commit = !reading.is_aborting();
         let is_quiet = self.asked.is_none() && !outstanding.has_requests;
         if self.fatal.is_some() {
             self.close_open(false);
+        } else if is_quiet && reading.is_preparing() {
+            open.stage = Stage::Prepared;
         } else if is_quiet && open.contact_at.is_some() {
             open.stage = if commit { Stage::Committing { attempts: 0 } } else { Stage::Aborting };
             (self.retry_at, self.failures) = (Time::ZERO, 0);
@@ -74,10 +78,11 @@ impl TransactionManager {
         }
     }
 
-    /// The producer's close aborts the open transaction, unless its commit has been asked for.
+    /// The producer's close aborts the open transaction, unless it is prepared or its commit has been
+    /// asked for.
     pub(crate) fn abort_for_close(&self) {
         if let Some(open) = &self.open {
-            open.gate.ask_to_abort();
+            open.gate.abandon();
         }
     }
 
@@ -92,11 +97,13 @@ impl TransactionManager {
             let unknown = "the transaction may or may not be committed";
             let in_doubt = Failure::new(ErrorKind::InDoubt, unknown).because(cause.clone());
             open.gate.conclude(Err(match open.stage {
-                Stage::Committing { attempts: 1.. } => in_doubt.advising(Recovery::Fatal),
+                Stage::Committing { attempts: 1.. } | Stage::Reading { .. } => {
+                    in_doubt.advising(Recovery::Fatal)
+                }
                 _ => error.clone(),
             }));
         }
-        if kind != ErrorKind::Closed {
+        if kind != ErrorKind::Closed && !cx.config.only_ends_prepared {
             cx.declare_fatal(cause.clone());
         }
         self.fatal = Some(error);
@@ -133,8 +140,8 @@ impl TransactionManager {
 }
 
 impl super::OpenTransaction {
-    /// Whether all that is left is for the coordinator to answer EndTxn.
+    /// Whether all that is left is to learn how it ends.
     fn is_ending(&self) -> bool {
-        matches!(self.stage, Stage::Committing { .. } | Stage::Aborting)
+        matches!(self.stage, Stage::Committing { .. } | Stage::Aborting | Stage::Reading { .. })
     }
 }

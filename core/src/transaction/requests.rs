@@ -1,12 +1,14 @@
 //! Choosing and writing the next request to a coordinator.
 
+use super::coordinators::Role;
 use super::{Stage, TransactionManager};
+use crate::accumulator::Call;
 use crate::base::ids::{NodeIndex, ProducerIdAndEpoch};
 use crate::client::{NetworkClient, Priority};
 use crate::context::Context;
 use crate::protocol::find_coordinator::{self, CoordinatorType};
 use crate::protocol::transaction::{self, GroupMember, OffsetToCommit, TxnIdentity};
-use crate::protocol::{Api, init_producer_id};
+use crate::protocol::{Api, fetch, init_producer_id, metadata};
 use crate::types::error::ErrorKind;
 use crate::types::offsets::ConsumerOffset;
 
@@ -25,15 +27,26 @@ pub(crate) enum TxnRequest {
     End {
         commit: bool,
     },
+    /// The last EndTxn again, to learn whether the epoch is still ours.
+    RepeatEnd {
+        commit: bool,
+    },
+    /// Metadata, for the leader of the witness.
+    FindLeader,
+    /// For a prepared transaction whose commit, or else whose abort, was asked for.
+    ReadWitness {
+        commit: bool,
+    },
 }
 
 impl TxnRequest {
-    /// The coordinator that it goes to, or that it looks for.
-    pub(super) fn coordinator_type(&self) -> CoordinatorType {
+    /// The broker that it goes to, or that it looks for.
+    pub(super) fn role(&self) -> Role {
         match self {
-            Self::FindCoordinator(kind, _) => *kind,
-            Self::CommitOffsets(_) => CoordinatorType::Group,
-            _ => CoordinatorType::Transaction,
+            Self::FindCoordinator(kind, _) => (*kind).into(),
+            Self::CommitOffsets(_) => Role::Group,
+            Self::FindLeader | Self::ReadWitness { .. } => Role::Leader,
+            _ => Role::Transaction,
         }
     }
 
@@ -44,7 +57,9 @@ impl TxnRequest {
             Self::AddPartitions(_) => Api::AddPartitionsToTxn,
             Self::AddOffsets(_) => Api::AddOffsetsToTxn,
             Self::CommitOffsets(_) => Api::TxnOffsetCommit,
-            Self::End { .. } => Api::EndTxn,
+            Self::End { .. } | Self::RepeatEnd { .. } => Api::EndTxn,
+            Self::FindLeader => Api::Metadata,
+            Self::ReadWitness { .. } => Api::Fetch,
         }
     }
 }
@@ -61,12 +76,13 @@ impl TransactionManager {
         if self.asked.is_some() || self.fatal.is_some() || cx.now < self.retry_at {
             return;
         }
-        let Some(request) = self.next_request(id, is_closing) else { return };
+        let may_ask_for_epoch = !is_closing && !cx.config.only_ends_prepared;
+        let Some(request) = self.next_request(id, may_ask_for_epoch) else { return };
         let node = match request {
-            TxnRequest::FindCoordinator(..) => {
+            TxnRequest::FindCoordinator(..) | TxnRequest::FindLeader => {
                 client.least_loaded(request.api(), Priority::AfterProduce, cx)
             }
-            _ => self.reach_coordinator(client, request.coordinator_type(), cx),
+            _ => self.reach_coordinator(client, request.role(), cx),
         };
         let Some(node) = node else { return };
         if self.write_request(client, node, request, cx).is_some() {
@@ -77,19 +93,31 @@ impl TransactionManager {
         }
     }
 
-    fn next_request(&self, id: &str, is_closing: bool) -> Option<TxnRequest> {
+    fn next_request(&self, id: &str, may_ask_for_epoch: bool) -> Option<TxnRequest> {
         let to_coordinator = |request: TxnRequest, key: &str| {
-            let kind = request.coordinator_type();
-            let is_known = self.coordinators.knows(kind, key);
-            Some(if is_known { request } else { TxnRequest::FindCoordinator(kind, key.to_owned()) })
+            let find = |kind| TxnRequest::FindCoordinator(kind, key.to_owned());
+            Some(match request.role() {
+                role if self.coordinators.knows(role, key) => request,
+                Role::Group => find(CoordinatorType::Group),
+                Role::Transaction => find(CoordinatorType::Transaction),
+                Role::Leader => TxnRequest::FindLeader,
+            })
         };
         let Some(open) = &self.open else {
-            let asks = self.needs_epoch() && !is_closing;
-            return if asks { to_coordinator(TxnRequest::InitProducerId, id) } else { None };
+            let is_awaited = || self.calls.iter().any(|(call, _)| matches!(call, Call::Begin(_)));
+            let request = match self.prepared_ending {
+                _ if !(self.needs_epoch() && may_ask_for_epoch) => return None,
+                Some(commit) => is_awaited().then_some(TxnRequest::RepeatEnd { commit })?,
+                None => TxnRequest::InitProducerId,
+            };
+            return to_coordinator(request, id);
         };
         let request = match open.stage {
             Stage::Committing { .. } => TxnRequest::End { commit: true },
             Stage::Aborting => TxnRequest::End { commit: false },
+            Stage::Reading { commit } => {
+                return to_coordinator(TxnRequest::ReadWitness { commit }, &self.witness()?.topic);
+            }
             _ if open.gate.read().is_aborting() => return None,
             _ if open.added < open.partitions.len() => {
                 TxnRequest::AddPartitions(open.partitions.len())
@@ -125,6 +153,9 @@ impl TransactionManager {
         match (&request, &mut self.open) {
             (TxnRequest::FindCoordinator(kind, key), _) => {
                 find_coordinator::write_request(writer, *kind, key)
+            }
+            (TxnRequest::RepeatEnd { commit }, _) => {
+                transaction::write_end(writer, identity, *commit)
             }
             (TxnRequest::InitProducerId, _) | (_, None) => {
                 // Until the response comes, no transaction may begin under the old epoch.
@@ -166,6 +197,13 @@ impl TransactionManager {
                 if let Stage::Committing { attempts } = &mut open.stage {
                     *attempts = attempts.saturating_add(1);
                 }
+            }
+            (TxnRequest::FindLeader, Some(open)) => {
+                metadata::write_request(writer, [&*open.gate.witness()?.topic].into_iter(), false)
+            }
+            (TxnRequest::ReadWitness { .. }, Some(open)) => {
+                let witness = open.gate.witness()?;
+                fetch::write_request(writer, &witness.topic, witness.partition, witness.offset)
             }
         }
         builder.finish(request);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::coordinators::Role;
 use super::{Event, Stage, TransactionManager, TxnRequest};
 use crate::base::ids::ProducerIdAndEpoch;
 use crate::base::text::quoted;
@@ -36,7 +37,7 @@ impl TransactionManager {
         match applied {
             Err((code, place)) => {
                 if code == ErrorCode::NOT_COORDINATOR {
-                    let denials = self.coordinators.count_denial(request.coordinator_type());
+                    let denials = self.coordinators.count_denial(request.role());
                     client.note_denials(response.node, denials);
                 }
                 let cause = client.name(response.node).answered(code, "");
@@ -49,9 +50,11 @@ impl TransactionManager {
             }
             // Finding a coordinator that then refuses is no progress, so the backoff goes on growing.
             Ok(()) if matches!(request, TxnRequest::FindCoordinator(..)) => {}
+            // These have dealt with their own refusals.
+            Ok(()) if request.role() == Role::Leader => {}
             Ok(()) => {
                 (self.failures, self.trouble) = (0, None);
-                self.coordinators.clear_denials(request.coordinator_type());
+                self.coordinators.clear_denials(request.role());
             }
         }
         Ok(())
@@ -61,7 +64,7 @@ impl TransactionManager {
     pub(crate) fn handle_failure(&mut self, request: &TxnRequest, cause: Cause, cx: &mut Context) {
         self.asked = None;
         self.is_epoch_spent |= !matches!(request, TxnRequest::FindCoordinator(..));
-        self.coordinators.forget(request.coordinator_type());
+        self.coordinators.forget(request.role());
         self.retry_later(Some(cause), false, cx);
     }
 
@@ -77,14 +80,22 @@ impl TransactionManager {
         &mut self,
         client: &mut NetworkClient<T>,
         request: &TxnRequest,
-        Response { body, version, .. }: Response<'_>,
-        cx: &Context,
+        response: Response<'_>,
+        cx: &mut Context,
     ) -> Result<Result<(), Refusal>, Malformed> {
+        let Response { body, version, .. } = response;
         let plain = |code| (code, String::new());
         Ok(match (request, &mut self.open) {
-            (TxnRequest::FindCoordinator(kind, key), _) => find_coordinator::parse(body, version)?
-                .map(|found| self.learn_coordinator(client, (*kind, key), found, cx))
+            (TxnRequest::FindCoordinator(_, key), _) => find_coordinator::parse(body, version)?
+                .map(|found| self.learn_coordinator(client, (request.role(), key), found, cx))
                 .map_err(plain),
+            (TxnRequest::RepeatEnd { .. }, _) => transaction::parse_end(body, version)?
+                .map(|_| self.prepared_ending = None)
+                .map_err(plain),
+            (TxnRequest::FindLeader, _) => return self.handle_leader(client, response, cx).map(Ok),
+            (TxnRequest::ReadWitness { commit }, _) => {
+                return self.handle_witness(client, *commit, response, cx).map(Ok);
+            }
             (TxnRequest::InitProducerId, _) | (_, None) => {
                 init_producer_id::parse(body, version)?.map(|new| self.adopt(new)).map_err(plain)
             }
@@ -126,7 +137,14 @@ impl TransactionManager {
             Some(next) => self.adopt(next),
             None => self.is_epoch_spent |= !is_committed || self.is_v2,
         }
+        if !self.is_v2 && self.is_handed_out() {
+            (self.is_epoch_spent, self.prepared_ending) = (true, Some(is_committed));
+        }
         self.close_open(is_committed);
+    }
+
+    fn is_handed_out(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.gate.read().is_handed_out())
     }
 
     fn handle_refusal(
@@ -137,10 +155,15 @@ impl TransactionManager {
         cx: &mut Context,
     ) {
         if matches!(code, ErrorCode::NOT_COORDINATOR | ErrorCode::COORDINATOR_NOT_AVAILABLE) {
-            self.coordinators.forget(request.coordinator_type());
+            self.coordinators.forget(request.role());
         }
         if code.is_retriable() {
             return self.retry_later(Some(cause), code == ErrorCode::CONCURRENT_TRANSACTIONS, cx);
+        }
+        if let TxnRequest::End { commit } = request
+            && self.is_handed_out()
+        {
+            return self.handle_prepared_refusal(*commit, code, cause, cx);
         }
         let (is_v2, may_have_timed_out) = (self.is_v2, self.may_have_timed_out(cx));
         let Some(open) = &mut self.open else { return self.halt_for(code, cause, cx) };

@@ -8,5 +8,6 @@ pub mod failed_record;
 pub mod in_place;
 pub mod offsets;
 pub mod outcome;
+pub mod prepared;
 pub mod record;
 pub(crate) mod unheard;

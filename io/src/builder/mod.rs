@@ -5,6 +5,7 @@
 
 mod addresses;
 mod interceptors;
+mod prepared;
 mod properties;
 mod providers;
 mod sasl;
@@ -177,7 +178,8 @@ impl Builder {
     }
 
     /// Like [`build`](Self::build), for a producer that sends in transactions. It begins at once to
-    /// fence every earlier producer with its [`transactional_id`](Self::transactional_id).
+    /// fence every earlier producer with its [`transactional_id`](Self::transactional_id). That aborts
+    /// a transaction which one of them prepared, so [commit it](Self::commit_prepared) first.
     ///
     /// # Errors
     /// As for `build`, and if there is no `transactional.id`.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use kuring_core::accumulator::{Accumulator, Flushed, Reply, ScopeWait};
+use kuring_core::accumulator::{Accumulator, Flushed, Reply, ScopeWait, TransactionFlush};
 use kuring_core::base::time::Time;
 use kuring_core::types::error::Error;
 
@@ -15,8 +15,8 @@ use crate::runtime::blocking;
 use crate::sys::clock;
 
 /// Says whether every record accepted before it was written. Made by
-/// [`Producer::mark`](crate::Producer::mark), or by [`Scope::mark`](crate::Scope::mark) for the records
-/// of one scope.
+/// [`Producer::mark`](crate::Producer::mark), or by [`Scope::mark`](crate::Scope::mark) and
+/// [`Transaction::mark`](crate::Transaction::mark) for their own records.
 ///
 /// Look at it, wait for it or `.await` it while sending goes on. Its answer is that of a
 /// [`flush`](crate::Producer::flush), and comes within `delivery.timeout.ms`. A mark that is
@@ -56,6 +56,7 @@ enum Subject {
         reply: Reply<Flushed>,
     },
     Scope(ScopeWait),
+    Transaction(TransactionFlush),
     /// The mark had its answer when it was made.
     None,
 }
@@ -71,6 +72,10 @@ impl Mark {
             Ok(wait) => Self::of(accumulator, Subject::Scope(wait)),
             Err(error) => Self { answer: Some(Err(error)), ..Self::of(accumulator, Subject::None) },
         }
+    }
+
+    pub(crate) fn of_transaction(accumulator: &Arc<Accumulator>, flush: TransactionFlush) -> Self {
+        Self::of(accumulator, Subject::Transaction(flush))
     }
 
     fn of(accumulator: &Arc<Accumulator>, subject: Subject) -> Self {
@@ -130,7 +135,6 @@ impl Subject {
         waker: &Waker,
         is_task: bool,
     ) -> Poll<Result<(), Error>> {
-        accumulator.check_process()?;
         match self {
             Self::Producer { call, reply } if is_task => {
                 call.record_poll();
@@ -140,7 +144,11 @@ impl Subject {
             Self::Producer { call, reply } => reply
                 .answer(waker)
                 .map(|reply| call.result_for_thread(flushed(accumulator, reply)?)),
-            Self::Scope(wait) => wait.poll(waker),
+            Self::Scope(wait) => {
+                accumulator.check_process()?;
+                wait.poll(waker)
+            }
+            Self::Transaction(flush) => flush.poll(accumulator, waker),
             Self::None => Poll::Pending,
         }
     }

@@ -7,6 +7,7 @@ mod producer;
 mod typed;
 
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,12 +16,14 @@ use kuring_core::base::time::Time;
 use kuring_core::types::error::{Error, ErrorKind, Failure, Recovery};
 use kuring_core::types::in_place::ValueWriter;
 use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
+use kuring_core::types::prepared::PreparedTransaction;
 use kuring_core::types::record::Record;
 
 pub use producer::{TransactionalProducer, TransactionalTopic};
 pub use typed::TransactionalTypedTopic;
 
 use crate::delivery::Delivery;
+use crate::producer::Mark;
 use crate::runtime::blocking::{self, GRACE};
 use crate::runtime::yielding;
 use crate::sys::clock;
@@ -30,7 +33,8 @@ use crate::topic::TrySendError;
 ///
 /// Clones are handles on the same transaction, and any number of threads or tasks may send through
 /// them. A record is in the transaction if its send began before [`commit`](Self::commit) did.
-/// Dropping the last handle aborts it, unless a commit has begun, and never blocks.
+/// Dropping the last handle aborts it, unless it is [prepared](Self::prepare) or a commit has begun,
+/// and never blocks.
 ///
 /// A record that fails, at its send or later, fails the transaction. So there is no need to wait
 /// for a [`Delivery`], and an acknowledged record is not yet a committed one.
@@ -145,14 +149,66 @@ impl Transaction {
         .await
     }
 
+    /// Sends without lingering every record accepted so far, and waits until they are written. That
+    /// commits nothing, and the transaction takes further records.
+    ///
+    /// # Errors
+    /// [`Aborted`](ErrorKind::Aborted) if the transaction has failed or was aborted.
+    /// [`TimedOut`](ErrorKind::TimedOut) after `timeout`, and the transaction goes on.
+    pub fn flush(&self, timeout: Duration) -> Result<(), Error> {
+        let deadline = clock::now() + timeout;
+        block_on(self.shared.accumulator(), deadline, ErrorKind::TimedOut, self.flush_by(deadline))
+    }
+
+    /// The async twin of [`flush`](Self::flush).
+    pub async fn flush_async(&self, timeout: Duration) -> Result<(), Error> {
+        let deadline = clock::now() + timeout;
+        wait_for(self.shared.accumulator(), deadline, ErrorKind::TimedOut, self.flush_by(deadline))
+            .await
+    }
+
+    /// Asks what [`flush`](Self::flush) does, without waiting and without hurrying any batch. The mark
+    /// is not a handle on the transaction, and does not keep it open.
+    pub fn mark(&self) -> Mark {
+        let accumulator = self.shared.accumulator();
+        Mark::of_transaction(accumulator, self.shared.flush_with(accumulator.mark()))
+    }
+
+    /// Refuses further records, waits until all are written, and gives a value to save in the
+    /// application's checkpoint. It may be called again.
+    ///
+    /// Once the checkpoint is saved, call [`commit`](Self::commit). If the process ends first, the next
+    /// one gives the value to [`Builder::commit_prepared`](crate::Builder::commit_prepared). Neither a
+    /// drop nor a close aborts a transaction once this has returned `Ok`. The coordinator still does,
+    /// `transaction.timeout.ms` after its first write, so set that above your longest restart.
+    ///
+    /// Keep a handle: the producer begins no other transaction until this one is ended through it.
+    ///
+    /// # Errors
+    /// [`Aborted`](ErrorKind::Aborted) if the transaction has failed, or is already older than
+    /// `transaction.timeout.ms`. [`TimedOut`](ErrorKind::TimedOut) after `max.block.ms`.
+    pub fn prepare(&self) -> Result<PreparedTransaction, Error> {
+        let deadline = self.deadline();
+        let prepare = self.shared.prepare(deadline);
+        block_on(self.shared.accumulator(), deadline, ErrorKind::TimedOut, prepare)
+    }
+
+    /// The async twin of [`prepare`](Self::prepare). Once it has been polled, the transaction takes
+    /// no more records even if the future is dropped.
+    pub async fn prepare_async(&self) -> Result<PreparedTransaction, Error> {
+        let deadline = self.deadline();
+        let prepare = self.shared.prepare(deadline);
+        wait_for(self.shared.accumulator(), deadline, ErrorKind::TimedOut, prepare).await
+    }
+
     /// Refuses further records, waits for the sends that have begun and for every record to be
     /// written, and commits. It may be called again, and from several threads at once.
     ///
     /// # Errors
     /// [`InDoubt`](ErrorKind::InDoubt) with [`Recovery::Retry`] after `max.block.ms`: the commit
     /// goes on, and only another commit may follow. `InDoubt` with [`Recovery::Fatal`] if this
-    /// producer can never learn the result. After any other error nothing is committed by this
-    /// call.
+    /// producer can never learn the result. [`Lost`](ErrorKind::Lost) if the transaction was prepared,
+    /// and the coordinator has aborted it. After any other error nothing is committed by this call.
     pub fn commit(&self) -> Result<(), Error> {
         let deadline = self.deadline();
         block_on(
@@ -219,6 +275,12 @@ impl Transaction {
         Ok(pass)
     }
 
+    async fn flush_by(&self, deadline: Time) -> Result<(), Error> {
+        let accumulator = self.shared.accumulator();
+        let flush = self.shared.flush_with(accumulator.flush(deadline));
+        poll_fn(|context| flush.poll(accumulator, context.waker())).await
+    }
+
     fn deadline(&self) -> Time {
         clock::now() + self.block_max
     }
@@ -232,7 +294,7 @@ impl fmt::Debug for Transaction {
 
 /// Blocks on a call that the user may repeat. If the sender is held up and does not answer, the
 /// error has the kind `if_unanswered`.
-fn block_on<T>(
+pub(crate) fn block_on<T>(
     accumulator: &Accumulator,
     deadline: Time,
     if_unanswered: ErrorKind,
@@ -244,7 +306,7 @@ fn block_on<T>(
 }
 
 /// The async twin of [`block_on`].
-async fn wait_for<T>(
+pub(crate) async fn wait_for<T>(
     accumulator: &Accumulator,
     deadline: Time,
     if_unanswered: ErrorKind,

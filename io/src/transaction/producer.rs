@@ -140,7 +140,8 @@ impl TransactionalProducer {
     }
 
     /// Aborts the open transaction, or finishes its commit if that has begun, and stops the sender.
-    /// What is not done after `timeout` is left to the coordinator.
+    /// What is not done after `timeout` is left to the coordinator. A
+    /// [prepared](Transaction::prepare) transaction stays open.
     ///
     /// # Errors
     /// As [`Producer::close`], but a record's failure is reported by its transaction alone.

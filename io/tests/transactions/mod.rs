@@ -4,10 +4,17 @@ mod any_cluster;
 mod calls;
 mod case;
 mod faults;
+mod prepared;
+mod preparing;
 mod settings;
+#[cfg(target_os = "linux")]
+mod sink;
 mod typed;
 
 use kuring_testkit::{Cluster as Kafka, GroupMember, KafkaVersion};
+
+/// The embedded cluster times a transaction out when it is told to, so this need not be short.
+const SHORT_TIMEOUT_MS: u32 = 60_000;
 
 /// Broker 1 coordinates transactions and leads partition 0, and broker 3 coordinates groups.
 fn cluster() -> Kafka {
@@ -25,6 +32,14 @@ fn clusters() -> Vec<(Kafka, bool)> {
 
 fn has_open_transaction(kafka: &Kafka, id: &str) -> bool {
     kafka.has_open_transaction(id)
+}
+
+fn time_out(kafka: &Kafka, id: &str) {
+    kafka.time_out_transaction(id).unwrap();
+}
+
+fn expire(kafka: &Kafka, id: &str) {
+    kafka.expire_transactional_id(id).unwrap();
 }
 
 fn join_group(kafka: &Kafka, group: &str, instance_id: Option<&str>) -> GroupMember {

@@ -16,6 +16,7 @@ pub(super) fn are_whole(body: &[u8], kind: RequestKind, version: i16, flexible: 
         RequestKind::TxnOffsetCommit => arrays.offset_commit(version),
         RequestKind::ListOffsets => arrays.list_offsets(version),
         RequestKind::DescribeProducers => arrays.partitions_by_topic(),
+        RequestKind::Fetch => arrays.fetch(version),
         _ => Some(()),
     };
     checked.is_some()
@@ -65,6 +66,21 @@ impl ArrayCheck<'_> {
             self.tagged_fields()?;
         }
         Some(())
+    }
+
+    fn fetch(&mut self, version: i16) -> Option<()> {
+        let _limits_and_session = self.cursor.take(if version >= 7 { 25 } else { 17 })?;
+        let partition_len = match version {
+            ..5 => 16,
+            5..9 => 24,
+            _ => 28,
+        };
+        for _ in 0..self.length()? {
+            let _topic = self.string()?;
+            let partitions = self.length()?;
+            self.cursor.take(partitions * partition_len)?;
+        }
+        if version >= 7 { self.partitions_by_topic() } else { Some(()) }
     }
 
     fn partitions_by_topic(&mut self) -> Option<()> {

@@ -62,9 +62,6 @@ impl Model {
             let kinds = RequestKind::ALL.into_iter();
             let served = kinds.filter(|&kind| !self.config.served(kind).is_empty());
             response.api_keys = served.map(|kind| self.advertised(kind)).collect();
-            // Fetch is not served, but librdkafka writes magic 2 and zstd only to brokers that list
-            // its v4 and v10.
-            response.api_keys.insert(1, api_version(ApiKey::Fetch, 4, 10));
             let logins = self.sasl_versions().into_iter().filter(|_| self.accounts.is_some());
             response.api_keys.extend(logins.map(|(key, newest)| api_version(key, 0, newest)));
             if self.config.version >= KafkaVersion::V4 && call.version >= 3 {

@@ -22,7 +22,7 @@ const READ_COMMITTED: i8 = 1;
 const ANY_LEADER_EPOCH: i32 = -1;
 
 impl Model {
-    /// Takes away or gives back the Read permission on all topics. DescribeProducers needs it.
+    /// Takes away or gives back the Read permission on all topics. DescribeProducers and Fetch need it.
     /// ListOffsets needs only Describe, which Write implies.
     pub fn deny_reads(&mut self, denied: bool) {
         self.denies_reads = denied;
@@ -109,7 +109,7 @@ impl Model {
         Ok((first_open.unwrap_or(log.end_offset), partition.leader_epoch))
     }
 
-    fn replica(
+    pub(super) fn replica(
         &self,
         broker: i32,
         topic: &str,

@@ -6,6 +6,7 @@
 mod arrays;
 mod control;
 mod coordinator;
+mod fetch;
 mod forgetting;
 mod groups;
 mod handshake;
@@ -218,6 +219,7 @@ impl Model {
             Body::EndTxn(request) => self.end_txn(&call, &request),
             Body::ListOffsets(request) => self.list_offsets(&call, &request),
             Body::DescribeProducers(request) => self.describe_producers(&call, &request),
+            Body::Fetch(request) => self.fetch(&call, &request),
         };
         self.write_markers();
         match action {

@@ -4,9 +4,9 @@
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{
     AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, ApiVersionsRequest,
-    DescribeProducersRequest, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest,
-    ListOffsetsRequest, MetadataRequest, ProduceRequest, RequestHeader, TopicName, TransactionalId,
-    TxnOffsetCommitRequest,
+    DescribeProducersRequest, EndTxnRequest, FetchRequest, FindCoordinatorRequest,
+    InitProducerIdRequest, ListOffsetsRequest, MetadataRequest, ProduceRequest, RequestHeader,
+    TopicName, TransactionalId, TxnOffsetCommitRequest,
 };
 use kafka_protocol::protocol::{Decodable, StrBytes};
 use uuid::Uuid;
@@ -42,6 +42,7 @@ pub(super) enum Body {
     EndTxn(EndTxnRequest),
     ListOffsets(ListOffsetsRequest),
     DescribeProducers(DescribeProducersRequest),
+    Fetch(FetchRequest),
 }
 
 pub(super) struct Produce {
@@ -141,6 +142,7 @@ impl Body {
                 Self::TxnOffsetCommit(Decodable::decode(&mut bytes, version)?)
             }
             RequestKind::EndTxn => Self::EndTxn(Decodable::decode(&mut bytes, version)?),
+            RequestKind::Fetch => Self::Fetch(Decodable::decode(&mut bytes, version)?),
             RequestKind::ListOffsets => Self::ListOffsets(Decodable::decode(&mut bytes, version)?),
             RequestKind::DescribeProducers => {
                 Self::DescribeProducers(Decodable::decode(&mut bytes, version)?)

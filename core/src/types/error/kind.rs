@@ -79,4 +79,6 @@ kinds! {
     Discarded = "discarded",
     /// The Schema Registry refused a schema, or did not answer in time. The record is not at fault.
     SchemaRegistry = "schema_registry",
+    /// A prepared transaction was aborted before its commit, so its records will never be read.
+    Lost = "lost",
 }
