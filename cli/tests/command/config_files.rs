@@ -68,7 +68,7 @@ fn what_is_wrong_in_a_file_is_named_with_its_line() {
     };
     for way in WAYS {
         check(way, b"# comment\r\n\r\nlinger = 5\r\n", "line 3: unknown setting");
-        check(way, b"acks=1\nclient.id=c\0f\0\n", "line 2: this is not UTF-8");
+        check(way, b"acks=1\nclient.id=caf\xe9\n", "line 2: this is not UTF-8");
         run(&mut with_file(&cluster, way, "missing.conf"), "a").expect(1, &["cannot be read"]);
     }
     let way = "produce --reader-config";

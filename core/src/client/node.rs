@@ -185,11 +185,11 @@ impl NodeName {
         &self.address
     }
 
-    /// The host that the broker's certificate must name, and that SASL is given.
-    pub(crate) fn host(&self) -> &str {
+    /// The address whose host the broker's certificate must name, and that SASL is given.
+    pub(crate) fn identity(&self) -> &Address {
         match &self.route {
-            Route::Canonical(name) => name.host(),
-            Route::Direct | Route::Rewritten(_) => self.address.host(),
+            Route::Canonical(name) => name,
+            Route::Direct | Route::Rewritten(_) => &self.address,
         }
     }
 

@@ -261,7 +261,7 @@ impl<T> NetworkClient<T> {
             _ => Time::NEVER,
         };
         session.login = Some(Login {
-            exchange: authenticator.begin(node.name.address()),
+            exchange: authenticator.begin(node.name.identity()),
             step: Step::AwaitingMechanism,
             has_named_mechanism: false,
             needs_token: cx.config.security.sasl.mechanism == MechanismName::OAuthBearer,

@@ -130,6 +130,8 @@ fn key_for(name: &str) -> Option<String> {
     }
     let is_known = unprefixed(name) != name
         || name.starts_with(PROVIDER_KEYS)
+        // To skip one could weaken security, so it goes on to be an unknown key.
+        || name.starts_with("sasl.")
         || patterns().any(|keys| covers(keys, name));
     is_known.then(|| name.to_owned())
 }

@@ -56,7 +56,7 @@ impl Sender {
 
     /// The host that a connection is meant to reach, which its certificate must name.
     pub fn host_of(&self, id: ConnectionId) -> &str {
-        self.client.name(id.node()).host()
+        self.client.name(id.node()).identity().host()
     }
 
     /// The lookup of an [`Action::Resolve`] has ended.

@@ -1,6 +1,5 @@
 //! Settings in Java's properties format.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::File;
@@ -8,7 +7,6 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::UTF_8;
-use encoding_rs::mem::decode_latin1;
 use java_properties::{LineContent, PropertiesIter};
 use kuring_core::base::text::quoted;
 use kuring_core::config::{Config, KEYS_MAX, invalid, is_secret};
@@ -25,8 +23,8 @@ impl Builder {
     /// [`Builder::new`].
     ///
     /// # Errors
-    /// [`Config`](ErrorKind::Config) if the file cannot be read, is not text, or is larger than
-    /// 1 MiB; or, naming the line, if a key is unknown or refused or has a bad value. What depends
+    /// [`Config`](ErrorKind::Config) if the file cannot be read or is larger than 1 MiB; or, naming
+    /// the line, if a setting is not UTF-8, is unknown or refused, or has a bad value. What depends
     /// on other settings is left to [`build`](Self::build): conflicts, references to config
     /// providers, and the values for TLS and SASL.
     pub fn properties_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
@@ -136,20 +134,27 @@ struct Entry {
 
 /// The last entry for each key, in the order of the text; or a line number and what is wrong there.
 fn read_entries(bytes: &[u8], has_escapes: bool) -> Result<Vec<Entry>, (usize, &'static str)> {
-    let text = decode(bytes);
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
     // One kind of line end, so that our line numbers are the parser's. It needs the last one, or
     // it drops a last line that ends in a backslash.
     let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
     let text = if has_escapes { text } else { text.replace('\\', "\\\\") };
     let lines: Vec<&str> = text.lines().collect();
-    if let Some(index) = lines.iter().position(|line| line.contains('\0')) {
-        return Err((index + 1, "this is not UTF-8 text; save the file as UTF-8"));
-    }
+    // A comment may hold any bytes, as it may in Java. NULs are the sign of UTF-16 with no mark.
+    let has_nul = text.contains('\0');
+    let is_garbled = |part: &str| {
+        (is_malformed && part.contains('\u{FFFD}')) || (has_nul && part.contains('\0'))
+    };
 
     let mut entries = Vec::new();
     for parsed in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
         match parsed.map(|parsed| (parsed.line_number(), parsed.consume_content())) {
             Ok((line, LineContent::KVPair(key, value))) => {
+                if is_garbled(&key) || is_garbled(&value) {
+                    let problem = "this is not UTF-8 text; save the file as UTF-8, or write each \
+                                   character outside ASCII as \\uXXXX";
+                    return Err((line, problem));
+                }
                 let unpadded = lines.get(line - 1).and_then(|text| text.strip_suffix([' ', '\t']));
                 let is_padded =
                     !value.is_empty() && unpadded.is_some_and(|text| !text.ends_with('\\'));
@@ -172,15 +177,4 @@ fn read_entries(bytes: &[u8], has_escapes: bool) -> Result<Vec<Entry>, (usize, &
     entries.retain(|entry| later_keys.insert(entry.key.clone()));
     entries.reverse();
     Ok(entries)
-}
-
-/// Java reads a file as ISO 8859-1, so a line that is not UTF-8 is taken for that.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    if let (text, _, false) = UTF_8.decode(bytes) {
-        return text;
-    }
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let lines = bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n'));
-    let decode_line = |line| str::from_utf8(line).map_or_else(|_| decode_latin1(line), Cow::from);
-    Cow::Owned(lines.map(decode_line).collect())
 }

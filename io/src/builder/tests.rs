@@ -117,10 +117,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         assert_eq!(config(from_file(builder(), &text).unwrap()), clean, "{text:?}");
     }
     assert_eq!(config(from_file(builder(), utf16(&format!("\u{feff}{CLEAN}"))).unwrap()), clean);
-    let latin1: Vec<u8> = CLEAN.chars().map(|character| character as u8).collect();
-    for bytes in [latin1, [b"\xef\xbb\xbf# Andr\xe9's\r\n", CLEAN.as_bytes()].concat()] {
-        assert_eq!(config(from_file(builder(), bytes).unwrap()), clean);
-    }
+    let latin1_comment = [b"# Andr\xe9's\r\n", CLEAN.as_bytes()].concat();
+    assert_eq!(config(from_file(builder(), latin1_comment).unwrap()), clean);
     assert_eq!(config(from_file(builder(), "").unwrap()), config(builder()));
 }
 
@@ -132,6 +130,7 @@ fn a_mistake_is_named_with_its_file_and_line() {
         (b"acks=1 # fast", "acks=\"1 # fast\""),
         (b"transaction.two.phase.commit.enable=true", "two-phase"),
         (b"client.id=C:\\users", "\\u escape"),
+        (b"client.id=caf\xe9", "not UTF-8"),
         (b"client.id=a\0b", "not UTF-8"),
     ] {
         let bytes =

@@ -46,7 +46,8 @@ pub trait Mechanism: Send + Sync + 'static {
     fn name(&self) -> &str;
 
     /// Starts a login to a broker. `host` and `port` are those of `bootstrap.servers`, or those that
-    /// the broker advertises. It is called for each new connection, and before a session ends.
+    /// the broker advertises. If `client.dns.lookup` asks for canonical names, a bootstrap host is
+    /// given by that name. It is called for each new connection, and before a session ends.
     ///
     /// # Errors
     /// An error or a panic fails this login, which is tried again after `reconnect.backoff.ms`. The

@@ -84,6 +84,7 @@ fn an_error_names_the_variable_and_not_its_value() {
         ("B_BOOTSTRAP_SERVERS", "localhost:9092, user:hunter2@host"),
         ("C_LINGR_MS", "hunter2"),
         ("D_SSL_ENABLED", "hunter2"),
+        ("DD_SASL_ENABLED", "hunter2"),
         ("E_CLIENT_ID", "hunter2"),
         ("E_client.id", "hunter2!"),
         ("G_METADATA_BROKER_LIST", "hunter2:1"),
@@ -104,6 +105,7 @@ fn an_error_names_the_variable_and_not_its_value() {
         refused(Builder::new(), "A_", &["linger.ms=$A_LINGER_MS: expected milliseconds"]);
         refused(Builder::new(), "B_", &["an entry of $B_BOOTSTRAP_SERVERS is not host:port"]);
         refused(Builder::new(), "C_", &["C_LINGR_MS", "did you mean C_LINGER_MS?"]);
+        refused(Builder::new(), "DD_", &["$DD_SASL_ENABLED", "unknown setting"]);
         refused(Builder::new(), "D_", &["$D_SSL_ENABLED", "refused"]);
         refused(Builder::new(), "E_", &["E_CLIENT_ID and E_client.id", "disagree"]);
         refused(Builder::new(), "F_", &["F_SASL_PASSWORD is not UTF-8"]);

@@ -77,6 +77,26 @@ fn it_logs_in_and_is_told_each_broker(driver: Driver) {
 }
 
 #[test]
+fn it_is_told_a_canonical_name_and_not_a_rewritten_one() {
+    let rig = start(Driver::POLL, Cluster::builder().sasl(plain()));
+    let first_told = |change: &dyn Fn(Builder) -> Builder| {
+        let (tell, told) = std::sync::mpsc::channel();
+        let mechanism = scripted(move |host, port| {
+            let _ = tell.send(format!("{host}:{port}"));
+            right_password()
+        });
+        change(using(&rig, mechanism)).build().unwrap().cluster().unwrap();
+        told.recv().unwrap()
+    };
+    let canonical = "resolve_canonical_bootstrap_servers_only";
+    let told = first_told(&|builder| builder.set("client.dns.lookup", canonical));
+    assert!(told.starts_with("localhost:"), "{told}");
+    let told =
+        first_told(&|builder| builder.rewrite_addresses(|_, port| Ok(("localhost".into(), port))));
+    assert!(addresses(&rig).contains(&told), "{told}");
+}
+
+#[test]
 fn whatever_goes_wrong_in_it_is_the_cause() {
     let rig = start(Driver::POLL, Cluster::builder().sasl(plain()));
     for (mechanism, phrase) in [
