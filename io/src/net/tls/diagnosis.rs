@@ -4,7 +4,7 @@ use std::io;
 
 use kuring_core::base::text::quoted;
 use kuring_core::types::error::{Cause, TlsFailure};
-use rustls::{AlertDescription as Alert, CertificateError, Error};
+use rustls::{AlertDescription as Alert, CertificateError, Error, PeerMisbehaved};
 
 pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
     let (what, advice) = match &error {
@@ -27,6 +27,10 @@ pub(super) fn of_error(error: Error, is_handshaking: bool) -> io::Error {
         Error::InvalidMessage(_) => {
             ("did not answer in TLS", "check the port and security.protocol")
         }
+        Error::PeerMisbehaved(PeerMisbehaved::SignedKxWithWrongAlgorithm) => (
+            "has a key that rustls cannot use with TLS 1.2, such as one for RSA-PSS only",
+            "allow TLSv1.3 in ssl.enabled.protocols and ssl.protocol",
+        ),
         Error::PeerIncompatible(_)
         | Error::AlertReceived(
             Alert::HandshakeFailure | Alert::ProtocolVersion | Alert::InsufficientSecurity,
