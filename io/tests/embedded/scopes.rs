@@ -93,6 +93,31 @@ fn it_does_not_wait_for_the_stuck_records_of_another() {
 }
 
 #[test]
+fn records_that_wait_for_metadata_are_in_their_scope_like_any_other() {
+    let rig = strict_rig();
+    let settings =
+        [LINGER_FOR_EVER, ("metadata.wait", "false"), ("allow.auto.create.topics", "false")];
+    rig.cluster.pause_broker(1).unwrap();
+    let producer = rig.builder(&settings).build().unwrap();
+    let (topic, missing) = (producer.topic(&rig.topic).unwrap(), producer.topic("typo").unwrap());
+    let [lucky, unlucky, stuck] = [(); 3].map(|()| producer.scope());
+    stuck.send(&missing, good()).unwrap();
+    missing.send(good()).unwrap();
+    lucky.send(&topic, good()).unwrap();
+    unlucky.send(&topic, bad()).unwrap();
+    lucky.send(&topic, good()).unwrap();
+    let (task, flush) = start_waiting(lucky.flush_async(PATIENCE));
+    rig.cluster.resume_broker(1).unwrap();
+    task.finish(flush).unwrap();
+    assert_eq!(failed(unlucky.mark().wait()), (1, 1));
+    assert!(stuck.mark().wait_timeout(MOMENT).is_none());
+
+    assert_eq!(producer.purge(PATIENCE).unwrap(), 2);
+    assert_eq!(failed(stuck.mark().wait()), (1, 1));
+    assert_eq!(failed(producer.close(PATIENCE)), (3, 1));
+}
+
+#[test]
 fn its_mark_hurries_nothing_waits_for_no_later_record_and_wakes_every_waiter() {
     let rig = Rig::new(Driver::io_uring(), 2);
     let (producer, topic) = rig.start(&[LINGER_FOR_EVER]);
