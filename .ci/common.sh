@@ -58,6 +58,15 @@ need_java() {
     need javac:default-jdk-headless mvn:maven
 }
 
+# Prints the folder of a virtual environment named $1, into which pip has installed the rest.
+python_environment() {
+    local folder=$PWD/target/python/$1
+    python3 -c 'import ensurepip' 2> /dev/null || need python3-venv >&2
+    [ -x "$folder/bin/pip" ] || python3 -m venv "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2
+    echo "$folder"
+}
+
 # Applies a jq filter to each package of the workspace.
 each_package() {
     need jq >&2
@@ -66,7 +75,7 @@ each_package() {
 
 # The programs that stop brokers for long, need a secured cluster, or start their own.
 # shellcheck disable=SC2034 # The scripts read it.
-run_apart='real_ingestion|real_prepared|real_failover|real_chaos|real_settings|security|real_logins|real_versus_java|real_certificates'
+run_apart='real_ingestion|real_registry|real_prepared|real_failover|real_chaos|real_settings|security|real_logins|real_versus_java|real_certificates'
 
 start_kafka() {
     need kcat openssl

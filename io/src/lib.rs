@@ -47,6 +47,7 @@
 //! | `keystores` | `tls`, with JKS, JCEKS and PKCS#12 stores too | On | Yes |
 //! | `sasl` | PLAIN, SCRAM and OAUTHBEARER | On | No |
 //! | `oidc` | Tokens from an OAuth endpoint, over HTTP | Off | Yes |
+//! | `avro`, `protobuf` | `AvroSerializer`, `ProtobufSerializer`, with a Schema Registry | Off | Yes |
 //! | `json`, `uuid` | `JsonSerializer`, `UuidSerializer` | Off | No |
 //! | `metrics` | `Metrics::export`, to the `metrics` crate | Off | No |
 //!
@@ -105,6 +106,10 @@ struct Readme;
 #[cfg(all(doctest, feature = "json"))]
 #[doc = include_str!("../docs/serializers.md")]
 struct SerializersPage;
+
+#[cfg(all(doctest, feature = "avro", feature = "protobuf"))]
+#[doc = include_str!("../docs/schema-registry.md")]
+struct SchemaRegistryPage;
 
 #[cfg(all(doctest, feature = "zstd"))]
 #[doc = include_str!("../docs/guide.md")]

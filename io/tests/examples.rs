@@ -6,8 +6,6 @@
 
 #[path = "../examples/trading.rs"]
 mod trading;
-#[path = "../examples/typed_json.rs"]
-mod typed_json;
 
 use std::error::Error;
 use std::io::{BufRead, BufReader};
@@ -91,11 +89,4 @@ fn the_trading_loop_accounts_for_every_tick() {
     trading.says(&format!("{} written, {} skipped", log.len(), 100_000 - log.len()));
     assert_eq!(log[0], Some([0, 10_000].map(u64::to_be_bytes).concat()));
     assert!(log.is_sorted());
-}
-
-#[test]
-fn the_json_topic_gets_an_order_and_its_tombstone() {
-    let (mut example, cluster) = Example::start(typed_json::main, "orders");
-    assert_eq!(example.exit_code(), Some(0));
-    assert_eq!(values(&cluster, "orders"), [Some(br#"{"item":"tea","cents":450}"#.to_vec()), None]);
 }

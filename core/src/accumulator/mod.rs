@@ -252,8 +252,9 @@ impl Accumulator {
         self.check_process().err().unwrap_or_else(Failure::closed)
     }
 
+    /// Whether `close` has been called.
     #[inline(always)]
-    pub(crate) fn is_closing(&self) -> bool {
+    pub fn is_closing(&self) -> bool {
         self.closing.load(Relaxed)
     }
 

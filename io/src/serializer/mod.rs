@@ -4,8 +4,12 @@
 
 mod formats;
 mod list;
+pub(crate) mod lookup;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod registry;
 
 use std::fmt;
+use std::sync::Arc;
 
 #[cfg(feature = "json")]
 pub use formats::JsonSerializer;
@@ -16,9 +20,16 @@ pub use formats::{
     LongSerializer, ShortSerializer, StringSerializer, VoidSerializer,
 };
 pub use list::ListSerializer;
+#[cfg(feature = "avro")]
+pub use registry::AvroSerializer;
+#[cfg(feature = "protobuf")]
+pub use registry::ProtobufSerializer;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+pub use registry::SchemaRegistry;
 
 use kuring_core::types::record::Header;
 
+use self::lookup::Lookup;
 use crate::scratch::HeaderBuffer;
 
 /// Why a serializer failed. `?` converts any error to it, and `into()` any text.
@@ -61,6 +72,11 @@ pub trait Serializer<T: ?Sized>: Send + Sync + 'static {
     /// error's text, and is the [`source`](std::error::Error::source) of the send's error. A panic
     /// goes on to the caller of the send. Neither leaves anything written.
     fn serialize(&self, data: &T, output: &mut Output<'_>) -> Result<(), BoxError>;
+
+    /// No part of the API. It starts a lookup that `serialize` would need, so that the send can wait
+    /// for it before any interceptor has seen the record.
+    #[doc(hidden)]
+    fn prepare(&self, _output: &mut Output<'_>) {}
 }
 
 impl<T: ?Sized, F> Serializer<T> for F
@@ -79,9 +95,21 @@ pub struct Output<'a> {
     pub(crate) bytes: &'a mut Vec<u8>,
     pub(crate) headers: &'a mut HeaderBuffer,
     pub(crate) is_null: bool,
+    /// What must end before the serializer can succeed. It is kept here and not in the error, which
+    /// a serializer that wraps another may replace.
+    pub(crate) awaited: Option<Arc<dyn Lookup>>,
 }
 
 impl<'a> Output<'a> {
+    pub(crate) fn new(
+        topic: &'a str,
+        is_key: bool,
+        bytes: &'a mut Vec<u8>,
+        headers: &'a mut HeaderBuffer,
+    ) -> Self {
+        Self { topic, is_key, bytes, headers, is_null: false, awaited: None }
+    }
+
     /// The topic that the record is for.
     pub fn topic(&self) -> &'a str {
         self.topic

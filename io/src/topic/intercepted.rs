@@ -2,7 +2,7 @@
 
 use kuring_core::accumulator::Receipt;
 use kuring_core::accumulator::interception::{restore, stand_in};
-use kuring_core::types::error::{Error, ErrorKind};
+use kuring_core::types::error::Error;
 use kuring_core::types::in_place::ValueWriter;
 use kuring_core::types::record::{AnyRecord, Record};
 
@@ -68,12 +68,8 @@ impl Topic {
         given: &AnyRecord<'_>,
         joined: &mut Option<Spare>,
     ) -> Result<Intercepted<'a>, Error> {
-        // A record that is discarded on purpose does not count as a refused send.
-        chain.run(&self.accumulator, &self.shared, given, joined).map_err(|error| {
-            match error.kind() {
-                ErrorKind::Discarded => error,
-                _ => self.counted(error),
-            }
-        })
+        chain
+            .run(&self.accumulator, &self.shared, given, joined)
+            .map_err(|error| self.counted(error))
     }
 }

@@ -175,6 +175,10 @@ impl Topic {
         &self.accumulator
     }
 
+    pub(crate) fn block_max(&self) -> Duration {
+        self.block_max
+    }
+
     pub(crate) fn shared(&self) -> &Handle {
         &self.shared
     }

@@ -3,9 +3,11 @@
 //! They run interceptors and serializers, and then send through a [`Topic`], which knows nothing of
 //! them.
 
+mod line;
 mod pipeline;
 mod record;
 mod refusal;
+mod waiting;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -14,12 +16,13 @@ use std::time::Duration;
 pub use record::TypedRecord;
 pub use refusal::TypedTrySendError;
 
-use self::pipeline::Pipeline;
+use self::line::Line;
+use self::pipeline::{Hold, Pipeline};
 use kuring_core::types::error::Error;
 use kuring_core::types::outcome::Outcome;
 
 use crate::delivery::Delivery;
-use crate::interceptor::{Chain, Interceptor};
+use crate::interceptor::Interceptor;
 use crate::serializer::Serializer;
 use crate::sys::mutex::lock;
 use crate::topic::Topic;
@@ -29,6 +32,9 @@ use crate::topic::Topic;
 /// A send runs the topic's interceptors, serializes into buffers that its thread reuses, and then
 /// does what the same send of a `Topic` does. It returns `Ok(None)` only if an interceptor
 /// [discarded](crate::InterceptedRecord::discard) the record.
+///
+/// With a Schema Registry, the first sends wait for their schema within `max.block.ms`. No later
+/// send through this handle or its clones passes them.
 ///
 /// ```
 /// use kuring::serializer::{LongSerializer, StringSerializer};
@@ -46,6 +52,7 @@ use crate::topic::Topic;
 pub struct TypedTopic<K: ?Sized, V: ?Sized> {
     topic: Topic,
     pipeline: Pipeline<K, V>,
+    line: Arc<Line>,
 }
 
 impl Topic {
@@ -55,9 +62,11 @@ impl Topic {
         key: impl Serializer<K>,
         value: impl Serializer<V>,
     ) -> TypedTopic<K, V> {
-        let pipeline =
-            Pipeline { interceptors: Chain::default(), key: Arc::new(key), value: Arc::new(value) };
-        TypedTopic { topic: self.clone(), pipeline }
+        TypedTopic {
+            topic: self.clone(),
+            pipeline: Pipeline::new(key, value),
+            line: Arc::default(),
+        }
     }
 }
 
@@ -76,23 +85,28 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
         self.topic.name()
     }
 
-    /// See [`Topic::ready`].
+    /// Waits for the schemas that the serializers need from a registry, and then as [`Topic::ready`].
     pub fn ready(&self, timeout: Duration) -> Result<(), Error> {
-        self.topic.ready(timeout)
+        self.topic.ready(self.await_lookups(timeout)?)
     }
 
     /// The async twin of [`ready`](Self::ready).
     pub async fn ready_async(&self, timeout: Duration) -> Result<(), Error> {
-        self.topic.ready_async(timeout).await
+        self.topic.ready_async(self.await_lookups_async(timeout).await?).await
     }
 
     /// Accepts a record, and waits for up to `max.block.ms` if it must.
     ///
     /// # Errors
-    /// [`Serialization`](crate::ErrorKind::Serialization), and those of [`Topic::send`].
+    /// [`Serialization`](crate::ErrorKind::Serialization),
+    /// [`SchemaRegistry`](crate::ErrorKind::SchemaRegistry), and those of [`Topic::send`].
     pub fn send(&self, record: TypedRecord<'_, K, V>) -> Result<Option<Delivery>, Error> {
-        let Some((bytes, pending)) = self.pipeline.run(&self.topic, &record)? else {
-            return Ok(None);
+        let run = (!self.line.is_occupied()).then(|| self.pipeline.run(&self.topic, &record));
+        let (bytes, pending) = match run {
+            Some(Ok(intercepted)) => intercepted,
+            Some(Err(Hold::Ended(result))) => return result,
+            Some(Err(Hold::Lookup(lookup))) => return self.block_and_send(record, Some(lookup)),
+            None => return self.block_and_send(record, None),
         };
         let headers = bytes.headers();
         let record = self.pipeline.interceptors.attach(bytes.record(&headers), record.callback);
@@ -105,8 +119,15 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
         &self,
         record: TypedRecord<'_, K, V>,
     ) -> Result<Option<Delivery>, Error> {
-        let Some((bytes, pending)) = self.pipeline.run(&self.topic, &record)? else {
-            return Ok(None);
+        // The wait is boxed so that it does not make the future of every send larger.
+        let run = (!self.line.is_occupied()).then(|| self.pipeline.run(&self.topic, &record));
+        let (bytes, pending) = match run {
+            Some(Ok(intercepted)) => intercepted,
+            Some(Err(Hold::Ended(result))) => return result,
+            Some(Err(Hold::Lookup(lookup))) => {
+                return Box::pin(self.yield_and_send(record, Some(lookup))).await;
+            }
+            None => return Box::pin(self.yield_and_send(record, None)).await,
         };
         let headers = bytes.headers();
         let record = self.pipeline.interceptors.attach(bytes.record(&headers), record.callback);
@@ -116,7 +137,9 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
     /// Accepts a record or hands it back, at once. Each try is intercepted and serialized anew.
     ///
     /// # Errors
-    /// [`Serialization`](crate::ErrorKind::Serialization), and those of [`Topic::try_send`].
+    /// [`Serialization`](crate::ErrorKind::Serialization), and those of [`Topic::try_send`]. While
+    /// a schema is looked up, [`NotReady`](crate::ErrorKind::NotReady); and if the last try at that
+    /// failed, [`SchemaRegistry`](crate::ErrorKind::SchemaRegistry).
     #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
     pub fn try_send<'a>(
         &self,
@@ -126,8 +149,17 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
     }
 
     fn try_append(&self, record: &mut TypedRecord<'_, K, V>) -> Result<Option<Delivery>, Error> {
-        let Some((bytes, pending)) = self.pipeline.run(&self.topic, record)? else {
-            return Ok(None);
+        if self.line.is_occupied() {
+            let forked = self.topic.accumulator().check_process();
+            forked.map_err(|failure| self.topic.unsent(failure))?;
+            if self.line.has_waiters() {
+                return Err(self.not_ready(None));
+            }
+        }
+        let (bytes, pending) = match self.pipeline.run(&self.topic, record) {
+            Ok(intercepted) => intercepted,
+            Err(Hold::Ended(result)) => return result,
+            Err(Hold::Lookup(lookup)) => return Err(self.not_ready(Some(&lookup))),
         };
         // The callback is only lent, since a refused record takes it back.
         let lent = record.callback.take().map(|callback| Arc::new(Mutex::new(Some(callback))));
@@ -146,7 +178,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> TypedTopic<K, V> {
 
 impl<K: ?Sized, V: ?Sized> Clone for TypedTopic<K, V> {
     fn clone(&self) -> Self {
-        Self { topic: self.topic.clone(), pipeline: self.pipeline.clone() }
+        Self { topic: self.topic.clone(), pipeline: self.pipeline.clone(), line: self.line.clone() }
     }
 }
 

@@ -195,7 +195,7 @@ fn each_record_that_was_seen_and_not_discarded_is_heard_of_once() {
         ErrorKind::InvalidRecord,
         ErrorKind::Discarded,
     ];
-    assert_eq!(refused.map(|kind| producer.metrics().sends_refused(kind)), [1, 2, 1, 0]);
+    assert_eq!(refused.map(|kind| producer.metrics().sends_refused(kind)), [1, 2, 1, 1]);
 
     rig.cluster.pause_broker(1).unwrap();
     drop(start_waiting(producer.send_async("unheard-of", card())));
