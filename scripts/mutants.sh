@@ -19,7 +19,15 @@ transactions() {
 }
 
 loom() {
-    RUSTFLAGS="--cfg loom" cargo test -q -p kuring-core --lib --release --target-dir "$CARGO_TARGET_DIR/loom" loom_models::ring
+    RUSTFLAGS="--cfg loom" cargo test -q -p kuring-core --lib --release --target-dir "$CARGO_TARGET_DIR/loom" "loom_models::${1:-ring}"
+}
+
+loom_holding() {
+    loom holding
+}
+
+stalled_writer() {
+    cargo --config .cargo/editing.toml test -q -p kuring --test embedded a_held_record_whose_writer_stalls
 }
 
 survivors=0
@@ -97,6 +105,27 @@ mutant "keep keyless records on a sick partition" simulation accumulator/partiti
     'if budget.is_healthy(self.account()) {' 'if !budget.is_down(self.leader_account.load(Relaxed)) {'
 mutant "charge a sick partition's pages to its broker" simulation produce/partition.rs \
     'self.leader.filter(|_| !is_retrying)' 'self.leader'
+mutant "place a held record without regard to its key" simulation accumulator/placer.rs \
+    '(record.key(), record.value()' '(None, record.value()'
+mutant "forget the partition that a held record named" simulation encoding/held.rs \
+    'Routing { partition: record.partition,' 'Routing { partition: None,'
+mutant "count a held record's timeout from when it is placed" simulation produce/holding.rs \
+    'self.partitions[target].adopt(part, cx);' \
+    'let mut part = part; part.opened_at = cx.now; self.partitions[target].adopt(part, cx);'
+mutant "let a flush lose sight of held records when they are placed" simulation produce/backlog.rs \
+    'backlog.extend(self.heirs_of(index).iter().map(|heir| (*heir, end)));' ''
+mutant "stop asking about a missing topic that only its records keep in use" simulation metadata/refresh.rs \
+    'has_handles() || topic.shared().holds_records();' 'has_handles();'
+mutant "let a missing topic take the whole slab" simulation accumulator/budget.rs \
+    'if pages_held + pages_needed > allowance &&' 'if false &&'
+mutant "hold a record ahead of a send that waits for room" simulation accumulator/holding.rs \
+    'if attempt.topic.first_waiter.is_ahead_of(attempt.turn) {' 'if false {'
+mutant "let records follow a held one that failed, under the gapless guarantee" simulation produce/holding.rs \
+    'self.partitions[index].queue.cut_off_after(position, || cause.clone());' ''
+mutant "take a partition's own batches while a held one is still being written" stalled_writer produce/topics.rs \
+    'partition.awaits_placing = awaits_placing;' ''
+mutant "close the holding ring before the table is published" loom_holding accumulator/topic.rs \
+    'self.table.publish(' 'self.holding.iter().for_each(|holding| holding.close()); self.table.publish('
 mutant "stay on version 1 after the cluster is upgraded" transactions transaction/mod.rs \
     ' || self.features.has_changed()' ''
 mutant "commit before every record is acknowledged" transactions transaction/progress.rs \

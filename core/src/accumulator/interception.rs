@@ -5,6 +5,7 @@ use std::any::Any;
 
 use super::{Accumulator, Topic};
 use crate::buffer::complete_batch::CompleteBatch;
+use crate::buffer::selection::Selection;
 use crate::encoding::record::Measured;
 use crate::protocol::record;
 use crate::types::error::{Error, Refusal};
@@ -31,12 +32,20 @@ impl Accumulator {
     }
 }
 
-/// Tells `observer` of each record in a batch. Sizes and timestamps are read back from the records,
-/// so they need no delivery tags.
-pub(super) fn report(observer: &dyn Observer, batch: &CompleteBatch, resolution: &Resolution) {
+/// Tells `observer` of each record in a batch, or in a selection of it. Sizes and timestamps are read
+/// back from the records, so they need no delivery tags.
+pub(super) fn report(
+    observer: &dyn Observer,
+    (batch, selection): (&CompleteBatch, Option<&Selection>),
+    resolution: &Resolution,
+) {
     let (mut outcome, base_timestamp) =
         (resolution.blank_outcome(), batch.contents().base_timestamp);
-    let records = (0..).zip(record::stored(batch.records()));
+    let mut all = record::stored(batch.records());
+    let records = (0..).map_while(|index| match selection {
+        None => Some((index, all.next()?)),
+        Some(selection) => Some((index, selection.record(batch, index)?)),
+    });
     for (index, stored) in records.filter(|(_, stored)| !stored.withdrawn) {
         let read = FailedRecord::new(&stored, base_timestamp);
         let mut record = read.value().map_or_else(Record::tombstone, Record::new);

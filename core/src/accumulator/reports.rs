@@ -95,7 +95,8 @@ impl Reporter {
         resolution: &Resolution,
     ) {
         if let Some(observer) = accumulator.observer.get() {
-            let report = || interception::report(&**observer, &batch, resolution);
+            let records = (&batch, selection.as_deref());
+            let report = || interception::report(&**observer, records, resolution);
             catch_panic(accumulator, &mut self.has_panicked, report);
         }
         if !callbacks.is_empty() {

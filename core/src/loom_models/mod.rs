@@ -4,6 +4,7 @@
 //! up to a bound on preemptions. CONTRIBUTING.md has the command.
 
 mod gate;
+mod holding;
 mod pages;
 mod partition_table;
 mod ring;
@@ -28,8 +29,13 @@ const RECORD_LEN: usize = 8;
 
 /// `LOOM_MAX_PREEMPTIONS` overrides the bound.
 fn model(check: impl Fn() + Send + Sync + 'static) {
+    model_with_bound(3, check);
+}
+
+/// A model of many steps needs a lower bound.
+fn model_with_bound(preemptions: usize, check: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 10_000;
     builder.check(check);
 }

@@ -7,7 +7,7 @@ use loom::sync::Notify;
 use loom::thread::spawn;
 
 use super::{Rig, model};
-use crate::buffer::ticket::{Receipt, TicketPool};
+use crate::buffer::ticket::{PlaceInPart, Receipt, TicketPool};
 use crate::types::error::Fate;
 use crate::types::outcome::{Ack, RecordInfo, Resolution};
 
@@ -40,14 +40,38 @@ fn send(rig: &Rig, value: u8) -> Receipt {
 fn acknowledge(rig: &Rig, tickets: &mut TicketPool, base_offset: i64) {
     tickets.reclaim();
     rig.ring.seal();
+    if let Some(promise) = rig.take(tickets).unwrap().promise {
+        promise.keep(&written_at(base_offset), None);
+    }
+}
+
+fn written_at(base_offset: i64) -> Resolution {
     let mut resolution = Resolution::new("t".into(), 0);
     resolution
         .verdicts
         .distinct
         .push((0, Ok(Ack { base_offset: Some(base_offset), log_append_time: None })));
-    if let Some(promise) = rig.take(tickets).unwrap().promise {
-        promise.keep(&resolution, None);
-    }
+    resolution
+}
+
+#[test]
+fn a_receipt_follows_its_record_to_the_ticket_of_its_part() {
+    model(|| {
+        let (rig, mut tickets) = Rig::new(1, 2, 4);
+        let (looked_at, awaited) = (send(&rig, 1), send(&rig, 2));
+        let reader = spawn(move || looked_at.result().map(|result| result.unwrap().offset()));
+        let waiter = spawn(move || wait(awaited));
+        rig.ring.seal();
+        let places = [1, 0].map(|part| PlaceInPart { part, index: 0 }).to_vec();
+        let promise = rig.take(&mut tickets).unwrap().promise;
+        let parts = promise.expect("a receipt is awaited").forward(2, places, &mut tickets);
+        for (part, base_offset) in parts.into_iter().zip([10, 20]) {
+            part.keep(&written_at(base_offset), None);
+            tickets.reclaim();
+        }
+        assert_eq!(waiter.join().unwrap(), Ok(Some(10)));
+        assert!([None, Some(Some(20))].contains(&reader.join().unwrap()));
+    });
 }
 
 #[test]

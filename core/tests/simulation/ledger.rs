@@ -74,6 +74,7 @@ pub(crate) struct Entry {
     pub(crate) deadline: Time,
     pub(crate) send: Sending,
     receipt: Option<Receipt>,
+    was_placed: bool,
     token_is_unheard: bool,
     callback_is_unheard: bool,
     /// It stays `None` for a record with no token, receipt or callback.
@@ -130,6 +131,7 @@ impl<'a> Ledger<'a> {
             deadline: cx.clock.now + self.scenario.config.delivery_timeout,
             send: Sending::default(),
             receipt,
+            was_placed: false,
             token_is_unheard: draft.has_token,
             callback_is_unheard: draft.has_callback,
             outcome: None,
@@ -140,8 +142,19 @@ impl<'a> Ledger<'a> {
     pub(crate) fn hear_receipts(&mut self, cx: &mut Context) {
         for id in self.woken.take() {
             let receipt = self.entries[id].receipt.take();
-            let polled = receipt.expect("a receipt is woken once").poll(Waker::noop());
-            let Poll::Ready(outcome) = polled else { panic!("record {id} was woken for nothing") };
+            let mut receipt = receipt.expect("a receipt is woken once for each poll");
+            let Poll::Ready(outcome) = receipt.poll(&self.woken.waker(id)) else {
+                // A held record is also woken when it is placed.
+                let entry = &mut self.entries[id];
+                let may_be_placed = !std::mem::replace(&mut entry.was_placed, true);
+                assert!(
+                    may_be_placed && self.scenario.holds(),
+                    "record {id} was woken for nothing"
+                );
+                entry.receipt = Some(receipt);
+                cx.cover("held record placed");
+                continue;
+            };
             let is_whole = |error: &Error| {
                 error.failed_record().is_some_and(|record| self.entries[id].draft.is(record))
             };
@@ -185,7 +198,7 @@ impl<'a> Ledger<'a> {
         let mut neighbours = self.entries.iter().filter(|e| e.draft.topic == entry.draft.topic);
         *weather == Weather::Mild
             && config.idempotent
-            && neighbours.any(|other| other.may_be_refused(self.scenario))
+            && neighbours.any(|other| other.may_be_refused_by_broker(self.scenario))
     }
 
     /// Whether the search for refused records can outlast the record's timeout. Where the broker names
@@ -204,6 +217,8 @@ impl<'a> Ledger<'a> {
             Err(error) => (error.topic(), error.partition()),
         };
         let plan = &self.scenario.topics[entry.draft.topic];
+        let is_unplaced = partition.is_none() && self.scenario.holds();
+        let partition = partition.or(is_unplaced.then_some(-1));
         let partition = partition.filter(|at| entry.draft.partition.is_none_or(|own| own == *at));
         let (Some(partition), true) = (partition, topic == Some(&plan.name)) else {
             panic!("record {id} has another's outcome: {outcome:?}");
@@ -240,6 +255,14 @@ impl<'a> Ledger<'a> {
             );
             cx.cover_if(error.kind() == ErrorKind::Closed, "close with records pending");
             cx.cover_if(error.kind() == ErrorKind::Purged, "record purged");
+            cx.cover_if(is_unplaced && error.kind() == ErrorKind::Purged, "held record purged");
+            if is_unplaced && error.kind() == ErrorKind::TimedOut {
+                assert!(error.to_string().contains("partitions are not known: "), "{error}");
+                cx.cover("held record timed out");
+            }
+            let is_misdirected = error.kind() == ErrorKind::UnknownPartition;
+            assert!(!is_misdirected || entry.draft.partition.is_some(), "record {id}: {error}");
+            cx.cover_if(is_misdirected, "held record failed for its partition");
             cx.cover_if(error.kind() == ErrorKind::Halted, "partition halted");
             let is_blamed = error.kind() == ErrorKind::InvalidRecord;
             let may_be_blamed =
@@ -254,9 +277,19 @@ impl<'a> Ledger<'a> {
 
 impl Entry {
     pub(crate) fn may_be_refused(&self, scenario: &Scenario) -> bool {
+        self.may_be_refused_by_broker(scenario) || self.may_lack_partition(scenario)
+    }
+
+    fn may_be_refused_by_broker(&self, scenario: &Scenario) -> bool {
         let plan = &scenario.topics[self.draft.topic];
         plan.batch_len_max.is_some_and(|limit| self.draft.batch_len_bound() > limit)
             || (plan.compacted && self.draft.key.is_none())
+    }
+
+    /// Whether it may have been held for a partition that its topic turned out not to have.
+    pub(crate) fn may_lack_partition(&self, scenario: &Scenario) -> bool {
+        let count = scenario.topics[self.draft.topic].partitions;
+        scenario.holds() && self.draft.partition >= Some(count)
     }
 
     pub(crate) fn fate(&self) -> Option<Fate> {

@@ -59,6 +59,8 @@ pub(crate) struct TopicPlan {
     pub(crate) broker_sets_time: bool,
     /// It refuses a record with no key.
     pub(crate) compacted: bool,
+    /// It is missing for this long, or until the cluster is healed.
+    pub(crate) comes_after: Option<Duration>,
 }
 
 impl Scenario {
@@ -84,6 +86,7 @@ impl Scenario {
             batch_len_max: cx.pick(&[None, None, Some(700), Some(3000)]),
             broker_sets_time: cx.chance(0.25),
             compacted: cx.chance(0.2),
+            comes_after: None,
         });
         let mut scenario = Self {
             theme,
@@ -109,8 +112,25 @@ impl Scenario {
             // A record may have to wait for the eight round trips of a new connection.
             scenario.latency = scenario.latency.min(scenario.config.delivery_timeout / 30);
         }
+        if theme.may_hold() && cx.chance(0.3) {
+            scenario.stop_waiting_for_metadata(cx);
+        }
         theme.adapt(&mut scenario, cx);
         scenario
+    }
+
+    /// Whether sends accept records for a topic whose partitions are not known.
+    pub(crate) fn holds(&self) -> bool {
+        !self.config.waits_for_metadata
+    }
+
+    fn stop_waiting_for_metadata(&mut self, cx: &mut Context) {
+        self.config.waits_for_metadata = false;
+        let longest = if self.is_forgiving() { 1.0 } else { 2.0 };
+        for topic in &mut self.topics {
+            let absence = self.storm.mul_f64(longest * cx.random.f64());
+            topic.comes_after = cx.chance(0.6).then_some(absence);
+        }
     }
 
     /// Whether nothing may fail.
@@ -122,7 +142,8 @@ impl Scenario {
         let addresses: Vec<_> =
             (1..=self.brokers).map(|broker| Listener::First.address(broker)).collect();
         let mut model = Model::new(&addresses, self.broker_config()).unwrap();
-        self.topics.iter().for_each(|topic| topic.create(topic.partitions, &mut model));
+        let present = self.topics.iter().filter(|topic| topic.comes_after.is_none());
+        present.for_each(|topic| topic.create(topic.partitions, &mut model));
         model.deny_reads(matches!(self.theme, Theme::Backfill { denies_reads: true, .. }));
         model
     }

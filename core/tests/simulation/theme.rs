@@ -54,6 +54,8 @@ pub(crate) struct Link {
 pub(crate) enum Sickness {
     /// Every partition answers NOT_ENOUGH_REPLICAS, and another topic has the same brokers.
     Topic,
+    /// The topic does not exist, sends do not wait for it, and another topic does exist.
+    Missing,
     /// Partition 0 answers so, and other partitions have the same broker.
     Partition,
     /// Partition 0 answers so, or its broker is silent, and all records are keyless.
@@ -69,9 +71,14 @@ impl Theme {
                 send_buffer: cx.pick(&[8 << 10, 1 << 20]),
                 is_cut: cx.chance(0.4),
             }),
-            5..8 => {
+            5..8 | 26 => {
                 let keyless = Sickness::Keyless { is_silent: cx.random.bool() };
-                Self::Sick(cx.pick(&[Sickness::Topic, Sickness::Partition, keyless]))
+                Self::Sick(cx.pick(&[
+                    Sickness::Topic,
+                    Sickness::Missing,
+                    Sickness::Partition,
+                    keyless,
+                ]))
             }
             8..10 => Self::Pause,
             10..11 => Self::FewRetries,
@@ -94,6 +101,11 @@ impl Theme {
         }
     }
 
+    /// Whether it may also have `metadata.wait=false`, and topics that come late.
+    pub(crate) fn may_hold(self) -> bool {
+        matches!(self, Self::Mixed | Self::SizeLimit | Self::SwappedAddresses)
+    }
+
     /// Whether connections break at random.
     pub(crate) fn has_damage(self) -> bool {
         matches!(self, Self::Mixed | Self::Backfill { .. } | Self::SwappedAddresses | Self::Rebuild)
@@ -112,7 +124,7 @@ impl Theme {
     /// Whether the record can go only to a sick partition.
     pub(crate) fn is_bound_for_sickness(self, draft: &Draft) -> bool {
         match self {
-            Self::Sick(Sickness::Topic) => draft.topic == 0,
+            Self::Sick(Sickness::Topic | Sickness::Missing) => draft.topic == 0,
             Self::Sick(_) => draft.topic == 0 && draft.partition == Some(0),
             _ => false,
         }
@@ -206,6 +218,11 @@ impl Sickness {
         scenario.topics.truncate(1);
         match self {
             Self::Topic => scenario.topics.push(scenario.topics[0].renamed("t1")),
+            Self::Missing => {
+                scenario.topics.push(scenario.topics[0].renamed("t1"));
+                scenario.topics[0].comes_after = Some(scenario.storm);
+                config.waits_for_metadata = false;
+            }
             Self::Partition => scenario.topics[0].partitions = scenario.brokers + 1,
             Self::Keyless { .. } => {
                 scenario.brokers = scenario.brokers.max(3);

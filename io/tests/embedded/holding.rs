@@ -163,6 +163,28 @@ fn a_stuck_partition_holds_up_no_other_of_the_same_held_batch() {
 }
 
 #[test]
+fn an_interceptor_hears_once_of_each_record_of_a_batch_that_was_divided() {
+    struct Tell(mpsc::Sender<Written>);
+    impl kuring::Interceptor<[u8], [u8]> for Tell {
+        fn on_acknowledgement(&self, result: Result<&Written, &Error>) {
+            self.0.send(result.unwrap().clone()).unwrap();
+        }
+    }
+    let (rig, (tell, heard)) = (Rig::before_its_topic(Driver::POLL), mpsc::channel());
+    let producer = rig.driver.build(rig.holding(&[]).interceptor(Tell(tell)));
+    let send = |len| {
+        let value = vec![0; len];
+        producer.send(&rig.topic, Record::new(&value).partition(len as i32 % 3)).unwrap()
+    };
+    let sent: Vec<_> = (0..12).map(send).collect();
+    rig.create(3);
+    producer.close(PATIENCE).unwrap();
+    let mut heard: Vec<_> = heard.try_iter().collect();
+    heard.sort_by_key(Written::value_size);
+    assert_eq!(heard, all_written(sent));
+}
+
+#[test]
 fn the_broker_refuses_one_held_record_and_splits_the_rest() {
     let rig = Rig::before_its_topic(Driver::io_uring());
     let (producer, topic) = rig.start_holding(&[]);

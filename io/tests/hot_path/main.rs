@@ -280,6 +280,21 @@ fn refusing_a_topic_that_is_not_ready() {
 }
 
 #[test]
+fn records_that_wait_for_their_topic_and_then_land() {
+    on_each_backend(|rig| {
+        let (producer, _topic, outcomes) = rig.start(rig.builder().set("metadata.wait", false));
+        let pump =
+            Pump::start(&producer.topic("late").unwrap(), outcomes, any_record, ErrorKind::Full);
+        pump.fill();
+        rig.cluster.create_topic("late", PARTITIONS).unwrap();
+        let (written, failed) = pump.drain();
+        assert!(written > 1000);
+        assert_eq!((written, failed), (rig.cluster.stats().records(), 0));
+        pump.assert_clean();
+    });
+}
+
+#[test]
 fn refusing_and_polling_after_close() {
     on_each_backend(|rig| {
         let (producer, topic, outcomes) = rig.start(rig.builder());

@@ -14,7 +14,7 @@ use self::threads::Thread;
 use crate::simulation::context::{Agenda, Context, ms};
 use crate::simulation::ledger::{Ledger, Mailbox, Outcome};
 use crate::simulation::scenario::Scenario;
-use crate::simulation::theme::Theme;
+use crate::simulation::theme::{Sickness, Theme};
 use crate::simulation::writer::{Handles, Writer};
 
 /// How many sends one task has under way at most.
@@ -159,7 +159,8 @@ impl<'a> App<'a> {
         }
         if let Some(answer) = self.ready.as_ref().and_then(Call::answer) {
             cx.trace(format_args!("ready: {answer:?}"));
-            let may_fail = self.is_closing || !self.scenario.is_forgiving();
+            let is_missing = self.scenario.theme == Theme::Sick(Sickness::Missing);
+            let may_fail = self.is_closing || !self.scenario.is_forgiving() || is_missing;
             assert!(may_fail || matches!(answer, Some(Ok(()))), "ready failed: {answer:?}");
             self.ready = None;
         }
@@ -232,7 +233,11 @@ impl<'a> App<'a> {
             Event::Purge => {
                 cx.trace(format_args!("purge"));
                 self.ledger.has_purged = true;
-                drop(self.handles.accumulator.purge());
+                let (accumulator, topics) = (self.handles.accumulator, &self.scenario.topics);
+                drop(match topics.get(cx.random.usize(..2 * topics.len())) {
+                    Some(only) => accumulator.purge_topic(&only.name).unwrap(),
+                    None => accumulator.purge(),
+                });
             }
             Event::Flush if self.flush.is_none() && cx.chance(0.3) => {
                 let call = Call { reply: self.handles.accumulator.mark(), deadline: Time::NEVER };

@@ -9,7 +9,7 @@ use super::App;
 use crate::simulation::context::{Context, ms};
 use crate::simulation::draft::Draft;
 use crate::simulation::ledger::Sending;
-use crate::simulation::theme::Theme;
+use crate::simulation::theme::{Sickness, Theme};
 use crate::simulation::writer::Writer;
 
 #[derive(Default)]
@@ -71,12 +71,16 @@ impl App<'_> {
             Ok(()) => !self.is_closing,
             Err(ErrorKind::Closed) => self.is_closing,
             Err(ErrorKind::UnknownPartition) => true,
+            Err(ErrorKind::NotReady) if self.scenario.holds() => false,
             Err(ErrorKind::Full | ErrorKind::NotReady) if !thread.blocks => true,
             Err(_) => !self.scenario.is_forgiving(),
         };
         assert!(is_expected, "a send returned {result:?}");
         let is_beside_sickness = matches!(self.scenario.theme, Theme::Sick(_)) && thread.blocks;
         cx.cover_if(is_beside_sickness && self.was_refused_room, "send passed a sick neighbour");
+        let is_missing = self.scenario.theme == Theme::Sick(Sickness::Missing);
+        let has_passed = is_beside_sickness && self.was_refused_room;
+        cx.cover_if(has_passed && is_missing, "send passed a missing topic");
         self.was_refused_room |= result == Err(ErrorKind::Full);
     }
 

@@ -5,7 +5,8 @@ mod themes;
 use std::collections::BTreeMap;
 
 use kuring_core::accumulator::Seen;
-use kuring_core::types::error::Fate;
+use kuring_core::protocol::murmur2::murmur2;
+use kuring_core::types::error::{ErrorKind, Fate};
 use kuring_core::types::outcome::Written;
 use kuring_testkit::{BatchInfo, Codec, Record as Logged};
 
@@ -58,7 +59,10 @@ pub(crate) fn audit(world: &mut World<'_>) {
     check_order_of_sends(entries, &found, cx);
     check_counts(app, &found, scenario, cx);
     if scenario.config.gapless {
-        check_prefixes(entries, &found);
+        check_prefixes(entries, &found, (scenario, chaos.has_recreated));
+    }
+    if !chaos.has_recreated {
+        check_keys(entries, &found, scenario, chaos.partitions_max);
     }
     themes::audit(world, &found);
 }
@@ -79,14 +83,42 @@ fn check_order_of_sends(entries: &[Entry], found: &[Found], cx: &mut Context) {
     }
 }
 
-/// No record is in a log behind one that was accepted for the same partition and is missing.
-fn check_prefixes(entries: &[Entry], found: &[Found]) {
+/// A key is on its partition, for some number of partitions that its topic has had.
+fn check_keys(entries: &[Entry], found: &[Found], scenario: &Scenario, partitions_max: i32) {
+    // A key may carry its record's id, which changes while the send waits.
+    for (id, Entry { draft, .. }) in entries.iter().enumerate().filter(|(_, e)| !e.send.has_waited)
+    {
+        if let (Some(key), None, Some(at)) = (&draft.key, draft.partition, found[id].partition) {
+            let mut counts = scenario.topics[draft.topic].partitions..=partitions_max;
+            let hash = murmur2(key).cast_signed() & i32::MAX;
+            assert!(counts.any(|count| hash % count == at), "record {id} is not where its key is");
+        }
+    }
+}
+
+/// No record is in a log behind one that was accepted for the same partition and is missing. A held
+/// record that failed with no partition counts for all, and one whose partition did not exist for none.
+fn check_prefixes(
+    entries: &[Entry],
+    found: &[Found],
+    (scenario, has_recreated): (&Scenario, bool),
+) {
     let mut first_missing = BTreeMap::new();
     for (id, entry) in entries.iter().enumerate() {
+        let lacked_partition = match &entry.outcome {
+            Some(outcome) => {
+                outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::UnknownPartition)
+            }
+            None => entry.may_lack_partition(scenario) || (scenario.holds() && has_recreated),
+        };
         if let Some(partition) = found[id].partition {
-            let gap = first_missing.get(&(entry.draft.topic, partition));
+            let gap_in = |partition| first_missing.get(&(entry.draft.topic, partition));
+            let gap = gap_in(Some(partition)).or(gap_in(None));
             assert!(gap.is_none(), "record {id} is in the log, and record {gap:?} is not");
-        } else if let Some(partition) = failed_in(entry).or(entry.draft.partition) {
+        } else if let partition = failed_in(entry).or(entry.draft.partition)
+            && (partition.is_some() || entry.fate().is_some())
+            && !lacked_partition
+        {
             first_missing.entry((entry.draft.topic, partition)).or_insert(id);
         }
     }

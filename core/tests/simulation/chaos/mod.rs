@@ -29,6 +29,7 @@ enum Event {
     Start { broker: i32 },
     Thaw { broker: i32 },
     Create { topic: usize },
+    Appear { topic: usize },
     AcceptLogins,
     Restart { broker: i32 },
     BeginOutage,
@@ -58,17 +59,23 @@ impl<'a> Chaos<'a> {
         if let Theme::Sick(sickness) = scenario.theme {
             let refusal = Fault::error(NOT_ENOUGH_REPLICAS).topic(&scenario.topics[0].name);
             let fault = match sickness {
-                Sickness::Topic => refusal,
-                Sickness::Keyless { is_silent: true } => Fault::never_answer().broker(1),
-                Sickness::Partition | Sickness::Keyless { .. } => refusal.partition(0),
+                Sickness::Missing => None,
+                Sickness::Topic => Some(refusal),
+                Sickness::Keyless { is_silent: true } => Some(Fault::never_answer().broker(1)),
+                Sickness::Partition | Sickness::Keyless { .. } => Some(refusal.partition(0)),
             };
-            model.inject(fault.times(usize::MAX)).unwrap();
+            fault.into_iter().for_each(|fault| model.inject(fault.times(usize::MAX)).unwrap());
         }
         let troubles = draw_troubles(scenario, cx);
         let mut agenda = Agenda::new();
         for _ in 0..cx.pick(&[3, 15, 50]) {
             let due = cx.clock.now + scenario.storm.mul_f64(cx.random.f64());
             agenda.add(due, Event::Strike(cx.pick(&troubles)));
+        }
+        for (topic, plan) in scenario.topics.iter().enumerate() {
+            if let Some(absence) = plan.comes_after {
+                agenda.add(cx.clock.now + absence, Event::Appear { topic });
+            }
         }
         let partitions_max = scenario.topics.iter().map(|topic| topic.partitions).fold(0, i32::max);
         Self {
@@ -106,6 +113,10 @@ impl<'a> Chaos<'a> {
                 plan.create(cx.random.i32(1..=plan.partitions), model);
                 self.has_recreated = true;
                 cx.cover("topic re-created");
+            }
+            Event::Appear { topic } => {
+                let plan = &self.scenario.topics[topic];
+                plan.create(plan.partitions, model);
             }
             Event::AcceptLogins => model.refuse_logins(false),
             Event::Restart { broker } if model.is_up(broker) => {

@@ -66,7 +66,7 @@ fn read_topic(
     let was_deleted = model.records_by_incarnation(name, 0).unwrap().len() > 1;
     let own = found.iter_mut().zip(sent).filter(|(_, sent)| sent.draft.topic == topic);
     own.for_each(|(found, _)| found.may_be_gone = was_deleted);
-    for partition in 0..model.partition_count(name).unwrap() {
+    for partition in 0..model.partition_count(name).unwrap_or(0) {
         let mut last = None;
         for logged in model.uncommitted_records(name, partition).unwrap() {
             let id = id_of(&logged);
