@@ -28,6 +28,7 @@ run_steps() {
 }
 
 finish() {
+    [ -z "${services_are_ours:-}" ] || scripts/services.sh down
     [ -z "${kafka_is_ours:-}" ] || scripts/kafka.sh down
     [ -z "${second_kafka_port:-}" ] || KAFKA_PORT=$second_kafka_port KAFKA_DIR='' scripts/kafka.sh down
     printf '%s\n' "" "${durations[@]}"
@@ -75,7 +76,7 @@ each_package() {
 
 # The programs that stop brokers for long, need a secured cluster, or start their own.
 # shellcheck disable=SC2034 # The scripts read it.
-run_apart='real_ingestion|real_registry|real_prepared|real_failover|real_chaos|real_settings|security|real_logins|real_versus_java|real_certificates'
+run_apart='real_ingestion|real_registry|real_prepared|real_failover|real_chaos|real_settings|security|services|real_logins|real_versus_java|real_certificates'
 
 start_kafka() {
     need kcat openssl

@@ -13,6 +13,8 @@ cd "$(dirname "$0")"
 messages=$(cargo rustc --lib --crate-type staticlib,cdylib --message-format json-render-diagnostics "$@" \
     -- -Clink-arg=-Wl,-soname,libkuring.so.0,-z,nodelete)
 archive=$(grep -o '"[^"]*/libkuring_capi\.a"' <<< "$messages" | tr -d '"')
+private='-lpthread -lm -ldl'
+[[ $messages != *'"name":"libgssapi"'* ]] || private+=' -lgssapi_krb5 -lkrb5'
 version=$(cargo pkgid | sed 's/.*[@#]//')
 
 install -m 644 include/kuring.h "$prefix/include"
@@ -29,5 +31,5 @@ Description: A Kafka producer for programs that cannot afford a slow send
 Version: $version
 Cflags: -I\${includedir}
 Libs: -L\${libdir} -lkuring
-Libs.private: -lpthread -lm -ldl
+Libs.private: $private
 PC

@@ -7,6 +7,7 @@
 
 mod given;
 mod jaas;
+mod kerberos;
 mod keys;
 mod names;
 mod oauth;
@@ -26,6 +27,7 @@ pub use crate::protocol::compression::Compression;
 use crate::protocol::compression::LZ4_FAST;
 pub use given::KEYS_MAX;
 pub use jaas::{LoginModule, client_modules};
+pub use kerberos::Kerberos;
 pub use names::{is_secret, setting_of, shown_value};
 pub use oauth::{Assertion, MetadataService, OAuth, Refresh};
 pub use page::reference_page;

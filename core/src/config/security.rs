@@ -21,6 +21,7 @@ pub struct Security {
 pub struct Sasl {
     pub mechanism: MechanismName,
     pub modules: Vec<LoginModule>,
+    pub kerberos: super::Kerberos,
     pub login_handler: Option<String>,
     pub client_handler: Option<String>,
     pub login_class: Option<String>,

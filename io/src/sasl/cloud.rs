@@ -7,17 +7,39 @@ use kuring_core::types::error::Cause;
 
 use super::{Mechanism, TokenProvider};
 
+#[cfg(feature = "kerberos")]
+pub(super) fn gssapi(settings: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
+    Ok(Arc::new(super::kerberos::Gssapi::new(settings)?))
+}
+
+#[cfg(not(feature = "kerberos"))]
 pub(super) fn gssapi(_: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
-    Err(Cause::new(
-        "sasl.mechanism is GSSAPI, as it is by default, and this build has no Kerberos; give \
-         PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER",
-    ))
+    let lack = crate::security::lacks("sasl.mechanism=GSSAPI, which is the default,", "kerberos");
+    Err(format!("{lack}; build with that, or set sasl.mechanism, such as to PLAIN").into())
 }
 
+#[cfg(feature = "aws")]
+pub(super) fn aws_msk_iam(settings: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
+    Ok(Arc::new(super::aws::MskIam::new(settings)))
+}
+
+#[cfg(not(feature = "aws"))]
 pub(super) fn aws_msk_iam(_: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
-    Err(Cause::new("this build has no sasl.mechanism=AWS_MSK_IAM"))
+    Err(crate::security::lacks("sasl.mechanism=AWS_MSK_IAM", "aws").into())
 }
 
+/// IBM's handler has the same simple name, and its brokers must not get a token that AWS would take.
+pub(super) fn has_msk_handler(settings: &Sasl) -> bool {
+    let mut classes = settings.login_handler.iter().chain(&settings.client_handler);
+    classes.any(|class| class.ends_with(".msk.auth.iam.IAMOAuthBearerLoginCallbackHandler"))
+}
+
+#[cfg(feature = "aws")]
+pub(super) fn msk_token_provider(config: &Config) -> Result<Box<dyn TokenProvider>, Cause> {
+    Ok(Box::new(super::aws::MskTokens::new(config)))
+}
+
+#[cfg(not(feature = "aws"))]
 pub(super) fn msk_token_provider(_: &Config) -> Result<Box<dyn TokenProvider>, Cause> {
-    Err(Cause::new("this build makes no tokens for AWS MSK; use Builder::token_provider"))
+    Err(crate::security::lacks("AWS's IAMOAuthBearerLoginCallbackHandler", "aws").into())
 }

@@ -5,12 +5,18 @@
 
 // The mechanisms are in this crate because they need secrets, randomness and threads. They touch no
 // broker's connection, and use `net` only for the TLS of a token endpoint.
+#[cfg(feature = "aws")]
+mod aws;
 #[cfg(feature = "sasl")]
 mod built_in;
 #[cfg(feature = "sasl")]
 mod cloud;
+#[cfg(any(feature = "aws", feature = "kerberos"))]
+mod credential_cache;
 #[cfg(feature = "sasl")]
 mod jaas_file;
+#[cfg(feature = "kerberos")]
+mod kerberos;
 mod login_thread;
 mod mechanism;
 #[cfg(feature = "sasl")]

@@ -31,6 +31,7 @@ mod marking;
 mod metadata;
 mod metrics;
 mod narrow_links;
+mod optional_logins;
 mod outages;
 #[cfg(target_os = "linux")]
 mod pauses;

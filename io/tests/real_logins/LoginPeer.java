@@ -46,7 +46,7 @@ public final class LoginPeer {
         StringBuilder pairs = new StringBuilder();
         for (Map.Entry<String, Object> entry : new TreeMap<>(ProducerConfig.configDef().defaultValues()).entrySet()) {
             Object value = entry.getValue() instanceof Class<?> type ? type.getName() : entry.getValue();
-            if (entry.getKey().startsWith("sasl.") && !entry.getKey().contains("kerberos")) {
+            if (entry.getKey().startsWith("sasl.")) {
                 pairs.append(entry.getKey()).append('=').append(value == null ? "" : value).append('\t');
             }
         }

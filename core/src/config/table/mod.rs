@@ -7,6 +7,7 @@ mod connections;
 mod delivery;
 mod ecosystem;
 mod ignored;
+mod kerberos;
 mod metadata;
 mod oauth;
 mod partitioning;
@@ -33,6 +34,7 @@ pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
     ("TLS", tls::SETTINGS),
     ("SASL", sasl::SETTINGS),
     ("OAuth", oauth::SETTINGS),
+    ("Kerberos", kerberos::SETTINGS),
     ("Delivery", delivery::SETTINGS),
     ("Transactions", transactions::SETTINGS),
     ("Batches and memory", batching::SETTINGS),
@@ -55,6 +57,7 @@ pub(super) const SECRETS: Patterns = &[
     "sasl.jaas.config",
     "sasl.username",
     "sasl.password",
+    "sasl.kerberos.kinit.cmd",
     "sasl.oauthbearer.assertion.private.key.passphrase",
     "sasl.oauthbearer.assertion.private.key.pem",
     "sasl.oauthbearer.client.credentials.*",

@@ -6,11 +6,6 @@ use super::{Refused, Tolerated};
 
 pub(in crate::config) const REFUSED: &[Refused] = &[
     Refused {
-        keys: &["sasl.kerberos.*"],
-        unless: None,
-        why: "kuring has no Kerberos (GSSAPI); use another `sasl.mechanism`",
-    },
-    Refused {
         keys: &["transaction.two.phase.commit.enable"],
         unless: Some("false"),
         why: "kuring takes no part in two-phase commits; remove the key",

@@ -71,7 +71,7 @@ pub(super) fn provider(
     if settings.has_handler("JaasClientOauthLoginCallbackHandler") {
         return strimzi::provider(settings);
     }
-    if settings.has_handler("IAMOAuthBearerLoginCallbackHandler") {
+    if cloud::has_msk_handler(settings) {
         return cloud::msk_token_provider(config);
     }
     let cannot_run = |class| format!("kuring cannot run the Java class {}", quoted(class));
