@@ -18,7 +18,7 @@ chmod +x "$work/rustdoc"
 rm -f "$target"/doc/kuring*.json
 RUSTDOC=$work/rustdoc RUSTDOCFLAGS='-D warnings -Z unstable-options --output-format json' \
     cargo doc --quiet --workspace --lib --no-deps \
-    --features kuring/json,kuring/oidc,kuring/uuid,kuring-testkit/tls
+    --features kuring/avro,kuring/json,kuring/metrics,kuring/oidc,kuring/protobuf,kuring/uuid,kuring-testkit/tls
 
 cargo fmt --check "${lister[@]}"
 cargo clippy --quiet --locked "${lister[@]}" --target-dir "$target/public-api" -- -D warnings

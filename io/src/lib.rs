@@ -111,6 +111,10 @@ struct SerializersPage;
 #[doc = include_str!("../docs/schema-registry.md")]
 struct SchemaRegistryPage;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/migrating.md")]
+struct MigratingPage;
+
 #[cfg(all(doctest, feature = "zstd"))]
 #[doc = include_str!("../docs/guide.md")]
 struct GuidePage;

@@ -9,7 +9,8 @@ use super::Builder;
 
 /// Settings from a map, and from environment variables.
 impl Builder {
-    /// Gives every key and value of a map or a list, as if by [`set`](Self::set).
+    /// Gives every key and value of a map or a list, as if by [`set`](Self::set). A `HashMap` has
+    /// no order, so it should not have one setting under both Java's name and librdkafka's.
     ///
     /// ```
     /// # use std::collections::HashMap;

@@ -35,6 +35,7 @@ mod optional_logins;
 mod outages;
 #[cfg(target_os = "linux")]
 mod pauses;
+mod ported;
 mod ports;
 mod pressure;
 mod providers;
