@@ -13,16 +13,9 @@ pub(super) fn listed(list: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     list.lines().map(|line| line.split_once('=').map_or((line, None), |(k, v)| (k, Some(v))))
 }
 
-/// Whether it is a key of TLS or SASL that is refused.
-fn is_lacking(key: &str) -> bool {
-    let is_refused = Config::check(key, "a").is_err_and(|it| it.to_string().contains("is refused"));
-    is_refused && ["ssl.", "sasl.", "https."].iter().any(|part| key.contains(part))
-}
-
 /// Each key with its default, or else empty.
 fn defaults(list: &str) -> impl Iterator<Item = (&str, &str)> {
-    let keys = listed(list).filter(|(key, _)| !is_lacking(key));
-    keys.map(|(key, default)| (key, default.unwrap_or("")))
+    listed(list).map(|(key, default)| (key, default.unwrap_or("")))
 }
 
 #[test]
@@ -63,7 +56,7 @@ fn all_of_a_clients_defaults_start_together_under_each_protocol() {
 #[test]
 fn no_value_of_a_key_that_the_protocol_leaves_unused_stops_a_start() {
     let keys = listed(JAVA).chain(listed(LIBRDKAFKA)).map(|(key, _)| key);
-    for key in keys.filter(|key| !key.ends_with("_cb") && !is_lacking(key)) {
+    for key in keys.filter(|key| !key.ends_with("_cb")) {
         let protocols: &[&str] = match key.trim_start_matches("enable.").split('.').next() {
             Some("ssl") => &["", "security.protocol=PLAINTEXT"],
             Some("sasl" | "https") => &["", "security.protocol=SSL"],

@@ -159,3 +159,32 @@ fn under_librdkafkas_names_an_answer_may_take_longer_than_request_timeout_ms() {
     let stats = rig.cluster.stats();
     assert_eq!((stats.produce_requests(), stats.last_produce_timeout_ms()), (1, Some(50)));
 }
+
+/// A program that prints a client's settings gives them all, and those with no default as empty.
+#[cfg(all(feature = "tls", feature = "sasl"))]
+#[test]
+fn every_default_of_java_or_of_librdkafka_at_once_writes_under_each_protocol() {
+    use kuring_testkit::{Cluster, SaslConfig, SaslMechanism};
+
+    let java = include_str!("../../../golden/java-settings.txt");
+    let librdkafka = include_str!("../../../golden/librdkafka-settings.txt");
+    let login = |mechanism| SaslConfig::new(mechanism).user("app", "secret");
+    for cluster in [
+        Cluster::builder(),
+        Cluster::builder().tls(true),
+        Cluster::builder().sasl(login(SaslMechanism::Plain)),
+        Cluster::builder().tls(true).sasl(login(SaslMechanism::ScramSha256)),
+    ] {
+        let rig = Rig::on(cluster.start().unwrap(), Driver::POLL, TopicConfig::new(1));
+        let write = |(number, list): (u64, &str)| {
+            // librdkafka's queue is cut to 256 MiB, which is still slow to touch.
+            let lines = list.lines().filter(|line| !line.starts_with("queue.buffering.max.kbytes"));
+            let defaults = lines.map(|line| line.split_once('=').unwrap_or((line, "")));
+            let builder = rig.builder(&[]).set_all(defaults).set_all(rig.cluster.client_settings());
+            let (_producer, topic) =
+                rig.start_from(builder.set("bootstrap.servers", rig.cluster.bootstrap()));
+            outcome(send_to(&topic, 0, number)).unwrap()
+        };
+        rig.assert_log_is_as(&[(0, java), (1, librdkafka)].map(write));
+    }
+}

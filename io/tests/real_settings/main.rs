@@ -23,6 +23,8 @@ const PROVIDERS: &str = "config.providers=env,file,dir;\
 /// Java or kcat writes with each of these.
 const TAKEN: &[&str] = &[
     "sasl.kerberos.service.name=kafka;sasl.mechanism=GSSAPI",
+    "bootstrap.servers=localhost:SASL;security.protocol=SASL_PLAINTEXT;sasl.mechanism=PLAIN;\
+     sasl.username=app;sasl.password=app-secret;sasl.kerberos.service.name=kafka",
     "ssl.truststore.location=/missing;ssl.truststore.type=BCFKS",
     "security.protocol=plaintext;sasl.jaas.config=unfinished",
     "schema.registry.url=http://localhost;basic.auth.user.info=a:b",
@@ -83,6 +85,7 @@ fn entries(rig: &Rig, case: &str) -> Vec<String> {
     let authority = rig.cluster.certificates().unwrap().join("ca.crt");
     let case = case
         .replace(":PORT", &port(Listener::Plain))
+        .replace(":SASL", &port(Listener::Sasl))
         .replace(":TLS", &port(Listener::Tls))
         .replace(":MISNAMED", &port(Listener::Misnamed))
         .replace("AUTHORITY", authority.to_str().unwrap());
