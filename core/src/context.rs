@@ -88,7 +88,8 @@ impl Context {
         let usual = [("bootstrap.servers", "127.0.0.1:1"), ("buffer.memory", "1048576")];
         let config = Config::parse(&[&usual, settings].concat()).unwrap();
         let mut tickets = crate::buffer::ticket::TicketPool::new();
-        let accumulator = Accumulator::new(&config, false, None, &mut tickets, Box::new(|| ()));
-        (Self::new(config, Arc::new(accumulator.unwrap()), 1), tickets)
+        let accumulator =
+            Accumulator::new(&config, None, false, None, &mut tickets, Box::new(|| ()));
+        (Self::new(config, Arc::new(accumulator.unwrap().0), 1), tickets)
     }
 }

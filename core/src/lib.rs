@@ -23,5 +23,7 @@ mod status;
 mod transaction;
 pub mod types;
 
+pub use buffer::file as buffer_file;
+
 #[cfg(all(test, loom))]
 mod loom_models;

@@ -91,6 +91,9 @@ pub use net::Backend;
 pub use outcome_queue::OutcomeQueue;
 pub use producer::{Mark, Producer, Scope};
 pub use sasl::token::{BearerToken, TokenProvider};
+// For the `kuring` command, and no part of the API.
+#[doc(hidden)]
+pub use sys::buffer_file::BufferReader;
 pub use topic::{Topic, TrySendError};
 pub use transaction::{
     Transaction, TransactionalProducer, TransactionalTopic, TransactionalTypedTopic,

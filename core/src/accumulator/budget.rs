@@ -16,17 +16,14 @@
 //! scattered stuck pages cannot keep a large record out. It has the size of `max.request.size`, or a
 //! quarter of the slab if that is less.
 
-use std::io;
 use std::sync::Arc;
 
 use crate::base::ids::NodeIndex;
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use crate::base::time::Time;
-use crate::buffer::delivery_tag::TAG_LEN;
 use crate::buffer::memory::prefetch;
-use crate::buffer::slab::{Appendable, Draft, PAGES_MAX, Plan, Slab, Standby};
-use crate::buffer::ticket::TicketPool;
+use crate::buffer::slab::{Appendable, Draft, Plan, Slab, Standby};
 use crate::config::Config;
 use crate::encoding::held::Held;
 use crate::encoding::record::{Measured, Place};
@@ -49,8 +46,6 @@ const CROWDED_ALLOWANCE_FACTOR: u64 = 8;
 // The bits of `Budget::trouble`: the broker cannot be reached, or is far behind the others.
 const DOWN: u8 = 1;
 const LAGGING: u8 = 2;
-/// With pages this small, 10,000 partitions can each have an open batch in the default 32 MiB.
-const PAGE_LEN: usize = 2048;
 /// Without `batch.size`, a partition's first batch has the size of Java's.
 const FIRST_RUN_LEN: usize = 16 << 10;
 /// Without `batch.size`, batches grow to this: just under a broker's default `message.max.bytes`.
@@ -121,18 +116,16 @@ pub(super) struct AllocationHint {
 }
 
 impl Budget {
-    pub(super) fn new(config: &Config, tickets: &mut TicketPool) -> io::Result<Self> {
-        let page_len = config.buffer_memory.div_ceil(PAGES_MAX).next_power_of_two().max(PAGE_LEN);
-        let pages = config.buffer_memory / page_len;
-        let slab = Arc::new(Slab::new(pages, page_len, tickets)?);
+    pub(super) fn new(config: &Config, slab: Arc<Slab>) -> Self {
+        let (pages, tag_len) = (slab.pages.total(), slab.tag_len(true));
         let request_len_max = config.request_size_max.min(RECORD_LEN_MAX);
         let budget = Self {
             pressure: AtomicBool::new(false),
             knows_a_topic: AtomicBool::new(false),
             batch_len_max: config.batch_size.unwrap_or(GROWN_BATCH_LEN).min(request_len_max),
-            lone_batch_len_max: request_len_max.min(slab.len_of(pages) - TAG_LEN),
+            lone_batch_len_max: request_len_max.min(slab.len_of(pages) - tag_len),
             request_len_max,
-            reserve_pages: slab.pages_for(request_len_max + TAG_LEN).min(pages / 4),
+            reserve_pages: slab.pages_for(request_len_max + tag_len).min(pages / 4),
             first_run_len: config.batch_size.unwrap_or(FIRST_RUN_LEN),
             run_len_floor: AtomicUsize::new(0),
             run_len_ceiling: AtomicUsize::new(0),
@@ -142,7 +135,7 @@ impl Budget {
         };
         budget.set_down(STALLED, true);
         budget.size_runs(0, 0);
-        Ok(budget)
+        budget
     }
 
     /// The account of this node's broker.
@@ -201,7 +194,7 @@ impl Budget {
         hint: AllocationHint,
         now: Time,
     ) -> Option<Draft<'a, Measured<'a>>> {
-        let tags_len = usize::from(hint.has_tags) * TAG_LEN;
+        let tags_len = self.slab.tag_len(hint.has_tags);
         let pages_needed = self.slab.pages_for(record.lone_batch_len() + tags_len);
         self.draft_anywhere(record, self.plan(pages_needed, hint, now))
     }
@@ -215,8 +208,7 @@ impl Budget {
         now: Time,
     ) -> Result<Draft<'a, Held<'a>>, Room> {
         let slab = &*self.slab;
-        let pages_needed =
-            slab.pages_for(record.lone_batch_len() + usize::from(has_tags) * TAG_LEN);
+        let pages_needed = slab.pages_for(record.lone_batch_len() + slab.tag_len(has_tags));
         let (usable, free_pages) = (slab.pages.total() - self.reserve_pages, self.free_pages());
         let is_crowded = 3 * self.pages_held(HOLDING) > usable;
         let sixty_fourths = match standing {

@@ -43,8 +43,8 @@ pub(crate) struct Holding {
 }
 
 impl Holding {
-    pub(super) fn new(budget: &Budget) -> Self {
-        let (ring, consumer) = Ring::new(budget.slab.clone(), RING_SLOTS, 0);
+    pub(super) fn new(budget: &Budget, topic: &str) -> Self {
+        let (ring, consumer) = Ring::new(budget.slab.clone(), (topic, -1), RING_SLOTS, 0);
         let partition = Arc::new(Partition::new(ring));
         partition.set_account(HOLDING);
         let consumer = Mutex::new(Some(consumer));

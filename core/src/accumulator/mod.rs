@@ -73,7 +73,9 @@ use crate::base::fork::Origin;
 use crate::base::sync::atomic::AtomicBool;
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::time::Time;
+use crate::buffer::file::{Found, OpenFile};
 use crate::buffer::signal::{Signal, Work};
+use crate::buffer::slab::Slab;
 use crate::buffer::stack::Stack;
 pub use crate::buffer::ticket::Receipt;
 use crate::buffer::ticket::TicketPool;
@@ -116,18 +118,18 @@ pub struct Accumulator {
 impl Accumulator {
     pub(crate) fn new(
         config: &Config,
+        file: Option<OpenFile>,
         accepts_tokens: bool,
         partitioner: Option<Box<dyn Partitioner>>,
         tickets: &mut TicketPool,
         wake_sender: SenderWaker,
-    ) -> Result<Self, Error> {
-        let budget = Budget::new(config, tickets).map_err(|error| {
-            let size = config.buffer_memory;
-            Failure::new(ErrorKind::System, format!("cannot map buffer.memory={size}: {error}"))
-                .with_source(error)
-        })?;
-        Ok(Self {
-            budget,
+    ) -> Result<(Self, Option<Found>), Error> {
+        let (slab, found) = match file.map(|file| file.into_slab(tickets)) {
+            Some((slab, found)) => (slab, Some(found)),
+            None => (Arc::new(anonymous_slab(config.buffer_memory, tickets)?), None),
+        };
+        let accumulator = Self {
+            budget: Budget::new(config, slab),
             signal: CachePadded::default(),
             ready: CachePadded::new(Stack::new()),
             wait_queue: wait_queue::WaitQueue::new(),
@@ -147,7 +149,8 @@ impl Accumulator {
             topics: registry::Registry::default(),
             stats: Box::new(stats::Stats::new(config)),
             wake_sender,
-        })
+        };
+        Ok((accumulator, found))
     }
 
     /// The topic of this name. The first call starts the search for its partitions.
@@ -325,6 +328,14 @@ impl Accumulator {
             self.raise(Work::Urgent);
         }
     }
+}
+
+fn anonymous_slab(len: usize, tickets: &mut TicketPool) -> Result<Slab, Failure> {
+    let (pages, page_len) = Slab::pages_of(len);
+    Slab::new(pages, page_len, tickets).map_err(|error| {
+        Failure::new(ErrorKind::System, format!("cannot map buffer.memory={len}: {error}"))
+            .with_source(error)
+    })
 }
 
 impl fmt::Debug for Accumulator {

@@ -77,7 +77,7 @@ impl Topic {
     /// A topic of this producer, with a holding ring if sends do not wait for metadata.
     pub(super) fn of(accumulator: &Accumulator, name: &str) -> Result<Self, Error> {
         let topic = Self::new(name, accumulator.budget.batch_len_max)?;
-        let holding = || Box::new(Holding::new(&accumulator.budget));
+        let holding = || Box::new(Holding::new(&accumulator.budget, name));
         Ok(Self { holding: (!accumulator.waits_for_metadata).then(holding), ..topic })
     }
 

@@ -4,11 +4,16 @@
 //! outcomes each hold a handle. The pages are freed when the last handle is dropped, and the batch's
 //! header can be rewritten only while there is a single handle. So no page is changed or reused
 //! while the kernel may read it.
+//!
+//! In a buffer file, the pages are freed only if every record has been [settled](CompleteBatch::settle)
+//! by then. Otherwise the batch stays for the next producer.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use super::delivery_tag::{self, DeliveryTag, TAG_LEN};
+use super::file::RunId;
+use super::file::format::{self, FULL_TAG_LEN, FullTag};
 use super::slab::{Descriptor, HAS_CALLBACKS, Slab};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::protocol::batch::{Contents, HEADER_LEN};
@@ -33,9 +38,25 @@ impl CompleteBatch {
     /// This thread has seen that the batch at `page` is complete, and this is called only once for
     /// the batch.
     pub(super) unsafe fn new(slab: Arc<Slab>, page: usize) -> (Self, Callbacks) {
+        // SAFETY: both need what the caller guarantees.
+        let callbacks = unsafe {
+            match &slab.file {
+                None => Self::take_in_memory(&slab, page),
+                Some(file) => slab.take_in_file(file, page),
+            }
+        };
+        let (count, len) = slab.descriptors[page].reserved();
+        slab.descriptors[page].holders.store(1, Relaxed);
+        (Self { slab, page: page as u32, len: len as u32, count }, callbacks)
+    }
+
+    /// # Safety
+    /// As for [`new`](Self::new).
+    #[inline(always)]
+    unsafe fn take_in_memory(slab: &Slab, page: usize) -> Callbacks {
         let batch = &slab.descriptors[page];
         let (count, len) = batch.reserved();
-        let tags_len = if batch.has_tags.load(Relaxed) { count as usize * TAG_LEN } else { 0 };
+        let tags_len = count as usize * usize::from(batch.tag_len.load(Relaxed));
         let run_pages = batch.run_pages.load(Relaxed) as usize;
         let used_pages = slab.pages_for(len + tags_len);
         if used_pages < run_pages {
@@ -62,8 +83,22 @@ impl CompleteBatch {
                     .extend(callback.map(|callback| (index, delivery_tag::info(tag), callback)));
             }
         }
-        batch.holders.store(1, Relaxed);
-        (Self { slab, page: page as u32, len: len as u32, count }, callbacks)
+        callbacks
+    }
+
+    /// What the journal knows it by, if it is in a buffer file.
+    #[allow(dead_code, reason = "the sender keeps no state in the file yet")]
+    pub(crate) fn run_id(&self) -> Option<RunId> {
+        Some(self.slab.file.as_ref()?.run_id(self.page as usize))
+    }
+
+    /// Notes that this many more of its accepted records need the buffer file no longer, if there is
+    /// one. The batch leaves the file as soon as that is true of all. Withdrawn records do not count.
+    #[inline]
+    pub(crate) fn settle(&self, records: u32) {
+        if let Some(file) = &self.slab.file {
+            file.settle(self.page as usize, records);
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -116,17 +151,26 @@ impl CompleteBatch {
     #[inline]
     pub(crate) fn tokens(&self, first: u32) -> Tokens<'_> {
         let end = self.slab.len_of(self.page as usize + self.pages());
-        let count = if self.descriptor().has_tags.load(Relaxed) { self.count as usize } else { 0 };
+        let tag_len = usize::from(self.descriptor().tag_len.load(Relaxed));
         // SAFETY: this handle keeps the pages claimed, and nothing writes to the tags after `new`:
         // `bytes_mut` ends before them.
-        let (tags, _) = unsafe { self.slab.memory.bytes(end - count * TAG_LEN..end) }.as_chunks();
-        Tokens { tags: &tags[..count.saturating_sub(first as usize)], next: first }
+        let tags = unsafe { self.slab.memory.bytes(end - self.count as usize * tag_len..end) };
+        let left = self.count.saturating_sub(first) as usize;
+        let none = Tokens { tags: &[], in_file: &[], next: first };
+        match tag_len {
+            TAG_LEN => Tokens { tags: &tags.as_chunks().0[..left], ..none },
+            FULL_TAG_LEN => Tokens { in_file: &tags.as_chunks().0[..left], ..none },
+            _ => none,
+        }
     }
 
     /// The token and info of the record at `index`, if it has a token.
     pub(super) fn token_of(&self, index: u32) -> Option<(u64, RecordInfo)> {
-        let tag = self.tokens(index).tags.last()?;
-        Some((delivery_tag::token(tag)?, delivery_tag::info(tag)))
+        let Tokens { tags, in_file, .. } = self.tokens(index);
+        match (tags.last(), in_file.last()) {
+            (Some(tag), _) => Some((delivery_tag::token(tag)?, delivery_tag::info(tag))),
+            (None, tag) => Some((format::token_in(tag?)?, format::info_in(tag?))),
+        }
     }
 
     /// Whether its pages have been freed although this handle exists, which would be a bug.
@@ -145,6 +189,8 @@ impl CompleteBatch {
 pub(crate) struct Tokens<'a> {
     /// Tags are stored in reverse order, so the last of these is that of record `next`.
     tags: &'a [DeliveryTag],
+    /// The same in a buffer file, where `tags` is empty.
+    in_file: &'a [FullTag],
     next: u32,
 }
 
@@ -153,11 +199,17 @@ impl Iterator for Tokens<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let tag = self.tags.split_off_last()?;
+        while let Some(tag) = self.tags.split_off_last() {
             self.next += 1;
             if let Some(token) = delivery_tag::token(tag) {
                 return Some((self.next - 1, token, delivery_tag::info(tag)));
+            }
+        }
+        loop {
+            let tag = self.in_file.split_off_last()?;
+            self.next += 1;
+            if let Some(token) = format::token_in(tag) {
+                return Some((self.next - 1, token, format::info_in(tag)));
             }
         }
     }
@@ -173,10 +225,15 @@ impl Clone for CompleteBatch {
 impl Drop for CompleteBatch {
     fn drop(&mut self) {
         if self.descriptor().holders.fetch_sub(1, AcqRel) == 1 {
-            let page = self.page as usize;
-            // SAFETY: this was the last handle, so it owns the run. The subtraction acquires what
-            // each other handle's drop released, so their reads have finished.
-            unsafe { self.slab.free(page..page + self.pages()) };
+            let (page, file) = (self.page as usize, self.slab.file.as_deref());
+            if file.is_none_or(|file| file.is_settled(page)) {
+                // SAFETY: this was the last handle, so it owns the run. The subtraction acquires what
+                // each other handle's drop released, so their reads have finished.
+                unsafe { self.slab.free(page..page + self.pages()) };
+            }
+            if let Some(file) = file {
+                file.release();
+            }
         }
     }
 }

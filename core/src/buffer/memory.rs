@@ -3,8 +3,12 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use memmap2::{MmapMut, MmapRaw};
+
+use crate::base::sync::atomic::AtomicU64;
+use crate::base::sync::atomic::Ordering::{Relaxed, Release};
 
 /// The kernel gives huge pages only to ranges aligned to their size.
 const HUGE_PAGE: usize = 2 << 20;
@@ -15,12 +19,17 @@ const POISONS: bool = cfg!(all(debug_assertions, not(loom)));
 
 #[derive(Debug)]
 pub(super) struct Memory {
-    map: MmapRaw,
-    start: usize,
+    /// The first of `len` bytes in `_map`, at a multiple of 8.
+    start: *mut u8,
     len: usize,
+    _map: Arc<MmapRaw>,
+    /// The free pages of a file are left alone, since it may be larger than memory.
+    poisons: bool,
     /// One cell for each byte, so that loom reports any two accesses that are not ordered.
     #[cfg(loom)]
     shadow: Vec<crate::base::sync::UnsafeCell<()>>,
+    #[cfg(loom)]
+    words: Vec<Word>,
 }
 
 impl Memory {
@@ -36,13 +45,47 @@ impl Memory {
             let touched = if POISONS { page.len() } else { 1 };
             page[..touched].fill(POISON[0]);
         }
-        Ok(Self {
-            map: map.into(),
+        Ok(Self::of(Arc::new(map.into()), start..start + len, true))
+    }
+
+    /// Some of a buffer file, as it is.
+    pub(super) fn part_of(map: Arc<MmapRaw>, range: Range<usize>) -> Self {
+        Self::of(map, range, false)
+    }
+
+    fn of(map: Arc<MmapRaw>, range: Range<usize>, poisons: bool) -> Self {
+        let (start, len) = (map.as_mut_ptr().wrapping_add(range.start), range.len());
+        assert!(range.end <= map.len() && start.addr().is_multiple_of(8));
+        Self {
             start,
             len,
+            _map: map,
+            poisons,
             #[cfg(loom)]
             shadow: (0..len).map(|_| crate::base::sync::UnsafeCell::new(())).collect(),
-        })
+            #[cfg(loom)]
+            words: (0..if poisons { 0 } else { len / 8 })
+                .map(|index| Word::at(start.cast::<u64>().wrapping_add(index)))
+                .collect(),
+        }
+    }
+
+    /// The `N` words from offset `at`, which is a multiple of 8.
+    ///
+    /// # Safety
+    /// While one of them may be stored to, nothing may use it as bytes, and the other way round.
+    #[inline(always)]
+    pub(super) unsafe fn words<const N: usize>(&self, at: usize) -> &[Word; N] {
+        assert!(at.is_multiple_of(8));
+        let _first = self.pointer(&(at..at + 8 * N));
+        #[cfg(loom)]
+        return self.words[at / 8..].first_chunk().expect("they are inside the mapping");
+        // SAFETY: the words are aligned and inside the mapping, as was just asserted, and any bytes
+        // are a valid word. The caller guarantees that all use of them that could race is atomic.
+        #[cfg(not(loom))]
+        unsafe {
+            &*_first.cast()
+        }
     }
 
     /// # Safety
@@ -73,7 +116,7 @@ impl Memory {
     /// # Safety
     /// Nothing else may read or write `range` during the call.
     pub(super) unsafe fn poison(&self, range: Range<usize>) {
-        if POISONS {
+        if POISONS && self.poisons {
             // SAFETY: the caller guarantees that nothing else uses the range during this call.
             unsafe { self.bytes_mut(range) }.fill(POISON[0]);
         }
@@ -84,7 +127,7 @@ impl Memory {
     /// # Safety
     /// Nothing may write to `range` during the call.
     pub(super) unsafe fn check_poison(&self, range: Range<usize>) {
-        if POISONS {
+        if POISONS && self.poisons {
             // SAFETY: the caller guarantees that nothing writes to the range during this call.
             let mut pages = unsafe { self.bytes(range) }.chunks(SMALL_PAGE);
             assert!(pages.all(|page| POISON.starts_with(page)), "a free page was written to");
@@ -94,13 +137,60 @@ impl Memory {
     /// Asks for the cache line at `offset` to be fetched for writing. It may be past the end.
     #[inline(always)]
     pub(super) fn prefetch(&self, offset: usize) {
-        prefetch(self.map.as_ptr().wrapping_add(self.start).wrapping_add(offset));
+        prefetch(self.start.wrapping_add(offset));
     }
 
     #[inline(always)]
     fn pointer(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len);
-        self.map.as_mut_ptr().wrapping_add(self.start + range.start)
+        self.start.wrapping_add(range.start)
+    }
+}
+
+/// A little-endian number in a buffer file, which changes at one stroke.
+#[derive(Debug)]
+#[cfg_attr(not(loom), repr(transparent))]
+pub(crate) struct Word {
+    value: AtomicU64,
+    /// Loom's atomics cannot lie in a mapping, so each store is repeated there.
+    #[cfg(loom)]
+    in_file: *mut u64,
+}
+
+impl Word {
+    #[inline(always)]
+    pub(super) fn load(&self) -> u64 {
+        u64::from_le(self.value.load(Relaxed))
+    }
+
+    /// No earlier write of this thread can come after it.
+    #[inline(always)]
+    pub(super) fn store(&self, value: u64) {
+        self.value.store(value.to_le(), Release);
+        #[cfg(loom)]
+        self.repeat(value);
+    }
+
+    /// Adds one, and returns what it was before.
+    pub(super) fn increment(&self) -> u64 {
+        let next = |value| Some((u64::from_le(value) + 1).to_le());
+        let (Ok(before) | Err(before)) = self.value.fetch_update(Relaxed, Relaxed, next);
+        #[cfg(loom)]
+        self.repeat(u64::from_le(before) + 1);
+        u64::from_le(before)
+    }
+}
+
+#[cfg(loom)]
+impl Word {
+    fn at(in_file: *mut u64) -> Self {
+        // SAFETY: `Memory::of` gives an aligned word of its mapping, and loom runs one thread at a time.
+        Self { value: AtomicU64::new(unsafe { in_file.read() }), in_file }
+    }
+
+    fn repeat(&self, value: u64) {
+        // SAFETY: as in `at`. The word lives no longer than the mapping.
+        unsafe { self.in_file.write(value.to_le()) };
     }
 }
 
@@ -116,6 +206,8 @@ pub(crate) fn prefetch<T>(address: *const T) {
     }
 }
 
-// SAFETY: only the shadow cells are not `Sync`, and they hold no data that a race could corrupt.
-#[cfg(loom)]
+// SAFETY: `start` points into `_map`, which any thread may use and drop. Each access through it is an
+// unsafe call whose caller rules out races. Loom's shadow cells hold no data that a race could corrupt.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
 unsafe impl Sync for Memory {}

@@ -4,7 +4,7 @@
 //! All of this crate's `unsafe` code is in this folder, behind safe types. The head of each file
 //! numbers the rules of its protocol, the `SAFETY` comments cite those rules, and `loom_models`
 //! checks them. The folder may use `base`, `protocol`, `types` and `encoding`. It knows nothing of
-//! topics, brokers or settings.
+//! brokers or settings, and of topics only the names that it stores.
 //!
 //! | Word | Meaning | File |
 //! |---|---|---|
@@ -16,6 +16,7 @@
 //! | selection | Some records of a complete batch, which count as a batch of their own | [`selection`] |
 //! | standby | An empty batch that the sender opens, so that the next send need not | [`slab`] |
 //! | delivery tag | A record's token or callback, stored beside its batch | [`delivery_tag`] |
+//! | buffer file | The file that the slab lies in with `buffer.path`, so that it outlasts the process | [`mod@file`] |
 //! | ticket | Where a batch's outcomes wait for the `Delivery` of each record | [`ticket`] |
 //!
 //! [`stack`], [`signal`] and [`published`] are general tools: a lock-free list, the sender's
@@ -23,6 +24,7 @@
 
 pub(crate) mod complete_batch;
 pub(crate) mod delivery_tag;
+pub mod file;
 pub(crate) mod memory;
 pub(crate) mod pages;
 pub(crate) mod published;

@@ -77,6 +77,12 @@ impl PageMap {
         }
     }
 
+    /// Claims a run that a buffer file holds, before any other thread has the map.
+    pub(super) fn claim_exactly(&self, run: Range<usize>) {
+        assert!(run.end <= self.total && self.try_claim(run.clone()));
+        self.usage.used.fetch_add(run.len(), Relaxed);
+    }
+
     pub(super) fn is_claimed(&self, page: usize) -> bool {
         self.words[page / WORD_PAGES].load(Relaxed) & bits(page % WORD_PAGES, 1) != 0
     }

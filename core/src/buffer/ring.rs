@@ -28,6 +28,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::complete_batch::{Callbacks, CompleteBatch};
+use super::file::Stream;
 use super::memory::prefetch;
 use super::slab::{
     Appendable, Appended, BatchId, Descriptor, Draft, Join, Slab, Standby, Unpublished,
@@ -51,6 +52,8 @@ pub(crate) struct Ring {
     taken: AtomicU64,
     /// The first page of each batch in the ring, or `EMPTY`.
     slots: Arc<[AtomicU32]>,
+    /// What the slab's file, if it has one, is told of each batch.
+    stream: Option<Box<Stream>>,
 }
 
 /// The right to take batches from one ring. Each ring has exactly one, and it cannot be cloned.
@@ -113,13 +116,23 @@ pub(crate) struct Taken {
 }
 
 impl Ring {
-    /// Its batches are numbered from `first`, which must be a multiple of 2^22.
-    pub(crate) fn new(slab: Arc<Slab>, slots: usize, first: u64) -> (Self, Consumer) {
+    /// Its batches are numbered from `first`, which must be a multiple of 2^22. The partition is -1
+    /// for a holding ring.
+    pub(crate) fn new(
+        slab: Arc<Slab>,
+        (topic, partition): (&str, i32),
+        slots: usize,
+        first: u64,
+    ) -> (Self, Consumer) {
         assert_eq!(first as u32 & POSITION_MASK, 0);
         assert!(slots.is_power_of_two() && slots < POSITION_MASK as usize);
         let slots: Arc<[_]> = (0..slots).map(|_| AtomicU32::new(EMPTY)).collect();
         let consumer = Consumer(slots.clone());
-        (Self { head: AtomicU64::new(0), slab, taken: AtomicU64::new(first), slots }, consumer)
+        let stream = slab.file.is_some().then(|| Box::new(Stream::new(topic, partition)));
+        (
+            Self { head: AtomicU64::new(0), slab, taken: AtomicU64::new(first), slots, stream },
+            consumer,
+        )
     }
 
     #[inline(always)]
@@ -199,7 +212,8 @@ impl Ring {
             let unchanged = head == seen.0 || head == without_batch(seen.0);
             (unchanged && !seen.is_closed() && self.has_free_slot(vacancy)).then_some(opened)
         };
-        let is_published = self.head.fetch_update(AcqRel, Acquire, publish).is_ok();
+        let swap = || self.head.fetch_update(AcqRel, Acquire, publish).is_ok();
+        let is_published = batch.enter(self.stream.as_deref(), swap);
         if is_published {
             self.slot(seen.position().into()).store(batch.id.page() as u32, Release);
         }

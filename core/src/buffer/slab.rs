@@ -28,19 +28,23 @@
 //! same count and length.
 #![allow(unsafe_code)]
 
+mod in_file;
 mod opening;
 
 use std::io;
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 
 pub(super) use self::opening::Unpublished;
 pub(crate) use self::opening::{Draft, Plan, Standby};
 use super::delivery_tag::{self, TAG_LEN};
+use super::file::MappedFile;
+use super::file::format::MARK_LEN;
 use super::memory::Memory;
 use super::pages::PageMap;
 use super::ticket::{Claim, TicketPool, TicketSlot};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::base::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
+use crate::base::sync::atomic::{AtomicI64, AtomicU8, AtomicU32, AtomicU64};
 use crate::base::time::Time;
 use crate::encoding::held::Held;
 use crate::encoding::record::{Entry, Measured};
@@ -56,6 +60,8 @@ const COMPLETE: u32 = 1 << 31;
 /// The base timestamp of a standby with no record. No record has it: a send refuses a negative one.
 const NO_TIMESTAMP: i64 = -1;
 const PAGE_BITS: u32 = 16;
+/// With pages this small, 10,000 partitions can each have an open batch in the default 32 MiB.
+const PAGE_LEN_MIN: usize = 2048;
 const CACHE_LINE: usize = 64;
 /// An append prefetches one cache line ahead for each this many bytes that its batch may hold, within
 /// `LINES_AHEAD`. Small batches mean many partitions, whose lines would evict each other.
@@ -76,7 +82,10 @@ pub(crate) struct Slab {
     pub(super) memory: Memory,
     pub(super) descriptors: Box<[Descriptor]>,
     page_shift: u32,
+    /// The length of each record's tag in a batch without delivery tags, and in one with them.
+    tag_lens: [u8; 2],
     pub(crate) pages: PageMap,
+    pub(super) file: Option<Arc<MappedFile>>,
 }
 
 /// The bookkeeping of the batch that starts at one page. It fills one cache line.
@@ -97,8 +106,8 @@ pub(super) struct Descriptor {
     pub(super) ticket: TicketSlot,
     /// How many `CompleteBatch` handles there are.
     pub(super) holders: AtomicU32,
-    /// Whether each record has a delivery tag.
-    pub(super) has_tags: AtomicBool,
+    /// The length of each record's tag, or 0 if there are none.
+    pub(super) tag_len: AtomicU8,
     pub(super) flags: AtomicU8,
     /// The account of the memory budget that the run was charged to.
     pub(super) account: AtomicU8,
@@ -168,9 +177,25 @@ pub(crate) enum Join<V = ()> {
 impl Slab {
     pub(crate) fn new(pages: usize, page_len: usize, tickets: &mut TicketPool) -> io::Result<Self> {
         assert!(pages <= PAGES_MAX && page_len.is_power_of_two());
-        let memory = Memory::new(pages * page_len)?;
+        Ok(Self::over(Memory::new(pages * page_len)?, pages, page_len.ilog2(), tickets))
+    }
+
+    fn over(memory: Memory, pages: usize, page_shift: u32, tickets: &mut TicketPool) -> Self {
         let descriptors = (0..pages).map(|_| Descriptor::new(tickets)).collect();
-        Ok(Self { memory, descriptors, page_shift: page_len.ilog2(), pages: PageMap::new(pages) })
+        let (tag_lens, pages) = ([0, TAG_LEN as u8], PageMap::new(pages));
+        Self { memory, descriptors, page_shift, tag_lens, pages, file: None }
+    }
+
+    /// How many pages a slab of at most `len` bytes has, and their length.
+    pub(crate) fn pages_of(len: usize) -> (usize, usize) {
+        let page_len = len.div_ceil(PAGES_MAX).next_power_of_two().max(PAGE_LEN_MIN);
+        (len / page_len, page_len)
+    }
+
+    /// The room that each record takes at the end of its run, with or without delivery tags.
+    #[inline(always)]
+    pub(crate) fn tag_len(&self, has_tags: bool) -> usize {
+        self.tag_lens[usize::from(has_tags)].into()
     }
 
     #[inline(always)]
@@ -207,9 +232,10 @@ impl Slab {
             }
             let Some((place, size)) = entry.find_place(index, base_timestamp) else { break };
             let end = start + size;
-            let (tag, fits) = if batch.has_tags.load(Relaxed) {
-                let at = self.run_len(batch).saturating_sub((usize::from(index) + 1) * TAG_LEN);
-                (Some(at), end <= at)
+            let tag_len = usize::from(batch.tag_len.load(Relaxed));
+            let (tag, fits) = if tag_len != 0 {
+                let at = self.run_len(batch).saturating_sub((usize::from(index) + 1) * tag_len);
+                (Some(at), end <= at && (tag_len != MARK_LEN || !entry.record().needs_tag()))
             } else {
                 (None, !entry.record().needs_tag())
             };
@@ -296,7 +322,13 @@ impl Slab {
             self.memory.bytes_mut(base + reservation.bytes.start..base + reservation.bytes.end)
         });
         let mut flags = if kept { 0 } else { HAS_WITHDRAWN };
-        if let Some(at) = reservation.tag
+        if reservation.tag.is_some() && self.file.is_some() {
+            let (place, record) = ((reservation.page, reservation.index), entry.record());
+            // SAFETY: the caller reserved this record, and it is committed only below.
+            flags |= unsafe {
+                self.mark(place, reservation.bytes.start, kept.then_some(record), entry.timestamp())
+            };
+        } else if let Some(at) = reservation.tag
             // SAFETY: the reservation includes this tag, which does not overlap the record.
             && let Some(tag) = unsafe { self.memory.bytes_mut(base + at..base + at + TAG_LEN) }.first_chunk_mut()
         {
@@ -352,7 +384,7 @@ impl Descriptor {
             opened_at: AtomicU64::new(0),
             ticket: TicketSlot::new(tickets),
             holders: AtomicU32::new(0),
-            has_tags: AtomicBool::new(false),
+            tag_len: AtomicU8::new(0),
             flags: AtomicU8::new(0),
             account: AtomicU8::new(0),
             lines_ahead: AtomicU8::new(0),

@@ -52,6 +52,14 @@ impl Config {
                     .to_owned(),
             );
         }
+        // A socket outlives its process, and would send whatever the next producer puts in those pages.
+        if self.buffer_path.is_some() && self.zero_copy_from.take().is_some() {
+            warnings.push(
+                "io.zero.copy.bytes is ignored with buffer.path, since the kernel could still be \
+                 sending from the file when the next producer has it"
+                    .to_owned(),
+            );
+        }
         self.reconcile_memory(given, warnings)
     }
 

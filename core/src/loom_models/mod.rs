@@ -58,7 +58,7 @@ impl Rig {
     }
 
     fn in_slab(slab: Arc<Slab>, slots: usize, batch_records: usize) -> Self {
-        let (ring, consumer) = Ring::new(slab.clone(), slots, 0);
+        let (ring, consumer) = Ring::new(slab.clone(), ("t", 0), slots, 0);
         Self { slab, ring: Arc::new(ring), consumer: Arc::new(Mutex::new(consumer)), batch_records }
     }
 

@@ -368,6 +368,8 @@ impl Partition {
         }
         outcomes.note_written(&self.topic, self.number, &verdict);
         batch.range.add_verdict(&verdict, &mut self.resolution.verdicts);
+        let rejected = batch.range.holes.iter().filter(|hole| hole.error.is_some()).count();
+        batch.range.batch.settle(batch.range.count() + rejected as u32);
         if !batch.range.ends_batch() {
             return;
         }

@@ -32,7 +32,8 @@ impl ProduceQueues {
             (TOPIC_RING_SLOTS / count).next_power_of_two().clamp(RING_SLOTS_MIN, RING_SLOTS_MAX);
         for number in self.indexes_of(topic.index()).len()..count {
             let slab = cx.accumulator.budget.slab.clone();
-            let (ring, consumer) = Ring::new(slab, slots, FIRST_DIRECT_BATCH);
+            let (ring, consumer) =
+                Ring::new(slab, (topic.name(), number as i32), slots, FIRST_DIRECT_BATCH);
             if is_closing {
                 ring.close();
             }

@@ -51,6 +51,7 @@ use network::Request;
 use crate::accumulator::partitioner::Partitioner;
 use crate::accumulator::{Accumulator, ReplySender, SenderWaker, Sink};
 use crate::base::time::Time;
+use crate::buffer::file::{Found, OpenFile};
 use crate::buffer::signal::Sleep;
 use crate::buffer::ticket::TicketPool;
 use crate::calls::{Backpressure, Close, Flushes, Lookups};
@@ -86,6 +87,8 @@ pub struct Sender {
     needs_another_turn: bool,
     was_busy: bool,
     is_finished: bool,
+    /// What the buffer file held, with the journal that keeps it open.
+    _found: Option<Found>,
     /// The calls of `close` wait for these to be dropped. They come last, so that all else is gone by then.
     closers: Vec<ReplySender<()>>,
 }
@@ -99,9 +102,21 @@ impl Sender {
         waker: SenderWaker,
         seed: u64,
     ) -> Result<Self, Error> {
+        Self::with_file(config, None, sink, partitioner, waker, seed)
+    }
+
+    /// The same with the slab in `file`, if there is one.
+    pub fn with_file(
+        config: Config,
+        file: Option<OpenFile>,
+        sink: Sink,
+        partitioner: Option<Box<dyn Partitioner>>,
+        waker: SenderWaker,
+        seed: u64,
+    ) -> Result<Self, Error> {
         let (mut tickets, accepts_tokens) = (TicketPool::new(), !matches!(sink, Sink::None));
-        let accumulator =
-            Accumulator::new(&config, accepts_tokens, partitioner, &mut tickets, waker)?;
+        let (accumulator, found) =
+            Accumulator::new(&config, file, accepts_tokens, partitioner, &mut tickets, waker)?;
         let mut cx = Context::new(config, Arc::new(accumulator), seed);
         Ok(Self {
             client: NetworkClient::new(&mut cx),
@@ -118,6 +133,7 @@ impl Sender {
             needs_another_turn: true,
             was_busy: false,
             is_finished: false,
+            _found: found,
             closers: Vec::new(),
             cx,
         })

@@ -23,6 +23,7 @@ use super::spinner::Spinner;
 use crate::net::resolver::{AddressHook, Resolver};
 use crate::net::{self, Backend, Driver, Event};
 use crate::sasl;
+use crate::sys::buffer_file;
 use crate::sys::clock::{self, ThisThread};
 
 /// Long enough for a caller that is running on another core to get its record's outcome and send
@@ -77,8 +78,9 @@ impl EventLoop {
             Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))
                 .with_source(error)
         })?;
+        let (file, waker) = (buffer_file::open(&config)?, Box::new(move || waker()));
         let mut sender =
-            Sender::new(config, sink, partitioner, Box::new(move || waker()), fastrand::u64(..))?;
+            Sender::with_file(config, file, sink, partitioner, waker, fastrand::u64(..))?;
         if let Some(authenticator) = authenticator {
             sender.authenticate_with(authenticator);
         }

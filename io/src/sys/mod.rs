@@ -1,9 +1,10 @@
-//! Thin layers over the operating system: clocks, threads, CPU affinity and forks.
+//! Thin layers over the operating system: clocks, threads, CPU affinity, forks and the buffer file.
 //!
 //! Every other module may use these, and they use no other module of this crate.
 
 pub(crate) mod affinity;
 pub(crate) mod blocking_tasks;
+pub(crate) mod buffer_file;
 pub(crate) mod clock;
 pub(crate) mod fork;
 pub(crate) mod mutex;

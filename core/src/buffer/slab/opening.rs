@@ -10,7 +10,7 @@ use super::{
 };
 use crate::base::sync::atomic::Ordering::{Relaxed, Release};
 use crate::base::time::Time;
-use crate::buffer::delivery_tag::TAG_LEN;
+use crate::buffer::file::Stream;
 use crate::buffer::memory::prefetch;
 use crate::encoding::record::Place;
 use crate::protocol::batch::HEADER_LEN;
@@ -57,7 +57,8 @@ impl Slab {
     fn lay_out(&self, first: Option<(usize, i64)>, plan: Plan) -> Option<Unpublished<'_>> {
         let (first_len, timestamp) = first.unwrap_or((HEADER_LEN, NO_TIMESTAMP));
         assert!(first_len < COMPLETE as usize);
-        assert!(first_len + usize::from(plan.has_tags) * TAG_LEN <= self.len_of(plan.pages_needed));
+        let tag_len = self.tag_len(plan.has_tags);
+        assert!(first_len + tag_len <= self.len_of(plan.pages_needed));
         let run = self.pages.claim(plan.pages_needed, plan.pages_wanted, plan.pages_end)?;
         // SAFETY: `claim` gives a run to one thread, and its last owner had finished with it.
         unsafe { self.memory.check_poison(self.len_of(run.start)..self.len_of(run.end)) };
@@ -86,7 +87,7 @@ impl Slab {
         batch.base_timestamp.swap(timestamp, Relaxed);
         batch.max_timestamp.store(timestamp, Relaxed);
         batch.opened_at.store(plan.opened_at.nanos(), Relaxed);
-        batch.has_tags.store(plan.has_tags, Relaxed);
+        batch.tag_len.store(tag_len as u8, Relaxed);
         batch.flags.store(0, Relaxed);
         batch.account.store(plan.account, Relaxed);
         let generation = (batch.state.load(Relaxed) >> GENERATION_SHIFT).wrapping_add(1);
@@ -103,6 +104,32 @@ pub(in crate::buffer) struct Unpublished<'a> {
     pub(in crate::buffer) slab: &'a Slab,
     pub(in crate::buffer) id: BatchId,
     run: Range<usize>,
+}
+
+impl Unpublished<'_> {
+    /// Gives the run an entry in the slab's file, and then tries to `publish` it. Any thread may add a
+    /// record from that moment, so the entry has to be there first.
+    #[inline(always)]
+    pub(in crate::buffer) fn enter(
+        &self,
+        stream: Option<&Stream>,
+        publish: impl FnOnce() -> bool,
+    ) -> bool {
+        let page = self.run.start;
+        let in_file = stream.and_then(|stream| Some((self.slab.file.as_deref()?, stream)));
+        if let Some((file, stream)) = in_file {
+            let tag_len = self.slab.descriptors[page].tag_len.load(Relaxed);
+            // SAFETY: this value owns the run (rule 1).
+            if !unsafe { file.begin_run(stream, (page, self.run.len()), tag_len) } {
+                return false;
+            }
+        }
+        let is_published = publish();
+        if let Some((file, _)) = in_file.filter(|_| !is_published) {
+            file.abandon_run(page);
+        }
+        is_published
+    }
 }
 
 impl Drop for Unpublished<'_> {
@@ -131,7 +158,8 @@ impl<E: Appendable<Place = Place>> Draft<'_, E> {
     pub(in crate::buffer) fn commit(self) -> Appended {
         let Unpublished { slab, run, .. } = &*ManuallyDrop::new(self.batch);
         let end = HEADER_LEN + self.place.size();
-        let tag = self.has_tags.then(|| slab.len_of(run.len()) - TAG_LEN);
+        let tag_len = slab.tag_len(self.has_tags);
+        let tag = (tag_len != 0).then(|| slab.len_of(run.len()) - tag_len);
         let reservation = Reservation { page: run.start, index: 0, bytes: HEADER_LEN..end, tag };
         // SAFETY: the draft was made with this room reserved (rule 1), and `lay_out` asserted that
         // the record and its tag fit in the run. The draft is consumed here, so this runs once.

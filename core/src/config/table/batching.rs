@@ -2,7 +2,7 @@
 
 use super::DefaultValue::{Described, Value};
 use super::Setting;
-use crate::config::parse::{INT_MAX, fractional_millis, millis, number};
+use crate::config::parse::{INT_MAX, fractional_millis, if_given, millis, number};
 
 pub(super) const SETTINGS: &[Setting] = &[
     Setting {
@@ -31,6 +31,15 @@ pub(super) const SETTINGS: &[Setting] = &[
         help: "Bytes in the slab that holds every record until its outcome. It is mapped and \
                touched when the producer is built. Less than 16384 is raised to that if \
                `batch.size` fits in it, and is otherwise an error.",
+    },
+    Setting {
+        key: "buffer.path",
+        default: Described("none"),
+        apply: |c, v| if_given(v).map(|v| c.buffer_path = v),
+        help: "A file to keep the slab in, so that accepted records survive the process, and the \
+               next producer on that file sends them. It is created if its directory exists, and \
+               takes about a third more than `buffer.memory`. One producer has it at a time. A \
+               new `buffer.memory` takes effect when a producer finds it empty.",
     },
     Setting {
         key: "max.block.ms",

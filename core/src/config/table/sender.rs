@@ -24,7 +24,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         help: "With io_uring on Linux 6.1 or later, a send of at least this many bytes goes to the \
                network card without a copy. It counts against the limit on locked memory, and a \
                connection that the kernel refuses copies instead. Loopback always copies, later \
-               and at more cost, so measure it on your own network. It is ignored with `acks=0`.",
+               and at more cost, so measure it on your own network. It is ignored with `acks=0` \
+               and with `buffer.path`.",
     },
     Setting {
         key: "sender.cpu",
