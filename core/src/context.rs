@@ -60,9 +60,15 @@ impl Context {
 
     /// How long ago a record's timestamp was, or zero if it is in the future.
     pub(crate) fn age_of(&self, unix_millis: i64) -> Duration {
-        let (read_at, reading) = self.wall_clock;
-        let now = reading.saturating_add(self.now.since(read_at).as_millis() as i64);
+        let now = self.unix_millis_at(self.now);
         Duration::from_millis(now.saturating_sub(unix_millis).max(0) as u64)
+    }
+
+    /// What the wall clock shows at `time`, in milliseconds since the Unix epoch.
+    pub(crate) fn unix_millis_at(&self, time: Time) -> i64 {
+        let (read_at, reading) = self.wall_clock;
+        let ahead = time.since(read_at).as_millis() as i64 - read_at.since(time).as_millis() as i64;
+        reading.saturating_add(ahead)
     }
 
     /// Adds to the counters of the topic and to those of the whole producer.

@@ -13,6 +13,7 @@ mod client;
 pub mod config;
 mod context;
 pub mod encoding;
+pub mod journal;
 mod metadata;
 pub mod metrics;
 mod produce;

@@ -13,7 +13,7 @@ const CORE: Layers = &[
     &["types"],
     &["encoding", "config"],
     &["metrics", "buffer"],
-    &["repack"],
+    &["repack", "journal"],
     &["accumulator"],
     &["context"],
     &["client"],

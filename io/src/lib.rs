@@ -69,6 +69,7 @@ mod topic;
 mod transaction;
 mod typed;
 
+pub use kuring_core::accumulator::Recovered;
 pub use kuring_core::accumulator::partitioner::{Partitioner, TopicView};
 pub use kuring_core::metrics::{
     BrokerMetrics, Histogram, Metric, MetricKind, Metrics, Problem, Sample, State, Status,

@@ -76,6 +76,7 @@ impl Counts {
 impl Tally {
     pub(super) fn add(&mut self, records: u64, error: &Error) {
         match error.fate() {
+            _ if error.kind() == ErrorKind::Kept => self.total.kept += records,
             Some(Fate::NotWritten) => self.total.not_written += records,
             _ => self.total.unknown += records,
         }
@@ -150,6 +151,7 @@ impl Pending {
 pub struct Seen {
     not_written: u64,
     unknown: u64,
+    kept: u64,
 }
 
 impl Seen {
@@ -171,13 +173,19 @@ impl Seen {
     ) -> Result<(), Error> {
         let (not_written, unknown) =
             (total.not_written - self.not_written, total.unknown - self.unknown);
-        let unheard = unheard.min(not_written + unknown);
-        let counts = Undelivered { not_written, unknown, pending: 0, unheard };
+        let kept = total.kept - self.kept;
+        let unheard = unheard.min(not_written + unknown + kept);
+        let counts = Undelivered { not_written, unknown, kept, pending: 0, unheard };
         let failed = || {
-            format!(
+            let failed = format!(
                 "{} failed ({not_written} not written, {unknown} unknown)",
                 records(not_written + unknown)
-            )
+            );
+            match (not_written + unknown, kept) {
+                (_, 0) => failed,
+                (0, _) => format!("{} stayed in the buffer file", records(kept)),
+                _ => format!("{failed}, and {kept} stayed in the buffer file"),
+            }
         };
         if let Some(Pending { records: count, cause }) = pending {
             let mut what = match count {
@@ -197,7 +205,8 @@ impl Seen {
             true => ", as another thread or task that shares this producer has been told",
             false => "",
         };
-        let what = format!("{}{repeated}; the last failure", failed());
+        let last_is = if not_written + unknown == 0 { "the last" } else { "the last failure" };
+        let what = format!("{}{repeated}; {last_is}", failed());
         let failure = Failure::new(ErrorKind::Undelivered, what);
         Err(failure.because(last.as_ref().map(Cause::of)).undelivered(counts).into())
     }
@@ -207,6 +216,7 @@ impl Seen {
         Self {
             not_written: self.not_written.max(other.not_written),
             unknown: self.unknown.max(other.unknown),
+            kept: self.kept.max(other.kept),
         }
     }
 }

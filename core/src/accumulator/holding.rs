@@ -25,6 +25,8 @@ use crate::buffer::ticket::Claim;
 use crate::encoding::held::Held;
 use crate::types::error::{Refusal, Room};
 
+/// The number of the first batch in a holding ring. Those from a buffer file are numbered below it.
+pub(crate) const FIRST_HELD_BATCH: u64 = 1 << 32;
 /// Each batch has twice the room of the one before, so few are opened while the sender is away.
 const RING_SLOTS: usize = if cfg!(loom) { 2 } else { 128 };
 /// A topic is new until it has been refused more often than this, which by default takes 0.7 s.
@@ -44,7 +46,8 @@ pub(crate) struct Holding {
 
 impl Holding {
     pub(super) fn new(budget: &Budget, topic: &str) -> Self {
-        let (ring, consumer) = Ring::new(budget.slab.clone(), (topic, -1), RING_SLOTS, 0);
+        let (ring, consumer) =
+            Ring::new(budget.slab.clone(), (topic, -1), RING_SLOTS, FIRST_HELD_BATCH);
         let partition = Arc::new(Partition::new(ring));
         partition.set_account(HOLDING);
         let consumer = Mutex::new(Some(consumer));
@@ -54,6 +57,10 @@ impl Holding {
     /// Gives the sender its side of the ring, the first time that it asks.
     pub(crate) fn collect(&self) -> Option<(Arc<Partition>, Consumer)> {
         Some((self.partition.clone(), lock(&self.consumer).take()?))
+    }
+
+    pub(crate) fn charge(&self, pages: usize) {
+        self.pages.fetch_add(pages, Relaxed);
     }
 
     pub(crate) fn refund(&self, pages: usize) {
@@ -98,7 +105,7 @@ impl Holding {
         let draft =
             accumulator.budget.draft_held(record, hint, (standing, held), attempt.caller.now())?;
         let pages = draft.pages();
-        self.pages.fetch_add(pages, Relaxed);
+        self.charge(pages);
         partition.open(vacancy, draft, HOLDING, accumulator).ok_or_else(|| {
             self.refund(pages);
             Room::Pages(HOLDING)

@@ -33,6 +33,7 @@ mod keyless;
 mod partition;
 pub mod partitioner;
 mod placer;
+mod recovered;
 mod registry;
 mod reports;
 mod scope;
@@ -56,8 +57,11 @@ pub use command::Reply;
 pub(crate) use command::{Command, Goal, ReplySender};
 pub use failures::{Flushed, Pending, Seen};
 pub(crate) use gate::Gate;
+pub(crate) use holding::FIRST_HELD_BATCH;
 pub(crate) use partition::Partition;
 pub(crate) use placer::{Placer, Unplaceable};
+pub use recovered::Recovered;
+pub(crate) use recovered::{Findings, Untaken};
 pub use registry::Handle;
 pub use reports::{Listener, Poller, Sink};
 pub(crate) use reports::{Reporter, Reports};
@@ -103,6 +107,8 @@ pub struct Accumulator {
     /// There is a listener or a polled queue, to which a record's token can be reported.
     accepts_tokens: bool,
     observer: OnceLock<Box<dyn interception::Observer>>,
+    /// What the sender has found in the buffer file, if there is one.
+    pub(crate) findings: OnceLock<Findings>,
     origin: Origin,
     commands: command::Mailbox,
     rule: PartitionRule,
@@ -140,6 +146,7 @@ impl Accumulator {
             origin: Origin::here(),
             accepts_tokens,
             observer: OnceLock::new(),
+            findings: OnceLock::new(),
             commands: command::Mailbox::new(),
             block_max: config.block_max,
             waits_for_metadata: config.waits_for_metadata,
@@ -280,6 +287,13 @@ impl Accumulator {
     pub(crate) fn raise(&self, work: Work) {
         if self.signal.raise(work) {
             (self.wake_sender)();
+        }
+    }
+
+    /// For when an application thread has given pages back.
+    fn announce_room(&self) {
+        if self.wait_queue.is_anyone_waiting() {
+            self.raise(Work::Urgent);
         }
     }
 

@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{Accumulator, SlowWork, interception};
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
 use crate::buffer::selection::Selection;
-use crate::buffer::signal::Work;
 use crate::buffer::stack::{Chain, Link, Stack, impl_linked};
+use crate::journal::Handover;
 use crate::protocol::record;
 use crate::types::failed_record::FailedRecord;
 use crate::types::outcome::{Outcome, RecordInfo, Resolution};
@@ -70,6 +70,8 @@ struct Report {
     batch: Option<CompleteBatch>,
     selection: Option<Arc<Selection>>,
     resolution: Option<Box<Resolution>>,
+    /// With a buffer file, the records among them that have failed.
+    handover: Option<Box<Handover>>,
 }
 
 impl_linked!(Report, link);
@@ -87,12 +89,18 @@ impl Reporter {
         Self { sink, spares: Vec::new(), reports_made: 0, has_panicked: false }
     }
 
+    pub(crate) fn sink(&self) -> &Sink {
+        &self.sink
+    }
+
+    /// `handover` is completed when the batch's tokens have been polled.
     pub(crate) fn report(
         &mut self,
         accumulator: &Accumulator,
         (batch, selection): (CompleteBatch, Option<Arc<Selection>>),
         callbacks: Callbacks,
         resolution: &Resolution,
+        handover: Option<Box<Handover>>,
     ) {
         if let Some(observer) = accumulator.observer.get() {
             let records = (&batch, selection.as_deref());
@@ -127,6 +135,7 @@ impl Reporter {
                 // A report has one owner at a time, so this always succeeds.
                 if let Some(report) = Arc::get_mut(&mut report) {
                     (report.batch, report.selection) = (Some(batch), selection);
+                    report.handover = handover;
                     resolution.copy_to(&mut report.resolution, None);
                 }
                 accumulator.reports.full.push(report);
@@ -146,7 +155,13 @@ impl Reporter {
         self.spares.pop().unwrap_or_else(|| {
             self.reports_made += 1;
             self.spares.reserve(self.reports_made);
-            Arc::new(Report { link: Link::new(), batch: None, selection: None, resolution: None })
+            Arc::new(Report {
+                link: Link::new(),
+                batch: None,
+                selection: None,
+                resolution: None,
+                handover: None,
+            })
         })
     }
 }
@@ -198,16 +213,13 @@ impl Poller {
         let Some(mut report) = self.current.take() else { return };
         if let Some(report) = Arc::get_mut(&mut report) {
             report.batch = None;
+            if let Some(handover) = report.handover.take() {
+                handover.complete();
+            }
         }
         self.cursor = Cursor::default();
         self.accumulator.reports.emptied.push(report);
-        self.announce_room();
-    }
-
-    fn announce_room(&self) {
-        if self.accumulator.wait_queue.is_anyone_waiting() {
-            self.accumulator.raise(Work::Urgent);
-        }
+        self.accumulator.announce_room();
     }
 }
 
@@ -216,7 +228,7 @@ impl Drop for Poller {
     fn drop(&mut self) {
         self.accumulator.reports.full.close();
         (self.current, self.waiting) = (None, Chain::default());
-        self.announce_room();
+        self.accumulator.announce_room();
     }
 }
 
@@ -238,7 +250,7 @@ fn catch_panic(accumulator: &Accumulator, has_panicked: &mut bool, call: impl Fn
 
 /// A place in a batch, which only moves forward.
 #[derive(Debug, Default)]
-struct Cursor {
+pub(super) struct Cursor {
     /// The first record that has not been visited.
     next: u32,
     /// The records' bytes are walked only as far as a failure needs: to this record, at this offset.
@@ -248,7 +260,7 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn over(selection: &Option<Arc<Selection>>) -> Self {
+    pub(super) fn over(selection: &Option<Arc<Selection>>) -> Self {
         Self { selection: selection.clone(), ..Self::default() }
     }
 
@@ -316,7 +328,7 @@ impl Cursor {
     }
 
     #[inline(always)]
-    fn fill<'a>(
+    pub(super) fn fill<'a>(
         &mut self,
         outcome: &mut Outcome<'a>,
         batch: &'a CompleteBatch,

@@ -81,7 +81,7 @@ impl Topic {
         Ok(Self { holding: (!accumulator.waits_for_metadata).then(holding), ..topic })
     }
 
-    pub(super) fn check_name(name: &str) -> Result<(), Error> {
+    pub(crate) fn check_name(name: &str) -> Result<(), Error> {
         check_name(name).map_err(|problem| {
             let what = format!("the topic name {} {problem}", quoted(name));
             Failure::new(ErrorKind::InvalidTopic, what).into()

@@ -87,7 +87,6 @@ impl CompleteBatch {
     }
 
     /// What the journal knows it by, if it is in a buffer file.
-    #[allow(dead_code, reason = "the sender keeps no state in the file yet")]
     pub(crate) fn run_id(&self) -> Option<RunId> {
         Some(self.slab.file.as_ref()?.run_id(self.page as usize))
     }
@@ -165,7 +164,7 @@ impl CompleteBatch {
     }
 
     /// The token and info of the record at `index`, if it has a token.
-    pub(super) fn token_of(&self, index: u32) -> Option<(u64, RecordInfo)> {
+    pub(crate) fn token_of(&self, index: u32) -> Option<(u64, RecordInfo)> {
         let Tokens { tags, in_file, .. } = self.tokens(index);
         match (tags.last(), in_file.last()) {
             (Some(tag), _) => Some((delivery_tag::token(tag)?, delivery_tag::info(tag))),

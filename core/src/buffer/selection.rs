@@ -55,6 +55,16 @@ impl Selection {
         self.pages
     }
 
+    /// The index that its record number `index` has in the batch.
+    pub(crate) fn index_in_batch(&self, index: u32) -> u32 {
+        self.records[index as usize].index
+    }
+
+    /// How many of its records come before the batch's record of this index.
+    pub(crate) fn count_before(&self, index_in_batch: u32) -> u32 {
+        self.records.partition_point(|selected| selected.index < index_in_batch) as u32
+    }
+
     /// One record, with the size that it has once the selection is packed.
     pub(crate) fn record<'a>(&self, batch: &'a CompleteBatch, index: u32) -> Option<Stored<'a>> {
         let at = self.records.get(index as usize)?.at as usize;

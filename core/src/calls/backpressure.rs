@@ -61,6 +61,7 @@ impl Backpressure {
         }
         if self.pressure_since.is_some_and(|since| since + STARVED_AFTER <= cx.now) {
             self.lower_pressure(cx);
+            self.has_new_room |= cx.accumulator.recovered().is_some_and(|it| it.make_room(cx.now));
             if std::mem::take(&mut self.has_open_batches) {
                 // A waiter may have lost a race for the last pages to an opener that gave them back.
                 self.has_new_room = true;

@@ -37,6 +37,7 @@ impl Config {
             self.metadata_age_max = interval.min(age_max.unwrap_or(interval));
         }
         self.reconcile_request_timeouts(given);
+        self.reconcile_buffer_file(given)?;
         if given.has("reconnect.backoff.ms") && !given.has("reconnect.backoff.max.ms") {
             self.reconnect_backoff.max = self.reconnect_backoff.base;
         }
@@ -152,6 +153,31 @@ impl Config {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses what would keep a buffer file from its promise.
+    fn reconcile_buffer_file(&mut self, given: &Given<'_>) -> Result<(), Error> {
+        if self.buffer_path.is_none() {
+            return Ok(());
+        }
+        if self.transactional_id.is_some() {
+            return Err(invalid(
+                "buffer.path cannot be used with transactional.id, since a restart aborts the open \
+                 transaction; remove one of the two settings",
+            ));
+        }
+        if !self.idempotent {
+            return Err(invalid(
+                "buffer.path needs idempotence, or a restart could write records twice: \
+                 enable.idempotence=true, acks=all and retries above 0",
+            ));
+        }
+        self.idempotence_is_optional = false;
+        // A spool must take records even if it starts in an outage.
+        if self.delivery_timeout == Duration::MAX && !given.has("metadata.wait") {
+            self.waits_for_metadata = false;
+        }
+        Ok(())
     }
 
     fn reconcile_partitioning(&mut self, given: &Given<'_>) -> Result<(), Error> {

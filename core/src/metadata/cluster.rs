@@ -12,6 +12,7 @@ use crate::base::text::quoted;
 use crate::base::time::Time;
 use crate::client::NetworkClient;
 use crate::context::Context;
+use crate::journal::abridged;
 use crate::protocol::metadata::{Broker, Response};
 use crate::types::cluster::{BrokerInfo, ClusterInfo};
 use crate::types::error::Cause;
@@ -23,6 +24,8 @@ const REBOOTSTRAP_AFTER_MIN: Duration = Duration::from_millis(500);
 pub(super) struct Cluster {
     /// `None` until a broker has answered.
     info: Option<ClusterInfo>,
+    /// The id that the first cluster to answer must have, until one has answered with it.
+    required_id: Option<String>,
     change_warnings: LogThrottle,
     rebootstrap_warnings: LogThrottle,
 }
@@ -31,6 +34,32 @@ impl MetadataCache {
     /// Whether any broker has ever answered.
     pub(crate) fn knows_cluster(&self) -> bool {
         self.cluster.info.is_some()
+    }
+
+    pub(crate) fn cluster_id(&self) -> Option<&str> {
+        self.cluster.info.as_ref()?.id.as_deref()
+    }
+
+    /// A buffer file has records for this cluster, so nothing that another one says is believed.
+    pub(crate) fn require_cluster(&mut self, id: String) {
+        self.cluster.required_id = Some(id);
+    }
+
+    /// Whether it may be talking to the wrong cluster, which must not be asked to create anything.
+    pub(crate) fn doubts_cluster(&self) -> bool {
+        self.cluster.required_id.is_some()
+    }
+
+    /// Why a response with this cluster id is not to be believed, if another is required.
+    pub(super) fn check_cluster(&mut self, id: &str) -> Option<Cause> {
+        self.cluster.required_id.take_if(|required| id.is_empty() || required == abridged(id));
+        let (required, id) = (quoted(self.cluster.required_id.as_ref()?), quoted(id));
+        let cause = Cause::new(format_args!(
+            "the file at buffer.path has records for cluster {required}, and bootstrap.servers leads \
+             to cluster {id}; give the servers of the first, or another buffer.path"
+        ));
+        self.events.push_back(Event::WrongCluster(cause.clone()));
+        Some(cause)
     }
 
     pub(crate) fn describe_cluster<T>(&self, client: &NetworkClient<T>) -> Option<ClusterInfo> {

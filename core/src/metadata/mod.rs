@@ -27,11 +27,13 @@ use crate::context::Context;
 use crate::protocol::TopicId;
 use crate::protocol::produce::TopicRef;
 use crate::types::cluster::TopicList;
-use crate::types::error::Failure;
+use crate::types::error::{Cause, Failure};
 
 /// What has changed. One response gives its events in the order of these variants.
 #[derive(Debug)]
 pub(crate) enum Event {
+    /// The first cluster to answer is not the [required](MetadataCache::require_cluster) one.
+    WrongCluster(Cause),
     /// The cluster's id has changed, so nothing that the old cluster granted holds.
     ClusterChanged,
     /// The topic has more partitions than it has ever had: this many in all.

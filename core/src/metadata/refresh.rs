@@ -251,12 +251,13 @@ impl MetadataCache {
         has_records: impl Fn(TopicIndex) -> bool,
         cx: &Context,
     ) -> (Vec<TopicIndex>, bool) {
+        let may_create_any = cx.config.auto_create_topics && !self.doubts_cluster();
         let Self { refresh, topics, .. } = self;
         refresh.requests += 1;
         refresh.pace.note_request(cx);
         let needs_creation = |index: &TopicIndex| {
             let topic = &topics[*index];
-            cx.config.auto_create_topics
+            may_create_any
                 && topic.is_unknown()
                 && (topic.count == 0 || topic.refresh.is_wanted || has_records(*index))
         };

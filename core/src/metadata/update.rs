@@ -38,7 +38,9 @@ impl MetadataCache {
             None if response.brokers.is_empty() => {
                 Some(client.name(from).cause("knows of no broker with a usable address"))
             }
-            None => client.reject_if_foreign(from, response.cluster_id, cx),
+            None => self
+                .check_cluster(response.cluster_id)
+                .or_else(|| client.reject_if_foreign(from, response.cluster_id, cx)),
         };
         if let Some(cause) = refusal {
             self.handle_failure(&cause, cx);

@@ -107,17 +107,19 @@ impl ProduceQueues {
     /// No partition takes another record.
     pub(crate) fn close_rings(&self) {
         self.partitions().for_each(|partition| partition.shared.ring.close());
+        self.outcomes.durable.iter().for_each(|durable| durable.ledger.lock().begin_close());
     }
 
     /// For when the sender stops with work left, and has closed the rings: counts every record that has no outcome as failed.
     /// Dropping their batches then wakes whoever waits for them.
     pub(crate) fn abandon(&mut self, cx: &Context) {
+        let kind = if self.has_file() { ErrorKind::Kept } else { ErrorKind::Closed };
+        cx.accumulator.recovered().iter().for_each(|recovered| recovered.leave_failures());
         for (_, partition) in &mut self.partitions {
             let Partition { shared, topic, .. } = &*partition;
             let abandoned = partition.pending_records(shared.ring.opened());
             if abandoned > 0 {
-                let failure =
-                    Failure::new(ErrorKind::Closed, "the sender stopped").fate(Fate::Unknown);
+                let failure = Failure::new(kind, "the sender stopped").fate(Fate::Unknown);
                 self.outcomes.count_failure(
                     topic,
                     abandoned,

@@ -1,10 +1,11 @@
 //! The unit that is sent, retried and acknowledged as one record batch.
 
-use crate::accumulator::SlowWork;
+use crate::accumulator::{FIRST_HELD_BATCH, SlowWork};
 use crate::base::time::Time;
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
 use crate::buffer::ticket::Promise;
 use crate::client::ConnectionId;
+use crate::config::Compression;
 use crate::context::Context;
 use crate::protocol::batch::{self, BatchSequence};
 use crate::repack::packer::Packer;
@@ -45,6 +46,10 @@ pub(super) struct ProducerBatch {
     pub(super) precedes_gap: bool,
     /// It was split off the next batch only to get through a link that keeps being cut.
     pub(super) is_trial: bool,
+    /// It is recovered and has this partition, but waits behind records that have none.
+    pub(super) bound_for: Option<i32>,
+    /// It is recovered and in doubt, and its attempt had this codec and not ours.
+    pub(super) former_compression: Option<Compression>,
     /// Its result, while it waits for the batches before it to have theirs.
     pub(super) verdict: Option<Verdict>,
 }
@@ -55,9 +60,7 @@ pub(super) struct Doubt {
     /// The index, in the slab batch, of the first record of the latest such attempt. It is below the
     /// batch's own first record if the batch has been split off since.
     pub(super) first_record: u32,
-    /// When the earliest such attempt was sent, and where to.
-    pub(super) sent_at: Time,
-    pub(super) route: Route,
+    pub(super) first_sent: FirstSent,
     /// The batch has had a new sequence since, for a topic that was re-created.
     pub(super) was_renumbered: bool,
     /// The batch has been split or has lost records since, so a broker would not recognise it.
@@ -66,6 +69,14 @@ pub(super) struct Doubt {
     pub(super) losses: u32,
     /// It has been sent again behind a gap, and was not recognised as a duplicate.
     pub(super) was_probed: bool,
+}
+
+/// When the earliest attempt in doubt was sent.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum FirstSent {
+    Here(Time, Route),
+    /// By an earlier producer on the buffer file, at these milliseconds since the Unix epoch.
+    Earlier(i64),
 }
 
 /// Where an attempt was sent.
@@ -109,6 +120,8 @@ impl ProducerBatch {
             doubt: None,
             precedes_gap: false,
             is_trial: false,
+            bound_for: None,
+            former_compression: None,
             verdict: None,
         };
         batch.conclude_if_empty();
@@ -121,6 +134,11 @@ impl ProducerBatch {
         if self.range.count() == 0 {
             self.verdict = Some(Ok(Ack::default()));
         }
+    }
+
+    /// Whether an earlier producer on the buffer file accepted its records.
+    pub(super) fn is_recovered(&self) -> bool {
+        self.number < FIRST_HELD_BATCH
     }
 
     pub(super) fn position(&self) -> Position {
@@ -140,8 +158,7 @@ impl ProducerBatch {
         let first_record = self.range.records.start;
         let first = |(sent_at, route)| Doubt {
             first_record,
-            sent_at,
-            route,
+            first_sent: FirstSent::Here(sent_at, route),
             was_renumbered: false,
             was_changed: false,
             losses: 0,
@@ -174,6 +191,7 @@ impl ProducerBatch {
         let mut front = Self::new(self.range.split_front(len_max), self.number, self.opened_at);
         self.note_change();
         (front.sequence, front.was_sent, front.doubt) = (self.sequence, self.was_sent, self.doubt);
+        front.former_compression = self.former_compression;
         self.set_sequence(self.sequence.map(|sequence| sequence.after(front.range.count())));
         front
     }
@@ -182,6 +200,13 @@ impl ProducerBatch {
     pub(super) fn note_change(&mut self) {
         self.is_trial = false;
         self.doubt = self.doubt.map(|doubt| Doubt { was_changed: true, losses: 0, ..doubt });
+    }
+
+    /// The bytes to send, if it needs another codec than the producer's.
+    #[inline]
+    pub(super) fn packed_as_before(&self) -> Option<Vec<u8>> {
+        let sequence = self.sequence.unwrap_or(BatchSequence::NONE);
+        Some(Packer::new(self.former_compression?).pack(&self.range, sequence).to_vec())
     }
 
     /// The bytes to send. A whole, uncompressed batch goes straight from the slab, unless it needs a

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::batch::ProducerBatch;
+use super::durable::JOURNAL_PAUSE;
 use super::outcomes::Outcomes;
 use super::queue::HALTED;
 use super::{Event, Partition, ProduceQueues};
@@ -89,7 +90,11 @@ impl ProduceQueues {
             let holding = &mut self.partitions[index];
             self.has_freed_room |= holding.deliver_outcomes(&mut self.outcomes, cx);
             let Some(placer) = &mut placer else { break };
-            let Some(batch) = holding.queue.pop_unsent() else { break };
+            if !self.may_place_next(index) {
+                self.review_by(index, cx.now + JOURNAL_PAUSE);
+                break;
+            }
+            let Some(batch) = self.partitions[index].queue.pop_unsent() else { break };
             self.place(index, batch, placer, cx);
             has_placed = true;
         }
@@ -129,14 +134,17 @@ impl ProduceQueues {
     fn place(
         &mut self,
         index: PartitionIndex,
-        batch: ProducerBatch,
+        mut batch: ProducerBatch,
         placer: &mut Placer<'_>,
         cx: &Context,
     ) {
         let (topic, number) = (self.partitions[index].topic.clone(), batch.number);
+        if let Some(partition) = batch.bound_for.take() {
+            return self.move_part(index, partition, batch, cx);
+        }
         // A partition that does not exist has no log in which its record could leave a gap.
         let mut gap = None;
-        let parts = batch.divide(&mut self.outcomes.tickets, |stored| match gap {
+        let parts = batch.divide(&mut self.outcomes.tickets, |_, stored| match gap {
             Some(_) => Destination::Halted(Routing::of(stored).partition),
             None => placer.place(stored).map_or_else(
                 |why| {
@@ -154,12 +162,11 @@ impl ProduceQueues {
             holding.halt_if_due(&mut self.outcomes, cx);
             self.pass_on_halt(topic.index(), cx);
         }
+        let mut placed = Vec::with_capacity(parts.len());
         for (destination, part) in parts {
             let error = match destination {
                 Destination::Partition(number) => {
-                    let target = self.indexes_of(topic.index())[number as usize];
-                    self.partitions[index].release(part.range.pages(), cx);
-                    self.partitions[target].adopt(part, cx);
+                    placed.push((number, part));
                     continue;
                 }
                 Destination::Nowhere(why) => placer.error(why),
@@ -170,6 +177,15 @@ impl ProduceQueues {
             };
             self.partitions[index].fail_part(part, error, &mut self.outcomes, cx);
         }
+        self.outcomes.durable.iter().for_each(|durable| durable.note_placement(&placed));
+        placed.into_iter().for_each(|(number, part)| self.move_part(index, number, part, cx));
+    }
+
+    /// Moves a batch from the holding ring at `index` to its topic's partition of this number.
+    fn move_part(&mut self, index: PartitionIndex, number: i32, part: ProducerBatch, cx: &Context) {
+        let target = self.indexes_of(self.partitions[index].topic.index())[number as usize];
+        self.partitions[index].release(part.range.pages(), cx);
+        self.partitions[target].adopt(part, cx);
     }
 }
 
@@ -183,12 +199,16 @@ impl Partition {
     #[cold]
     pub(super) fn fail_held(
         &mut self,
+        error: Error,
         batch: ProducerBatch,
-        error: &Error,
         outcomes: &mut Outcomes,
         cx: &Context,
     ) {
-        for (named, part) in batch.divide(&mut outcomes.tickets, |it| Routing::of(it).partition) {
+        if let partition @ Some(_) = batch.bound_for {
+            return self.fail_part(batch, error.in_partition(partition), outcomes, cx);
+        }
+        for (named, part) in batch.divide(&mut outcomes.tickets, |_, it| Routing::of(it).partition)
+        {
             self.fail_part(part, error.in_partition(named), outcomes, cx);
         }
     }
@@ -210,25 +230,27 @@ impl Partition {
     ) {
         self.resolution.partition = error.partition().unwrap_or(UNPLACED);
         part.verdict = Some(Err(error));
-        self.conclude(part, outcomes, cx);
+        self.conclude_part(part, outcomes, cx);
     }
 }
 
 impl ProducerBatch {
-    /// Makes a part for each key that `key_of` gives to a record. It is called in the records' order,
-    /// and not for those that were withdrawn. The parts share the pages in proportion to their lengths.
-    fn divide<K: Copy + Ord>(
+    /// Makes a part for each key that `key_of` gives to a record and its index in the slab's batch. It
+    /// is called in the records' order, and not for those that were withdrawn. The parts share the pages
+    /// in proportion to their lengths.
+    pub(super) fn divide<K: Copy + Ord>(
         self,
         tickets: &mut TicketPool,
-        mut key_of: impl FnMut(&Stored<'_>) -> K,
+        mut key_of: impl FnMut(u32, &Stored<'_>) -> K,
     ) -> Vec<(K, Self)> {
-        let whole = self.range.batch;
+        let (range, whole) = (&self.range, &self.range.batch);
+        let mut own = range.kept_indexes().map(|place| range.index_in_batch(place)).peekable();
         let (mut numbers, mut selections) = (BTreeMap::new(), Vec::<(K, Selection)>::new());
         let mut places = vec![PlaceInPart::default(); whole.count() as usize];
         let mut at = 0;
         for (index, stored) in (0..).zip(record::stored(whole.records())) {
-            if !stored.withdrawn {
-                let key = key_of(&stored);
+            if own.next_if_eq(&index).is_some() {
+                let key = key_of(index, &stored);
                 let part = *numbers.entry(key).or_insert_with(|| {
                     selections.push((key, Selection::default()));
                     selections.len() - 1
@@ -241,7 +263,7 @@ impl ProducerBatch {
             at += stored.size;
         }
 
-        let mut pages_left = whole.pages();
+        let mut pages_left = range.pages();
         let mut len_left: usize = selections.iter().map(|(_, selection)| selection.len()).sum();
         let make_part = |(key, selection): (K, Selection)| {
             let pages = (pages_left as u64 * selection.len() as u64 / len_left as u64) as usize;

@@ -14,17 +14,20 @@
 //! | `schedule`, `linger` | Which partitions are ready for their leaders, and when the others will be |
 //! | `request`, `response` | Writing a Produce request, and acting on its response |
 //! | `producer_id` | The producer id and epoch under which batches get sequence numbers |
+//! | `durable`, `recovery` | With a buffer file: keeping its journal, and going on from what it holds |
 
 mod backlog;
 mod batch;
 mod broker_queue;
 mod capacity;
+mod durable;
 mod holding;
 mod linger;
 mod outcomes;
 mod partition;
 mod producer_id;
 mod queue;
+mod recovery;
 mod request;
 mod resend_check;
 mod response;
@@ -88,6 +91,7 @@ pub(crate) struct ProduceQueues {
     /// When to review a partition, for its backoff or its delivery timeout.
     timers: BTreeSet<(Time, PartitionIndex)>,
     outcomes: outcomes::Outcomes,
+    recovery: recovery::Recovery,
     scratch: request::Scratch,
     events: VecDeque<Event>,
     has_freed_room: bool,
@@ -109,6 +113,7 @@ impl ProduceQueues {
             busy_count: 0,
             timers: BTreeSet::new(),
             outcomes: outcomes::Outcomes::new(sink, tickets),
+            recovery: recovery::Recovery::default(),
             scratch: request::Scratch::new(&cx.config),
             events: VecDeque::new(),
             has_freed_room: false,

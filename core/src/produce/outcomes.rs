@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::durable::Durable;
 use crate::accumulator::{Gate, Reporter, Sink, Topic};
 use crate::base::log_throttle::LogThrottle;
 use crate::buffer::ticket::TicketPool;
@@ -16,13 +17,21 @@ pub(super) struct Outcomes {
     pub(super) reporter: Reporter,
     /// The gate of the open transaction, which every record with no outcome is in.
     pub(super) transaction: Option<Arc<Gate>>,
+    /// `None` without a buffer file.
+    pub(super) durable: Option<Durable>,
     failure_warnings: LogThrottle,
 }
 
 impl Outcomes {
     pub(super) fn new(sink: Sink, tickets: TicketPool) -> Self {
         let reporter = Reporter::new(sink);
-        Self { tickets, reporter, transaction: None, failure_warnings: LogThrottle::default() }
+        Self {
+            tickets,
+            reporter,
+            transaction: None,
+            durable: None,
+            failure_warnings: LogThrottle::default(),
+        }
     }
 
     /// Nobody may be waiting for these records, so their failure is logged as well.
@@ -41,7 +50,8 @@ impl Outcomes {
             Some(Fate::NotWritten) => traffic.records_not_written.add(records),
             _ => traffic.records_unknown.add(records),
         });
-        if error.kind() != ErrorKind::Aborted && self.failure_warnings.allows(cx.now) {
+        let is_failing = !matches!(error.kind(), ErrorKind::Aborted | ErrorKind::Kept);
+        if is_failing && self.failure_warnings.allows(cx.now) {
             tracing::warn!("records are failing: {error}");
         }
     }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::batch::ProducerBatch;
-use super::holding::FIRST_DIRECT_BATCH;
 use super::outcomes::Outcomes;
 use super::queue::{BatchQueue, PartitionName};
-use crate::accumulator::{self, Budget, STALLED, Topic};
+use crate::accumulator::{self, Budget, FIRST_HELD_BATCH, STALLED, Topic};
 use crate::base::ids::{Leader, NodeIndex, ProducerIdAndEpoch};
 use crate::base::time::Time;
 use crate::buffer::ring::Consumer;
@@ -122,7 +121,7 @@ impl Partition {
 
     /// How many batches its ring has ever opened.
     pub(crate) fn batch_count(&self) -> u64 {
-        self.shared.ring.opened() % FIRST_DIRECT_BATCH
+        self.shared.ring.opened() % FIRST_HELD_BATCH
     }
 }
 
@@ -188,11 +187,19 @@ impl Partition {
         self.shared.ring.taken() != before
     }
 
-    /// Queues a part of a held batch.
+    /// Queues a part of a held batch, or a recovered one.
     pub(super) fn adopt(&mut self, part: ProducerBatch, cx: &Context) {
-        self.pages += part.range.pages();
-        cx.accumulator.budget.charge(self.shared.account(), part.range.pages());
+        self.charge(part.range.pages(), cx);
         self.queue.push(part);
+    }
+
+    /// Counts the pages of a batch that has not come from its ring.
+    pub(super) fn charge(&mut self, pages: usize, cx: &Context) {
+        self.pages += pages;
+        cx.accumulator.budget.charge(self.shared.account(), pages);
+        if let Some(holding) = self.topic.holding.as_ref().filter(|_| self.is_holding()) {
+            holding.charge(pages);
+        }
     }
 
     /// Stops counting the pages of a batch that has left the queue.
@@ -342,21 +349,32 @@ impl Partition {
         }
     }
 
+    /// Acts on the verdict of a batch that has left the queue.
+    #[inline]
+    pub(super) fn conclude(&mut self, batch: ProducerBatch, outcomes: &mut Outcomes, cx: &Context) {
+        match &batch.verdict {
+            Some(Err(error)) if self.is_holding() => {
+                self.fail_held(error.clone(), batch, outcomes, cx)
+            }
+            _ => self.conclude_part(batch, outcomes, cx),
+        }
+    }
+
     /// Notes the batch's verdict. If it is the last part of its slab batch, this delivers the outcomes
     /// of all the parts, and gives the pages back.
-    pub(super) fn conclude(
+    pub(super) fn conclude_part(
         &mut self,
         mut batch: ProducerBatch,
         outcomes: &mut Outcomes,
         cx: &Context,
     ) {
         let Some(verdict) = batch.verdict.take() else { return };
+        if let Some(durable) = &outcomes.durable {
+            self.note_verdict(&batch, &verdict, durable, cx);
+        }
         let records = u64::from(batch.range.count());
         match &verdict {
             Ok(_) => cx.count(&self.topic, |traffic| traffic.records_written.add(records)),
-            Err(error) if self.is_holding() && batch.range.selection.is_none() => {
-                return self.fail_held(batch, error, outcomes, cx);
-            }
             Err(error) => outcomes.count_failure(&self.topic, records, error, cx),
         }
         for error in batch.range.holes.iter().filter_map(|hole| hole.error.as_ref()) {
@@ -368,20 +386,23 @@ impl Partition {
         }
         outcomes.note_written(&self.topic, self.number, &verdict);
         batch.range.add_verdict(&verdict, &mut self.resolution.verdicts);
-        let rejected = batch.range.holes.iter().filter(|hole| hole.error.is_some()).count();
-        batch.range.batch.settle(batch.range.count() + rejected as u32);
         if !batch.range.ends_batch() {
             return;
         }
         outcomes.add_recovery(&mut self.resolution.verdicts.distinct, cx);
+        let is_recovered = batch.is_recovered();
         let ProducerBatch { range, promise, callbacks, opened_at, .. } = batch;
         cx.count(&self.topic, |traffic| traffic.delivery_latency.add(cx.now.since(opened_at)));
         self.release(range.pages(), cx);
         let verdicts = &self.resolution.verdicts;
         let failed =
             (promise.is_some() && verdicts.has_failures()).then(|| range.copy_failed(verdicts));
-        let whole = (range.batch, range.selection);
-        outcomes.reporter.report(&cx.accumulator, whole, callbacks, &self.resolution);
+        if outcomes.durable.is_some() {
+            self.report_durably((range, verdict.is_ok(), is_recovered), callbacks, outcomes, cx);
+        } else {
+            let whole = (range.batch, range.selection);
+            outcomes.reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, None);
+        }
         if let Some(promise) = promise {
             promise.keep(&self.resolution, failed);
         }

@@ -159,7 +159,10 @@ impl ProduceQueues {
                 let link_len_max = broker.capacity.left_after(request.len);
                 let name = PartitionName(&partition.topic, number);
                 // There is no length if the batch is empty, withdrawn or not complete.
-                if let Some(len) = partition.queue.fit(place, link_len_max, name, cx) {
+                let durable = self.outcomes.durable.as_ref();
+                if let Some(len) = partition.queue.fit(place, link_len_max, name, cx)
+                    && durable.is_none_or(|durable| partition.may_attempt(place, durable, cx))
+                {
                     let route =
                         Route { connection, leader_epoch: topology.leader_epoch(topic, number) };
                     if (request.len > 0 && request.len + len > cx.config.request_size_max)
@@ -171,6 +174,9 @@ impl ProduceQueues {
                         )
                     {
                         return None;
+                    }
+                    if let Some(durable) = durable {
+                        partition.note_sent(*topology.topic_id(topic), durable, cx);
                     }
                     request.len += len;
                     request.entries.push(PartitionEntry {
@@ -266,7 +272,9 @@ fn write_batch<T>(
     let is_retry = std::mem::replace(&mut batch.was_sent, true);
     let (uncompressed_len, count, opened_at) =
         (batch.range.len(), batch.range.count(), batch.opened_at);
-    let sent_len = match batch.payload(packer, cx) {
+    let as_before = batch.packed_as_before();
+    let payload = as_before.as_deref().map_or_else(|| batch.payload(packer, cx), Payload::Packed);
+    let sent_len = match payload {
         Payload::InSlab(whole) => {
             produce::write_batch_len(builder.body(), whole.len());
             builder.gather(whole);

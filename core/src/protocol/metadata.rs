@@ -11,7 +11,7 @@ use crate::base::ids::BrokerId;
 // The producer keeps state for each of these, so a response cannot be allowed to name any number.
 const BROKERS_MAX: usize = 10_000;
 const TOPICS_MAX: usize = 100_000;
-const TOPIC_PARTITIONS_MAX: usize = 100_000;
+pub(crate) const TOPIC_PARTITIONS_MAX: usize = 100_000;
 
 /// A broker's view of the cluster.
 #[derive(Debug, Default)]

@@ -100,6 +100,22 @@ impl RecordRange {
         self.walk().filter_map(|(index, stored, is_hole)| (!is_hole).then_some((index, stored)))
     }
 
+    /// The indexes of the same records, which are not read for that.
+    pub(crate) fn kept_indexes(&self) -> impl Iterator<Item = u32> {
+        let mut holes = self.holes.iter().peekable();
+        self.records.clone().filter(move |index| holes.next_if(|it| it.index == *index).is_none())
+    }
+
+    /// The index that a record has in the slab's batch, whatever the selection.
+    pub(crate) fn index_in_batch(&self, index: u32) -> u32 {
+        self.selection.as_ref().map_or(index, |selection| selection.index_in_batch(index))
+    }
+
+    /// The index of the first selected record from that of `index_in_batch` on.
+    pub(crate) fn index_from(&self, index_in_batch: u32) -> u32 {
+        self.selection.as_ref().map_or(index_in_batch, |it| it.count_before(index_in_batch))
+    }
+
     pub(crate) fn max_timestamp(&self) -> i64 {
         let deltas = self.kept().map(|(_, stored)| stored.timestamp_delta);
         self.batch.contents().base_timestamp + deltas.max().unwrap_or(0)
@@ -116,6 +132,18 @@ impl RecordRange {
             }
             (count, len, end) = (count + u32::from(!is_hole), len + stored.size, index + 1);
         }
+        self.split_at(end, len)
+    }
+
+    /// Splits off the records before the one at `index`, which must be neither its first nor beyond it.
+    pub(crate) fn split_before(&mut self, index: u32) -> Self {
+        let before = self.walk().take_while(|(at, ..)| *at < index);
+        let len = before.map(|(_, stored, _)| stored.size).sum();
+        self.split_at(index, len)
+    }
+
+    /// `len` is the length of the records before `end`.
+    fn split_at(&mut self, end: u32, len: usize) -> Self {
         let front = Self {
             batch: self.batch.clone(),
             selection: self.selection.clone(),

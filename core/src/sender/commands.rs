@@ -60,7 +60,8 @@ impl Sender {
                 Some(_) => "the sender stopped",
                 None => "the producer was closed before the record was acknowledged",
             };
-            self.fail_all_records(ErrorKind::Closed, what, breakdown.clone().as_ref());
+            let kind = if self.produce.has_file() { ErrorKind::Kept } else { ErrorKind::Closed };
+            self.fail_all_records(kind, what, breakdown.clone().as_ref());
             self.route_events();
         }
         // Closing a socket with a response unread resets it, which drops what it has not yet sent.
@@ -87,7 +88,7 @@ impl Sender {
     }
 
     /// Of several closes, the earliest deadline holds.
-    fn begin_close(&mut self, mut deadline: Time, mut breakdown: Option<Cause>) {
+    pub(super) fn begin_close(&mut self, mut deadline: Time, mut breakdown: Option<Cause>) {
         if let Some(earlier) = self.close.take() {
             (deadline, breakdown) =
                 (deadline.min(earlier.deadline), breakdown.or(earlier.breakdown));

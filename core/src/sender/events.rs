@@ -1,6 +1,7 @@
 //! Giving each component's events to the components that they concern.
 
 use super::{Request, Sender};
+use crate::base::time::Time;
 use crate::client;
 use crate::metadata;
 use crate::produce;
@@ -40,7 +41,10 @@ impl Sender {
         for index in self.produce.busy_indexes() {
             let own = || diagnosis!(self).of_partition(self.produce.partition(index));
             let failure = Failure::new(kind, what).because(cause.cloned().unwrap_or_else(own));
-            self.produce.fail_all(index, &failure, &self.cx);
+            match kind {
+                ErrorKind::Kept => self.produce.keep_all(index, &failure, &self.metadata, &self.cx),
+                _ => self.produce.fail_all(index, &failure, &self.cx),
+            }
         }
     }
 
@@ -74,8 +78,14 @@ impl Sender {
     }
 
     fn route_metadata_event(&mut self, event: metadata::Event) {
-        let Self { client, produce, producer_id, transactions, cx, .. } = self;
+        let Self { client, metadata, produce, producer_id, transactions, cx, .. } = self;
+        // This comes before a table is published, with which sends could reach the cluster.
+        metadata.cluster_id().iter().for_each(|id| produce.note_cluster(id));
         match event {
+            metadata::Event::WrongCluster(cause) => {
+                cx.declare_fatal(cause.clone());
+                self.begin_close(Time::ZERO, Some(cause));
+            }
             metadata::Event::ClusterChanged => {
                 producer_id.discard();
                 produce.disown_sequences();
@@ -84,7 +94,8 @@ impl Sender {
                 }
             }
             metadata::Event::PartitionsAdded { topic, count } => {
-                produce.add_partitions(&topic, count, self.close.is_some(), cx)
+                produce.add_partitions(&topic, count, self.close.is_some(), cx);
+                produce.check_topic_id(topic.index(), metadata, cx);
             }
             // Each of these two may mean a rebuilt cluster, which hands out the same producer ids again.
             metadata::Event::TopicDeleted => producer_id.discard(),
@@ -98,9 +109,10 @@ impl Sender {
                 produce.publish_partitions(&topic, count, cx)
             }
             metadata::Event::Updated { listing } => {
+                produce.await_partitions(|topic| metadata.topic(topic).partition_count());
                 // Either the listing's turn is next, or it has left out the missing topics that we need.
                 if self.lookups.wants_listing() {
-                    self.metadata.request_full_update(cx);
+                    metadata.request_full_update(cx);
                 }
                 if let Some((request, topics)) = listing {
                     self.lookups.answer_listings(request, &topics);

@@ -51,7 +51,7 @@ use network::Request;
 use crate::accumulator::partitioner::Partitioner;
 use crate::accumulator::{Accumulator, ReplySender, SenderWaker, Sink};
 use crate::base::time::Time;
-use crate::buffer::file::{Found, OpenFile};
+use crate::buffer::file::OpenFile;
 use crate::buffer::signal::Sleep;
 use crate::buffer::ticket::TicketPool;
 use crate::calls::{Backpressure, Close, Flushes, Lookups};
@@ -87,8 +87,6 @@ pub struct Sender {
     needs_another_turn: bool,
     was_busy: bool,
     is_finished: bool,
-    /// What the buffer file held, with the journal that keeps it open.
-    _found: Option<Found>,
     /// The calls of `close` wait for these to be dropped. They come last, so that all else is gone by then.
     closers: Vec<ReplySender<()>>,
 }
@@ -105,7 +103,7 @@ impl Sender {
         Self::with_file(config, None, sink, partitioner, waker, seed)
     }
 
-    /// The same with the slab in `file`, if there is one.
+    /// The same with the slab in `file`, if there is one. The records that it holds are queued.
     pub fn with_file(
         config: Config,
         file: Option<OpenFile>,
@@ -118,10 +116,18 @@ impl Sender {
         let (accumulator, found) =
             Accumulator::new(&config, file, accepts_tokens, partitioner, &mut tickets, waker)?;
         let mut cx = Context::new(config, Arc::new(accumulator), seed);
+        let (mut metadata, mut produce) =
+            (MetadataCache::default(), ProduceQueues::new(sink, tickets, &cx));
+        if let Some(found) = found
+            && let Some(cluster_id) =
+                produce.recover(found, |topic, cx| metadata.open(topic.clone(), cx), &mut cx)?
+        {
+            metadata.require_cluster(cluster_id);
+        }
         Ok(Self {
             client: NetworkClient::new(&mut cx),
-            metadata: MetadataCache::default(),
-            produce: ProduceQueues::new(sink, tickets, &cx),
+            metadata,
+            produce,
             producer_id: ProducerIdManager::new(&cx.config),
             transactions: TransactionManager::default(),
             health: Health::default(),
@@ -133,7 +139,6 @@ impl Sender {
             needs_another_turn: true,
             was_busy: false,
             is_finished: false,
-            _found: found,
             closers: Vec::new(),
             cx,
         })

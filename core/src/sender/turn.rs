@@ -13,6 +13,7 @@ impl Sender {
     pub fn handle_turn(&mut self, now: Time) {
         self.cx.begin_turn(now);
         self.needs_another_turn = false;
+        self.produce.resume_if_due(&self.cx);
         self.take_new_work();
         self.client.collect_sasl_answers(&mut self.cx);
         self.judge_deadlines();
@@ -138,6 +139,8 @@ impl Sender {
         let Self { client, metadata, produce, producer_id, lookups, cx, .. } = self;
         let has_records = |topic| produce.partitions_of(topic).any(Partition::is_busy);
         metadata.send_request(client, priority, lookups.wants_listing(), has_records, cx);
-        producer_id.send_request(client, priority, cx);
+        if !metadata.doubts_cluster() {
+            producer_id.send_request(client, priority, cx);
+        }
     }
 }

@@ -80,7 +80,7 @@ impl<T> Diagnosis<'_, T> {
         let count = topic.partition_count();
         if partition.is_holding() && count > 0 {
             Cause::new(STALLED_WRITER)
-        } else if partition.is_holding() {
+        } else if count == 0 {
             let why = self.why_unanswered(topic.trouble().cloned());
             Cause::explained("the topic's partitions are not known", Some(why))
         } else if topic.is_deleted() {

@@ -235,15 +235,14 @@ impl Builder {
             address_hook: self.address_hook.clone(),
             own_tls: self.own_tls.clone(),
             sink: self.sink.clone(),
+            observer: self.interceptors.observer(),
             partitioner: self.partitioner.as_ref().map(SharedPartitioner::handle),
             login_hooks: Hooks {
                 mechanism: self.sasl_mechanism.clone(),
                 token_provider: self.token_provider.as_ref().map(SharedTokenProvider::handle),
             },
         };
-        let producer = Producer::start(plan).map_err(|error| self.with_variables_named(error))?;
-        self.interceptors.install(producer.accumulator());
-        Ok(producer)
+        Producer::start(plan).map_err(|error| self.with_variables_named(error))
     }
 }
 

@@ -16,11 +16,9 @@ pub(crate) type RawChain = Chain<[u8], [u8]>;
 pub(crate) type Intercepted<'a, K = [u8], V = [u8]> = (Serialized, PendingSend<'a, K, V>);
 
 impl RawChain {
-    /// Makes these the interceptors of every handle on a topic that the producer gives from now on.
-    pub(crate) fn install(&self, accumulator: &Accumulator) {
-        if !self.is_empty() {
-            accumulator.observe_with(Box::new(self.clone()));
-        }
+    /// What makes these the interceptors of a producer, unless there are none.
+    pub(crate) fn observer(&self) -> Option<Box<dyn Observer>> {
+        (!self.is_empty()).then(|| Box::new(self.clone()) as _)
     }
 
     /// The producer's interceptors, if it has any.

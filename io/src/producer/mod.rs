@@ -16,7 +16,7 @@ use std::task::{Poll, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use kuring_core::accumulator::{Accumulator, Flushed, Pending, Seen};
+use kuring_core::accumulator::{Accumulator, Flushed, Pending, Recovered, Seen};
 use kuring_core::base::time::Time;
 use kuring_core::metrics::{Metrics, Status};
 use kuring_core::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
@@ -279,6 +279,9 @@ impl Producer {
     /// When it returns, every outcome has been delivered. It may be called again, and from several
     /// threads at once; the earliest deadline holds.
     ///
+    /// With `buffer.path`, what is left stays in the file for the next producer, and has the outcome
+    /// [`Kept`](crate::ErrorKind::Kept). [`Error::undelivered`] counts those records apart.
+    ///
     /// # Errors
     /// [`Undelivered`](crate::ErrorKind::Undelivered) as for [`flush`](Self::flush).
     /// [`TimedOut`](crate::ErrorKind::TimedOut) if a listener, compression, or a thread that has
@@ -302,6 +305,29 @@ impl Producer {
                 None => self.shared.unanswered(),
             };
         call.result_for_task(&this_task().await, flushed)
+    }
+
+    /// What the producer found in the file at `buffer.path`, or `None` without that setting.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use kuring::{Producer, Record};
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// # let path = std::env::temp_dir().join(format!("kuring-doc-{}", std::process::id()));
+    /// let builder = Producer::builder(cluster.bootstrap())
+    ///     .set("buffer.path", path.to_string_lossy())
+    ///     .listener(|line, outcome| println!("line {line}: {:?}", outcome.result()));
+    /// let producer = builder.clone().build()?;
+    /// producer.send("lines", Record::new("first").token(1))?;
+    /// producer.close(Duration::from_secs(10))?;
+    ///
+    /// let producer = builder.build()?;
+    /// assert_eq!(producer.recovered().and_then(|found| found.last_token()), Some(1));
+    /// # std::fs::remove_file(path)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn recovered(&self) -> Option<Recovered<'_>> {
+        self.accumulator().recovered()
     }
 
     /// The producer's health, for a readiness probe. It never waits or takes a lock.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use kuring_core::accumulator::interception::Observer;
 use kuring_core::accumulator::partitioner::Partitioner;
 use kuring_core::accumulator::{Accumulator, Caller, Sink, SlowWork};
 use kuring_core::base::time::Time;
@@ -44,6 +45,8 @@ pub(crate) struct Plan {
     pub(crate) address_hook: Option<AddressHook>,
     pub(crate) own_tls: net::OwnTls,
     pub(crate) sink: Sink,
+    /// It is there from the first turn, in which recovered records may have outcomes.
+    pub(crate) observer: Option<Box<dyn Observer>>,
     pub(crate) partitioner: Option<Box<dyn Partitioner>>,
     pub(crate) login_hooks: sasl::Hooks,
 }
@@ -68,7 +71,7 @@ impl EventLoop {
     /// Call it on the thread that will run the turns. An io_uring belongs to the thread that made
     /// it, and the slab should be first touched from the CPU that the sender runs on.
     pub(super) fn new(plan: Plan) -> Result<(Self, Option<io::Error>), Error> {
-        let Plan { config, address_hook, own_tls, sink, partitioner, login_hooks } = plan;
+        let Plan { config, address_hook, own_tls, sink, observer, partitioner, login_hooks } = plan;
         let (driver, io_uring_refusal) = net::open(&config)?;
         let driver = net::with_tls(driver, &config.security, own_tls)?;
         let (waker, spins) = (driver.waker(), config.sender_spins);
@@ -81,6 +84,9 @@ impl EventLoop {
         let (file, waker) = (buffer_file::open(&config)?, Box::new(move || waker()));
         let mut sender =
             Sender::with_file(config, file, sink, partitioner, waker, fastrand::u64(..))?;
+        if let Some(observer) = observer {
+            sender.accumulator().observe_with(observer);
+        }
         if let Some(authenticator) = authenticator {
             sender.authenticate_with(authenticator);
         }

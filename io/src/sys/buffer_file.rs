@@ -27,7 +27,7 @@ pub(crate) fn open(config: &Config) -> Result<Option<OpenFile>, Error> {
         boot: boot_id(),
         seed: fastrand::u64(..),
         journal_len: None,
-        check_journal: |_| Ok(()),
+        check_journal: kuring_core::journal::check,
     };
     let file = LockedFile::open(path.as_ref(), Access::Producer)?;
     OpenFile::open(Box::new(file), opening).map(Some)

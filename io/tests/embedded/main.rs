@@ -41,6 +41,7 @@ mod pressure;
 mod providers;
 mod purging;
 mod racks;
+mod recovering;
 mod retries;
 mod scopes;
 #[cfg(all(feature = "tls", feature = "sasl"))]

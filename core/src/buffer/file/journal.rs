@@ -29,7 +29,6 @@ struct End {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct JournalFull;
 
-#[allow(dead_code, reason = "the sender keeps no state in the file yet")]
 impl Journal {
     /// `written` is what the file has in that half. Call this once for a file.
     pub(super) fn new(file: Arc<MappedFile>, half: usize, written: &[u8]) -> Self {

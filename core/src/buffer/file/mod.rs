@@ -31,7 +31,7 @@
 //!
 //! The slab's side of the rules is in its `in_file` module.
 
-pub(super) mod format;
+pub(crate) mod format;
 mod inventory;
 mod journal;
 mod mapped;
@@ -43,17 +43,13 @@ mod tests;
 
 pub use format::{BootId, Unreadable};
 pub use inventory::{Inventory, KeptRecord, KeptRun, inspect};
+pub(crate) use journal::Journal;
 pub(super) use mapped::MappedFile;
 pub(crate) use mapped::{RunId, Stream};
-pub(crate) use opening::Found;
+pub(crate) use opening::{AdoptedRun, Found};
 pub use opening::{OpenFile, Opening};
 pub use scan::{Ending, LastTokens};
 pub use storage::{MemoryFile, Storage};
-#[allow(unused_imports, reason = "the sender recovers nothing yet")]
-pub(crate) use {
-    journal::{Journal, JournalFull},
-    opening::AdoptedRun,
-};
 
 #[cfg(all(test, loom))]
 pub(crate) use format::Geometry;

@@ -54,7 +54,6 @@ pub struct OpenFile {
 
 /// What a producer finds in its buffer file.
 #[derive(Debug)]
-#[allow(dead_code, reason = "the sender recovers nothing yet")]
 pub(crate) struct Found {
     pub(crate) journal: Journal,
     /// The journal's entries, oldest first. After a crash of the host they may be stale or missing.
@@ -70,7 +69,6 @@ pub(crate) struct Found {
 /// A batch of an earlier producer, with at least one accepted record. None of them is settled, its
 /// pages are charged to no account, and it has no ticket.
 #[derive(Debug)]
-#[allow(dead_code, reason = "the sender recovers nothing yet")]
 pub(crate) struct AdoptedRun {
     pub(crate) topic: Arc<str>,
     /// `None` if it is of the topic's holding ring.

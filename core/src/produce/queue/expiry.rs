@@ -12,14 +12,15 @@
 //!    the timestamps are within the default expiration, or it has had no restart and hardly any
 //!    time for a sweep. This is all that a client with no right to read the topic can know.
 //!
-//! Otherwise the batch fails as unknown.
+//! Otherwise the batch fails as unknown. For a batch that was recovered from a buffer file, the leader
+//! is asked whatever the timestamps are.
 
 use std::time::Duration;
 
 use super::{BatchQueue, PartitionName};
 use crate::client::ConnectionId;
 use crate::context::Context;
-use crate::produce::batch::{ProducerBatch, Route};
+use crate::produce::batch::{FirstSent, ProducerBatch, Route};
 use crate::protocol::Api;
 use crate::types::error::{Cause, ErrorKind, Failure};
 
@@ -62,13 +63,15 @@ impl BatchQueue {
         connection: ConnectionId,
         cx: &Context,
     ) -> Option<Api> {
-        self.batches
+        let batch = self
+            .batches
             .get(index)
             .filter(|batch| batch.is_in_doubt() && cx.config.transactional_id.is_none())?;
         match self.resend_check {
             ResendCheck::Passed { on } if on == connection => None,
             ResendCheck::Unlisted { on, .. } if on == connection => Some(Api::ListOffsets),
-            _ => (self.age_of_doubt(cx) > EXPIRATION_MIN).then_some(Api::DescribeProducers),
+            _ => (batch.has_inherited_doubt() || self.age_of_doubt(cx) > EXPIRATION_MIN)
+                .then_some(Api::DescribeProducers),
         }
     }
 
@@ -117,8 +120,8 @@ impl BatchQueue {
             let Some(doubt) = batch.doubt.filter(|_| batch.is_sendable()) else { continue };
             records_in_doubt += i64::from(batch.range.count());
             let is_absent = growth.is_some_and(|records| (0..records_in_doubt).contains(&records));
-            let is_reconnection = doubt.route.has_same_leader(route)
-                && cx.now.since(doubt.sent_at) <= RECONNECTION_MAX;
+            let is_reconnection = matches!(doubt.first_sent, FirstSent::Here(at, former)
+                if former.has_same_leader(route) && cx.now.since(at) <= RECONNECTION_MAX);
             if !is_absent && (was_dropped || !(is_within_expiration || is_reconnection)) {
                 let failure = Failure::new(ErrorKind::Broker, FORGOTTEN).because(self.last_cause());
                 self.fail(index, failure, name);
@@ -142,9 +145,16 @@ impl BatchQueue {
 
     /// How old the broker may think our last batch is. Any batch in doubt may be that batch.
     fn age_of_doubt(&self, cx: &Context) -> Duration {
-        let age = |batch: &ProducerBatch| match self.broker_sets_time {
-            true => cx.now.since(batch.opened_at),
-            false => cx.age_of(batch.range.max_timestamp()),
+        let age = |batch: &ProducerBatch| {
+            // A recovered batch's clock has started anew, and its topic may never have shown its kind.
+            let waited = match batch.doubt.map(|doubt| doubt.first_sent) {
+                Some(FirstSent::Earlier(unix_millis)) => Some(cx.age_of(unix_millis)),
+                _ => None,
+            };
+            match self.broker_sets_time {
+                true => waited.unwrap_or(cx.now.since(batch.opened_at)),
+                false => cx.age_of(batch.range.max_timestamp()).max(waited.unwrap_or_default()),
+            }
         };
         self.batches_in_doubt().map(age).max().unwrap_or_default()
     }

@@ -31,6 +31,7 @@ mod doubt;
 mod expiry;
 mod failures;
 mod renumbering;
+mod restoring;
 
 use std::collections::VecDeque;
 use std::time::Duration;

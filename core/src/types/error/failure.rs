@@ -13,7 +13,7 @@ pub struct Failure {
     what: String,
     pub(super) fate: Option<Fate>,
     pub(super) cause: Option<Cause>,
-    pub(super) undelivered: Option<Undelivered>,
+    pub(super) undelivered: Option<Box<Undelivered>>,
     pub(super) source: Option<Source>,
     /// Whether another try can help, where the kind and the code do not tell.
     pub(super) is_retriable: Option<bool>,
@@ -67,7 +67,7 @@ impl Failure {
     }
 
     pub(crate) fn undelivered(self, undelivered: Undelivered) -> Self {
-        Self { undelivered: Some(undelivered), ..self }
+        Self { undelivered: Some(Box::new(undelivered)), ..self }
     }
 
     /// Makes it an error of a transaction.
@@ -97,6 +97,9 @@ impl From<Failure> for Error {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.fate {
+            Some(_) if self.kind == ErrorKind::Kept => {
+                f.write_str("kept for the next producer: ")?
+            }
             Some(Fate::NotWritten) => f.write_str("not written: ")?,
             Some(Fate::Unknown) => f.write_str("may or may not be written: ")?,
             None => {}

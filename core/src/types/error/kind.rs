@@ -81,4 +81,11 @@ kinds! {
     SchemaRegistry = "schema_registry",
     /// A prepared transaction was aborted before its commit, so its records will never be read.
     Lost = "lost",
+    /// The producer has closed, and left the record in the file at `buffer.path`. The next producer
+    /// on that file sends it, so **do not send it again**. Its fate is unknown until then.
+    Kept = "kept",
+    /// The record was recovered from `buffer.path` and is not sent. Either it had failed and its
+    /// producer ended before it could tell, or the host has crashed since. Its fate says whether it
+    /// may be in the log.
+    Interrupted = "interrupted",
 }

@@ -60,7 +60,8 @@ enum Reason {
 pub enum Fate {
     /// It is not in the log and never will be. Sending it again cannot duplicate it.
     NotWritten,
-    /// It reached the network and no answer settled it. It may be in the log.
+    /// It reached the network and no answer settled it. It may be in the log. A record that is
+    /// [`Kept`](ErrorKind::Kept) has this fate too.
     Unknown,
 }
 
@@ -82,8 +83,10 @@ pub enum Recovery {
 pub struct Undelivered {
     /// Records that failed with [`Fate::NotWritten`].
     pub not_written: u64,
-    /// Records that failed with [`Fate::Unknown`].
+    /// Records that failed with [`Fate::Unknown`], and were not kept.
     pub unknown: u64,
+    /// Records that the close has left in the file at `buffer.path`; see [`ErrorKind::Kept`].
+    pub kept: u64,
     /// Records that had no outcome yet when the call's deadline passed.
     pub pending: u64,
     /// Of the records that failed, those whose failure the application had not been given before:
@@ -149,7 +152,7 @@ impl Error {
 
     /// For the error of a flush or close, how many records were not delivered.
     pub fn undelivered(&self) -> Option<Undelivered> {
-        self.failure()?.undelivered
+        self.failure()?.undelivered.as_deref().copied()
     }
 
     /// For the error of a `Delivery`, a copy of the record that failed. A callback or a listener

@@ -32,6 +32,7 @@ impl Error {
             ErrorKind::Full
             | ErrorKind::TimedOut
             | ErrorKind::Network
+            | ErrorKind::Interrupted
             | ErrorKind::UnknownTopic
             | ErrorKind::UnknownPartition => true,
             ErrorKind::NotReady => code.is_none_or(ErrorCode::is_retriable),
