@@ -2,11 +2,16 @@
 
 mod settings;
 
+use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 pub(crate) use self::settings::{Opened, Settings};
+
+/// Where the JVM of Kafka's tools gets system properties, such as the JAAS file. A later one wins.
+const JVM_VARIABLES: [&str; 4] =
+    ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "KAFKA_OPTS", "_JAVA_OPTIONS"];
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct Target {
@@ -46,8 +51,7 @@ impl Target {
             settings.set("bootstrap.servers", address);
         }
         settings.is_embedded = self.embedded;
-        // Kafka's scripts pass it to the JVM, and tutorials name the JAAS file in it.
-        settings.java_options = std::env::var("KAFKA_OPTS").unwrap_or_default();
+        settings.java_options = JVM_VARIABLES.map(|it| env::var(it).unwrap_or_default()).join(" ");
         Ok(settings)
     }
 }

@@ -109,6 +109,10 @@ fn kafka_opts_names_a_jaas_file() {
     );
     let with = |more| run(kuring(&arguments).env("KAFKA_OPTS", format!("{options} {more}")), "");
     with("-Dit=app-secret").expect(0, &[]);
+    let of_every_jvm = format!("{options} -Dit=wrong");
+    let mut both = kuring(&arguments);
+    both.env("JAVA_TOOL_OPTIONS", of_every_jvm).env("KAFKA_OPTS", "-Dit=app-secret");
+    run(&mut both, "").expect(0, &[]);
     let stderr = with("-Xmx1g").expect(1, &[]).stderr;
     assert!(stderr.contains("line 1") && stderr.contains("KAFKA_OPTS"), "{stderr}");
 }

@@ -18,6 +18,9 @@ pub(crate) const TOPIC: &str = "events";
 /// `kuring` with these arguments, which are separated by spaces.
 pub(crate) fn kuring(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kuring"));
+    for name in ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "KAFKA_OPTS", "_JAVA_OPTIONS"] {
+        command.env_remove(name);
+    }
     without_kcat_files(&mut command).args(arguments.split_whitespace());
     command
 }

@@ -34,16 +34,23 @@ pub struct Store {
     pub path: Option<String>,
     pub password: Option<Secret>,
     pub is_pem: bool,
+    /// Whether a `javax.net.ssl.*` system property names it, and no setting.
+    pub is_of_jvm: bool,
 }
 
 impl Tls {
+    /// Whether some setting says which authorities to trust.
+    pub fn has_authorities(&self) -> bool {
+        [&self.truststore.path, &self.ca_path].into_iter().any(Option::is_some)
+            || [&self.truststore_pem, &self.ca_pem].into_iter().any(Option::is_some)
+    }
+
     /// Whether some setting gives a certificate, a key or a revocation list.
     pub fn has_material(&self) -> bool {
-        let stores = [&self.truststore.path, &self.keystore.path];
-        let paths = [&self.ca_path, &self.crl_path, &self.chain_path, &self.key_path];
-        let texts = [&self.truststore_pem, &self.ca_pem, &self.chain_pem, &self.key_pem];
-        stores.into_iter().chain(paths).any(Option::is_some)
-            || texts.into_iter().any(Option::is_some)
+        let paths = [&self.keystore.path, &self.crl_path, &self.chain_path, &self.key_path];
+        self.has_authorities()
+            || paths.into_iter().any(Option::is_some)
+            || [&self.chain_pem, &self.key_pem].into_iter().any(Option::is_some)
     }
 
     pub(super) fn check(&self) -> Result<(), &'static str> {

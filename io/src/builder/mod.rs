@@ -171,7 +171,7 @@ impl Builder {
         let config = self.config()?;
         if config.transactional_id.is_some() {
             let what = "transactional.id is set, and this producer has no transactions; remove \
-                        the key, or use build_transactional()";
+                        the key, or use build_transactional(), or in C kuring_producer_new_transactional";
             return Err(Failure::new(ErrorKind::Config, what).into());
         }
         self.start(config)
@@ -230,6 +230,8 @@ impl Builder {
         });
         config.rewrites_addresses = self.address_hook.is_some();
         config.security.sasl.system_properties = self.system_properties.clone();
+        #[cfg(feature = "tls")]
+        self.fall_back_on_jvm_truststore(&mut config.security);
         let plan = Plan {
             config,
             address_hook: self.address_hook.clone(),

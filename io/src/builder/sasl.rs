@@ -24,10 +24,10 @@ impl Builder {
         self.set("java.security.auth.login.config", path.as_ref().display())
     }
 
-    /// Takes the system properties that bear on logins from a JVM's options, as `KAFKA_OPTS` holds
-    /// them: the JAAS file, the values of its `${...}`, Strimzi's `oauth.*`, and the token endpoint's
-    /// `javax.net.ssl.trustStore`. Spaces separate the options, and all but `-DNAME=VALUE` are
-    /// passed over.
+    /// Takes the system properties that bear on TLS and logins from a JVM's options, as `KAFKA_OPTS`
+    /// holds them: the JAAS file, the values of its `${...}`, Strimzi's `oauth.*`, the stores of
+    /// `javax.net.ssl.*`, and the token endpoint's proxy. Spaces separate the options, and all but
+    /// `-DNAME=VALUE` are passed over.
     ///
     /// ```
     /// let options = "-Xmx1g -Djava.security.auth.login.config=/etc/kafka/client.conf";

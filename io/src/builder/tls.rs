@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use kuring_core::config::Security;
+
 use super::Builder;
+use crate::net::tls::jvm_stores;
 
 impl Builder {
     /// Connects with your own configuration of rustls 0.23, for what no setting can say: a key in a
@@ -37,5 +40,13 @@ impl Builder {
     pub fn rustls_0_23_config(mut self, config: impl Into<Arc<rustls::ClientConfig>>) -> Self {
         self.own_tls.config = Some(config.into());
         self
+    }
+
+    /// As in Java, the JVM's truststore serves for the brokers if nothing else says whom to trust.
+    pub(super) fn fall_back_on_jvm_truststore(&self, security: &mut Security) {
+        let is_told = self.own_tls.config.is_some() || security.tls.has_authorities();
+        if security.uses_tls && !is_told {
+            security.tls.truststore = jvm_stores::truststore(&security.sasl).unwrap_or_default();
+        }
     }
 }

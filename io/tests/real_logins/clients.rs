@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -13,6 +14,7 @@ use tempfile::TempDir;
 
 use crate::case::*;
 use crate::observed::Observed;
+use crate::proxy::with_proxy;
 use crate::token_endpoint::with_endpoint;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -27,10 +29,14 @@ pub(crate) enum Client {
 pub(crate) struct Comparison<'a> {
     pub(crate) case: &'a Case,
     pub(crate) peer: Client,
+    /// `PROXY` in them is the port of a proxy.
     pub(crate) java_options: String,
     /// The endpoint's TLS, and where its answer has the token.
     pub(crate) tls: Option<Arc<ServerConfig>>,
     pub(crate) token_field: &'static str,
+    /// A status and a location, with which the endpoint answers. `OTHER` is a second endpoint's URL.
+    /// Without that, it answers so only once.
+    pub(crate) redirect: Option<(u16, &'static str)>,
     folder: TempDir,
     java: Child,
     java_answers: BufReader<ChildStdout>,
@@ -59,6 +65,7 @@ pub(crate) fn compare(case: &Case, cases: impl FnOnce(&mut Comparison<'_>)) {
         java_options: String::new(),
         tls: None,
         token_field: "access_token",
+        redirect: None,
         folder: TempDir::new().unwrap(),
         java_answers: BufReader::new(java.stdout.take().unwrap()),
         java,
@@ -113,11 +120,11 @@ impl Comparison<'_> {
     }
 
     fn run(&mut self, client: Client, settings: &str) -> (Observed, Result<(), String>) {
-        let (field, broker) = (self.token_field, self.case.address(Listener::Sasl));
-        let token = || unsigned_token("service", 600);
-        let answer = || ("200 OK", format!(r#"{{"{field}":"{}","expires_in":600}}"#, token()));
-        let (sent, mut result) = (Mutex::default(), None);
-        with_endpoint(self.tls.clone(), answer, |url, requests| {
+        let broker = self.case.address(Listener::Sasl);
+        let (sent, mut written) = (Mutex::default(), None);
+        let servers =
+            Servers { tls: self.tls.clone(), field: self.token_field, redirect: self.redirect };
+        let requests = servers.run(|url, proxy_port| {
             with_server(
                 |socket| relay(socket, &broker, &sent),
                 |bootstrap, _| {
@@ -126,14 +133,14 @@ impl Comparison<'_> {
                         self.expand(&settings.replace("URL", url))
                     );
                     self.file("settings", &text);
-                    let written = self.write_record(client, &text);
-                    let (requests, sent) = (requests.lock().unwrap(), sent.lock().unwrap());
-                    result = Some((Observed::new(self.case, &requests, &sent), written));
+                    let options = self.java_options.replace("PROXY", proxy_port);
+                    written = Some(self.write_record(client, &text, &options));
                 },
             );
         });
+        let result = (Observed::new(self.case, &requests, &sent.lock().unwrap()), written.unwrap());
         println!("{client:?}: {result:?}");
-        result.unwrap()
+        result
     }
 
     fn expand(&self, settings: &str) -> String {
@@ -149,20 +156,25 @@ impl Comparison<'_> {
         })
     }
 
-    fn write_record(&mut self, client: Client, settings: &str) -> Result<(), String> {
+    fn write_record(
+        &mut self,
+        client: Client,
+        settings: &str,
+        options: &str,
+    ) -> Result<(), String> {
         let (topic, file) = (self.case.topic.clone(), self.path("settings"));
         match client {
             Client::Kuring => {
                 let write = || {
                     let builder = Builder::new().properties(settings)?;
-                    let producer = builder.java_options(&self.java_options).build()?;
+                    let producer = builder.java_options(options).build()?;
                     producer.topic(&topic)?.ready(PATIENCE)?;
                     producer.send(&topic, Record::new("from kuring"))?.wait().map(drop)
                 };
                 write().map_err(|error| error.to_string())
             }
             Client::Java => {
-                let answer = self.ask_java(&format!("{topic} {file} {}", self.java_options));
+                let answer = self.ask_java(&format!("{topic} {file} {options}"));
                 if answer == "written" { Ok(()) } else { Err(answer) }
             }
             Client::Kcat => {
@@ -182,6 +194,45 @@ impl Comparison<'_> {
                 if output.status.success() { Ok(()) } else { Err(format!("{output:?}")) }
             }
         }
+    }
+}
+
+/// What a client may meet on its way to a token.
+struct Servers {
+    tls: Option<Arc<ServerConfig>>,
+    field: &'static str,
+    redirect: Option<(u16, &'static str)>,
+}
+
+impl Servers {
+    /// Gives `client` the endpoint's URL and the proxy's port. Returns the requests to the endpoints,
+    /// and the first lines of those to the proxy, without their ports.
+    fn run(self, client: impl FnOnce(&str, &str)) -> Vec<String> {
+        let Self { tls, field, redirect } = self;
+        let token = || unsigned_token("service", 600);
+        let grant = || ("200 OK", format!(r#"{{"{field}":"{}","expires_in":600}}"#, token()));
+        let (mut all, has_answered) = (Vec::new(), AtomicBool::new(false));
+        with_endpoint(tls.clone(), grant, |other, others_requests| {
+            let answer = || match redirect {
+                Some((status, to)) if to == "OTHER" || !has_answered.swap(true, SeqCst) => {
+                    let to = to.replace("OTHER", other);
+                    (&*format!("{status} Moved\r\nLocation: {to}").leak(), String::new())
+                }
+                _ => grant(),
+            };
+            with_endpoint(tls, answer, |url, requests| {
+                with_proxy(|port, heads| {
+                    client(url, port);
+                    for head in heads.lock().unwrap().iter() {
+                        let line = head.lines().next().unwrap().replace(char::is_numeric, "");
+                        all.push(format!("{line}\r\n\r\n"));
+                    }
+                });
+                all.append(&mut requests.lock().unwrap());
+            });
+            all.append(&mut others_requests.lock().unwrap());
+        });
+        all
     }
 }
 

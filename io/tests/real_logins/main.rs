@@ -5,6 +5,8 @@
 #[path = "../security/case.rs"]
 #[allow(dead_code, unused_imports, reason = "the security tests use the rest")]
 mod case;
+#[path = "../support/proxy.rs"]
+mod proxy;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../support/token_endpoint.rs"]
@@ -38,14 +40,93 @@ const BEARER: &str =
 fn logins_are_those_of_java_strimzi_and_librdkafka() {
     let case = Case::new(Driver::POLL);
     compare(&case, |it| {
+        jvm_stores(it);
         defaults(it);
         client_secrets(it);
         endpoints_with_tls(it);
+        proxies(it);
+        redirects(it);
         strimzi(it);
         unsecured_tokens(it);
         jaas_files(it);
         assertions(it);
     });
+}
+
+/// The same endpoint and client, for Kafka's handler and for Strimzi's.
+fn both_handlers() -> [String; 2] {
+    let options = "oauth.token.endpoint.uri='URL' oauth.client.id=app oauth.client.secret=a-secret";
+    [
+        format!("{MODULE};\n{HANDLER}\n{SECRET}\nsasl.login.retry.backoff.max.ms=200"),
+        format!("{MODULE} {options};\n{STRIMZI}"),
+    ]
+}
+
+fn store_options(it: &Comparison<'_>, kind: &str, name: &str) -> String {
+    let property = format!("-Djavax.net.ssl.{kind}");
+    format!("{property}={} {property}Password=store-secret", it.path(name))
+}
+
+/// It comes first, since a JVM reads these properties for HTTPS only once.
+fn jvm_stores(it: &mut Comparison<'_>) {
+    let [of_kafka, of_strimzi] = both_handlers();
+    let stores = [("trustStore", "ca.p12"), ("keyStore", "client.p12")];
+    it.java_options = stores.map(|(kind, name)| store_options(it, kind, name)).join(" ");
+    it.tls = https(it.case, "broker", true);
+    it.assert_same(&of_strimzi);
+    it.assert_both_fail(&of_kafka);
+    it.tls = None;
+
+    let to = |listener| {
+        format!("bootstrap.servers={}\nsecurity.protocol=SSL", it.case.address(listener))
+    };
+    let [tls, mutual] = [Listener::Tls, Listener::MutualTls].map(to);
+    it.assert_same(&tls);
+    it.assert_both_fail(&mutual);
+    it.assert_both_fail(&format!(
+        "{tls}\nssl.truststore.type=PEM\nssl.truststore.location=@other-ca.crt"
+    ));
+    it.java_options =
+        store_options(it, "trustStore", "ca.jks") + " -Djavax.net.ssl.trustStoreType=JKS";
+    // The wrong password comes first, since Java keeps a store that it has opened.
+    it.java_options = it.java_options.replace("store-secret", "wrong-secret");
+    it.assert_both_fail(&tls);
+    it.java_options = it.java_options.replace("wrong-secret", "store-secret");
+    it.assert_same(&tls);
+    it.java_options.clear();
+}
+
+fn proxies(it: &mut Comparison<'_>) {
+    let trust = store_options(it, "trustStore", "ca.p12");
+    for tls in [None, https(it.case, "broker", false)] {
+        it.tls = tls;
+        // Unless the list of exceptions is empty, Java reaches loopback directly.
+        for (prefix, exceptions) in [
+            ("http.proxy", ""),
+            ("https.proxy", ""),
+            ("socksProxy", ""),
+            ("proxy", ""),
+            ("proxy", "other"),
+        ] {
+            it.java_options = format!(
+                "{trust} -D{prefix}Host=127.0.0.1 -D{prefix}Port=PROXY -Dhttp.nonProxyHosts={exceptions}"
+            );
+            both_handlers().iter().for_each(|settings| it.assert_same(settings));
+        }
+    }
+    (it.tls, it.java_options) = (None, String::new());
+}
+
+fn redirects(it: &mut Comparison<'_>) {
+    for settings in both_handlers() {
+        for redirect in [(307, "/moved"), (307, "OTHER"), (302, "moved"), (303, "OTHER")] {
+            it.redirect = Some(redirect);
+            it.assert_same(&settings);
+        }
+        it.redirect = Some((308, "OTHER"));
+        it.assert_both_fail(&settings);
+    }
+    it.redirect = None;
 }
 
 fn defaults(it: &mut Comparison<'_>) {

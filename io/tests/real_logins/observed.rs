@@ -25,6 +25,9 @@ impl Observed {
         let parts_of = |request: &String| {
             let (head, form) = request.split_once("\r\n\r\n").unwrap();
             let headers = ["authorization", "accept", "content-type"];
+            // After a redirect Java's GET has the JDK's own `Accept`.
+            let counts = |name: &&str| !(head.starts_with("GET") && *name == "accept");
+            let headers = headers.into_iter().filter(counts);
             let headers = headers.map(|name| format!("{name}: {:?}", header(head, name)));
             let first_line = head.lines().next().unwrap().to_owned();
             form.split('&')

@@ -1,14 +1,19 @@
 //! OAUTHBEARER with tokens from an endpoint on loopback.
 
+#[path = "../support/proxy.rs"]
+mod proxy;
 #[path = "../support/token_endpoint.rs"]
 mod token_endpoint;
 
+use std::env;
 use std::net::TcpListener;
+use std::process::Command;
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use self::proxy::with_proxy;
 use self::token_endpoint::{Answer, header, https, with_endpoint};
 use crate::case::Listener::*;
 use crate::case::*;
@@ -107,7 +112,7 @@ fn an_endpoint_that_gives_no_token_is_named() {
         (|| ("200 OK", "<html>".into()), "no access_token"),
         (|| ("200 OK", "[".repeat(100_000)), "no access_token"),
         (|| ("200 OK", " ".repeat(2 << 20)), "no whole answer"),
-        (|| ("307 Temporary Redirect\r\nLocation: /elsewhere", String::new()), "307"),
+        (|| ("307 Temporary Redirect\r\nLocation: /elsewhere", String::new()), "redirects to"),
     ];
     for (answer, phrase) in answers {
         with_endpoint(None, answer, |url, requests| {
@@ -117,6 +122,96 @@ fn an_endpoint_that_gives_no_token_is_named() {
             );
         });
     }
+}
+
+/// It is in the certificate `misnamed`, and only the test's proxy can reach it.
+const BEHIND_PROXY: &str = "elsewhere.invalid";
+
+#[test]
+fn librdkafkas_settings_use_the_proxy_of_the_variables() {
+    with_proxy(|port, heads| {
+        let variables = |command: &mut Command| {
+            command.env("https_proxy", format!("socks5h://127.0.0.1:{port}"));
+            command.env("http_proxy", format!("http://me:a%40b-secret@127.0.0.1:{port}"));
+            command.env("no_proxy", "other.invalid");
+        };
+        alone_after(variables, || {
+            let case = Case::new(Driver::POLL);
+            for tls in [None, https(&case, "misnamed", false)] {
+                with_endpoint(tls, grant, |url, _| {
+                    let builder = (case.to(Sasl, &CLIENT).set("sasl.oauthbearer.method", "oidc"))
+                        .set("https.ca.location", case.path("ca.crt"));
+                    let mut urls = vec![url.replace("127.0.0.1", BEHIND_PROXY)];
+                    // Loopback is reached directly, whatever the variables say.
+                    urls.extend(url.starts_with("http:").then(|| url.replace("token", "direct")));
+                    for url in urls {
+                        outcome(send_to(&case.start_from(builder.clone().set(URL, url)).1, 0, 0))
+                            .unwrap();
+                    }
+                });
+            }
+            case.assert_discreet("");
+        });
+        // Only the first process's proxy is in the variables.
+        if env::var("no_proxy").as_deref() != Ok("other.invalid") {
+            let mut heads = heads.lock().unwrap();
+            heads.dedup();
+            let [forwarded, tunnelled] = &heads[..] else { panic!("{heads:?}") };
+            assert!(forwarded.starts_with(&format!("POST http://{BEHIND_PROXY}:")), "{forwarded}");
+            assert!(header(forwarded, "host").unwrap().starts_with(BEHIND_PROXY));
+            let login = format!("Basic {}", BASE64_STANDARD.encode("me:a@b-secret"));
+            assert_eq!(header(forwarded, "proxy-authorization"), Some(&*login));
+            assert!(tunnelled.starts_with("SOCKS "), "{tunnelled}");
+        }
+    });
+}
+
+#[test]
+fn an_endpoint_behind_a_proxy_must_be_trusted_and_the_proxy_is_named() {
+    let case = Case::new(Driver::POLL);
+    let through = |port: &str, url: &str| {
+        let options = format!("-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port}");
+        (case.to(Sasl, &CLIENT).java_options(options))
+            .set(URL, url.replace("127.0.0.1", BEHIND_PROXY))
+            .set("https.ca.location", case.path("ca.crt"))
+            .set("sasl.login.retry.backoff.max.ms", 200)
+    };
+    with_proxy(|port, heads| {
+        with_endpoint(https(&case, "misnamed", false), grant, |url, _| {
+            case.assert_all_write([through(port, url)]);
+        });
+        // This one's certificate is for the proxy's host.
+        with_endpoint(https(&case, "broker", false), grant, |url, requests| {
+            case.assert_denied(through(port, url), &["-Dhttps.proxyHost", "certificate"]);
+            assert_eq!(requests.lock().unwrap().len(), 0);
+        });
+        for head in heads.lock().unwrap().iter() {
+            assert!(head.starts_with(&format!("CONNECT {BEHIND_PROXY}:")), "{head}");
+            assert_eq!(header(head, "authorization"), None);
+        }
+    });
+    with_endpoint(
+        None,
+        || ("407 Proxy Authentication Required", String::new()),
+        |url, _| {
+            let port = url.rsplit(':').next().unwrap().trim_end_matches("/token");
+            case.assert_denied(through(port, "https://127.0.0.1/"), &["-Dhttps.proxyHost", "407"]);
+        },
+    );
+}
+
+#[test]
+fn redirects_without_end_are_given_up() {
+    let case = Case::new(Driver::POLL);
+    let handler = ("sasl.login.callback.handler.class", "OAuthBearerLoginCallbackHandler");
+    with_endpoint(
+        None,
+        || ("307 Again\r\nLocation: token", String::new()),
+        |url, _| {
+            let builder = case.to(Sasl, &CLIENT).set(URL, url).set(handler.0, handler.1);
+            case.assert_denied(builder, &[URL, "redirects 20 times"]);
+        },
+    );
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! Certificates and keys, in every form that the settings take.
 
 use std::fs;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::process::Command;
+
+use aws_lc_rs::{hmac, pbkdf2};
 
 use crate::case::Listener::*;
 use crate::case::*;
@@ -21,6 +25,30 @@ fn keystore(path: &str) -> (&str, &str) {
 
 fn key(path: &str) -> (&str, &str) {
     ("ssl.key.location", path)
+}
+
+fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
+    let content = parts.concat();
+    let len = match u16::try_from(content.len()).unwrap().to_be_bytes() {
+        [0, short @ ..128] => vec![short],
+        [0, low] => vec![0x81, low],
+        [high, low] => vec![0x82, high, low],
+    };
+    [&[tag], &len[..], &content].concat()
+}
+
+fn sequence(parts: &[&[u8]]) -> Vec<u8> {
+    der(0x30, parts)
+}
+
+fn oid(hex: &str) -> Vec<u8> {
+    der(6, &[&hex::decode(hex).unwrap()])
+}
+
+fn openssl(arguments: &[&str]) -> Vec<u8> {
+    let made = Command::new("openssl").args(arguments).output().unwrap();
+    assert!(made.status.success(), "{made:?}");
+    made.stdout
 }
 
 #[test]
@@ -102,7 +130,8 @@ fn a_store_that_cannot_be_used_is_named_at_the_start() {
     let (case, huge) = (Case::new(Driver::POLL), tempfile::NamedTempFile::new().unwrap());
     huge.as_file().set_len(8 << 30).unwrap();
     let (key_text, wrong) = (case.text("client.key"), "wrong-secret");
-    let mistakes: [(&[_], &[_]); 15] = [
+    let mistakes: [(&[_], &[_]); 16] = [
+        (&[truststore("classpath:ca.jks")], &["give a plain path"]),
         (
             &[truststore("@missing.jks")],
             &["ssl.truststore.location", "missing.jks", "cannot be read"],
@@ -144,6 +173,92 @@ fn a_store_may_be_in_ber() {
     case.assert_all_write([case.to(MutualTls, &[store, STORE_PASSWORD])]);
 }
 
+/// Adds the MAC of RFC 9579 to a store that has none. OpenSSL writes that only from 3.4 on.
+fn with_pbmac1(store: &[u8], password: &str) -> Vec<u8> {
+    let (version_and_data, content) = (&store[4..], &store[30..]);
+    let (salt, iterations, mut key) = ([7; 16], 2048_u16, [0; 32]);
+    let count = u32::from(iterations).try_into().unwrap();
+    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, count, &salt, password.as_bytes(), &mut key);
+    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), content);
+
+    let (salt, count) = (der(4, &[&salt]), der(2, &[&iterations.to_be_bytes()]));
+    let sha256 = sequence(&[&oid("2a864886f70d0209"), &der(5, &[])]);
+    let parameters = sequence(&[&salt, &count, &der(2, &[&[32]]), &sha256]);
+    let kdf = sequence(&[&oid("2a864886f70d01050c"), &parameters]);
+    let algorithm = sequence(&[&oid("2a864886f70d01050e"), &sequence(&[&kdf, &sha256])]);
+    let mac = sequence(&[&sequence(&[&algorithm, &der(4, &[tag.as_ref()])]), &salt, &count]);
+    sequence(&[version_and_data, &mac])
+}
+
+/// The certificates are not encrypted, so only the MAC can tell a wrong password of the store.
+#[test]
+fn a_pkcs12_store_may_have_pbmac1_and_its_key_another_password() {
+    let (case, file) = (Case::new(Driver::POLL), tempfile::NamedTempFile::new().unwrap());
+    let export = "pkcs12 -export -nomac -certpbe NONE -passout pass:key-secret -in";
+    let source = case.path("client.pem");
+    let unsealed = openssl(&Vec::from_iter(export.split(' ').chain([&*source])));
+    let store = keystore(file.path().to_str().unwrap());
+    let with = |passwords: &[_]| case.to(MutualTls, &[&[store], passwords].concat());
+    let mut sealed = with_pbmac1(&unsealed, STORE_PASSWORD.1);
+    fs::write(&file, &sealed).unwrap();
+
+    case.assert_all_write([with(&[STORE_PASSWORD, KEY_PASSWORD])]);
+    case.assert_refused_at_start(with(&[STORE_PASSWORD]), &[KEY_PASSWORD.0]);
+    let wrong = (STORE_PASSWORD.0, "wrong-secret");
+    case.assert_refused_at_start(with(&[wrong, KEY_PASSWORD]), &[STORE_PASSWORD.0]);
+    sealed[200] ^= 1;
+    fs::write(&file, sealed).unwrap();
+    case.assert_refused_at_start(with(&[STORE_PASSWORD, KEY_PASSWORD]), &["damaged"]);
+}
+
+#[test]
+fn a_folder_with_hashed_names_trusts_only_those() {
+    let (case, folder) = (Case::new(Driver::POLL), tempfile::tempdir().unwrap());
+    let path = folder.path().to_str().unwrap();
+    let add = |name| fs::copy(case.path(name), folder.path().join(name)).unwrap();
+    let builder = || case.bare(Tls, &[("ssl.ca.location", path)]);
+    add("other-ca.crt");
+    openssl(&["rehash", path]);
+    add("ca.crt");
+    case.assert_denied(builder(), &["not trusted"]);
+    openssl(&["rehash", path]);
+    case.assert_all_write([builder()]);
+}
+
+/// A shell's `<(...)` keeps a secret off the disk.
+#[test]
+fn what_comes_through_a_pipe_is_read_once() {
+    let case = Case::new(Driver::POLL);
+    let piped = |text: String| {
+        let (reader, mut writer) = io::pipe().unwrap();
+        writer.write_all(text.as_bytes()).unwrap();
+        (format!("/dev/fd/{}", reader.as_raw_fd()), reader)
+    };
+    let (authority, token) = (piped(case.text("ca.crt")), piped(unsigned_token("app", 600)));
+    let url = ("sasl.oauthbearer.token.endpoint.url", &*format!("file:{}", token.0));
+    case.assert_all_write([case.bare(SaslTls, &[("ssl.ca.location", &authority.0), OAUTH, url])]);
+    let warnings = format!("{:?}", case.logs.at_least(tracing::Level::WARN));
+    assert!(!warnings.contains("/dev/fd/"), "{warnings}");
+}
+
+#[test]
+fn the_jvms_truststore_serves_where_no_setting_names_authorities() {
+    let case = Case::new(Driver::POLL);
+    let with = |settings: &[_], store: &str, password: &str| {
+        let name = "-Djavax.net.ssl.trustStore";
+        let options = format!("{name}={} {name}Password={password}", case.path(store));
+        case.bare(Tls, settings).java_options(options)
+    };
+    case.assert_all_write([with(&[], "ca.p12", "store-secret"), with(&[], "ca.jks", "")]);
+    case.assert_denied(
+        with(&[("ssl.ca.location", "@other-ca.crt")], "ca.jks", ""),
+        &["not trusted"],
+    );
+    case.assert_refused_at_start(with(&[], "ca.jks", "wrong-secret"), &["trustStorePassword"]);
+    case.assert_denied(with(&[], "missing.jks", ""), &["not trusted"]);
+    case.logs.wait_for(&["-Djavax.net.ssl.trustStore", "missing.jks", "passed over"]);
+}
+
 #[test]
 fn a_keystore_with_no_key_is_a_warning() {
     let case = Case::new(Driver::POLL);
@@ -166,12 +281,6 @@ fn the_parsers_error_is_the_source() {
 fn a_password_that_takes_too_much_work_is_refused() {
     let (case, file) = (Case::new(Driver::POLL), tempfile::NamedTempFile::new().unwrap());
     let path = file.path().to_str().unwrap();
-    let der = |tag: u8, parts: &[&[u8]]| {
-        let content = parts.concat();
-        [&[tag, u8::try_from(content.len()).unwrap()], &content[..]].concat()
-    };
-    let sequence = |parts: &[&[u8]]| der(0x30, parts);
-    let oid = |hex: &str| der(6, &[&hex::decode(hex).unwrap()]);
     let (bytes, one) = (der(4, &[&[0; 16]]), der(2, &[&[1]]));
     let (huge, negative) = (der(2, &[&[4, 0, 0, 0]]), der(2, &[&[0xff]]));
     let pbes2 = |kdf: &str, parameters: &[&[u8]]| {
@@ -203,9 +312,7 @@ fn a_clients_key_may_be_of_the_kinds_that_the_error_names() {
     let cluster = kuring_testkit::Cluster::start(1).unwrap();
     let build = |kind: &str| {
         let options = format!("req -x509 -nodes -subj /CN=client -keyout - -newkey {kind}");
-        let made = Command::new("openssl").args(options.split(' ')).output().unwrap();
-        assert!(made.status.success(), "{made:?}");
-        let pem = String::from_utf8(made.stdout).unwrap();
+        let pem = String::from_utf8(openssl(&Vec::from_iter(options.split(' ')))).unwrap();
         let settings =
             ["ssl.ca.pem", "ssl.certificate.pem", "ssl.key.pem"].map(|key| (key, pem.as_str()));
         Driver::POLL

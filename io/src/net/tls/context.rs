@@ -49,7 +49,7 @@ impl Context {
 
     /// The connector, if no file can change it.
     pub(super) fn fixed(&self) -> Option<Connector> {
-        self.files.as_ref().is_ok_and(Files::is_empty).then(|| self.connector.clone())
+        self.files.as_ref().is_ok_and(|it| !it.can_be_watched()).then(|| self.connector.clone())
     }
 
     /// Reads the files again, and returns the connector for a new connection. Files that cannot be

@@ -5,7 +5,7 @@ use kuring_core::config::{Secret, Tls};
 use kuring_core::types::error::Cause;
 
 use super::aws_lc::Certificate;
-use super::files::{Files, Input};
+use super::files::{Files, Input, StoreKeys};
 use super::identity::Identity;
 #[cfg(feature = "keystores")]
 use super::keystore;
@@ -18,9 +18,10 @@ pub(super) fn trust(tls: &Tls, files: &Files) -> Result<Trust, Cause> {
     let (mut for_java, mut for_openssl, mut revocations) = (Vec::new(), Vec::new(), Vec::new());
     let authorities = |bytes: &[u8]| Bundle::parse(bytes)?.with_certificates();
     if let Some(store) = &files.truststore {
+        let keys = StoreKeys::of_truststore(&tls.truststore);
         for_java = store.parse(|bytes| match tls.truststore.is_pem {
             true => Ok(authorities(bytes)?.certificates),
-            false => keystore::trusted(bytes, revealed(&tls.truststore.password)),
+            false => keystore::trusted(bytes, revealed(&tls.truststore.password), keys),
         })?;
     }
     if let Some(text) = inline("ssl.truststore.certificates", &tls.truststore_pem) {
@@ -79,8 +80,9 @@ pub(super) fn identities(tls: &Tls, files: &Files) -> Result<Vec<Identity>, Caus
 /// Java starts with a keystore that it has no use for, and many brokers ask for no certificate.
 fn of_keystore(store: &Input, tls: &Tls) -> Result<Vec<Identity>, Cause> {
     let (password, key_password) = (revealed(&tls.keystore.password), revealed(&tls.key_password));
-    let found =
-        store.parse(|bytes| keystore::identities(bytes, password, key_password, tls.ranks_keys))?;
+    let keys = StoreKeys::of_keystore(&tls.keystore);
+    let found = store
+        .parse(|bytes| keystore::identities(bytes, password, key_password, keys, tls.ranks_keys))?;
     if found.is_empty() {
         let what = "it has no key with a certificate, so none is sent; is it a truststore?";
         tracing::warn!("{}", store.explain(Cause::new(what)));
@@ -101,15 +103,15 @@ fn system_roots(key: &str) -> Result<Vec<Certificate>, Cause> {
 }
 
 fn inline(key: &str, text: &Option<Secret>) -> Option<Input> {
-    revealed(text).map(|text| Input { name: key.to_owned(), bytes: text.into() })
+    revealed(text).map(|text| Input { name: key.to_owned(), bytes: text.into(), is_piped: false })
 }
 
 #[cfg(not(feature = "keystores"))]
 mod keystore {
-    use super::{Cause, Identity};
+    use super::{Cause, Identity, StoreKeys};
     use crate::security::lacks;
 
-    pub(super) fn trusted<T>(_: &[u8], _: Option<&str>) -> Result<T, Cause> {
+    pub(super) fn trusted<T>(_: &[u8], _: Option<&str>, _: StoreKeys) -> Result<T, Cause> {
         Err(Cause::new(lacks("a store that is not PEM", "keystores")))
     }
 
@@ -117,8 +119,9 @@ mod keystore {
         bytes: &[u8],
         _: Option<&str>,
         _: Option<&str>,
+        keys: StoreKeys,
         _: bool,
     ) -> Result<Vec<Result<Identity, Cause>>, Cause> {
-        trusted(bytes, None)
+        trusted(bytes, None, keys)
     }
 }

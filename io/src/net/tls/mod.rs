@@ -3,7 +3,7 @@
 //! Only `driver` touches a connection. `context` builds the rustls configuration from these parts:
 //!
 //! - `files` and `material` find the certificates and keys, which `pem`, `keystore` and `encryption`
-//!   read.
+//!   read. `jvm_stores` finds those that Java's system properties name.
 //! - `trust` and `hosts` verify a broker, and `identity` chooses the client's certificate.
 //! - `algorithms` and `signatures` say what a handshake may use.
 //! - `aws_lc` wraps the library that parses certificates and keys and validates paths. It has all
@@ -18,6 +18,7 @@ mod encryption;
 mod files;
 mod hosts;
 mod identity;
+pub(crate) mod jvm_stores;
 #[cfg(feature = "keystores")]
 mod keystore;
 mod material;

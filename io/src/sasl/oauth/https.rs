@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use kuring_core::config::{Config, Sasl};
+use kuring_core::config::{Config, Store};
 use kuring_core::types::error::Cause;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
@@ -16,12 +16,16 @@ use ureq::unversioned::transport::{
 
 use crate::net::tls;
 
-/// Whom to trust, and which certificate to show.
+/// Whom to trust, and which certificate to show. By default that is the system's roots, and none.
+#[derive(Default)]
 pub(super) struct Trust {
     /// Where the user gave it.
     pub(super) source: &'static str,
     /// The same as `ssl.*` keys.
     pub(super) settings: Vec<(String, String)>,
+    /// The JVM's stores, where Java would use them.
+    pub(super) truststore: Option<Store>,
+    pub(super) keystore: Option<Store>,
 }
 
 impl Trust {
@@ -29,25 +33,27 @@ impl Trust {
     pub(super) fn load(&self) -> Result<Arc<ClientConfig>, Cause> {
         let mut settings = vec![("bootstrap.servers", "unused:1"), ("security.protocol", "SSL")];
         settings.extend(self.settings.iter().map(|(key, value)| (&**key, &**value)));
-        let config = Config::parse_with_warnings(&settings).map_err(Cause::new);
-        config.and_then(|(config, _)| tls::client_config(&config.security.tls)).map_err(|why| {
+        let configure = || {
+            let mut tls =
+                Config::parse_with_warnings(&settings).map_err(Cause::new)?.0.security.tls;
+            tls.truststore = self.truststore.clone().unwrap_or(tls.truststore);
+            tls.keystore = self.keystore.clone().unwrap_or(tls.keystore);
+            tls::client_config(&tls)
+        };
+        configure().map_err(|why| {
             Cause::explained(&format!("{}, for the token endpoint", self.source), Some(why))
         })
     }
 }
 
-/// The truststore that a JVM uses when it is given none, if its options name one.
-pub(super) fn default_truststore(settings: &Sasl) -> Vec<(String, String)> {
-    let setting = |(part, suffix): (&str, &str)| {
-        let value = settings.system_property(&format!("javax.net.ssl.trustStore{suffix}"))?;
-        Some((format!("ssl.truststore.{part}"), value.to_owned()))
-    };
-    [("location", ""), ("password", "Password")].into_iter().map_while(setting).collect()
-}
-
-/// It has no configuration for an `http:` URL.
+/// It has no configuration for a peer whose URL is `http:`.
 #[derive(Debug)]
-pub(super) struct TlsConnector(pub(super) Option<Arc<ClientConfig>>);
+pub(super) struct TlsConnector {
+    /// For the peer at the socket's other end: the proxy if there is one, or else the endpoint.
+    pub(super) on_socket: Option<Arc<ClientConfig>>,
+    /// For the endpoint behind a proxy.
+    pub(super) in_tunnel: Option<Arc<ClientConfig>>,
+}
 
 pub(super) struct TlsTransport {
     buffers: LazyBuffers,
@@ -63,7 +69,10 @@ impl<In: Transport> Connector<In> for TlsConnector {
         socket: Option<In>,
     ) -> Result<Option<Self::Out>, ureq::Error> {
         let Some(socket) = socket else { return Ok(None) };
-        let Some(config) = self.0.clone() else { return Ok(Some(Either::A(socket))) };
+        // ureq connects to a proxy by this same chain, with the proxy taken out of the details.
+        let config =
+            if details.config.proxy().is_some() { &self.in_tunnel } else { &self.on_socket };
+        let Some(config) = config.clone() else { return Ok(Some(Either::A(socket))) };
         let host = details.uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let name = ServerName::try_from(host).map_err(|_| ureq::Error::HostNotFound)?;
         let mut socket = TransportAdapter::new(socket.boxed(), details.current_time.clone());

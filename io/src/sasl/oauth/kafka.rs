@@ -1,6 +1,7 @@
 //! The token request that the `sasl.oauthbearer.*` keys describe, as Kafka's
 //! `OAuthBearerLoginCallbackHandler` and librdkafka make it.
 
+use std::env;
 use std::time::Duration;
 
 use kuring_core::config::{MetadataService, Sasl};
@@ -9,8 +10,10 @@ use kuring_core::types::error::Cause;
 use super::assertion::Assertion;
 use super::endpoint::Endpoint;
 use super::grant::{CLIENT_ASSERTION_TYPE, Grant, encoded};
-use super::https::{Trust, default_truststore};
+use super::https::Trust;
+use super::proxy::Proxy;
 use super::{URL_KEY, is_class, module, options};
+use crate::net::tls::jvm_stores;
 use crate::security::revealed;
 
 /// librdkafka's. Java waits without end.
@@ -24,9 +27,21 @@ pub(super) fn endpoint(settings: &Sasl) -> Result<Endpoint, Cause> {
         Some(MetadataService::AzureImds) => (azure_url(url, settings)?, None),
         _ => (url.unwrap_or_default().to_owned(), Some(grant(settings)?)),
     };
+    let url = Endpoint::parse_url(URL_KEY, &url)?;
+    // Java asks an endpoint only with a handler, and librdkafka only with `method=oidc`. The secret
+    // goes no way that the client whose settings these are would not send it. Azure's metadata
+    // service is on this machine's link, where no proxy can reach it.
+    let (is_for_java, scheme) =
+        (settings.login_handler.is_some(), url.scheme_str().unwrap_or_default());
+    let of_variables = || Proxy::of_variables(|name| env::var(name).ok(), scheme);
+    let proxy = Proxy::of_properties(settings, scheme)
+        .or_else(|| oauth.is_oidc_method.then(of_variables)?)
+        .filter(|_| grant.is_some());
     Ok(Endpoint {
         key: URL_KEY,
-        url: Endpoint::parse_url(URL_KEY, &url)?,
+        url,
+        proxy,
+        follows_redirects: is_for_java && grant.is_some(),
         grant,
         trust: trust(settings),
         connect_timeout: oauth.connect_timeout.unwrap_or(DEFAULT_TIMEOUT),
@@ -100,10 +115,11 @@ fn trust(settings: &Sasl) -> Trust {
     let has_truststore = given.iter().any(|(key, _)| {
         ["ssl.truststore.location", "ssl.truststore.certificates"].contains(&key.as_str())
     });
+    let mut truststore = None;
     let source = match (settings.oauth.ca_path.as_deref(), revealed(&settings.oauth.ca_pem)) {
         (None, None) if has_truststore => "the ssl.* options of sasl.jaas.config",
         (None, None) => {
-            given.extend(default_truststore(settings));
+            truststore = jvm_stores::truststore(settings);
             "https.ca.location, or the ssl.* options of sasl.jaas.config"
         }
         (path, text) => {
@@ -112,5 +128,5 @@ fn trust(settings: &Sasl) -> Trust {
             "https.ca.location or https.ca.pem"
         }
     };
-    Trust { source, settings: given }
+    Trust { source, settings: given, truststore, keystore: None }
 }

@@ -8,12 +8,18 @@ mod assertion;
 #[cfg(feature = "oidc")]
 mod endpoint;
 #[cfg(feature = "oidc")]
+mod forwarding;
+#[cfg(feature = "oidc")]
 mod grant;
 #[cfg(feature = "oidc")]
 mod https;
 mod jwt;
 #[cfg(feature = "oidc")]
 mod kafka;
+#[cfg(feature = "oidc")]
+mod proxy;
+#[cfg(feature = "oidc")]
+mod redirect;
 mod stored;
 mod strimzi;
 mod unsecured;

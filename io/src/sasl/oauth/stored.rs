@@ -26,14 +26,15 @@ impl Stored {
         }
     }
 
-    /// Serves it as the token. It fails now if it cannot be read, as in Java.
+    /// Serves it as the token. It fails now if it cannot be read, as in Java. What is read now is
+    /// the first token, since a pipe gives it only once.
     pub(super) fn into_provider(
         self,
         lifetime_max: Option<Duration>,
     ) -> Result<Box<dyn TokenProvider>, Cause> {
-        self.read()?;
+        let mut first = Some(self.read()?);
         Ok(Box::new(move || {
-            let token = self.read()?;
+            let token = first.take().map_or_else(|| self.read(), Ok)?;
             let lifetime = jwt::lifetime(&token, lifetime_max);
             Ok(BearerToken::new(token, lifetime))
         }))

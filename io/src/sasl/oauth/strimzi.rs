@@ -51,23 +51,27 @@ impl Options<'_> {
 #[cfg(feature = "oidc")]
 mod requests {
     use super::*;
+    use crate::net::tls::jvm_stores;
     use crate::sasl::oauth::assertion::Assertion;
     use crate::sasl::oauth::endpoint::Endpoint;
     use crate::sasl::oauth::grant::{CLIENT_ASSERTION_TYPE, Grant};
-    use crate::sasl::oauth::https::{Trust, default_truststore};
+    use crate::sasl::oauth::https::Trust;
+    use crate::sasl::oauth::proxy::Proxy;
 
     const URL_KEY: &str = "oauth.token.endpoint.uri";
     const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
     impl Options<'_> {
         pub(super) fn endpoint(&self, lifetime_max: Option<Duration>) -> Result<Endpoint, Cause> {
-            let url = self.required(URL_KEY)?;
+            let url = Endpoint::parse_url(URL_KEY, &self.required(URL_KEY)?)?;
             let timeout = |key| self.seconds(key).map(|given| given.unwrap_or(DEFAULT_TIMEOUT));
             let accepts = self.get("oauth.include.accept.header").unwrap_or_default();
             let is_off = |word: &&str| accepts.eq_ignore_ascii_case(word);
             Ok(Endpoint {
                 key: URL_KEY,
-                url: Endpoint::parse_url(URL_KEY, &url)?,
+                proxy: Proxy::of_properties(self.0, url.scheme_str().unwrap_or_default()),
+                url,
+                follows_redirects: true,
                 grant: Some(self.grant()?),
                 trust: self.trust(),
                 connect_timeout: timeout("oauth.connect.timeout.seconds")?,
@@ -116,17 +120,21 @@ mod requests {
 
         fn trust(&self) -> Trust {
             let given = |key: &str| Some((key.to_owned(), self.get(&format!("oauth.{key}"))?));
-            let mut settings: Vec<_> = match given("ssl.truststore.certificates") {
-                Some(text) => vec![text],
-                None if given("ssl.truststore.location").is_none() => default_truststore(self.0),
-                None => ["location", "password", "type"]
-                    .iter()
-                    .filter_map(|part| given(&format!("ssl.truststore.{part}")))
-                    .collect(),
-            };
+            let mut trust = Trust { source: "the oauth.ssl.* options", ..Trust::default() };
+            if let Some(text) = given("ssl.truststore.certificates") {
+                trust.settings.push(text);
+            } else if given("ssl.truststore.location").is_some() {
+                let parts = ["location", "password", "type"].iter();
+                trust
+                    .settings
+                    .extend(parts.filter_map(|it| given(&format!("ssl.truststore.{it}"))));
+            } else {
+                trust.truststore = jvm_stores::truststore(self.0);
+                trust.keystore = jvm_stores::keystore(self.0);
+            }
             let name_check = given("ssl.endpoint.identification.algorithm");
-            settings.extend(name_check.filter(|(_, algorithm)| algorithm.is_empty()));
-            Trust { source: "the oauth.ssl.* options", settings }
+            trust.settings.extend(name_check.filter(|(_, algorithm)| algorithm.is_empty()));
+            trust
         }
 
         fn required(&self, key: &str) -> Result<String, Cause> {

@@ -10,6 +10,7 @@ use kuring_core::types::error::Cause;
 
 use super::aws_lc::{Certificate, Key};
 use super::encryption::{Budget, Locked, decrypt_key};
+use super::files::StoreKeys;
 use super::identity::Identity;
 use super::signatures::unusable_key;
 
@@ -36,18 +37,18 @@ enum StoredKey {
 }
 
 impl Store {
-    /// `setting` is `ssl.truststore` or `ssl.keystore`. With no password, its checksum is not checked.
+    /// With no password, its checksum is not checked.
     fn open(
         bytes: &[u8],
         password: Option<&str>,
-        setting: &str,
+        keys: StoreKeys,
         budget: &mut Budget,
     ) -> Result<Self, Cause> {
         let store = match jks::is_one(bytes) {
             true => jks::read(bytes, password),
-            false => pkcs12::read(bytes, password, setting, budget),
+            false => pkcs12::read(bytes, password, keys.kind, budget),
         };
-        let wrong_password = format!("{setting}.password does not open it, or it is damaged");
+        let wrong_password = format!("{} does not open it, or it is damaged", keys.password);
         store.map_err(|locked| locked.or_say(&wrong_password))
     }
 }
@@ -62,9 +63,12 @@ fn check_counts(keys: usize, certificates: usize) -> Result<(), Cause> {
 
 /// The certificates that Java would trust: the entries that are marked as trusted, and each key's
 /// own certificate. The rest of a key's chain is there to be shown to peers, and is not trusted.
-pub(super) fn trusted(bytes: &[u8], password: Option<&str>) -> Result<Vec<Certificate>, Cause> {
-    let Store { mut trusted, keys } =
-        Store::open(bytes, password, "ssl.truststore", &mut Budget::new())?;
+pub(super) fn trusted(
+    bytes: &[u8],
+    password: Option<&str>,
+    keys: StoreKeys,
+) -> Result<Vec<Certificate>, Cause> {
+    let Store { mut trusted, keys } = Store::open(bytes, password, keys, &mut Budget::new())?;
     trusted.extend(keys.into_iter().filter_map(|entry| entry.chain.into_iter().next()));
     if trusted.is_empty() {
         return Err(Cause::new(
@@ -81,13 +85,14 @@ pub(super) fn identities(
     bytes: &[u8],
     password: Option<&str>,
     key_password: Option<&str>,
+    keys: StoreKeys,
     keeps_order: bool,
 ) -> Result<Vec<Result<Identity, Cause>>, Cause> {
     if jks::is_one(bytes) && password.is_none() {
-        return Err(Cause::new("give ssl.keystore.password"));
+        return Err(Cause::new(format!("give {}", keys.password)));
     }
     let (password, budget) = (password.unwrap_or_default(), &mut Budget::new());
-    let mut entries = Store::open(bytes, Some(password), "ssl.keystore", budget)?.keys;
+    let mut entries = Store::open(bytes, Some(password), keys, budget)?.keys;
     entries.retain(|entry| !entry.chain.is_empty());
     if !keeps_order {
         let count = entries.len();

@@ -34,12 +34,12 @@ const CHAIN_LEN_MAX: usize = 16;
 pub(super) fn read(
     bytes: &[u8],
     password: Option<&str>,
-    setting: &str,
+    type_key: &str,
     budget: &mut Budget,
 ) -> Result<Store, Locked> {
     let pfx = Pfx::from_ber(bytes).map_err(|error| {
         Cause::new(format!(
-            "it is not JKS, JCEKS or PKCS#12, or it is damaged; if it is PEM, set {setting}.type=PEM"
+            "it is not JKS, JCEKS or PKCS#12, or it is damaged; if it is PEM, set {type_key}=PEM"
         ))
         .with_source(error)
     })?;
