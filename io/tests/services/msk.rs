@@ -183,3 +183,25 @@ fn a_missing_region_and_an_unknown_option_are_named() {
         assert_eq!(site.logs.count(&["passed over", "awsRoleArn"]), 2);
     });
 }
+
+#[test]
+fn javas_system_properties_give_keys_a_profile_and_the_region() {
+    on_site(&[], |site| {
+        site.write(
+            "aws-credentials",
+            &(profile("default", "wrong-secret") + &profile("mine", "profile-secret")),
+        );
+        for (user, options) in [
+            ("app", "-Daws.accessKeyId=AKIDAPP -Daws.secretAccessKey=app-secret"),
+            ("profile", "-Daws.profile=mine"),
+        ] {
+            for properties in both(site, "") {
+                let options = format!("{options} -Daws.region={}", REGION.1);
+                site.assert_builder_writes_as(
+                    user,
+                    site.builder(&properties).java_options(options),
+                );
+            }
+        }
+    });
+}

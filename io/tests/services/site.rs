@@ -135,8 +135,17 @@ impl Site {
     /// A producer, and its topic, to which it has written one record as `user`.
     #[track_caller]
     pub(crate) fn assert_writes_as(&self, user: &str, properties: &str) -> (Producer, Topic) {
+        self.assert_builder_writes_as(user, self.builder(properties))
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_builder_writes_as(
+        &self,
+        user: &str,
+        builder: Builder,
+    ) -> (Producer, Topic) {
         let name = self.topic_of(user);
-        let producer = self.builder(properties).build().unwrap();
+        let producer = builder.build().unwrap();
         let topic = producer.topic(&name).unwrap();
         topic.ready(PATIENCE).unwrap();
         assert_eq!(outcome(send_to(&topic, 0, 0)).unwrap().offset(), Some(0));

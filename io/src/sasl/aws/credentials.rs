@@ -20,7 +20,7 @@ use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{self, ProvideCredentials};
 use kuring_core::base::text::quoted;
-use kuring_core::config::LoginModule;
+use kuring_core::config::{LoginModule, Sasl};
 use kuring_core::types::error::Cause;
 use tracing::Dispatch;
 use tracing::subscriber::NoSubscriber;
@@ -49,11 +49,16 @@ const OPTIONS: [&str; 13] = [
 
 pub(super) struct CredentialSource {
     module: Option<LoginModule>,
+    /// What Java's system properties `aws.*` give.
+    keys: Option<Credentials>,
+    default_profile: Option<String>,
+    region: Option<String>,
     no_logs: Dispatch,
 }
 
 impl CredentialSource {
-    pub(super) fn new(module: Option<&LoginModule>) -> Self {
+    pub(super) fn new(settings: &Sasl, module_name: &str) -> Self {
+        let module = settings.module(module_name);
         let mut names = module.iter().flat_map(|module| module.options()).map(|(name, _)| name);
         // The name is not shown: with a quote out of place, it may be part of a key.
         if names.any(|name| !OPTIONS.contains(&name)) {
@@ -62,7 +67,17 @@ impl CredentialSource {
                 OPTIONS.join(", ")
             );
         }
-        Self { module: module.cloned(), no_logs: Dispatch::new(NoSubscriber::new()) }
+        let property =
+            |name| settings.system_property(name).filter(|it| !it.is_empty()).map(str::to_owned);
+        let keys = property("aws.accessKeyId").zip(property("aws.secretAccessKey"));
+        let token = property("aws.sessionToken");
+        Self {
+            module: module.cloned(),
+            keys: keys.map(|(id, secret)| Credentials::new(id, secret, token, None, "JVM")),
+            default_profile: property("aws.profile"),
+            region: property("aws.region"),
+            no_logs: Dispatch::new(NoSubscriber::new()),
+        }
     }
 
     /// Runs code of AWS's crates with logging off, since they log requests and key ids.
@@ -70,8 +85,11 @@ impl CredentialSource {
         tracing::dispatcher::with_default(&self.no_logs, work)
     }
 
-    /// The region that the environment, the profile or the EC2 instance gives.
+    /// The region that `-Daws.region`, the environment, the profile or the EC2 instance gives.
     pub(super) fn configured_region(&self) -> Result<String, Cause> {
+        if let Some(region) = &self.region {
+            return Ok(region.clone());
+        }
         let region = self.run(async { RegionProviderChain::default_provider().region().await })?;
         region.map(|region| region.to_string()).ok_or_else(|| {
             Cause::new("the brokers' names have no AWS region in them; set the variable AWS_REGION")
@@ -93,7 +111,8 @@ impl CredentialSource {
             return Ok(keys);
         }
         if self.option("awsAddDefaultProviders").is_none_or(|value| value == "true") {
-            let chain = async { default_chain(cluster_region).await.provide_credentials().await };
+            let chain =
+                async { self.default_chain(cluster_region).await.provide_credentials().await };
             if let Some(keys) = attempt("the default chain", self.run(chain)) {
                 if !problems.is_empty() {
                     tracing::warn!(
@@ -123,7 +142,7 @@ impl CredentialSource {
                 let token = self.option("awsRoleSessionToken").map(str::to_owned);
                 sts.credentials_provider(Credentials::new(id, secret, token, None, "JAAS"))
             }
-            None => sts.credentials_provider(default_chain(cluster_region).await),
+            None => sts.credentials_provider(self.default_chain(cluster_region).await),
         };
         let mut role = AssumeRoleProvider::builder(arn)
             .configure(&sts.load().await)
@@ -132,6 +151,33 @@ impl CredentialSource {
             role = role.external_id(id);
         }
         role.build().await.provide_credentials().await
+    }
+
+    /// Java's chain asks for a web identity (EKS) before the default profile, and Rust's asks after it.
+    async fn default_chain(&self, cluster_region: &str) -> CredentialsProviderChain {
+        let region = sts_region(cluster_region).await;
+        let config = ProviderConfig::without_region().with_region(region.clone());
+        let mut web_identity = WebIdentityTokenCredentialsProvider::builder().configure(&config);
+        if let (Some(file), Ok(role_arn)) =
+            (env::var_os("AWS_WEB_IDENTITY_TOKEN_FILE"), env::var("AWS_ROLE_ARN"))
+        {
+            web_identity = web_identity.static_configuration(StaticConfiguration {
+                web_identity_token_file: file.into(),
+                role_arn,
+                session_name: env::var("AWS_ROLE_SESSION_NAME")
+                    .unwrap_or_else(|_| SESSION_NAME.into()),
+            });
+        }
+        let mut rest = DefaultCredentialsChain::builder().region(region);
+        if let Some(name) = &self.default_profile {
+            rest = rest.profile_name(name);
+        }
+        let environment = EnvironmentVariableCredentialsProvider::new();
+        let chain = CredentialsProviderChain::first_try("Environment", environment);
+        (self.keys.iter())
+            .fold(chain, |chain, keys| chain.or_else("SystemProperties", keys.clone()))
+            .or_else("WebIdentityToken", web_identity.build())
+            .or_else("Default", rest.configure(config).build().await)
     }
 
     fn option(&self, name: &str) -> Option<&str> {
@@ -154,29 +200,6 @@ async fn of_profile(name: &str, cluster_region: &str) -> provider::Result {
     let config = ProviderConfig::without_region().with_region(sts_region(cluster_region).await);
     let profile = ProfileFileCredentialsProvider::builder().configure(&config).profile_name(name);
     profile.build().provide_credentials().await
-}
-
-/// Java's chain asks for a web identity (EKS) before the default profile, and Rust's asks after it.
-async fn default_chain(cluster_region: &str) -> CredentialsProviderChain {
-    let region = sts_region(cluster_region).await;
-    let config = ProviderConfig::without_region().with_region(region.clone());
-    let mut web_identity = WebIdentityTokenCredentialsProvider::builder().configure(&config);
-    if let (Some(file), Ok(role_arn)) =
-        (env::var_os("AWS_WEB_IDENTITY_TOKEN_FILE"), env::var("AWS_ROLE_ARN"))
-    {
-        web_identity = web_identity.static_configuration(StaticConfiguration {
-            web_identity_token_file: file.into(),
-            role_arn,
-            session_name: env::var("AWS_ROLE_SESSION_NAME").unwrap_or_else(|_| SESSION_NAME.into()),
-        });
-    }
-    let rest = DefaultCredentialsChain::builder().region(region);
-    CredentialsProviderChain::first_try(
-        "Environment",
-        EnvironmentVariableCredentialsProvider::new(),
-    )
-    .or_else("WebIdentityToken", web_identity.build())
-    .or_else("Default", rest.configure(config).build().await)
 }
 
 /// The region of the STS that a web identity or a profile's role asks.

@@ -32,7 +32,7 @@ pub(super) struct MskIam {
 
 impl MskIam {
     pub(super) fn new(settings: &Sasl) -> Self {
-        let source = CredentialSource::new(settings.module("IAMLoginModule"));
+        let source = CredentialSource::new(settings, "IAMLoginModule");
         Self { source: Arc::new(source), keys: Arc::new(CredentialCache::new()) }
     }
 
@@ -98,7 +98,7 @@ pub(super) struct MskTokens {
 impl MskTokens {
     pub(super) fn new(config: &Config) -> Self {
         Self {
-            source: CredentialSource::new(config.security.sasl.module("OAuthBearerLoginModule")),
+            source: CredentialSource::new(&config.security.sasl, "OAuthBearerLoginModule"),
             region: config.bootstrap.iter().find_map(|server| region::of_endpoint(server.host())),
         }
     }
