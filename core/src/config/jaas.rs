@@ -170,13 +170,15 @@ fn tokens(mut text: &str, is_file: bool) -> Result<Vec<Placed>, Problem> {
     let (mut tokens, mut line) = (Vec::new(), 1);
     while let Some(first) = text.chars().next() {
         let mut characters = text[first.len_utf8()..].chars();
+        // Java has no comments with `#`, but people write them as in their properties files.
+        let begins_line = tokens.last().is_none_or(|(last, _)| *last < line);
         let token = match first {
             _ if first.is_whitespace() => None,
             '/' if text.starts_with("/*") => {
                 characters = text[2..].split_once("*/").ok_or((line, UNCLOSED))?.1.chars();
                 None
             }
-            '/' if text.starts_with("//") => {
+            '/' | '#' if text.starts_with("//") || first == '#' && is_file && begins_line => {
                 characters = text.split_once('\n').map_or("", |(_, rest)| rest).chars();
                 None
             }

@@ -45,6 +45,8 @@ fn a_jaas_file_serves_however_it_was_saved() {
         format!("\u{feff}{}", JAAS.replace('\n', " \r\n")).into_bytes(),
         JAAS.replace('\n', "\r").into_bytes(),
         utf16.collect(),
+        format!("# Ours\n{}", JAAS.replace("  password", "  # password=\"old\"\n  password"))
+            .into_bytes(),
         JAAS.replace("Client {", "Client { ScramLoginModule required username=a;").into_bytes(),
     ] {
         let saved = file(bytes);
