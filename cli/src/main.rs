@@ -62,6 +62,8 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<ExitCode> {
+    #[cfg(feature = "kerberos")]
+    target::jvm::adopt_krb5_conf()?;
     let arguments = Arguments::parse_from(words());
     console::show_library_warnings();
     match arguments.command {

@@ -1,17 +1,13 @@
 //! The flags that say which cluster to write to, and with which settings.
 
+pub(crate) mod jvm;
 mod settings;
 
-use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 pub(crate) use self::settings::{Opened, Settings};
-
-/// Where the JVM of Kafka's tools gets system properties, such as the JAAS file. A later one wins.
-const JVM_VARIABLES: [&str; 4] =
-    ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "KAFKA_OPTS", "_JAVA_OPTIONS"];
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct Target {
@@ -51,7 +47,7 @@ impl Target {
             settings.set("bootstrap.servers", address);
         }
         settings.is_embedded = self.embedded;
-        settings.java_options = JVM_VARIABLES.map(|it| env::var(it).unwrap_or_default()).join(" ");
+        settings.java_options = jvm::options();
         Ok(settings)
     }
 }

@@ -116,3 +116,24 @@ fn kafka_opts_names_a_jaas_file() {
     let stderr = with("-Xmx1g").expect(1, &[]).stderr;
     assert!(stderr.contains("line 1") && stderr.contains("KAFKA_OPTS"), "{stderr}");
 }
+
+/// The library stops at the damaged file, so no KDC is asked.
+#[test]
+#[cfg(feature = "kerberos")]
+fn kafka_opts_names_krb5_conf() {
+    // The listener of `scripts/services.sh` that has GSSAPI.
+    let port = RealKafka::attach(SCRIPT).unwrap().addresses()[0].port() + 2;
+    let (sound, damaged) = (file("[libdefaults]\n"), file("[libdefaults\n"));
+    let mut command = kuring(&format!(
+        "metadata --bootstrap-server localhost:{port} --timeout-ms 60000 --command-property \
+         security.protocol=SASL_PLAINTEXT"
+    ));
+    command.env("KRB5_CONFIG", sound.path()).env("KRB5CCNAME", "MEMORY:empty");
+    command.env("KRB5_CLIENT_KTNAME", "MEMORY:empty");
+    command.env("KAFKA_OPTS", format!("-Djava.security.krb5.conf={}", damaged.path().display()));
+    let stderr = run(&mut command, "").expect(1, &[]).stderr;
+    assert!(
+        stderr.contains("krb5.conf cannot be used") && !stderr.contains("no effect"),
+        "{stderr}"
+    );
+}

@@ -32,7 +32,7 @@ pub use names::{is_secret, setting_of, shown_value};
 pub use oauth::{Assertion, MetadataService, OAuth, Refresh};
 pub use page::reference_page;
 pub use references::{Provider, Reference, Resolve};
-pub use security::{MechanismName, Sasl, Secret, Security};
+pub use security::{MechanismName, Sasl, Secret, Security, system_properties};
 pub use tls::{Store, Tls};
 pub use variables::Variable;
 

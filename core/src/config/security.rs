@@ -109,6 +109,17 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// The `-DNAME=VALUE` among a JVM's options, which spaces separate.
+pub fn system_properties(options: &str) -> Vec<(String, Secret)> {
+    // Compose and systemd files often leave quotes in the variable.
+    const QUOTES: [char; 2] = ['"', '\''];
+    let property = |option: &str| {
+        let (name, value) = option.trim_matches(QUOTES).strip_prefix("-D")?.split_once('=')?;
+        Some((name.to_owned(), Secret::new(value.trim_matches(QUOTES))))
+    };
+    options.split_whitespace().filter_map(property).collect()
+}
+
 /// Sets a user or a password that may have been given already, under another key.
 pub(super) fn fill_credential(field: &mut Option<Secret>, text: &str) -> Result<(), String> {
     // PLAIN separates the user from the password with a NUL.

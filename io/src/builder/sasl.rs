@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use kuring_core::config::Secret;
+use kuring_core::config::system_properties;
 
 use super::Builder;
 use crate::sasl::Mechanism;
@@ -25,23 +25,16 @@ impl Builder {
     }
 
     /// Takes the system properties that bear on TLS and logins from a JVM's options, as `KAFKA_OPTS`
-    /// holds them: the JAAS file, the values of its `${...}`, Strimzi's `oauth.*`, the stores of
-    /// `javax.net.ssl.*`, and the token endpoint's proxy. Spaces separate the options, and all but
-    /// `-DNAME=VALUE` are passed over.
+    /// holds them: the JAAS file, the values of its `${...}`, Strimzi's `oauth.*`, `aws.*`, the
+    /// stores of `javax.net.ssl.*`, and the token endpoint's proxy. Spaces separate the options, and
+    /// all but `-DNAME=VALUE` are passed over.
     ///
     /// ```
     /// let options = "-Xmx1g -Djava.security.auth.login.config=/etc/kafka/client.conf";
     /// let builder = kuring::Producer::builder("localhost:9093").java_options(options);
     /// ```
     pub fn java_options(mut self, options: impl AsRef<str>) -> Self {
-        // Compose and systemd files often leave quotes in the variable.
-        let unquoted = |text: &str| text.trim_matches(['"', '\'']).to_owned();
-        for option in options.as_ref().split_whitespace().map(unquoted) {
-            if let Some((name, value)) = option.strip_prefix("-D").and_then(|it| it.split_once('='))
-            {
-                self.system_properties.push((name.to_owned(), Secret::new(unquoted(value))));
-            }
-        }
+        self.system_properties.extend(system_properties(options.as_ref()));
         self
     }
 }
