@@ -48,6 +48,7 @@ pub fn check_parsers(bytes: &[u8], meter: HeapMeter) {
                 _ = black_box(ids)
             }));
             let _ = black_box(fetch::parse(bytes, version, (0, 0), 0));
+            let _ = black_box(fetch::parse_authorship(bytes, version));
             let _ = black_box(metadata::parse(bytes, version));
             let _ = black_box(produce::parse(bytes, version, |answer| _ = black_box(answer)));
         }

@@ -259,7 +259,7 @@ impl Accumulator {
 
     /// Why a [`Reply`] has no answer.
     pub fn why_gone(&self) -> Failure {
-        self.check_process().err().unwrap_or_else(Failure::closed)
+        self.check_process().err().or_else(|| self.wrong_cluster()).unwrap_or_else(Failure::closed)
     }
 
     /// Whether `close` has been called.

@@ -229,7 +229,8 @@ impl Partition {
             // If another thread has opened a batch since, we only lost a race, and may find room.
             if let Some((_, room)) = failed.filter(|(position, _)| *position == head.position()) {
                 // A topic that has used up its own allowance is no reason to hurry the others.
-                if room != Room::Holding {
+                // But its allowance may be small because of failures that the sender could drop.
+                if room != Room::Holding || attempt.accumulator.has_untaken_failures() {
                     attempt.accumulator.flag(&attempt.accumulator.budget.pressure);
                 }
                 return Err(Refusal::Full(room));

@@ -1,8 +1,11 @@
 //! What a producer found in its buffer file, and those of the failures among it that nobody hears.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::Accumulator;
@@ -12,6 +15,7 @@ use crate::buffer::complete_batch::CompleteBatch;
 use crate::buffer::file::LastTokens;
 use crate::buffer::selection::Selection;
 use crate::journal::Handover;
+use crate::types::error::{Cause, Error, ErrorKind, Failure, Fate};
 use crate::types::outcome::{Outcome, RecordInfo, Resolution};
 
 /// Failures that nobody takes may hold one in this many of the slab's pages for ever.
@@ -23,8 +27,12 @@ const UNTAKEN_PATIENCE: Duration = Duration::from_secs(60);
 ///
 /// The records are sent before anything newer in their partitions, and their `delivery.timeout.ms`
 /// starts anew. A flush, a mark, a purge and the close cover them like any others. One that has a
-/// token has its outcome at the listener or the polled queue. The listener may hear of it before
-/// `build` has returned, so it must not count on anything that is made from the producer.
+/// token has its outcome at the listener or the polled queue, unless `buffer.report.recovered` is
+/// `false`. The listener may hear of it before `build` has returned, so it must not count on
+/// anything that is made from the producer.
+///
+/// A failure is handed over at least once, whatever crashes. A record that was written just before a
+/// crash may have that outcome twice, or never.
 #[derive(Clone, Copy)]
 pub struct Recovered<'a> {
     accumulator: &'a Accumulator,
@@ -40,6 +48,12 @@ pub(crate) struct Findings {
     pub(crate) host_crashed: bool,
     pub(crate) last_tokens: LastTokens,
     pub(crate) untaken: Mutex<VecDeque<Untaken>>,
+    /// `untaken` was not empty when the sender last looked. A refused send reads this.
+    pub(crate) has_untaken: AtomicBool,
+    /// The sender has ended. The lock of `untaken` orders this.
+    pub(crate) has_ended: AtomicBool,
+    /// Why the producer has closed itself, if its records are for another cluster.
+    pub(crate) wrong_cluster: OnceLock<Cause>,
 }
 
 /// Recovered records of one batch that have failed, and have no token or nothing that hears tokens.
@@ -49,7 +63,7 @@ pub(crate) struct Untaken {
     pub(crate) selection: Option<Arc<Selection>>,
     pub(crate) resolution: Option<Box<Resolution>>,
     /// Each one's index in the selection, and its token.
-    pub(crate) records: Vec<(u32, Option<u64>)>,
+    pub(crate) records: VecDeque<(u32, Option<u64>)>,
     pub(crate) handover: Handover,
     pub(crate) since: Time,
 }
@@ -107,29 +121,65 @@ impl Recovered<'_> {
     /// quarter of `buffer.memory`, have waited for a minute, and sends find no room. That is logged
     /// as an error.
     pub fn take_failures(&self, mut visitor: impl FnMut(Option<u64>, &Outcome<'_>)) -> usize {
+        let Ok(visited) = self.try_take_failures(|token, outcome| {
+            visitor(token, outcome);
+            Ok::<_, Infallible>(())
+        });
+        visited
+    }
+
+    /// The same with a visitor that may fail, as when it writes to a disk that is full.
+    ///
+    /// # Errors
+    /// The visitor's first. That record and the later ones are not taken. After a restart, the
+    /// earlier ones of its batch may be offered again too.
+    pub fn try_take_failures<E>(
+        &self,
+        mut visitor: impl FnMut(Option<u64>, &Outcome<'_>) -> Result<(), E>,
+    ) -> Result<usize, E> {
         let mut visited = 0;
         let next = || (!self.accumulator.is_inherited()).then(|| self.untaken().pop_front())?;
-        while let Some(Untaken { batch, selection, resolution, records, handover, .. }) = next() {
-            let Some(resolution) = resolution else { continue };
-            let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::over(&selection));
-            for (index, token) in records {
-                cursor.fill(&mut outcome, &batch, &resolution, index, RecordInfo::default());
-                resolution.verdicts.unheard.hear(index);
-                visitor(token, &outcome);
-                visited += 1;
+        while let Some(mut failures) = next() {
+            visited += failures.records.len();
+            if let Err(error) = failures.visit(&mut visitor) {
+                // After the close nobody would let go of them, and they would keep the file locked.
+                let mut untaken = self.untaken();
+                if !self.findings.has_ended.load(Relaxed) {
+                    untaken.push_front(failures);
+                }
+                return Err(error);
             }
-            handover.complete();
-        }
-        if visited > 0 {
+            failures.handover.complete();
             self.accumulator.announce_room();
         }
-        visited
+        Ok(visited)
+    }
+}
+
+impl Untaken {
+    fn visit<E>(
+        &mut self,
+        visitor: &mut impl FnMut(Option<u64>, &Outcome<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Self { batch, selection, resolution: Some(resolution), records, .. } = self else {
+            return Ok(());
+        };
+        let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::over(selection));
+        while let Some(&(index, token)) = records.front() {
+            cursor.fill(&mut outcome, batch, resolution, index, RecordInfo::default());
+            visitor(token, &outcome)?;
+            resolution.verdicts.unheard.hear(index);
+            records.pop_front();
+        }
+        Ok(())
     }
 }
 
 impl<'a> Recovered<'a> {
     pub(crate) fn keep(&self, failures: Untaken) {
-        self.untaken().push_back(failures);
+        let mut untaken = self.untaken();
+        untaken.push_back(failures);
+        self.findings.has_untaken.store(true, Relaxed);
     }
 
     /// For when sends have found no room for a while. Says whether it has made some.
@@ -144,6 +194,7 @@ impl<'a> Recovered<'a> {
         {
             (pages, dropped) = (pages - pages_of(&oldest), dropped + oldest.records.len());
         }
+        self.findings.has_untaken.store(!untaken.is_empty(), Relaxed);
         if dropped > 0 {
             tracing::error!(
                 "{dropped} recovered records that had failed are dropped from the buffer file, to \
@@ -156,6 +207,7 @@ impl<'a> Recovered<'a> {
     /// For when the sender ends, and has begun its ledger's close. They stay in the file, and no
     /// longer keep it open.
     pub(crate) fn leave_failures(&self) {
+        self.findings.has_ended.store(true, Relaxed);
         self.untaken().clear();
     }
 
@@ -168,6 +220,27 @@ impl Accumulator {
     /// What it found in its buffer file, if it has one.
     pub fn recovered(&self) -> Option<Recovered<'_>> {
         Some(Recovered { accumulator: self, findings: self.findings.get()? })
+    }
+
+    pub(super) fn has_untaken_failures(&self) -> bool {
+        self.findings.get().is_some_and(|findings| findings.has_untaken.load(Relaxed))
+    }
+
+    /// The failure of every call, if the producer has closed itself for being on the wrong cluster.
+    pub(super) fn wrong_cluster(&self) -> Option<Failure> {
+        let cause = self.findings.get()?.wrong_cluster.get()?.clone();
+        Some(Failure::new(ErrorKind::Closed, "the producer has closed itself").because(cause))
+    }
+
+    /// The error of a send, which is given its cause if the producer has closed itself.
+    pub fn explained(&self, error: Error) -> Error {
+        let failure = (error.kind() == ErrorKind::Closed).then(|| self.wrong_cluster()).flatten();
+        match failure.zip(error.topic()) {
+            Some((failure, topic)) => {
+                failure.fate(Fate::NotWritten).at(&topic.into(), error.partition())
+            }
+            None => error,
+        }
     }
 }
 

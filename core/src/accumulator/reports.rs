@@ -102,11 +102,7 @@ impl Reporter {
         resolution: &Resolution,
         handover: Option<Box<Handover>>,
     ) {
-        if let Some(observer) = accumulator.observer.get() {
-            let records = (&batch, selection.as_deref());
-            let report = || interception::report(&**observer, records, resolution);
-            catch_panic(accumulator, &mut self.has_panicked, report);
-        }
+        self.tell_observer(accumulator, (&batch, selection.as_deref()), resolution);
         if !callbacks.is_empty() {
             let (mut outcome, mut cursor) = (resolution.blank_outcome(), Cursor::over(&selection));
             for (index, info, callback) in callbacks {
@@ -140,6 +136,20 @@ impl Reporter {
                 }
                 accumulator.reports.full.push(report);
             }
+        }
+    }
+
+    /// The part of a report that needs no token or callback.
+    #[inline]
+    pub(crate) fn tell_observer(
+        &mut self,
+        accumulator: &Accumulator,
+        records: (&CompleteBatch, Option<&Selection>),
+        resolution: &Resolution,
+    ) {
+        if let Some(observer) = accumulator.observer.get() {
+            let report = || interception::report(&**observer, records, resolution);
+            catch_panic(accumulator, &mut self.has_panicked, report);
         }
     }
 

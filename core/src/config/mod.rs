@@ -60,6 +60,7 @@ pub struct Config {
     pub batch_size: Option<usize>,
     pub buffer_memory: usize,
     pub buffer_path: Option<String>,
+    pub reports_recovered: bool,
     pub block_max: Duration,
     pub request_size_max: usize,
     /// How long the client waits for an answer.

@@ -16,12 +16,18 @@ const PROGRESS: u8 = 4;
 const CHANGE: u8 = 5;
 const CUTOFF: u8 = 6;
 
+// The flags of a partition.
+const BROKER_SETS_TIME: u8 = 1;
+const IS_GAP_FINAL: u8 = 2;
+const IS_GAP_SURE: u8 = 4;
+
 // The flags of a part.
 const IN_DOUBT: u8 = 1;
 const WAS_CHANGED: u8 = 2;
 const WAS_RENUMBERED: u8 = 4;
 const PRECEDES_GAP: u8 = 8;
 const IS_TRIAL: u8 = 16;
+const IS_FAILING: u8 = 32;
 
 /// The journal puts this many bytes before each entry.
 pub(super) const FRAME_LEN: usize = 4;
@@ -57,6 +63,9 @@ pub(crate) struct SentHead {
     /// The offset after the last batch that was acknowledged under their producer id.
     pub(crate) acknowledged_until: Option<i64>,
     pub(crate) broker_sets_time: bool,
+    /// These are the queue's own, for when the parts that are failing have gone and no other has.
+    pub(crate) is_gap_final: bool,
+    pub(crate) is_gap_sure: bool,
 }
 
 /// A batch that has been sent. It has those of a run's `records` that are pending and are on its
@@ -73,6 +82,8 @@ pub(crate) struct Part {
     pub(crate) doubt: Option<PartDoubt>,
     pub(crate) precedes_gap: bool,
     pub(crate) is_trial: bool,
+    /// It has failed, and that is about to be noted.
+    pub(crate) is_failing: bool,
 }
 
 /// What outlasts the process of the doubt about a batch.
@@ -143,9 +154,22 @@ pub(super) fn write_sent(
     out.extend(head.topic_id);
     out.extend(head.acknowledged_until.unwrap_or(-1).to_le_bytes());
     let flag = |is_set: bool, bit: u8| if is_set { bit } else { 0 };
-    out.push(head.broker_sets_time.into());
-    for Part { stamp, records, count, sequence, compression, doubt, precedes_gap, is_trial } in
-        parts
+    out.push(
+        flag(head.broker_sets_time, BROKER_SETS_TIME)
+            | flag(head.is_gap_final, IS_GAP_FINAL)
+            | flag(head.is_gap_sure, IS_GAP_SURE),
+    );
+    for Part {
+        stamp,
+        records,
+        count,
+        sequence,
+        compression,
+        doubt,
+        precedes_gap,
+        is_trial,
+        is_failing,
+    } in parts
     {
         out.extend(stamp.to_le_bytes());
         for number in [records.start, records.end, count, doubt.map_or(0, |it| it.first_record)] {
@@ -170,7 +194,8 @@ pub(super) fn write_sent(
                 | flag(doubt.is_some_and(|it| it.was_changed), WAS_CHANGED)
                 | flag(doubt.is_some_and(|it| it.was_renumbered), WAS_RENUMBERED)
                 | flag(precedes_gap, PRECEDES_GAP)
-                | flag(is_trial, IS_TRIAL),
+                | flag(is_trial, IS_TRIAL)
+                | flag(is_failing, IS_FAILING),
         );
     }
 }
@@ -226,11 +251,13 @@ impl<'a> Entry<'a> {
             CLUSTER => Self::Cluster(input.text()?),
             SENT => {
                 let (topic, partition) = (input.text()?, input.partition()??);
-                let (topic_id, offset) = (input.array()?, input.signed()?);
+                let (topic_id, offset, flags) = (input.array()?, input.signed()?, input.byte()?);
                 let head = SentHead {
                     topic_id,
                     acknowledged_until: (offset >= 0).then_some(offset),
-                    broker_sets_time: input.byte()? != 0,
+                    broker_sets_time: flags & BROKER_SETS_TIME != 0,
+                    is_gap_final: flags & IS_GAP_FINAL != 0,
+                    is_gap_sure: flags & IS_GAP_SURE != 0,
                 };
                 Self::Sent { topic, partition, head, parts: input.until_end(Input::part)? }
             }
@@ -420,6 +447,7 @@ impl<'a> Input<'a> {
             }),
             precedes_gap: has(PRECEDES_GAP),
             is_trial: has(IS_TRIAL),
+            is_failing: has(IS_FAILING),
         })
     }
 }

@@ -47,7 +47,8 @@ pub(crate) struct Ledger {
 struct RunNotes {
     /// One for each record, or none at all.
     progress: Vec<Progress>,
-    /// The entry of its placement, for as long as a placed record is pending.
+    /// The entry of its placement. Once no placed record is pending, it only names the partitions of
+    /// failures, and goes if its room is needed.
     placed: Vec<u8>,
     placed_and_pending: usize,
 }
@@ -153,9 +154,15 @@ impl Ledger {
     }
 
     /// Whether the batch's records may now be placed on a topic of this many partitions.
-    pub(crate) fn has_room_to_place(&self, batch: &CompleteBatch, partitions: usize) -> bool {
+    pub(crate) fn has_room_to_place(&mut self, batch: &CompleteBatch, partitions: usize) -> bool {
         let len = FRAME_LEN + entry::placed_len(batch.count(), partitions);
-        self.lens.placed == 0 || self.lens.placed + len <= self.journal.capacity() / PLACED_SHARE
+        let others_max = (self.journal.capacity() / PLACED_SHARE).saturating_sub(len);
+        if self.lens.placed > others_max {
+            for notes in self.runs.values_mut().filter(|notes| notes.placed_and_pending == 0) {
+                self.lens.placed -= framed(&std::mem::take(&mut notes.placed));
+            }
+        }
+        self.lens.placed <= others_max
     }
 
     /// Gives each record of a held batch its partition. All that are `pending` must have one.
@@ -165,7 +172,7 @@ impl Ledger {
         partitions: &[Option<i32>],
         pending: usize,
     ) {
-        let Some(run) = batch.run_id().filter(|_| pending > 0) else { return };
+        let Some(run) = batch.run_id() else { return };
         entry::write_placed(self.blank_entry(), run.stamp, partitions);
         let notes = self.runs.entry(run.stamp).or_default();
         self.lens.placed = self.lens.placed - framed(&notes.placed) + framed(&self.entry);
@@ -195,9 +202,6 @@ impl Ledger {
             let former = std::mem::replace(&mut notes.progress[*index as usize], progress);
             let was_pending = usize::from(former == Progress::Pending);
             notes.placed_and_pending = notes.placed_and_pending.saturating_sub(was_pending);
-        }
-        if notes.placed_and_pending == 0 {
-            self.lens.placed -= framed(&std::mem::take(&mut notes.placed));
         }
         entry::write_change(self.blank_entry(), run.stamp, progress, records);
         self.append_entry();

@@ -10,7 +10,13 @@ fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
 }
 
 fn sent() -> (SentHead, Vec<Part>) {
-    let head = SentHead { topic_id: [7; 16], acknowledged_until: Some(9), broker_sets_time: true };
+    let head = SentHead {
+        topic_id: [7; 16],
+        acknowledged_until: Some(9),
+        broker_sets_time: true,
+        is_gap_final: false,
+        is_gap_sure: true,
+    };
     let sequence = BatchSequence { producer_id: 5, epoch: 2, sequence: 40, transactional: false };
     let first = Part {
         stamp: 1 << 40,
@@ -26,6 +32,7 @@ fn sent() -> (SentHead, Vec<Part>) {
         }),
         precedes_gap: false,
         is_trial: true,
+        is_failing: true,
     };
     let second =
         Part { sequence: None, doubt: None, precedes_gap: true, is_trial: false, ..first.clone() };

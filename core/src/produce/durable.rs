@@ -8,13 +8,12 @@ use super::batch::ProducerBatch;
 use super::holding::FIRST_DIRECT_BATCH;
 use super::outcomes::Outcomes;
 use super::queue::PartitionName;
-use super::{Partition, ProduceQueues, Topology};
+use super::{Partition, ProduceQueues};
 use crate::accumulator::{Sink, Untaken};
 use crate::base::ids::PartitionIndex;
 use crate::buffer::complete_batch::Callbacks;
 use crate::context::Context;
 use crate::journal::{Ledger, Order, Progress, SharedLedger};
-use crate::protocol::TopicId;
 use crate::repack::record_range::RecordRange;
 use crate::types::error::{Error, ErrorKind, Failure, Fate};
 use crate::types::outcome::Verdict;
@@ -54,20 +53,14 @@ impl ProduceQueues {
 
     /// Leaves all of the partition's records in the file, as far as their writers have finished,
     /// and gives them `kept` as their outcome.
-    pub(crate) fn keep_all(
-        &mut self,
-        index: PartitionIndex,
-        kept: &Failure,
-        topology: &impl Topology,
-        cx: &Context,
-    ) {
+    pub(crate) fn keep_all(&mut self, index: PartitionIndex, kept: &Failure, cx: &Context) {
         let Some(durable) = &mut self.outcomes.durable else { return };
         durable.is_keeping = true;
         let partition = &mut self.partitions[index];
         // Responses may have ended a doubt since the last attempt began. After a long stop that can
         // be what lets the batch go again.
-        if partition.queue.is_numbered_for_this_topic() && partition.has_room(0, durable, cx) {
-            partition.note_sent(*topology.topic_id(partition.topic.index()), durable, cx);
+        if partition.queue.sent_batches().next().is_some() && partition.has_room(0, durable, cx) {
+            partition.note_sent(durable, cx);
         }
         partition.shared.ring.seal();
         partition.take_complete_batches(&mut self.outcomes, cx);
@@ -87,11 +80,24 @@ impl Partition {
     }
 
     /// Rule 1, for when an attempt has begun and its bytes have not left.
-    pub(super) fn note_sent(&self, topic_id: TopicId, durable: &Durable, cx: &Context) {
-        let head = self.queue.sent_head(topic_id);
+    pub(super) fn note_sent(&self, durable: &Durable, cx: &Context) {
+        let head = self.queue.sent_head(self.sent_topic_id);
         let parts = self.queue.sent_batches().filter_map(|batch| batch.part(cx));
         let name = (&**self.topic.name(), self.number);
         durable.ledger.lock().set_sent(self.shared.index(), name, head, parts);
+    }
+
+    /// For before a batch that has been refused for good leaves the queue. The next producer must know
+    /// of the gap that it leaves, or it could only give up the batches in doubt behind that.
+    pub(super) fn note_gap(&mut self, durable: &Durable, cx: &Context) {
+        if !durable.is_keeping && self.queue.confirm_gap() {
+            let name = (self.shared.index(), &**self.topic.name());
+            let parts = self.queue.sent_batches().count();
+            let has_room = durable.ledger.lock().has_room_to_send(name, parts, true);
+            if has_room {
+                self.note_sent(durable, cx);
+            }
+        }
     }
 
     /// Rule 3, and rule 4 for a written part whose slab batch has more parts to come. A broker
@@ -122,6 +128,7 @@ impl Partition {
     ) {
         let Outcomes { durable: Some(durable), reporter, .. } = outcomes else { return };
         let (batch, ledger) = (&range.batch, &durable.ledger);
+        let is_apart = is_recovered && !cx.config.reports_recovered;
         // The failed records, by who is told of them: someone now, the poller, or nobody yet.
         let (mut told, mut polled, mut untaken) = (Vec::new(), Vec::new(), Vec::new());
         if self.resolution.verdicts.has_failures() {
@@ -130,25 +137,28 @@ impl Partition {
                 let index = range.index_in_batch(place);
                 let Progress::Failed(_) = ledger.progress_of(batch, index) else { continue };
                 match (batch.token_of(index).map(|(token, _)| token), reporter.sink()) {
-                    (Some(_), Sink::Queue) => polled.push(index),
-                    (Some(_), Sink::Listener(_)) => told.push(index),
+                    (Some(_), Sink::Queue) if !is_apart => polled.push(index),
+                    (Some(_), Sink::Listener(_)) if !is_apart => told.push(index),
                     (token, _) if is_recovered => untaken.push((place, token)),
                     _ => told.push(index),
                 }
             }
         }
-        let (whole, polled) = (
-            (batch.clone(), range.selection.clone()),
-            ledger.handover(batch, polled).map(Box::new),
-        );
-        reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, polled);
+        if is_apart {
+            let records = (batch, range.selection.as_deref());
+            reporter.tell_observer(&cx.accumulator, records, &self.resolution);
+        } else {
+            let whole = (batch.clone(), range.selection.clone());
+            let polled = ledger.handover(batch, polled).map(Box::new);
+            reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, polled);
+        }
         let indexes = untaken.iter().map(|(place, _)| range.index_in_batch(*place)).collect();
         if let Some((handover, recovered)) =
             ledger.handover(batch, indexes).zip(cx.accumulator.recovered())
         {
             let (batch, selection, mut resolution) = (batch.clone(), range.selection.clone(), None);
             self.resolution.copy_to(&mut resolution, None);
-            let (records, since) = (untaken, cx.now);
+            let (records, since) = (untaken.into(), cx.now);
             recovered.keep(Untaken { batch, selection, resolution, records, handover, since });
         }
 

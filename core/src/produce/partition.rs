@@ -10,6 +10,7 @@ use crate::base::ids::{Leader, NodeIndex, ProducerIdAndEpoch};
 use crate::base::time::Time;
 use crate::buffer::ring::Consumer;
 use crate::context::Context;
+use crate::protocol::{NO_TOPIC_ID, TopicId};
 use crate::repack::record_range::RecordRange;
 use crate::types::error::{Cause, Failure};
 use crate::types::outcome::{Resolution, Verdicts};
@@ -38,6 +39,8 @@ pub(crate) struct Partition {
     pub(super) is_busy: bool,
     /// The verdicts so far on the oldest slab batch, which may have been split into several.
     pub(super) resolution: Resolution,
+    /// With a buffer file, the id that the topic had when the last attempt began.
+    pub(super) sent_topic_id: TopicId,
     /// The pages of the batches in `queue`, which are charged to the partition's account.
     pages: usize,
 }
@@ -149,6 +152,7 @@ impl Partition {
             is_listed_lingering: false,
             timer: None,
             is_busy: false,
+            sent_topic_id: NO_TOPIC_ID,
             pages: 0,
         }
     }
@@ -218,6 +222,9 @@ impl Partition {
     pub(super) fn deliver_outcomes(&mut self, outcomes: &mut Outcomes, cx: &Context) -> bool {
         let before = self.first_unsettled();
         self.queue.renumber_if_due(PartitionName(&self.topic, self.number));
+        if let Some(durable) = &outcomes.durable {
+            self.note_gap(durable, cx);
+        }
         self.halt_if_due(outcomes, cx);
         while let Some(batch) = self.queue.pop_decided(PartitionName(&self.topic, self.number)) {
             self.conclude(batch, outcomes, cx);

@@ -176,10 +176,10 @@ impl ProduceQueues {
                 _ => placed_and_pending += partition.map_or(0, |_| range.count() as usize),
             }
         }
+        shares.retain(|(standing, _)| standing.state != State::Done);
         if let Some((_, share)) = shares.first().filter(|_| !run.placement().is_empty()) {
             ledger.set_placement(&share.range.batch, run.placement(), placed_and_pending);
         }
-        shares.retain(|(standing, _)| standing.state != State::Done);
         shares
     }
 
@@ -257,6 +257,7 @@ impl ProduceQueues {
                 let parts = queue.sent_batches().filter_map(|batch| batch.part(cx));
                 ledger.set_sent(index, (topic.name(), number), sent.head, parts);
                 ids.push((index, sent.head.topic_id));
+                self.partitions[index].sent_topic_id = sent.head.topic_id;
             }
         }
         ids

@@ -176,7 +176,8 @@ impl ProduceQueues {
                         return None;
                     }
                     if let Some(durable) = durable {
-                        partition.note_sent(*topology.topic_id(topic), durable, cx);
+                        partition.sent_topic_id = *topology.topic_id(topic);
+                        partition.note_sent(durable, cx);
                     }
                     request.len += len;
                     request.entries.push(PartitionEntry {

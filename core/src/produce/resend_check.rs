@@ -12,11 +12,12 @@ use super::{Event, ProduceQueues, Topology};
 use crate::base::ids::{NodeIndex, PartitionIndex};
 use crate::client::{ConnectionId, NetworkClient, Response};
 use crate::context::Context;
+use crate::protocol::fetch::{self, Authorship};
 use crate::protocol::produce::TopicRef;
 use crate::protocol::{Api, ErrorCode, Malformed, describe_producers, list_offsets};
 use crate::types::error::Cause;
 
-/// The tag of a DescribeProducers or ListOffsets request: the partitions that await its response.
+/// The tag of a DescribeProducers, ListOffsets or Fetch request: the partitions that await its response.
 #[derive(Debug)]
 pub(crate) struct ResendCheckRequest(BTreeSet<PartitionIndex>);
 
@@ -27,16 +28,23 @@ enum Finding<'a> {
     Producers(Option<&'a [i64]>),
     /// The end of its log, or `None` likewise.
     LogEnd(Option<i64>),
+    /// The batch of its log that was asked for, or `None` likewise.
+    Batch(Option<Authorship>),
 }
 
 impl Finding<'_> {
     fn none_from(api: Api) -> Self {
-        if api == Api::ListOffsets { Self::LogEnd(None) } else { Self::Producers(None) }
+        match api {
+            Api::ListOffsets => Self::LogEnd(None),
+            Api::Fetch => Self::Batch(None),
+            _ => Self::Producers(None),
+        }
     }
 }
 
 impl ProduceQueues {
-    /// Sends `api` about all of the node's ready partitions that need it. The node has room.
+    /// Sends `api` about all of the node's ready partitions that need it, or a Fetch about the first.
+    /// The node has room.
     pub(super) fn send_resend_check<T: From<ResendCheckRequest>>(
         &mut self,
         client: &mut NetworkClient<T>,
@@ -48,7 +56,8 @@ impl ProduceQueues {
         let (connection, mut indexes) = (client.connection_id(node), Vec::new());
         self.brokers[node].ready.retain(|index| {
             let partition = &mut self.partitions[*index];
-            let is_asked = matches!(partition.readiness(cx), Readiness::Now(place)
+            let is_asked = (api != Api::Fetch || indexes.is_empty())
+                && matches!(partition.readiness(cx), Readiness::Now(place)
                 if partition.queue.needed_check(place, connection, cx) == Some(api));
             if is_asked {
                 partition.queue.begin_check(api);
@@ -65,7 +74,12 @@ impl ProduceQueues {
         };
         indexes.sort_unstable_by_key(|index| self.partitions[*index].topic.index());
         let asked = indexes.iter().map(|index| &self.partitions[*index]);
-        if api == Api::ListOffsets {
+        if api == Api::Fetch {
+            for partition in asked {
+                let (topic, offset) = (partition.topic.name(), partition.queue.searched_offset());
+                fetch::write_request(request.body(), topic, partition.number, offset);
+            }
+        } else if api == Api::ListOffsets {
             let epoch = |p: &super::Partition| topology.leader_epoch(p.topic.index(), p.number);
             let asked: Vec<_> = asked.map(|p| (&**p.topic.name(), p.number, epoch(p))).collect();
             list_offsets::write_request(request.body(), &asked);
@@ -87,6 +101,8 @@ impl ProduceQueues {
     ) -> Result<(), Malformed> {
         let Response { node, api, body, version, .. } = response;
         let connection = client.connection_id(node);
+        let first = request.0.first().map(|index| &self.partitions[*index]);
+        let first = first.map(|partition| (partition.topic.name().clone(), partition.number));
         let mut each = |name: &str, number: i32, answer: Result<Finding<'_>, ErrorCode>| {
             let topic = topology.find_topic(TopicRef::Name(name));
             let index = topic.and_then(|topic| self.indexes_of(topic).get(number as usize));
@@ -109,7 +125,9 @@ impl ProduceQueues {
                 }
             }
         };
-        if api == Api::ListOffsets {
+        if let (Api::Fetch, Some((name, number))) = (api, first) {
+            each(&name, number, fetch::parse_authorship(body, version)?.map(Finding::Batch));
+        } else if api == Api::ListOffsets {
             list_offsets::parse(body, version, |name, number, end| {
                 each(name, number, end.map(|end| Finding::LogEnd(Some(end))))
             })?;
@@ -144,11 +162,12 @@ impl ProduceQueues {
         cx: &Context,
     ) {
         let partition = &mut self.partitions[index];
+        let name = PartitionName(&partition.topic, partition.number);
         match finding {
+            Finding::Batch(found) => partition.queue.handle_searched(found, name),
             Finding::Producers(ids) => partition.queue.handle_producers(ids, connection),
             Finding::LogEnd(end) => {
                 let leader_epoch = topology.leader_epoch(partition.topic.index(), partition.number);
-                let name = PartitionName(&partition.topic, partition.number);
                 partition.queue.handle_log_end(end, Route { connection, leader_epoch }, name, cx);
             }
         }

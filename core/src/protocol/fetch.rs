@@ -1,5 +1,5 @@
-//! Fetch, only to learn whether the transaction of one batch was committed. It needs the right to
-//! read the topic.
+//! Fetch, only to learn of one batch: whether its transaction was committed, or who wrote it. It needs
+//! the right to read the topic.
 
 use super::reader::Reader;
 use super::writer::Writer;
@@ -23,6 +23,21 @@ pub enum Standing {
     Undecided,
     /// Retention or compaction has removed it, or the topic is a new one.
     Gone,
+}
+
+/// Where a batch in the log begins, and who wrote it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Authorship {
+    pub(crate) base_offset: i64,
+    pub(crate) producer_id: i64,
+}
+
+/// What a response has for its one partition.
+struct Fetched<'a> {
+    high_watermark: i64,
+    /// The producer id and first offset of each aborted transaction that ends at the offset or later.
+    aborted: Vec<(i64, i64)>,
+    batch: &'a [u8],
 }
 
 /// Asks for the batch at `offset`, as a `read_committed` consumer would.
@@ -53,6 +68,30 @@ pub fn parse(
     producer: (i64, i16),
     offset: i64,
 ) -> Result<Result<Standing, ErrorCode>, Malformed> {
+    Ok(read(bytes, version)?.map(|Fetched { high_watermark, aborted, batch }| {
+        let is_aborted = aborted.iter().any(|(id, first)| *id == producer.0 && *first <= offset);
+        match is_batch_of(batch, producer, offset) {
+            _ if batch.is_empty() && high_watermark > offset => Standing::Undecided,
+            Some(true) if is_aborted => Standing::Aborted,
+            Some(true) => Standing::Committed,
+            _ => Standing::Gone,
+        }
+    }))
+}
+
+/// Parses the same bytes, for the author of their batch if they have one.
+pub fn parse_authorship(
+    bytes: &[u8],
+    version: i16,
+) -> Result<Result<Option<Authorship>, ErrorCode>, Malformed> {
+    Ok(read(bytes, version)?.map(|Fetched { batch, .. }| {
+        field(batch, 16).filter(|magic| *magic == [2])?;
+        let base_offset = i64::from_be_bytes(field(batch, 0)?);
+        Some(Authorship { base_offset, producer_id: i64::from_be_bytes(field(batch, 43)?) })
+    }))
+}
+
+fn read(bytes: &[u8], version: i16) -> Result<Result<Fetched<'_>, ErrorCode>, Malformed> {
     let mut reader = Reader::new(bytes, Api::Fetch, version)?;
     reader.skip(4)?; // throttle time
     if let Some(code) = reader.error_code()? {
@@ -66,34 +105,26 @@ pub fn parse(
             let (_index, error, high_watermark) =
                 (reader.i32()?, reader.error_code()?, reader.i64()?);
             reader.skip(16)?; // last stable offset and log start offset
-            // These are the aborted transactions that end at `offset` or later.
-            let mut is_aborted = false;
+            let mut aborted = Vec::new();
             reader.structs(|reader| {
-                let (producer_id, first_offset) = (reader.i64()?, reader.i64()?);
-                is_aborted |= producer_id == producer.0 && first_offset <= offset;
+                aborted.push((reader.i64()?, reader.i64()?));
                 Ok(())
             })?;
-            answer = Some(match (error, reader.bytes()?) {
-                (Some(code), _) => Err(code),
-                (None, []) if high_watermark > offset => Ok(Standing::Undecided),
-                (None, batch) => Ok(match is_batch_of(batch, producer, offset) {
-                    Some(true) if is_aborted => Standing::Aborted,
-                    Some(true) => Standing::Committed,
-                    _ => Standing::Gone,
-                }),
-            });
+            let fetched = Fetched { high_watermark, aborted, batch: reader.bytes()? };
+            answer = Some(error.map_or(Ok(fetched), Err));
             Ok(())
         })
     })?;
     answer.ok_or(Malformed("it leaves out a partition"))
 }
 
+fn field<const N: usize>(batch: &[u8], at: usize) -> Option<[u8; N]> {
+    batch.get(at..)?.first_chunk().copied()
+}
+
 /// Whether `producer` wrote the batch in a transaction, and it covers `offset`. A batch that
 /// compaction has emptied proves nothing, since that is also what becomes of an aborted one.
 fn is_batch_of(batch: &[u8], producer: (i64, i16), offset: i64) -> Option<bool> {
-    fn field<const N: usize>(batch: &[u8], at: usize) -> Option<[u8; N]> {
-        batch.get(at..)?.first_chunk().copied()
-    }
     let base_offset = i64::from_be_bytes(field(batch, 0)?);
     let [magic] = field(batch, 16)?;
     let attributes = i16::from_be_bytes(field(batch, 21)?);

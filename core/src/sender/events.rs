@@ -42,7 +42,7 @@ impl Sender {
             let own = || diagnosis!(self).of_partition(self.produce.partition(index));
             let failure = Failure::new(kind, what).because(cause.cloned().unwrap_or_else(own));
             match kind {
-                ErrorKind::Kept => self.produce.keep_all(index, &failure, &self.metadata, &self.cx),
+                ErrorKind::Kept => self.produce.keep_all(index, &failure, &self.cx),
                 _ => self.produce.fail_all(index, &failure, &self.cx),
             }
         }
@@ -84,6 +84,9 @@ impl Sender {
         match event {
             metadata::Event::WrongCluster(cause) => {
                 cx.declare_fatal(cause.clone());
+                if let Some(findings) = cx.accumulator.findings.get() {
+                    findings.wrong_cluster.get_or_init(|| cause.clone());
+                }
                 self.begin_close(Time::ZERO, Some(cause));
             }
             metadata::Event::ClusterChanged => {

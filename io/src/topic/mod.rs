@@ -93,10 +93,9 @@ impl Topic {
         }
         let receipt = match self.append(&record, None) {
             Ok(receipt) => receipt,
-            Err(refused) => self
-                .block_and_append(&mut record, refused)
-                .inspect_err(|error| self.accumulator.count_refusal(error))
-                .map_err(|error| *error)?,
+            Err(refused) => {
+                self.block_and_append(&mut record, refused).map_err(|error| self.counted(*error))?
+            }
         };
         Ok(Delivery::new(receipt))
     }
@@ -198,7 +197,7 @@ impl Topic {
     #[cold]
     pub(crate) fn counted(&self, error: Error) -> Error {
         self.accumulator.count_refusal(&error);
-        error
+        self.accumulator.explained(error)
     }
 
     pub(crate) fn unsent(&self, failure: Failure) -> Error {

@@ -2,7 +2,7 @@
 
 use super::DefaultValue::{Described, Value};
 use super::Setting;
-use crate::config::parse::{INT_MAX, fractional_millis, if_given, millis, number};
+use crate::config::parse::{INT_MAX, boolean, fractional_millis, if_given, millis, number};
 
 pub(super) const SETTINGS: &[Setting] = &[
     Setting {
@@ -39,7 +39,17 @@ pub(super) const SETTINGS: &[Setting] = &[
         help: "A file to keep the slab in, so that accepted records survive the process, and the \
                next producer on that file sends them. It is created if its directory exists, and \
                takes about a third more than `buffer.memory`. One producer has it at a time. A \
-               new `buffer.memory` takes effect when a producer finds it empty.",
+               new `buffer.memory` takes effect when a producer finds it empty. It needs idempotence, \
+               and allows no transactions. With `delivery.timeout.ms=unlimited`, `metadata.wait` \
+               is `false` unless it is given.",
+    },
+    Setting {
+        key: "buffer.report.recovered",
+        default: Value("true"),
+        apply: |c, v| boolean(v).map(|v| c.reports_recovered = v),
+        help: "`false` keeps the outcomes of recovered records from the listener and the polled \
+               queue, for a program whose tokens mean nothing to its next process. Those that fail \
+               then stay in the file until `Recovered::take_failures` takes them.",
     },
     Setting {
         key: "max.block.ms",

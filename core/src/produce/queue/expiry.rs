@@ -12,8 +12,11 @@
 //!    the timestamps are within the default expiration, or it has had no restart and hardly any
 //!    time for a sweep. This is all that a client with no right to read the topic can know.
 //!
-//! Otherwise the batch fails as unknown. For a batch that was recovered from a buffer file, the leader
-//! is asked whatever the timestamps are.
+//! Otherwise the batch fails as unknown.
+//!
+//! A batch from a buffer file may have waited for any time, so the leader is asked whatever its
+//! timestamps are. If it was its producer's first in the partition, no acknowledgement shows that the
+//! leader ever knew that producer. So before 3 is relied on, the log's last batches are searched for it.
 
 use std::time::Duration;
 
@@ -22,6 +25,7 @@ use crate::client::ConnectionId;
 use crate::context::Context;
 use crate::produce::batch::{FirstSent, ProducerBatch, Route};
 use crate::protocol::Api;
+use crate::protocol::fetch::Authorship;
 use crate::types::error::{Cause, ErrorKind, Failure};
 
 /// A cluster that forgets sooner than this cannot keep any client's retries from duplicating.
@@ -30,7 +34,11 @@ const EXPIRATION_MIN: Duration = Duration::from_secs(10 * 60);
 const USUAL_EXPIRATION: Duration = Duration::from_secs(23 * 60 * 60);
 /// The time that an ordinary reconnection takes.
 const RECONNECTION_MAX: Duration = Duration::from_secs(10);
+/// Each batch that is searched takes a request, and is read whole.
+const SEARCHED_BATCHES: u8 = 8;
 
+const DROPPED: &str = "an earlier attempt went unanswered, and the broker has forgotten its producer \
+                       (producer.id.expiration.ms), so a retry could duplicate it";
 const FORGOTTEN: &str = "an earlier attempt went unanswered, and its timestamps are so old that the \
                          broker may have forgotten this producer (producer.id.expiration.ms), so a \
                          retry could duplicate it";
@@ -48,6 +56,13 @@ pub(super) enum ResendCheck {
     Unlisted {
         could_say: bool,
         on: ConnectionId,
+    },
+    /// The log's batch at `offset` is the next to be looked at, and after it `left` more.
+    Searching {
+        offset: i64,
+        left: u8,
+        on: ConnectionId,
+        is_asking: bool,
     },
     Passed {
         on: ConnectionId,
@@ -70,6 +85,7 @@ impl BatchQueue {
         match self.resend_check {
             ResendCheck::Passed { on } if on == connection => None,
             ResendCheck::Unlisted { on, .. } if on == connection => Some(Api::ListOffsets),
+            ResendCheck::Searching { on, .. } if on == connection => Some(Api::Fetch),
             _ => (batch.has_inherited_doubt() || self.age_of_doubt(cx) > EXPIRATION_MIN)
                 .then_some(Api::DescribeProducers),
         }
@@ -77,13 +93,27 @@ impl BatchQueue {
 
     /// Holds the queue until the answer to `api` comes.
     pub(in crate::produce) fn begin_check(&mut self, api: Api) {
+        if let (Api::Fetch, ResendCheck::Searching { is_asking, .. }) =
+            (api, &mut self.resend_check)
+        {
+            *is_asking = true;
+            return;
+        }
         let was_unlisted = api == Api::ListOffsets
             && matches!(self.resend_check, ResendCheck::Unlisted { could_say: true, .. });
         self.resend_check = ResendCheck::Asking { was_unlisted };
     }
 
     pub(super) fn is_being_checked(&self) -> bool {
-        matches!(self.resend_check, ResendCheck::Asking { .. })
+        matches!(
+            self.resend_check,
+            ResendCheck::Asking { .. } | ResendCheck::Searching { is_asking: true, .. }
+        )
+    }
+
+    /// The offset that a Fetch is to ask for.
+    pub(in crate::produce) fn searched_offset(&self) -> i64 {
+        if let ResendCheck::Searching { offset, .. } = self.resend_check { offset } else { 0 }
     }
 
     /// `listed` has the partition's producers, unless the leader cannot or will not tell.
@@ -110,11 +140,11 @@ impl BatchQueue {
         name: PartitionName<'_>,
         cx: &Context,
     ) {
-        let was_dropped = self.resend_check == ResendCheck::Asking { was_unlisted: true }
-            && self.acknowledged_until.is_some();
+        let is_unlisted = self.resend_check == ResendCheck::Asking { was_unlisted: true };
+        let was_dropped = is_unlisted && self.acknowledged_until.is_some();
         let is_within_expiration = self.age_of_doubt(cx) < USUAL_EXPIRATION;
         let growth = log_end.map(|end| end.saturating_sub(self.acknowledged_until.unwrap_or(0)));
-        let mut records_in_doubt = 0;
+        let (mut records_in_doubt, mut needs_search) = (0, false);
         for index in 0..self.batches.len() {
             let batch = &self.batches[index];
             let Some(doubt) = batch.doubt.filter(|_| batch.is_sendable()) else { continue };
@@ -123,11 +153,46 @@ impl BatchQueue {
             let is_reconnection = matches!(doubt.first_sent, FirstSent::Here(at, former)
                 if former.has_same_leader(route) && cx.now.since(at) <= RECONNECTION_MAX);
             if !is_absent && (was_dropped || !(is_within_expiration || is_reconnection)) {
-                let failure = Failure::new(ErrorKind::Broker, FORGOTTEN).because(self.last_cause());
+                let what = if was_dropped && is_within_expiration { DROPPED } else { FORGOTTEN };
+                let failure = Failure::new(ErrorKind::Broker, what).because(self.last_cause());
                 self.fail(index, failure, name);
+            } else {
+                needs_search |= is_unlisted && !is_absent && batch.has_inherited_doubt();
             }
         }
-        self.resend_check = ResendCheck::Passed { on: route.connection };
+        self.search_before(log_end.filter(|_| needs_search), SEARCHED_BATCHES, route.connection);
+    }
+
+    /// Fails the batches in doubt if the log's batch is their producer's, and otherwise searches on.
+    /// `found` is `None` if the leader has given no batch.
+    pub(in crate::produce) fn handle_searched(
+        &mut self,
+        found: Option<Authorship>,
+        name: PartitionName<'_>,
+    ) {
+        let ResendCheck::Searching { offset, left, on, .. } = self.resend_check else { return };
+        let is_ours = |batch: &ProducerBatch| {
+            let ids = batch.sequence.zip(found).map(|(own, it)| (own.producer_id, it.producer_id));
+            batch.is_sendable() && batch.is_in_doubt() && ids.is_some_and(|(own, its)| own == its)
+        };
+        let mut next = found.map(|found| found.base_offset.min(offset));
+        for index in 0..self.batches.len() {
+            if is_ours(&self.batches[index]) {
+                self.fail(index, Failure::new(ErrorKind::Broker, DROPPED), name);
+                next = None;
+            }
+        }
+        self.search_before(next, left, on);
+    }
+
+    /// Goes on to the log's batch that ends at `end`. The check has passed if there is none to look at.
+    fn search_before(&mut self, end: Option<i64>, batches: u8, on: ConnectionId) {
+        self.resend_check = match end.filter(|end| *end > 0).zip(batches.checked_sub(1)) {
+            Some((end, left)) => {
+                ResendCheck::Searching { offset: end - 1, left, on, is_asking: false }
+            }
+            None => ResendCheck::Passed { on },
+        };
     }
 
     /// The check starts again after a backoff.

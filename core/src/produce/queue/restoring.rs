@@ -29,12 +29,26 @@ impl BatchQueue {
             topic_id,
             acknowledged_until: self.acknowledged_until,
             broker_sets_time: self.broker_sets_time,
+            is_gap_final: self.is_gap_final,
+            is_gap_sure: self.is_gap_sure,
         }
     }
 
-    /// Whether its sequences are known to be for the topic that the metadata cache has now.
-    pub(in crate::produce) fn is_numbered_for_this_topic(&self) -> bool {
-        self.last_connection.is_some() && self.new_log.is_none()
+    /// Says whether its oldest batch has been refused, and no request can ever take its place.
+    ///
+    /// When a broker rejects all of a batch's records and nothing is in doubt, the queue only waits for
+    /// the answers in flight, and then renumbers. A crash would lose those, so this notes that gap too.
+    pub(in crate::produce) fn confirm_gap(&mut self) -> bool {
+        let is_refused = |batch: &&ProducerBatch| batch.was_sent && batch.is_failing();
+        let Some(refused) = self.batches.front().filter(is_refused) else { return false };
+        if refused.range.count() == 0
+            && self.needs_renumbering
+            && self.in_flight > 0
+            && !self.sent_batches().any(ProducerBatch::may_be_written)
+        {
+            self.leave_gap();
+        }
+        self.is_gap_final
     }
 
     /// Gives the recovered batches the boundaries, sequences and doubts that they had, and returns
@@ -44,14 +58,18 @@ impl BatchQueue {
         Sent { head, parts }: &Sent,
         cx: &Context,
     ) -> usize {
-        let mut restored = 0;
+        let (mut restored, mut is_as_foreseen) = (0, true);
         for part in parts {
             if let Some(index) = self.split_out(restored, part) {
                 self.batches[index].restore(part, cx);
                 restored = index + 1;
+                is_as_foreseen &=
+                    !part.is_failing && self.batches[index].range.count() == part.count;
             } else {
-                // It may be written, so those before it must not be renumbered (rule 4).
-                for batch in self.batches.range_mut(..restored) {
+                is_as_foreseen &= part.is_failing;
+                // If it may be written, those before it must not be renumbered (rule 4).
+                let may_be_written = !part.is_failing || part.doubt.is_some();
+                for batch in self.batches.range_mut(..restored).filter(|_| may_be_written) {
                     let sent_at = part.doubt.map_or(0, |doubt| doubt.sent_at);
                     batch.doubt.get_or_insert(Doubt::inherited(batch.range.records.start, sent_at));
                 }
@@ -67,6 +85,9 @@ impl BatchQueue {
             // The journal does not say, and this is the more careful answer.
             self.was_sent_by_name = true;
             self.broker_sets_time = head.broker_sets_time;
+            // Probes prove nothing if a batch that has gone since may be the last that was written.
+            (self.is_gap_final, self.is_gap_sure) =
+                (head.is_gap_final && is_as_foreseen, head.is_gap_sure);
             self.disown_sequences();
         }
         restored
@@ -134,6 +155,11 @@ impl ProducerBatch {
         self.range.batch.run_id().map(|run| run.stamp)
     }
 
+    /// Whether it has failed, or every one of its records has been rejected.
+    fn is_failing(&self) -> bool {
+        matches!(self.verdict, Some(Err(_))) || self.range.count() == 0
+    }
+
     pub(super) fn has_inherited_doubt(&self) -> bool {
         self.doubt.is_some_and(|doubt| matches!(doubt.first_sent, FirstSent::Earlier(_)))
     }
@@ -152,14 +178,14 @@ impl ProducerBatch {
             was_changed: doubt.was_changed,
             was_renumbered: doubt.was_renumbered,
         });
-        if self.attempt.is_some() || matches!(self.verdict, Some(Ok(_))) {
+        if self.attempt.is_some() || (self.verdict.is_some() && !self.is_failing()) {
             let sent_at = cx.unix_millis_at(self.sent.map_or(cx.now, |(at, _)| at));
             let first =
                 PartDoubt { first_record: 0, sent_at, was_changed: false, was_renumbered: false };
             doubt = Some(PartDoubt { first_record: records.start, ..doubt.unwrap_or(first) });
         }
         let is_numbered = self.sequence.is_some() || doubt.is_some();
-        (is_numbered && range.count() > 0).then_some(Part {
+        is_numbered.then_some(Part {
             stamp: self.stamp()?,
             records,
             count: range.count(),
@@ -168,6 +194,7 @@ impl ProducerBatch {
             doubt,
             precedes_gap: self.precedes_gap,
             is_trial: self.is_trial,
+            is_failing: self.is_failing(),
         })
     }
 
@@ -183,7 +210,7 @@ impl ProducerBatch {
                 Doubt { was_changed, was_renumbered, ..Doubt::inherited(first_record, sent_at) }
             });
         // Some of its records failed after its last attempt began.
-        if self.range.count() != part.count {
+        if self.range.count() < part.count {
             self.note_change();
             self.precedes_gap = true;
         }

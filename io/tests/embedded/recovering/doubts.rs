@@ -147,6 +147,39 @@ fn a_batch_that_has_lost_a_record_goes_again_without_it() {
 }
 
 #[test]
+fn one_behind_a_batch_that_was_refused_for_good_is_renumbered() {
+    let site = Site::with(strict_topic(1));
+    // The listener stalls at the refusal, before the answer to the next batch is read.
+    let ((tell, told), (resume, stalled)) = (mpsc::channel(), mpsc::channel::<()>());
+    let builder = site.builder(&[LINGER_FOR_EVER]).listener(move |_, outcome| {
+        if outcome.result().is_err() {
+            let _ = (tell.send(()), stalled.recv());
+        }
+    });
+    let (producer, topic) = site.start_from(builder);
+    for number in 0..3 {
+        let value = numbered(number, 100);
+        let record = Record::new(&value).token(number);
+        topic.send(if number == 1 { record } else { record.key("k") }).unwrap();
+        if number == 0 {
+            producer.flush(PATIENCE).unwrap();
+            site.cluster.hold_answers(1).unwrap();
+        } else {
+            producer.flush(Duration::ZERO).unwrap_err();
+            site.wait_for_in_flight(1, number as usize);
+        }
+    }
+    site.answer_again();
+    told.recv_timeout(PATIENCE).unwrap();
+    site.crash_in_listener(producer, resume);
+
+    let (producer, ..) = site.open(&[]);
+    assert_eq!(found(&producer), (2, 1, 1));
+    assert_eq!(undelivered(&producer.close(PATIENCE).unwrap_err()), (1, 0, 0));
+    site.assert_log([0, 2]);
+}
+
+#[test]
 fn records_that_were_placed_stay_on_their_partitions_under_another_partitioner() {
     let site = Site::new(3);
     site.cluster.stop_broker(1).unwrap();
@@ -207,4 +240,33 @@ fn they_are_unknown_if_their_topic_has_been_created_anew() {
         site.cluster.create_topic(&site.topic, 1).unwrap();
     };
     assert_given_up_after("re-created", create_anew, &[5]);
+}
+
+/// No acknowledgement shows that the broker ever knew the producer, so the log itself is searched.
+#[test]
+fn a_first_batch_is_unknown_only_if_it_is_in_the_log_of_a_broker_that_has_forgotten() {
+    for (is_written, later) in [(false, 0), (false, 5), (true, 0), (true, 5)] {
+        let site = Site::new(1);
+        let (_neighbour, shared) = site.rig.start(&[("enable.idempotence", "false")]);
+        let write =
+            |numbers: Range<u64>| numbers.for_each(|it| _ = outcome(send_to(&shared, 0, it)));
+        write(100..105);
+        let (producer, topic, _) = site.open(&[LINGER_FOR_EVER]);
+        site.inject(if is_written {
+            Fault::write_then_never_answer()
+        } else {
+            Fault::never_answer()
+        });
+        send(&topic, 0, 0..2);
+        producer.flush(Duration::ZERO).unwrap_err();
+        wait_until("it has no answer", || site.cluster.pending_faults() == 0);
+        site.crash(producer);
+        write(200..200 + later);
+        forget_producers(&site);
+
+        let (producer, ..) = site.open(&[]);
+        let unknown = producer.close(PATIENCE).err().map_or(0, |error| undelivered(&error).1);
+        assert_eq!(unknown, if is_written { 2 } else { 0 });
+        assert_eq!(site.read().iter().filter(|record| number_in(record) < 2).count(), 2);
+    }
 }

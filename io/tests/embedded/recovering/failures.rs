@@ -1,6 +1,10 @@
 //! Records that fail stay in the file until the application has them, and are never sent afterwards.
 
+use kuring_core::accumulator::{Caller, Sink};
+use kuring_core::base::time::Time;
 use kuring_core::buffer_file::{BootId, MemoryFile, OpenFile, Opening};
+use kuring_core::config::Config;
+use kuring_core::sender::Sender;
 use kuring_testkit::Fault;
 
 use super::*;
@@ -18,14 +22,16 @@ fn take_failures(producer: &Producer, kind: ErrorKind) -> Vec<(Option<u64>, u64,
     taken
 }
 
+fn opening(boot: u8) -> Opening {
+    let (boot, check_journal) = (BootId([boot; 16]), kuring_core::journal::check);
+    Opening { buffer_memory: 1 << 20, boot, seed: 1, journal_len: None, check_journal }
+}
+
 /// Makes the file one that was open when its host last ran.
 #[allow(unsafe_code)]
 fn crash_host(site: &Site) {
     let memory = MemoryFile::from_image(&fs::read(site.path()).unwrap());
-    let (boot, check_journal) = (BootId([7; 16]), kuring_core::journal::check);
-    let opening =
-        Opening { buffer_memory: 1 << 20, boot, seed: 1, journal_len: None, check_journal };
-    let _open = OpenFile::open(memory.storage(), opening).unwrap();
+    let _open = OpenFile::open(memory.storage(), opening(7)).unwrap();
     // SAFETY: no other thread has this memory.
     fs::write(site.path(), unsafe { memory.image() }).unwrap();
 }
@@ -58,6 +64,22 @@ fn a_failure_that_was_not_polled_is_handed_over_by_the_next_producer() {
         assert_eq!(found(&site.open(&[]).0), (0, 0, 0));
         site.assert_log(4..5);
     }
+}
+
+#[test]
+fn a_failure_that_is_handed_over_again_has_the_partition_on_which_it_was_placed() {
+    let site = Site::new(1);
+    site.cluster.stop_broker(1).unwrap();
+    let (producer, _unpolled) = site.driver.build_polled(site.builder(&[NO_WAIT]));
+    producer.send(&site.topic, Record::new("keyless").token(0)).unwrap();
+    site.inject(Fault::error(TOPIC_AUTHORIZATION_FAILED));
+    site.cluster.start_broker(1).unwrap();
+    producer.flush(PATIENCE).unwrap_err();
+    site.crash(producer);
+    // This one compacts the journal, and has no listener to hand the failure to.
+    site.crash(site.builder(&[]).build().unwrap());
+    let (_producer, _, heard) = site.open(&[]);
+    assert_eq!(heard.recv_timeout(PATIENCE).unwrap().1.unwrap_err().partition(), Some(0));
 }
 
 #[test]
@@ -131,6 +153,76 @@ fn a_recovered_record_that_fails_with_no_listener_can_be_taken_with_its_token() 
 }
 
 #[test]
+fn recovered_outcomes_can_be_kept_from_the_listener_and_a_taker_may_decline() {
+    let site = Site::new(2);
+    let (producer, topic, _) = site.open(&[LINGER_FOR_EVER]);
+    send(&topic, 0, 0..3);
+    send(&topic, 1, 3..4);
+    site.crash(producer);
+
+    site.inject(Fault::error(TOPIC_AUTHORIZATION_FAILED).partition(0));
+    let (producer, topic, heard) = site.open(&[("buffer.report.recovered", "false")]);
+    send(&topic, 1, 4..5);
+    producer.flush(PATIENCE).unwrap_err();
+    assert_eq!(heard.try_iter().map(|(token, _)| token).collect::<Vec<_>>(), [4]);
+    let all_but_1 =
+        |token, _: &kuring::Outcome<'_>| if token == Some(1) { Err("full") } else { Ok(()) };
+    assert_eq!(producer.recovered().unwrap().try_take_failures(all_but_1), Err("full"));
+    let taken = take_failures(&producer, ErrorKind::Broker);
+    assert_eq!(taken, [1, 2].map(|number| (Some(number), number, Fate::NotWritten)));
+    producer.close(PATIENCE).unwrap();
+    assert_eq!(found(&site.open(&[]).0), (0, 0, 0));
+}
+
+/// This takes minutes, so it drives the core's sender with a clock of its own.
+#[test]
+fn failures_that_nobody_takes_make_way_for_new_records_after_a_minute() {
+    struct Stopped;
+    impl Caller for Stopped {
+        fn unix_millis(&self) -> i64 {
+            0
+        }
+        fn now(&self) -> Time {
+            Time::NEVER
+        }
+        fn thread_number(&self) -> usize {
+            0
+        }
+    }
+    let (logs, memory) = (Logs::capture(), MemoryFile::new());
+    let open = || {
+        let settings = [("bootstrap.servers", "127.0.0.1:1"), NO_WAIT];
+        let file = OpenFile::open(memory.storage(), opening(1)).unwrap();
+        let config = Config::parse(&settings).unwrap();
+        Sender::with_file(config, Some(file), Sink::None, None, Box::new(|| ()), 1).unwrap()
+    };
+    // It returns how many records fitted.
+    let fill_at = |sender: &mut Sender, seconds: u64| {
+        let accumulator = sender.accumulator().clone();
+        let (topic, value) = (accumulator.topic("t").unwrap(), [0; 1000]);
+        let mut accepted = 0;
+        for millis in [0, 50, 100] {
+            sender.handle_turn(Time::ZERO + Duration::from_millis(1000 * seconds + millis));
+            while topic.append(&accumulator, &Record::new(&value), &Stopped, None).is_ok() {
+                accepted += 1;
+            }
+        }
+        accepted
+    };
+    let found = fill_at(&mut open(), 0);
+
+    let mut sender = open();
+    fill_at(&mut sender, 0);
+    // They time out here.
+    fill_at(&mut sender, 121);
+    assert_eq!((fill_at(&mut sender, 180), logs.count(&["are dropped"])), (0, 0));
+    assert!(fill_at(&mut sender, 182) > 0);
+    assert_eq!(logs.count(&["are dropped from the buffer file", "take_failures"]), 1);
+    let left = sender.accumulator().recovered().unwrap().take_failures(|_, _| ());
+    assert!((1..found / 2).contains(&left), "{left} of {found}");
+}
+
+#[test]
 fn under_the_gapless_guarantee_nothing_behind_a_failure_is_sent_after_a_crash() {
     let site = Site::new(2);
     // The listener stalls at the failure, so the records behind it have none of their own yet.
@@ -148,12 +240,7 @@ fn under_the_gapless_guarantee_nothing_behind_a_failure_is_sent_after_a_crash() 
     site.answer_again();
     told.recv_timeout(PATIENCE).unwrap();
     send(&topic, 1, 3..4);
-    let image = fs::read(site.path()).unwrap();
-    site.cluster.stop_broker(1).unwrap();
-    drop(resume);
-    producer.close(Duration::ZERO).unwrap_err();
-    fs::write(site.path(), image).unwrap();
-    site.cluster.start_broker(1).unwrap();
+    site.crash_in_listener(producer, resume);
 
     let (producer, topic, heard) = site.open(&[GAPLESS]);
     assert_eq!(found(&producer), (4, 0, 3));

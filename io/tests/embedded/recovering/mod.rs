@@ -79,6 +79,16 @@ impl Site {
         fs::write(self.path(), image).unwrap();
     }
 
+    /// The same for a producer whose listener is stalled until `resume` is dropped.
+    fn crash_in_listener(&self, producer: Producer, resume: mpsc::Sender<()>) {
+        let image = fs::read(self.path()).unwrap();
+        self.cluster.stop_broker(1).unwrap();
+        drop(resume);
+        producer.close(Duration::ZERO).unwrap_err();
+        fs::write(self.path(), image).unwrap();
+        self.cluster.start_broker(1).unwrap();
+    }
+
     /// Writes record 0 to partition 0, and leaves each of `batches` written there and unanswered.
     fn leave_in_doubt(&self, (producer, topic): (&Producer, &Topic), batches: &[Range<u64>]) {
         send(topic, 0, 0..1);
@@ -161,7 +171,11 @@ fn another_cluster_is_refused_and_the_records_wait_for_their_own() {
     let (own, status) = (site.cluster.cluster_id(), producer.status());
     assert_eq!(status.state(), kuring::State::Fatal);
     assert!(status.cause().unwrap().contains(&own), "{status:?}");
-    assert_error(&topic.send(Record::new("new")).unwrap_err(), ErrorKind::Closed, &["closed"]);
+    assert_error(
+        &topic.send(Record::new("new")).unwrap_err(),
+        ErrorKind::Closed,
+        &["the-other-one"],
+    );
     let error = producer.close(PATIENCE).unwrap_err();
     assert_error(&error, ErrorKind::Undelivered, &["3 records stayed", &own, "the-other-one"]);
     assert!(other.records(&site.topic, 0).is_err(), "the topic was created there");
