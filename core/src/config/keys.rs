@@ -13,7 +13,7 @@ pub(super) fn check_key(key: &str, value: &str) -> Result<(), Error> {
     let unknown = |nearest: Option<&str>| {
         let advice = match nearest {
             Some(nearest) => format!("did you mean {nearest}?"),
-            None => "docs/settings.md lists those of this version".to_owned(),
+            None => "remove it, or see docs/settings.md for those of this version".to_owned(),
         };
         Err(invalid(format!("unknown setting {}; {advice}", shown(key))))
     };

@@ -48,6 +48,23 @@ fn only_these_keys_are_ignored() {
 }
 
 #[test]
+fn keys_from_the_files_of_services_and_frameworks_are_passed_over() {
+    for (line, phrase) in [
+        ("wrapper.for.nullables=true", "schema registry"),
+        ("value.schema.id=1", "schema registry"),
+        ("ssl.truststore.credentials=creds", "broker's"),
+        ("spring.kafka.properties.security.protocol=SSL", "Kafka's own name"),
+        ("oauth.client.id=app", "sasl.jaas.config"),
+        (
+            "interceptor.classes=com.hortonworks.smm.kafka.monitoring.interceptors.MonitoringProducerInterceptor",
+            "changes no record",
+        ),
+    ] {
+        assert!(warnings(line)[0].contains(phrase), "{line}");
+    }
+}
+
+#[test]
 fn what_would_change_the_records_is_refused() {
     assert_refused(
         "interceptor.classes=com.example.Audit",

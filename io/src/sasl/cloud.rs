@@ -14,8 +14,8 @@ pub(super) fn gssapi(settings: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
 
 #[cfg(not(feature = "kerberos"))]
 pub(super) fn gssapi(_: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
-    let lack = crate::security::lacks("sasl.mechanism=GSSAPI, which is the default,", "kerberos");
-    Err(format!("{lack}; build with that, or set sasl.mechanism, such as to PLAIN").into())
+    let lack = lacks("sasl.mechanism=GSSAPI, which is the default,", "kerberos");
+    Err(format!("{lack}. For another login, set sasl.mechanism, such as to PLAIN").into())
 }
 
 #[cfg(feature = "aws")]
@@ -25,7 +25,7 @@ pub(super) fn aws_msk_iam(settings: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> 
 
 #[cfg(not(feature = "aws"))]
 pub(super) fn aws_msk_iam(_: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
-    Err(crate::security::lacks("sasl.mechanism=AWS_MSK_IAM", "aws").into())
+    Err(lacks("sasl.mechanism=AWS_MSK_IAM", "aws").into())
 }
 
 /// IBM's handler has the same simple name, and its brokers must not get a token that AWS would take.
@@ -41,5 +41,16 @@ pub(super) fn msk_token_provider(config: &Config) -> Result<Box<dyn TokenProvide
 
 #[cfg(not(feature = "aws"))]
 pub(super) fn msk_token_provider(_: &Config) -> Result<Box<dyn TokenProvider>, Cause> {
-    Err(crate::security::lacks("AWS's IAMOAuthBearerLoginCallbackHandler", "aws").into())
+    Err(lacks("AWS's IAMOAuthBearerLoginCallbackHandler", "aws").into())
+}
+
+/// These are the only features that the command and the C library may lack.
+#[cfg(not(all(feature = "aws", feature = "kerberos")))]
+fn lacks(what: &str, feature: &str) -> String {
+    format!(
+        "{}. In kuring's source folder, `cargo install --path cli --locked --features {feature}` \
+         builds the command with it, and `capi/install.sh PREFIX --release --features {feature}` the \
+         C library",
+        crate::security::lacks(what, feature)
+    )
 }

@@ -54,7 +54,11 @@ fn a_build_without_aws_names_the_feature() {
         &[("sasl.mechanism", "OAUTHBEARER"), ("sasl.login.callback.handler.class", handler)],
     ] {
         let error = with_sasl("127.0.0.1:1", settings).build().unwrap_err();
-        assert_error(&error, ErrorKind::Config, &["feature `aws`"]);
+        assert_error(
+            &error,
+            ErrorKind::Config,
+            &["feature `aws`", "cargo install --path cli --locked --features aws"],
+        );
     }
 }
 

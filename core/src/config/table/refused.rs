@@ -75,12 +75,15 @@ pub(in crate::config) const REFUSED: &[Refused] = &[
     },
 ];
 
-const MONITORING: &str = "Confluent's monitoring interceptor changes no record, and is not run";
+const MONITORING: &str = "this monitoring interceptor changes no record, and is not run";
 
 pub(in crate::config) const TOLERATED: &[Tolerated] = &[
     Tolerated {
         key: "interceptor.classes",
-        values: &["io.confluent.monitoring.clients.interceptor.MonitoringProducerInterceptor"],
+        values: &[
+            "com.hortonworks.smm.kafka.monitoring.interceptors.MonitoringProducerInterceptor",
+            "io.confluent.monitoring.clients.interceptor.MonitoringProducerInterceptor",
+        ],
         why: MONITORING,
     },
     Tolerated {

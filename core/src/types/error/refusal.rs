@@ -75,14 +75,14 @@ impl fmt::Display for Refusal {
             ),
             Self::Full(Room::Holding) => f.write_str(
                 "its partitions are not known, and the records that wait for them have filled their \
-                 share of buffer.memory; status() says what is in the way",
+                 share of buffer.memory; check the topic's name and the logged warnings",
             ),
             Self::Full(_) => f.write_str(
                 "no room in buffer.memory; try again, poll outcomes if you use the queue, or \
                  raise buffer.memory",
             ),
             Self::NotReady { last_answer: None } => {
-                f.write_str("its partitions are not known yet; ready() waits for them, and status() says what is in the way")
+                f.write_str("its partitions are not known yet; try again, or first wait until the topic is ready")
             }
             Self::NotReady { last_answer: Some(code) } => {
                 write!(f, "its partitions are not known: the cluster answered {code}")
@@ -110,8 +110,8 @@ impl fmt::Display for Refusal {
             Self::Withdrawn => f.write_str("the record's in_place closure withdrew it"),
             Self::Discarded => f.write_str("an interceptor discarded the record"),
             Self::Halted => f.write_str(
-                "an earlier record failed, and enable.gapless.guarantee lets none follow it; status() \
-                 has the cause, and a new producer can resume from the last record written",
+                "an earlier record failed, and enable.gapless.guarantee lets none follow it; that \
+                 record's error has the cause, and a new producer can resume from the last record written",
             ),
             Self::TokenUnheard => f.write_str(
                 "the record has a token but nothing would hear it; build the producer with \
