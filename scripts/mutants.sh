@@ -26,8 +26,8 @@ loom_holding() {
     loom holding
 }
 
-stalled_writer() {
-    cargo --config .cargo/editing.toml test -q -p kuring --test embedded a_held_record_whose_writer_stalls
+holding() {
+    cargo --config .cargo/editing.toml test -q -p kuring --test embedded holding::
 }
 
 survivors=0
@@ -114,7 +114,7 @@ mutant "count a held record's timeout from when it is placed" simulation produce
     'let mut part = part; part.opened_at = cx.now; self.partitions[target].adopt(part, cx);'
 mutant "let a flush lose sight of held records when they are placed" simulation produce/backlog.rs \
     'backlog.extend(self.heirs_of(index).iter().map(|heir| (*heir, end)));' ''
-mutant "stop asking about a missing topic that only its records keep in use" simulation metadata/refresh.rs \
+mutant "stop asking about a missing topic that only its records keep in use" holding metadata/refresh.rs \
     'has_handles() || topic.shared().holds_records();' 'has_handles();'
 mutant "let a missing topic take the whole slab" simulation accumulator/budget.rs \
     'if pages_held + pages_needed > allowance &&' 'if false &&'
@@ -122,7 +122,7 @@ mutant "hold a record ahead of a send that waits for room" simulation accumulato
     'if attempt.topic.first_waiter.is_ahead_of(attempt.turn) {' 'if false {'
 mutant "let records follow a held one that failed, under the gapless guarantee" simulation produce/holding.rs \
     'self.partitions[index].queue.cut_off_after(position, || cause.clone());' ''
-mutant "take a partition's own batches while a held one is still being written" stalled_writer produce/topics.rs \
+mutant "take a partition's own batches while a held one is still being written" holding produce/topics.rs \
     'partition.awaits_placing = awaits_placing;' ''
 mutant "close the holding ring before the table is published" loom_holding accumulator/topic.rs \
     'self.table.publish(' 'self.holding.iter().for_each(|holding| holding.close()); self.table.publish('

@@ -135,6 +135,8 @@ fn a_held_record_whose_writer_stalls_still_goes_ahead_of_later_ones() {
         enter.send(()).is_ok() && resumed.recv().is_ok()
     };
     thread::scope(|scope| {
+        // If an assertion fails, dropping this lets the writer go.
+        let resume = resume;
         let stalled = scope.spawn(|| topic.send(Record::in_place(8, stall).partition(0)).unwrap());
         entered.recv().unwrap();
         rig.create(2);
@@ -228,6 +230,18 @@ fn the_status_lists_a_missing_topic_that_only_its_records_keep_in_use() {
     rig.create(1);
     outcome(held).unwrap();
     wait_until("the topic is well", || !is_listed());
+}
+
+#[test]
+fn a_topic_with_no_handle_is_asked_about_for_as_long_as_its_records_wait() {
+    const UNKNOWN_TOPIC_OR_PARTITION: i16 = 3;
+    let rig = Rig::on_one_broker(Driver::io_uring(), 1);
+    let missing = Fault::error(UNKNOWN_TOPIC_OR_PARTITION).on(RequestKind::Metadata);
+    rig.inject(missing.topic(&rig.topic).times(8));
+    let producer =
+        rig.driver.build(rig.holding(&[QUICK_RETRIES, ("delivery.timeout.ms", "3600000")]));
+    outcome(producer.try_send(&rig.topic, Record::new("")).unwrap()).unwrap();
+    assert_eq!(rig.cluster.pending_faults(), 0);
 }
 
 #[test]
