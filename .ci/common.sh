@@ -59,6 +59,12 @@ need_java() {
     need javac:default-jdk-headless mvn:maven
 }
 
+# What it takes to compile the feature `kerberos`.
+need_kerberos() {
+    need krb5-config:libkrb5-dev pkg-config
+    [ -n "$(find /usr/lib* -maxdepth 3 -name libclang.so)" ] || need libclang-dev
+}
+
 # Prints the folder of a virtual environment named $1, into which pip has installed the rest.
 python_environment() {
     local folder=$PWD/target/python/$1
@@ -74,9 +80,9 @@ each_package() {
     cargo metadata --no-deps --format-version 1 | jq -r ".packages[] | $1"
 }
 
-# The programs that stop brokers for long, need a secured cluster, or start their own.
-# shellcheck disable=SC2034 # The scripts read it.
-run_apart='real_ingestion|real_registry|real_prepared|real_failover|real_chaos|real_settings|security|services|real_logins|real_versus_java|real_certificates'
+# The programs that stop brokers for long, need a cluster of a special kind, or start their own.
+run_apart='real_(certificates|chaos|failover|ingestion|logins|prepared|registry|settings|versus_java)'
+run_apart+='|security|services'
 
 start_kafka() {
     need kcat openssl
