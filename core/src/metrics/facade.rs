@@ -10,8 +10,8 @@ impl Metrics {
     /// on a timer, or before each scrape; exporting a snapshot twice counts nothing twice.
     ///
     /// The series are those of [`prometheus_page`](Self::prometheus_page). That crate takes no
-    /// histogram that is already counted, and its counters are whole numbers. So a histogram goes
-    /// as its `_bucket` and `_count` counters, and a total of seconds as a gauge.
+    /// histogram that is already counted, and its counters are whole numbers. So the series of a
+    /// histogram go as gauges, and so does a total of seconds.
     pub fn export(&self) {
         let producer = [
             Label::new("client_id", self.client_id.clone()),
@@ -23,12 +23,14 @@ impl Metrics {
                 let own = sample.label().map(|(key, value)| Label::new(key, value.to_owned()));
                 let labels: Vec<_> = producer.iter().cloned().chain(own).collect();
                 if let Some(histogram) = sample.histogram() {
+                    // As counters, an exporter could add `_total` to their names, and they would not
+                    // start again with the sum when a topic that was forgotten returns.
                     for (bound, count) in histogram.buckets() {
                         let labels =
                             [&labels[..], &[Label::new("le", bound_label(bound))]].concat();
-                        set_counter(format!("{name}_bucket"), help, labels, count);
+                        set_gauge(format!("{name}_bucket"), help, labels, count as f64);
                     }
-                    set_counter(format!("{name}_count"), help, labels.clone(), histogram.count());
+                    set_gauge(format!("{name}_count"), help, labels.clone(), sample.value());
                     set_gauge(format!("{name}_sum"), help, labels, histogram.sum().as_secs_f64());
                 } else if metric.kind() == MetricKind::Gauge || name.ends_with("_seconds_total") {
                     set_gauge(name.to_owned(), help, labels, sample.value());

@@ -127,6 +127,8 @@ impl Recorder for Keeper {
     fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
 
     fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
+        // With its recommended naming, metrics-exporter-prometheus adds this to a counter that lacks it.
+        assert!(key.name().ends_with("_total"), "{key} would be renamed");
         Counter::from_arc(self.value(key, false))
     }
 
