@@ -11,7 +11,8 @@ use kuring_core::types::error::Cause;
 
 /// A request to the Schema Registry, which runs on another thread.
 pub(crate) trait Lookup: Send + Sync + RefUnwindSafe {
-    /// Starts a try if one is due. `waker` is woken when the next try ends.
+    /// Starts a try if one is due. Unless this is the end of the wait, `waker` is woken when the next
+    /// try ends.
     fn poll(self: Arc<Self>, waker: Option<&Waker>) -> Progress;
 }
 

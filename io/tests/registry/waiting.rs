@@ -1,7 +1,7 @@
 //! Sends that wait for the registry.
 
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -201,6 +201,24 @@ fn a_refusal_fails_at_once_and_is_not_kept_for_ever() {
     case.mock.state().fails_with = None;
     wait_until("the schema is accepted", || case.numbers.send(number(&2)).is_ok());
     assert_eq!(case.log(), [2]);
+}
+
+#[test]
+fn a_send_that_was_refused_leaves_no_waker_behind() {
+    struct Task;
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    let (case, task) = (Case::start(&[]), Arc::new(Task));
+    case.mock.state().fails_with = Some(409);
+    let mut send = Box::pin(case.numbers.send_async(number(&1)));
+    wait_until("it is refused", || {
+        let waker = Waker::from(task.clone());
+        send.as_mut().poll(&mut Context::from_waker(&waker)).map(Result::unwrap_err).is_ready()
+    });
+    drop(send);
+    wait_until("nothing keeps the task", || Arc::strong_count(&task) == 1);
 }
 
 #[test]

@@ -155,15 +155,17 @@ impl<T: Send + Sync + 'static> Lookup for Subject<T> {
                 }
             }
         }
+        let progress = match tries.last.clone() {
+            None => Progress::Unanswered,
+            Some(Setback { cause, is_transient: true }) => Progress::Failing(cause),
+            // Nobody waits after a refusal, and no try is coming that would let go of the waker.
+            Some(Setback { cause, is_transient: false }) => return Progress::Refused(cause),
+        };
         if let Some(waker) = waker.filter(|new| !tries.wakers.iter().any(|old| old.will_wake(new)))
         {
             tries.wakers.push(waker.clone());
         }
-        match tries.last.clone() {
-            None => Progress::Unanswered,
-            Some(Setback { cause, is_transient: true }) => Progress::Failing(cause),
-            Some(Setback { cause, is_transient: false }) => Progress::Refused(cause),
-        }
+        progress
     }
 }
 
