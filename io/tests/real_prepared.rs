@@ -39,3 +39,8 @@ fn expire(kafka: &Kafka, id: &str) {
     assert_ne!(kafka.producer_epoch(id).unwrap(), 0);
     wait_until("the id has expired", || kafka.producer_epoch(id).unwrap() == 0);
 }
+
+/// The producer needs a short `metadata.max.idle.ms`.
+fn forget_topics_until(_: &kuring::TransactionalProducer, is_done: impl Fn() -> bool) {
+    wait_until("the topic is forgotten", is_done);
+}

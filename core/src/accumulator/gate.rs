@@ -20,8 +20,12 @@ const PREPARE: usize = 4;
 /// The application has been given the prepared transaction's value, and may have saved it. Only the
 /// application may end it now.
 const HANDED_OUT: usize = 8;
+/// A record or a call has failed, perhaps after an abort was asked for.
+const FAILED: usize = 16;
+/// The application has no handle on it any more.
+const DROPPED: usize = 32;
 /// The rest of the word counts the calls that have passed the gate and not finished.
-const ONE_INSIDE: usize = 16;
+const ONE_INSIDE: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Gate {
@@ -50,6 +54,15 @@ impl Reading {
 
     pub(crate) fn is_handed_out(self) -> bool {
         self.0 & HANDED_OUT != 0
+    }
+
+    /// It is prepared, and nothing in this producer can ask for its end.
+    pub(crate) fn is_left_prepared(self) -> bool {
+        self.is_preparing() && self.0 & DROPPED != 0
+    }
+
+    pub(crate) fn has_failed(self) -> bool {
+        self.0 & FAILED != 0
     }
 
     pub(crate) fn is_aborting(self) -> bool {
@@ -103,6 +116,11 @@ impl Gate {
         self.word.fetch_update(AcqRel, Acquire, abort).is_ok()
     }
 
+    /// For a transaction that the drop of its last handle did not [abandon](Self::abandon).
+    pub(crate) fn note_dropped(&self) {
+        self.word.fetch_or(DROPPED, AcqRel);
+    }
+
     pub(crate) fn ask_to_prepare(&self) {
         self.word.fetch_or(PREPARE, AcqRel);
     }
@@ -128,8 +146,8 @@ impl Gate {
         if !self.read().is_aborting() {
             self.failure
                 .get_or_init(|| aborted("the transaction has failed", Some(Cause::of(error))));
-            self.word.fetch_or(ABORT, AcqRel);
         }
+        self.word.fetch_or(ABORT | FAILED, AcqRel);
     }
 
     /// Records how the transaction has ended. Only the first call counts.

@@ -211,6 +211,8 @@ impl Drop for Transaction {
     fn drop(&mut self) {
         if self.gate.abandon() {
             self.accumulator.raise(Work::Urgent);
+        } else {
+            self.gate.note_dropped();
         }
     }
 }

@@ -108,6 +108,13 @@ impl TransactionManager {
 
     /// `None` if the call has to wait, for the last transaction to end or for a new epoch.
     fn try_begin(&mut self, cx: &Context) -> Option<Result<Transaction, Error>> {
+        if self.open.as_ref().is_some_and(|open| open.gate.read().is_left_prepared()) {
+            let what = "a prepared transaction's last handle was dropped, so this producer can never \
+                        learn how it ends; end it with commit_prepared or abort_prepared, and only \
+                        then build a new producer";
+            self.halt(ErrorKind::Misuse, what, None, cx);
+            return self.fatal.clone().map(Err);
+        }
         if let Some(open) = &self.open {
             let what = match open.gate.read() {
                 reading if reading.is_preparing() => {
@@ -122,6 +129,7 @@ impl TransactionManager {
         if self.needs_epoch() {
             return None;
         }
+        self.prepared_ending = None;
         self.features.transaction_began(cx.now);
         let gate = self.open.insert(OpenTransaction::default()).gate.clone();
         self.events.push_back(Event::Began(gate.clone()));

@@ -13,12 +13,16 @@
 //!    abort is sent only when no batch is in flight.
 //! 4. One request to a coordinator is in flight at a time.
 //! 5. Under version 2 of the protocol every end brings a new epoch. Under version 1 we ask for one
-//!    after an abort, and after a request that went unanswered. That request may yet arrive, and
-//!    would otherwise write to the next transaction or end it.
+//!    after a transaction in which something failed, which may have left a gap in the sequences, and
+//!    after a request that went unanswered. That request may yet arrive, and would otherwise write to
+//!    the next transaction or end it.
 //! 6. Version 2 gives a new epoch to a producer whose transaction the coordinator has aborted. We take
 //!    it only if the transaction's time had run out. Otherwise a successor caused the abort.
 //! 7. No transaction begins under the last epoch, 32,767, which some brokers hand out after a timeout
 //!    (KAFKA-20090). They could not fence it, so its later records would commit alone.
+//! 8. InitProducerId aborts whatever the id has open, even if it comes with a stale epoch. So that a
+//!    successor is not harmed, we ask for a new epoch only just after EndTxn has shown that the old one
+//!    is still ours. If none has, we send one that ends nothing.
 //!
 //! `prepared` has the further rules for a transaction that outlives its process.
 
@@ -87,7 +91,9 @@ pub(crate) struct TransactionManager {
     is_v2: bool,
     /// The next transaction must not have this epoch (rules 5 and 7).
     is_epoch_spent: bool,
-    /// Whether the prepared transaction that spent this epoch under version 1 was committed.
+    /// Until when a new epoch may be asked for without a check of this one (rule 8).
+    checked_until: Time,
+    /// Whether the last transaction was committed, if it was a prepared one.
     prepared_ending: Option<bool>,
     features: features::FeatureWatch,
     open: Option<OpenTransaction>,

@@ -11,9 +11,7 @@
 //! 3. "Fenced" proves nothing. It is the answer after a timeout under version 1, and also after a commit
 //!    once the id has been used again. The log is then read at the transaction's *witness*, one of
 //!    its records. If the log cannot tell either, the transaction is in doubt.
-//! 4. A new epoch makes the coordinator forget, so under version 1 it is not asked for until the next
-//!    `begin`. That request would abort a successor's transaction, so EndTxn is first repeated, which
-//!    shows whether there is a successor.
+//! 4. A new epoch makes the coordinator forget, so none is asked for until the next `begin`.
 
 use std::sync::Arc;
 

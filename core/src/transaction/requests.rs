@@ -4,6 +4,7 @@ use super::coordinators::Role;
 use super::{Stage, TransactionManager};
 use crate::accumulator::Call;
 use crate::base::ids::{NodeIndex, ProducerIdAndEpoch};
+use crate::base::time::Time;
 use crate::client::{NetworkClient, Priority};
 use crate::context::Context;
 use crate::protocol::find_coordinator::{self, CoordinatorType};
@@ -27,8 +28,8 @@ pub(crate) enum TxnRequest {
     End {
         commit: bool,
     },
-    /// The last EndTxn again, to learn whether the epoch is still ours.
-    RepeatEnd {
+    /// An EndTxn while no transaction is open, to learn whether the epoch is still ours.
+    CheckEpoch {
         commit: bool,
     },
     /// Metadata, for the leader of the witness.
@@ -57,7 +58,7 @@ impl TxnRequest {
             Self::AddPartitions(_) => Api::AddPartitionsToTxn,
             Self::AddOffsets(_) => Api::AddOffsetsToTxn,
             Self::CommitOffsets(_) => Api::TxnOffsetCommit,
-            Self::End { .. } | Self::RepeatEnd { .. } => Api::EndTxn,
+            Self::End { .. } | Self::CheckEpoch { .. } => Api::EndTxn,
             Self::FindLeader => Api::Metadata,
             Self::ReadWitness { .. } => Api::Fetch,
         }
@@ -77,7 +78,7 @@ impl TransactionManager {
             return;
         }
         let may_ask_for_epoch = !is_closing && !cx.config.only_ends_prepared;
-        let Some(request) = self.next_request(id, may_ask_for_epoch) else { return };
+        let Some(request) = self.next_request(id, may_ask_for_epoch, cx.now) else { return };
         let node = match request {
             TxnRequest::FindCoordinator(..) | TxnRequest::FindLeader => {
                 client.least_loaded(request.api(), Priority::AfterProduce, cx)
@@ -93,7 +94,7 @@ impl TransactionManager {
         }
     }
 
-    fn next_request(&self, id: &str, may_ask_for_epoch: bool) -> Option<TxnRequest> {
+    fn next_request(&self, id: &str, may_ask_for_epoch: bool, now: Time) -> Option<TxnRequest> {
         let to_coordinator = |request: TxnRequest, key: &str| {
             let find = |kind| TxnRequest::FindCoordinator(kind, key.to_owned());
             Some(match request.role() {
@@ -107,7 +108,10 @@ impl TransactionManager {
             let is_awaited = || self.calls.iter().any(|(call, _)| matches!(call, Call::Begin(_)));
             let request = match self.prepared_ending {
                 _ if !(self.needs_epoch() && may_ask_for_epoch) => return None,
-                Some(commit) => is_awaited().then_some(TxnRequest::RepeatEnd { commit })?,
+                Some(commit) => is_awaited().then_some(TxnRequest::CheckEpoch { commit })?,
+                None if self.has_epoch() && self.checked_until <= now => {
+                    TxnRequest::CheckEpoch { commit: false }
+                }
                 None => TxnRequest::InitProducerId,
             };
             return to_coordinator(request, id);
@@ -146,20 +150,26 @@ impl TransactionManager {
     ) -> Option<()> {
         let (id, versions) = (cx.config.transactional_id.as_deref()?, client.versions(node)?);
         versions.of(Api::InitProducerId).filter(|v| *v >= init_producer_id::NEXT_EPOCH_FROM)?;
-        let mut builder =
-            client.begin_request(node, request.api(), self.version_max(request.api()), cx)?;
+        let version_max = match request {
+            // Under version 2 it would raise the epoch, or pass for a resend from the epoch before.
+            TxnRequest::CheckEpoch { .. } => transaction::newest_under_v1(Api::EndTxn),
+            _ => self.version_max(request.api()),
+        };
+        let mut builder = client.begin_request(node, request.api(), version_max, cx)?;
         let writer = builder.body();
         let identity = TxnIdentity(id, self.producer.unwrap_or(ProducerIdAndEpoch::NONE));
         match (&request, &mut self.open) {
             (TxnRequest::FindCoordinator(kind, key), _) => {
                 find_coordinator::write_request(writer, *kind, key)
             }
-            (TxnRequest::RepeatEnd { commit }, _) => {
+            (TxnRequest::CheckEpoch { commit }, _) => {
                 transaction::write_end(writer, identity, *commit)
             }
             (TxnRequest::InitProducerId, _) | (_, None) => {
                 // Until the response comes, no transaction may begin under the old epoch.
                 self.is_epoch_spent = true;
+                // This may raise the epoch unanswered, and a check would take that for a successor's doing.
+                self.checked_until = Time::NEVER;
                 self.is_v2 = self.features.choose_protocol(&versions);
                 init_producer_id::write(
                     writer,

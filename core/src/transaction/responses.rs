@@ -6,7 +6,7 @@ use super::coordinators::Role;
 use super::{Event, Stage, TransactionManager, TxnRequest};
 use crate::base::ids::ProducerIdAndEpoch;
 use crate::base::text::quoted;
-use crate::base::time::Backoff;
+use crate::base::time::{Backoff, Time};
 use crate::client::{NetworkClient, Response};
 use crate::context::Context;
 use crate::protocol::find_coordinator::{self, CoordinatorType};
@@ -17,6 +17,9 @@ use crate::types::error::{Cause, ErrorKind, Failure};
 /// For `CONCURRENT_TRANSACTIONS`. The transaction before is usually finished in a few milliseconds.
 const WHILE_BUSY: Backoff =
     Backoff { base: Duration::from_millis(2), max: Duration::from_millis(50) };
+
+/// How long an answer to EndTxn is taken as proof that there is no successor (rule 8).
+const CHECK_LIFETIME: Duration = Duration::from_secs(1);
 
 /// An error code, and the words that name the partition that it is about, if it is about one.
 type Refusal = (ErrorCode, String);
@@ -89,9 +92,14 @@ impl TransactionManager {
             (TxnRequest::FindCoordinator(_, key), _) => find_coordinator::parse(body, version)?
                 .map(|found| self.learn_coordinator(client, (request.role(), key), found, cx))
                 .map_err(plain),
-            (TxnRequest::RepeatEnd { .. }, _) => transaction::parse_end(body, version)?
-                .map(|_| self.prepared_ending = None)
-                .map_err(plain),
+            (TxnRequest::CheckEpoch { .. }, _) => match transaction::parse_end(body, version)? {
+                // The coordinator looks at the state only if the epoch is right.
+                Ok(_) | Err(ErrorCode::INVALID_TXN_STATE) => {
+                    (self.prepared_ending, self.checked_until) = (None, cx.now + CHECK_LIFETIME);
+                    Ok(())
+                }
+                Err(code) => Err(plain(code)),
+            },
             (TxnRequest::FindLeader, _) => return self.handle_leader(client, response, cx).map(Ok),
             (TxnRequest::ReadWitness { commit }, _) => {
                 return self.handle_witness(client, *commit, response, cx).map(Ok);
@@ -121,24 +129,29 @@ impl TransactionManager {
                 })
             }
             (TxnRequest::End { commit }, Some(_)) => transaction::parse_end(body, version)?
-                .map(|next| self.handle_end(*commit, next))
+                .map(|next| self.handle_end(*commit, next, cx.now))
                 .map_err(plain),
         })
     }
 
     fn adopt(&mut self, producer: ProducerIdAndEpoch) {
         (self.producer, self.is_epoch_spent) = (Some(producer), producer.next_epoch().is_none());
+        self.checked_until = Time::ZERO;
         self.events.push_back(Event::EpochGranted(producer));
     }
 
-    fn handle_end(&mut self, is_committed: bool, next: Option<ProducerIdAndEpoch>) {
+    fn handle_end(&mut self, is_committed: bool, next: Option<ProducerIdAndEpoch>, now: Time) {
+        let has_failed = self.open.as_ref().is_some_and(|open| open.gate.read().has_failed());
         // An epoch that has not moved is no new one.
         match next.filter(|next| Some(*next) != self.producer) {
             Some(next) => self.adopt(next),
-            None => self.is_epoch_spent |= !is_committed || self.is_v2,
+            None => self.is_epoch_spent |= has_failed || self.is_v2,
         }
-        if !self.is_v2 && self.is_handed_out() {
-            (self.is_epoch_spent, self.prepared_ending) = (true, Some(is_committed));
+        if self.is_handed_out() {
+            self.is_epoch_spent |= !self.is_v2;
+            self.prepared_ending = Some(is_committed);
+        } else if self.needs_epoch() {
+            self.checked_until = now + CHECK_LIFETIME;
         }
         self.close_open(is_committed);
     }
@@ -174,7 +187,7 @@ impl TransactionManager {
             (TxnRequest::End { commit: false }, ErrorCode::INVALID_TXN_STATE)
                 if !is_v2 && open.added == 0 && open.groups.is_empty() =>
             {
-                return self.handle_end(false, None);
+                return self.handle_end(false, None, cx.now);
             }
             (TxnRequest::End { commit: true }, ErrorCode::INVALID_TXN_STATE) if is_v2 => {
                 if !may_have_timed_out {

@@ -46,7 +46,8 @@ static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
 ///
 /// To build a second producer, clone the builder. Clones have their own settings, and share the
 /// listener, the partitioner, the interceptors and the token provider. Producers take turns to call a
-/// shared listener or token provider, so one call that blocks holds up the others.
+/// shared listener or token provider, so one call that blocks holds up the others. For that reason a
+/// forked child needs its own: the fork may have come in the middle of a call.
 ///
 /// ```
 /// # use std::time::Duration;

@@ -15,6 +15,18 @@ use crate::transaction::{block_on, wait_for};
 /// The producer sends no record, so it need not map and touch all of `buffer.memory`.
 const BUFFER_MEMORY: usize = 1 << 20;
 
+/// A producer that ends one prepared transaction.
+struct Ender(Producer);
+
+/// If the call is cancelled, the producer's own drop would block the task until the coordinator
+/// answers, for up to `request.timeout.ms`.
+impl Drop for Ender {
+    fn drop(&mut self) {
+        // It has no records, so its close has nothing to report.
+        let _ = self.0.close(Duration::ZERO);
+    }
+}
+
 impl Builder {
     /// Commits a transaction that was [prepared](crate::Transaction::prepare), by any process. It
     /// connects with these settings, takes the `transactional.id` from `prepared`, and fences nobody.
@@ -70,13 +82,10 @@ impl Builder {
 
     fn end_prepared(&self, prepared: &PreparedTransaction, commit: bool) -> Result<(), Error> {
         blocking::may_wait()?;
-        let (producer, deadline) = self.start_for(prepared)?;
-        let accumulator = producer.accumulator();
+        let (ender, deadline) = self.start_for(prepared)?;
+        let accumulator = ender.0.accumulator();
         let end = accumulator.end_prepared(prepared, commit, deadline);
-        let ended = block_on(accumulator, deadline, if_unanswered(commit), end);
-        // It has no records, so its close has nothing to report.
-        let _ = producer.close(Duration::ZERO);
-        ended
+        block_on(accumulator, deadline, if_unanswered(commit), end)
     }
 
     async fn end_prepared_async(
@@ -84,22 +93,24 @@ impl Builder {
         prepared: &PreparedTransaction,
         commit: bool,
     ) -> Result<(), Error> {
-        let (producer, deadline) = self.start_for(prepared)?;
-        let accumulator = producer.accumulator();
+        let (ender, deadline) = self.start_for(prepared)?;
+        let accumulator = ender.0.accumulator();
         let end = accumulator.end_prepared(prepared, commit, deadline);
         let ended = wait_for(accumulator, deadline, if_unanswered(commit), end).await;
-        let _ = producer.close_async(Duration::ZERO).await;
+        let _ = ender.0.close_async(Duration::ZERO).await;
         ended
     }
 
-    fn start_for(&self, prepared: &PreparedTransaction) -> Result<(Producer, Time), Error> {
+    fn start_for(&self, prepared: &PreparedTransaction) -> Result<(Ender, Time), Error> {
         let mut config = self.config()?;
         config.transactional_id = Some(prepared.transactional_id().to_owned());
         config.only_ends_prepared = true;
+        // The records in that file are another producer's to send.
+        config.buffer_path = None;
         config.buffer_memory = config.buffer_memory.min(BUFFER_MEMORY);
         (config.compression_threads, config.sender_cpu, config.sender_spins) = (0, None, false);
         let deadline = clock::now() + config.block_max;
-        Ok((self.clone().start(config)?, deadline))
+        Ok((Ender(self.clone().start(config)?), deadline))
     }
 }
 

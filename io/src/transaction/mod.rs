@@ -182,7 +182,8 @@ impl Transaction {
     /// drop nor a close aborts a transaction once this has returned `Ok`. The coordinator still does,
     /// `transaction.timeout.ms` after its first write, so set that above your longest restart.
     ///
-    /// Keep a handle: the producer begins no other transaction until this one is ended through it.
+    /// Keep a handle: the producer begins no other transaction until this one is ended through it,
+    /// even if `commit_prepared` has ended it. Once the last handle is gone, `begin` is a fatal error.
     ///
     /// # Errors
     /// [`Aborted`](ErrorKind::Aborted) if the transaction has failed, or is already older than

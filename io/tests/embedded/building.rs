@@ -144,6 +144,28 @@ fn a_clone_builds_a_second_producer_with_the_same_listener_and_partitioner(drive
     assert_eq!(heard.iter().collect::<Vec<_>>(), [(1, 10, 2), (2, 20, 2)]);
 }
 
+#[test]
+fn a_shared_listener_may_send_through_either_of_its_producers() {
+    let rig = Rig::new(Driver::POLL, 1);
+    let topics = std::sync::Arc::new(std::sync::OnceLock::<[Topic; 2]>::new());
+    let (known, (tell, heard)) = (topics.clone(), mpsc::channel());
+    let builder = rig.builder(&[("linger.ms", "0")]).listener(move |token, _| match token {
+        0..100 => {
+            let other = &known.get().unwrap()[(token as usize + 1) % 2];
+            other.send(Record::new("").token(token + 1)).unwrap();
+        }
+        _ => tell.send(token).unwrap(),
+    });
+    let started = [(); 2].map(|()| rig.start_from(builder.clone()));
+    // Each producer starts a relay, so both senders want the listener at once.
+    for (token, topic) in
+        (0..).zip(topics.get_or_init(|| started.each_ref().map(|it| it.1.clone())))
+    {
+        topic.send(Record::new("").token(token)).unwrap();
+    }
+    assert_eq!([(); 2].map(|()| heard.recv_timeout(PATIENCE).unwrap()), [100; 2]);
+}
+
 #[cfg(feature = "sasl")]
 #[test]
 fn a_clone_gets_its_tokens_from_the_same_provider() {

@@ -276,13 +276,16 @@ fn a_record_that_the_broker_refuses_fails_the_transaction_and_a_large_batch_does
     });
 }
 
-/// Under version 1 only an abort takes an epoch.
+/// Under version 1 only a transaction that fails takes an epoch.
 pub(crate) fn outlast_the_epochs(case: &Case) {
     case.cluster.use_up_epochs(&case.topic, 1).unwrap();
     let (producer, topic) = case.start(&[]);
     for number in 0..6 {
         let transaction = begin_with(&producer, &topic, number);
-        if number % 2 == 0 { transaction.abort() } else { transaction.commit() }.unwrap();
+        match number % 2 {
+            0 => abort_for_a_failure(&transaction, &topic),
+            _ => transaction.commit().unwrap(),
+        }
     }
     assert_eq!(case.committed(), [1, 3, 5]);
 }

@@ -105,6 +105,13 @@ pub(crate) fn begin_with(
     transaction
 }
 
+/// Fails the transaction and aborts it. That takes an epoch under either version of the protocol.
+#[track_caller]
+pub(crate) fn abort_for_a_failure(transaction: &Transaction, topic: &TransactionalTopic) {
+    transaction.send(topic, Record::new("").timestamp(-1)).unwrap_err();
+    transaction.abort().unwrap();
+}
+
 #[track_caller]
 pub(crate) fn assert_fails<T: std::fmt::Debug>(
     result: Result<T, Error>,

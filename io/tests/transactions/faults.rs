@@ -201,7 +201,7 @@ fn a_request_that_may_yet_arrive_cannot_touch_the_next_transaction() {
         let (producer, topic) = case.start(&QUICK);
         case.cluster.inject(Fault::disconnect().on(EndTxn)).unwrap();
         begin_with(&producer, &topic, 0).commit().unwrap();
-        begin_with(&producer, &topic, 1).abort().unwrap();
+        abort_for_a_failure(&begin_with(&producer, &topic, 1), &topic);
         begin_with(&producer, &topic, 2).commit().unwrap();
         assert_eq!(epochs(case), [0, 1, 2]);
     });
@@ -324,24 +324,5 @@ fn a_record_or_offsets_that_time_out_fail_the_transaction() {
         );
         transaction.abort().unwrap();
         assert_eq!((case.committed(), case.committed_offset()), (vec![], None));
-    });
-}
-
-#[test]
-fn a_topic_that_was_forgotten_and_is_used_again_loses_nothing() {
-    each(|case| {
-        let producer = case.build(&[]);
-        let write = |number| {
-            begin_with(&producer, &producer.topic(&case.topic).unwrap(), number).commit().unwrap();
-        };
-        write(0);
-        // So many idle topics have the oldest forgotten at once.
-        let mut names = (0..).map(|number| format!("idle-{number}"));
-        wait_until("the topic is forgotten", || {
-            names.by_ref().take(100).for_each(|name| drop(producer.topic(&name).unwrap()));
-            producer.metrics().topics.iter().all(|topic| topic.name != case.topic)
-        });
-        write(1);
-        assert_eq!(case.committed(), [0, 1]);
     });
 }

@@ -11,7 +11,10 @@ mod settings;
 mod sink;
 mod typed;
 
+use kuring::TransactionalProducer;
 use kuring_testkit::{Cluster as Kafka, GroupMember, KafkaVersion};
+
+use crate::support::wait_until;
 
 /// The embedded cluster times a transaction out when it is told to, so this need not be short.
 const SHORT_TIMEOUT_MS: u32 = 60_000;
@@ -40,6 +43,15 @@ fn time_out(kafka: &Kafka, id: &str) {
 
 fn expire(kafka: &Kafka, id: &str) {
     kafka.expire_transactional_id(id).unwrap();
+}
+
+/// So many idle topics have the oldest forgotten at once.
+fn forget_topics_until(producer: &TransactionalProducer, is_done: impl Fn() -> bool) {
+    let mut names = (0..).map(|number| format!("idle-{number}"));
+    wait_until("the topic is forgotten", || {
+        names.by_ref().take(100).for_each(|name| drop(producer.topic(&name).unwrap()));
+        is_done()
+    });
 }
 
 fn join_group(kafka: &Kafka, group: &str, instance_id: Option<&str>) -> GroupMember {

@@ -1,6 +1,6 @@
 //! Prepared transactions, on the embedded cluster and on real Kafka.
 
-use kuring::{Builder, PreparedTransaction};
+use kuring::{Builder, PreparedTransaction, State};
 
 use super::case::*;
 use crate::support::*;
@@ -43,6 +43,10 @@ pub(crate) fn assert_lost(case: &Case, prepared: &PreparedTransaction) {
     restarted(case).abort_prepared(prepared).unwrap();
 }
 
+fn has_forgotten(producer: &TransactionalProducer, case: &Case) -> bool {
+    producer.metrics().topics.iter().all(|topic| topic.name != case.topic)
+}
+
 #[test]
 fn it_outlives_its_producer_and_a_new_process_commits_or_aborts_it() {
     each(|case| {
@@ -54,8 +58,10 @@ fn it_outlives_its_producer_and_a_new_process_commits_or_aborts_it() {
         assert_eq!(prepared.to_string().contains(":v2:"), case.is_v2, "{prepared}");
         assert_eq!(transaction.prepare().unwrap(), prepared);
         assert_fails(put(&transaction, &topic, 0, 9), ErrorKind::Misuse, None, "prepare");
-        drop(transaction);
         assert_fails(producer.begin(), ErrorKind::Misuse, None, "a prepared transaction is open");
+        drop(transaction);
+        assert_fails(producer.begin(), ErrorKind::Misuse, Recovery::Fatal, "commit_prepared");
+        assert_eq!(producer.status().state(), State::Fatal);
         producer.close(PATIENCE).unwrap();
         assert!(case.is_open());
         assert_eq!(case.committed_offset(), None);
@@ -159,6 +165,51 @@ fn a_predecessor_that_begins_again_does_not_abort_its_successors_transaction() {
         again.unwrap_err();
         drop(zombie);
         assert_committed(case, &prepared);
+    });
+}
+
+/// To forget a topic, a producer needs a new epoch. Under version 2 its last commit has brought one.
+#[test]
+fn an_idle_predecessor_that_forgets_a_topic_does_not_abort_its_successors_transaction() {
+    each(|case| {
+        let (zombie, old_topic) = case.start(&[("metadata.max.idle.ms", "5000")]);
+        begin_with(&zombie, &old_topic, 0).commit().unwrap();
+        let prepared = leave_prepared(case, 1);
+        drop(old_topic);
+        let is_fenced = || zombie.status().state() == State::Fatal;
+        super::forget_topics_until(&zombie, || is_fenced() || has_forgotten(&zombie, case));
+        assert_committed(case, &prepared);
+        assert_eq!(is_fenced(), !case.is_v2);
+    });
+}
+
+#[test]
+fn a_topic_that_was_forgotten_and_is_used_again_loses_nothing() {
+    each(|case| {
+        let (producer, topic) = case.start(&[("metadata.max.idle.ms", "5000")]);
+        begin_with(&producer, &topic, 0).commit().unwrap();
+        drop(topic);
+        super::forget_topics_until(&producer, || has_forgotten(&producer, case));
+        begin_with(&producer, &producer.topic(&case.topic).unwrap(), 1).commit().unwrap();
+        assert_eq!(case.committed(), [0, 1]);
+    });
+}
+
+#[test]
+fn an_abort_in_which_nothing_failed_asks_for_no_epoch() {
+    each(|case| {
+        let (producer, topic) = case.start(&[]);
+        let (first, before) = prepare_with(&producer, &topic, 0);
+        first.commit().unwrap();
+        begin_with(&producer, &topic, 1).abort().unwrap();
+        let (last, after) = prepare_with(&producer, &topic, 2);
+        last.commit().unwrap();
+        // The prepared transaction took one, and under version 2 so does every end.
+        let epoch = |value: PreparedTransaction| -> i16 {
+            value.to_string().split(':').nth(6).unwrap().parse().unwrap()
+        };
+        assert_eq!(epoch(after) - epoch(before), if case.is_v2 { 2 } else { 1 });
+        assert_eq!(case.committed(), [0, 2]);
     });
 }
 

@@ -125,6 +125,42 @@ fn a_commit_that_cannot_finish_says_to_retry_and_a_refused_one_aborts_nothing() 
 }
 
 #[test]
+fn a_cancelled_commit_does_not_block_its_task_until_the_coordinator_answers() {
+    each(|case| {
+        let prepared = leave_prepared(case, 0);
+        case.inject(Fault::never_answer().on(RequestKind::EndTxn));
+        let builder = case.builder(&[("request.timeout.ms", "600000")]);
+        let (task, mut commit) =
+            start_waiting(async move { builder.commit_prepared_async(&prepared).await });
+        wait_until("the coordinator is asked", || {
+            assert!(task.poll(&mut commit).is_pending());
+            case.cluster.pending_faults() == 0
+        });
+        let cancel = std::thread::spawn(move || drop(commit));
+        wait_until("the drop has returned", || cancel.is_finished());
+    });
+}
+
+#[test]
+fn a_commit_takes_the_settings_of_a_producer_of_large_batches() {
+    each(|case| {
+        let large = [("batch.size", "4000000"), ("max.request.size", "16000000")];
+        case.builder(&large).commit_prepared(&leave_prepared(case, 0)).unwrap();
+        assert_eq!(case.committed(), [0]);
+    });
+}
+
+#[test]
+fn a_commit_leaves_the_buffer_file_of_its_settings_alone() {
+    each(|case| {
+        // Nothing can be opened in a folder that is a file.
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml/buffer");
+        case.builder(&[("buffer.path", path)]).commit_prepared(&leave_prepared(case, 0)).unwrap();
+        assert_eq!(case.committed(), [0]);
+    });
+}
+
+#[test]
 fn the_log_is_not_believed_while_an_earlier_transaction_is_open_in_it() {
     each(|case| {
         let other = case.builder(&[]).transactional_id("other").build_transactional().unwrap();
@@ -166,6 +202,26 @@ fn a_prepare_waits_for_records_that_wait_for_metadata() {
         let prepared = transaction.prepare().unwrap();
         assert!(prepared.to_string().contains(&format!(":{}:2:0:", case.topic)), "{prepared}");
         assert_committed(case, &prepared);
+        assert_eq!(case.committed(), [0]);
+    });
+}
+
+#[test]
+fn a_record_whose_topic_never_comes_keeps_its_transaction_from_being_prepared() {
+    each(|case| {
+        let strict = [("metadata.wait", "false"), ("allow.auto.create.topics", "false")];
+        let (producer, topic) = case.start(&strict);
+        let transaction = begin_with(&producer, &topic, 9);
+        let held = put(&transaction, &producer.topic("typo").unwrap(), 0, 8).unwrap();
+        assert_fails(transaction.flush(MOMENT), ErrorKind::TimedOut, Recovery::Retry, "1 record");
+        let mut mark = transaction.mark();
+        let (task, prepare) = start_waiting(transaction.prepare_async());
+        assert!(mark.wait_timeout(MOMENT).is_none());
+        transaction.abort().unwrap();
+        for ended in [task.finish(prepare).map(drop), mark.wait(), outcome(held).map(drop)] {
+            assert_fails(ended, ErrorKind::Aborted, Recovery::Abort, "aborted");
+        }
+        begin_with(&producer, &topic, 0).commit().unwrap();
         assert_eq!(case.committed(), [0]);
     });
 }

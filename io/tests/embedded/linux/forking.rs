@@ -38,11 +38,16 @@ fn every_call_fails_at_once_and_the_parent_goes_on(driver: Driver) {
         let rig = Rig::on_one_broker(driver, 1);
         let (producer, topic) = rig.start(&[LINGER_FOR_EVER]);
         let (delivery, mark) = (send_to(&topic, 0, 0), producer.mark());
+        let scope = producer.scope();
+        scope.send(&topic, Record::new(&numbered(3, 8))).unwrap();
         let inherited = (producer, topic, delivery, mark);
 
         let (producer, topic, ..) = in_child(inherited, |(producer, topic, delivery, mark)| {
             assert_eq!(assert_forked(delivery.wait()).fate(), Some(Fate::Unknown));
             assert_forked(mark.wait());
+            assert_forked(scope.send(&topic, Record::new("")));
+            assert_forked(scope.flush(PATIENCE));
+            assert_forked(scope.mark().wait());
             assert_forked(topic.send(Record::new("")));
             assert_forked(topic.try_send(Record::new("")).map_err(Error::from));
             assert_forked(block_on(topic.send_async(Record::new(""))));
@@ -63,7 +68,8 @@ fn every_call_fails_at_once_and_the_parent_goes_on(driver: Driver) {
         });
         send_to(&topic, 0, 2);
         producer.close(PATIENCE).unwrap();
-        rig.assert_log([1, 0, 2]);
+        scope.flush(PATIENCE).unwrap();
+        rig.assert_log([1, 0, 3, 2]);
     });
 }
 
@@ -77,6 +83,9 @@ fn a_transaction_stays_the_parents_to_end(driver: Driver) {
 
         let transaction = in_child(transaction, |transaction| {
             let sent = transaction.send(&topic, Record::new("")).map(drop);
+            assert_forked(transaction.flush(PATIENCE));
+            assert_forked(transaction.mark().wait());
+            assert_forked(transaction.prepare());
             for result in [sent, transaction.commit(), transaction.abort(), producer.init()] {
                 assert_eq!(assert_forked(result).recovery(), Some(Recovery::Fatal));
             }
