@@ -3,6 +3,7 @@
 //! Unlike a time, a count is the same on a loaded machine. The budgets are for x86-64, and leave
 //! about a tenth for other compilers. When a count falls, lower its budget.
 
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 use std::{env, fs};
@@ -11,8 +12,10 @@ use anyhow::{Context, Result, ensure};
 use kuring::{Producer, Record, Topic};
 use kuring_bench::Pool;
 use kuring_core::accumulator::Sink;
+use kuring_core::buffer_file::{BootId, MemoryFile, OpenFile, Opening};
 use kuring_fuzz::one_broker::{OneBroker, UNIX_MILLIS};
 use kuring_testkit::Cluster;
+use kuring_testkit::internal::ModelConfig;
 
 /// They fit in the slab, so no send waits.
 const RECORDS: u64 = 20_000;
@@ -65,6 +68,24 @@ const CASES: &[Case] = &[
         run: |pool| send(BATCHES_OF_16, |n| Record::new(pool.value(n))),
     },
     Case {
+        name: "send to a file",
+        within: SENDS,
+        budget: 600,
+        run: |pool| send_to_file(LARGE_BATCHES, |n| Record::new(pool.value(n))),
+    },
+    Case {
+        name: "send to a file, with a token",
+        within: SENDS,
+        budget: 700,
+        run: |pool| send_to_file(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
+    },
+    Case {
+        name: "send to a file, in batches of 16",
+        within: SENDS,
+        budget: 750,
+        run: |pool| send_to_file(BATCHES_OF_16, |n| Record::new(pool.value(n))),
+    },
+    Case {
         name: "the sender, in batches of 16",
         within: SENDER,
         budget: 400,
@@ -75,6 +96,18 @@ const CASES: &[Case] = &[
         within: SENDER,
         budget: 105,
         run: |pool| ship(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
+    },
+    Case {
+        name: "the sender with a file, in batches of 16",
+        within: SENDER,
+        budget: 800,
+        run: |pool| ship_from_file(BATCHES_OF_16, |n| Record::new(pool.value(n))),
+    },
+    Case {
+        name: "the sender with a file, with a token",
+        within: SENDER,
+        budget: 200,
+        run: |pool| ship_from_file(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
     },
 ];
 
@@ -111,12 +144,22 @@ fn count(case: &Case) -> Result<u64> {
 }
 
 fn send<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
+    send_with(batch_size, Path::new(""), record)
+}
+
+fn send_to_file<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    send_with(batch_size, &folder.path().join("buffer"), record)
+}
+
+fn send_with<'a>(batch_size: &str, file: &Path, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
     let cluster = Cluster::builder().count_only(true).start()?;
     cluster.create_topic("counted", PARTITIONS)?;
     let producer = Producer::builder(cluster.bootstrap())
         // valgrind does not understand io_uring.
         .set("io.backend", "poll")
         .set("batch.size", batch_size)
+        .set("buffer.path", file.display())
         .linger(PATIENCE)
         .listener(|_, _| ())
         .build()?;
@@ -134,10 +177,28 @@ fn counted<'a>(topic: &Topic, record: impl Fn(u64) -> Record<'a>) {
     }
 }
 
-/// With no thread or clock, the sender takes the same turns in every run.
 fn ship<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
+    ship_with(batch_size, None, record)
+}
+
+fn ship_from_file<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
+    let (boot, check_journal) = (BootId::default(), kuring_core::journal::check);
+    let opening =
+        Opening { buffer_memory: 32 << 20, boot, seed: 1, journal_len: None, check_journal };
+    ship_with(batch_size, Some(OpenFile::open(MemoryFile::new().storage(), opening)?), record)
+}
+
+/// With no thread or clock, the sender takes the same turns in every run.
+fn ship_with<'a>(
+    batch_size: &str,
+    file: Option<OpenFile>,
+    record: impl Fn(u64) -> Record<'a>,
+) -> Result<()> {
     let sink = Sink::listener(|_, outcome| assert!(outcome.result().is_ok()));
-    let mut rig = OneBroker::counting(&[("batch.size", batch_size)], sink, PARTITIONS);
+    let broker =
+        ModelConfig { default_partitions: PARTITIONS, count_only: true, ..Default::default() };
+    let mut rig = OneBroker::with_file(&[("batch.size", batch_size)], sink, broker, file);
+    rig.ready()?;
     (0..RECORDS).for_each(|number| _ = rig.append(&record(number)).expect("there is room"));
     Ok(rig.flush()?)
 }

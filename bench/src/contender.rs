@@ -69,6 +69,7 @@ pub(crate) struct Contender {
 pub(crate) enum Variant {
     LowLatency,
     Tokens,
+    File,
     TenTimes,
     Poll,
     /// A peer's Tokio tasks run on the thread that sends, which is often slower but cheaper.
@@ -97,6 +98,7 @@ impl Contender {
             Question::Latency(_) => (true, Some(Variant::LowLatency)),
             Question::Partitions => (is_named, None),
             Question::Outcomes => (false, Some(Variant::Tokens)),
+            Question::File => (false, Some(Variant::File)),
             Question::Scale => (false, Some(Variant::TenTimes)),
             Question::Drivers => (false, Some(Variant::Poll)),
         };
@@ -130,6 +132,7 @@ impl fmt::Display for Contender {
             None => "",
             Some(Variant::LowLatency) => ", low_latency",
             Some(Variant::Tokens) => ", by token",
+            Some(Variant::File) => ", on tmpfs",
             Some(Variant::TenTimes) => ", ten times",
             Some(Variant::Poll) => ", poll",
             Some(Variant::OneThread) => " on one thread",

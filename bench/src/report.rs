@@ -9,6 +9,7 @@ use crate::results::{AtBroker, Measure, Row, Sample, Series, Spread, cpu_ns, mil
 use crate::workload::Question;
 
 const OUTCOMES_CPU_MAX: f64 = 1.3;
+const FILE_CPU_MAX: f64 = 1.2;
 const BEYOND_BUFFER_MIB_MAX: f64 = 8.0;
 const PERCENTILES: [&str; 3] = ["p50", "p99", "p99.9"];
 
@@ -89,6 +90,7 @@ fn latency(row: &Row) -> Vec<String> {
 fn beside_itself(row: &Row) -> Vec<String> {
     let (unit, measure, most): (_, fn(&Sample) -> f64, _) = match row.workload().question {
         Question::Outcomes => ("CPU ns a record", cpu_ns, OUTCOMES_CPU_MAX),
+        Question::File => ("CPU ns a record", cpu_ns, FILE_CPU_MAX),
         Question::Scale => ("seconds", |sample| sample.seconds, 10.0),
         _ => return Vec::new(),
     };

@@ -59,6 +59,12 @@ impl Run<'_> {
     /// Fails unless the broker has exactly the records that the client says it sent.
     pub(crate) fn sample(&self) -> Result<Sample> {
         let mut settings = Settings(self.settings()?);
+        let is_in_file = self.contender.variant == Some(Variant::File);
+        let folder = is_in_file.then(|| tempfile::tempdir_in("/dev/shm")).transpose();
+        let folder = folder.context("cannot make a folder in /dev/shm")?;
+        if let Some(folder) = &folder {
+            settings.set("buffer.path", folder.path().join("buffer").display());
+        }
         let Some(kafka) = self.kafka.filter(|_| self.workload.is_on_kafka()) else {
             let mut broker = CountingBroker::start(self.workload)?;
             let job = self.job(&broker.bootstrap, self.workload.topic_names("bench"), settings);

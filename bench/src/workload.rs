@@ -32,6 +32,8 @@ pub(crate) enum Question {
     Partitions,
     /// kuring with an outcome for every record, and without.
     Outcomes,
+    /// kuring with its slab in a file on tmpfs, and without.
+    File,
     /// kuring with ten times the records, and without.
     Scale,
     /// kuring over each driver.
@@ -116,6 +118,9 @@ const ROUND_TRIP: Workload = Workload {
     settings: &[("linger.ms", "0")],
     ..SINGLE
 };
+
+const FILE: Workload =
+    Workload { name: "file", title: "the slab in a file", question: Question::File, ..SINGLE };
 
 const DRIVERS: Workload = Workload {
     name: "drivers-1",
@@ -202,6 +207,20 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         title: "an outcome for every record",
         question: Question::Outcomes,
         ..SINGLE
+    },
+    FILE,
+    Workload {
+        name: "file-keyed",
+        title: "the slab in a file, keyed, 16 partitions",
+        partitions: 16,
+        placing: Placing::Keyed,
+        ..FILE
+    },
+    Workload {
+        name: "file-tokens",
+        title: "the slab in a file, an outcome for every record",
+        mode: Mode::Heard,
+        ..FILE
     },
     Workload { name: "scale", title: "ten times the records", question: Question::Scale, ..KEYED },
     DRIVERS,

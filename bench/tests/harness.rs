@@ -72,10 +72,10 @@ fn the_throughput_workloads_run() {
 
 #[test]
 fn the_rows_with_variants_run_for_a_time() {
-    let rows = "call,ack,paced,tokens,drivers-30-paced";
+    let rows = "call,ack,paced,tokens,file-tokens,drivers-30-paced";
     let (table, _) = Bench::new("variants")
         .run(&format!("--client kuring --rounds 1 --seconds 0.01 --workload {rows}"));
-    for (variant, count) in [("low_latency", 3), ("by token", 1), ("poll", 1)] {
+    for (variant, count) in [("low_latency", 3), ("by token", 1), ("on tmpfs", 1), ("poll", 1)] {
         assert_eq!(table.matches(&format!(" | kuring, {variant} | ")).count(), count, "{table}");
     }
     assert!(!table.contains("NaN"), "{table}");

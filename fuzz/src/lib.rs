@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod buffer_files;
 pub mod content;
 pub mod one_broker;
 pub mod rebuilding;

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use kuring_core::accumulator::{Accumulator, Handle, Receipt, Refused, Reply, Seen, Sink};
 use kuring_core::base::time::Time;
+use kuring_core::buffer_file::OpenFile;
 use kuring_core::config::Config;
 use kuring_core::sender::{ConnectionId, Lookup, Progress};
 use kuring_core::types::error::Error;
@@ -68,13 +69,33 @@ impl OneBroker {
         broker: ModelConfig,
         topic: TopicConfig,
     ) -> Self {
+        Self::start(settings, sink, (broker, topic), None)
+    }
+
+    /// Like [`new`](Self::new), with the slab in `file` if there is one.
+    pub fn with_file(
+        settings: &[(&str, &str)],
+        sink: Sink,
+        broker: ModelConfig,
+        file: Option<OpenFile>,
+    ) -> Self {
+        Self::start(settings, sink, (broker, TopicConfig::new(broker.default_partitions)), file)
+    }
+
+    fn start(
+        settings: &[(&str, &str)],
+        sink: Sink,
+        (broker, topic): (ModelConfig, TopicConfig),
+        file: Option<OpenFile>,
+    ) -> Self {
         let mut model = Model::new(&[ADDRESS], broker).expect("a valid broker");
         let any_time = topic.set("message.timestamp.after.max.ms", i64::MAX);
         model.create_topic_with(TOPIC, &any_time).expect("a valid topic");
         let bootstrap = ADDRESS.to_string();
         let settings = [&[("bootstrap.servers", bootstrap.as_str())], settings].concat();
         let config = Config::parse(&settings).expect("valid settings");
-        let mut rig = Rig::new(config, sink, Clock::with_wall_stopped_at(UNIX_MILLIS), 0);
+        let mut rig =
+            Rig::with_file(config, file, sink, Clock::with_wall_stopped_at(UNIX_MILLIS), 0);
         rig.turn_duration = TURN;
         let topic = rig.sender.accumulator().topic(TOPIC).expect("a valid name");
         let tap: Tap = Box::new(|_, answer| Some(answer));

@@ -75,7 +75,7 @@ pub fn check_transactions(bytes: &[u8], meter: HeapMeter) -> usize {
     failed
 }
 
-fn assert_held(held: u64, allowed: usize) {
+pub(crate) fn assert_held(held: u64, allowed: usize) {
     assert!(held <= allowed as u64, "{held} bytes of heap were held, and {allowed} are allowed");
 }
 

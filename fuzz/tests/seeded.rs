@@ -4,6 +4,7 @@ use std::panic::{RefUnwindSafe, catch_unwind};
 
 use kuring_core::accumulator::Sink;
 use kuring_core::types::record::Record;
+use kuring_fuzz::buffer_files::{self, Opened, SAMPLE};
 use kuring_fuzz::one_broker::OneBroker;
 use kuring_fuzz::responses::{HeapMeter, check_parsers, check_sender, check_transactions};
 use kuring_fuzz::{rebuilding, record_encoding};
@@ -82,4 +83,27 @@ fn a_transactions_calls_return_whatever_the_sender_is_told() {
     assert_eq!(check_transactions(&[], METER), 0, "transactions failed on a healthy broker");
     let failed = run(2000, 200, any_byte, |bytes| check_transactions(bytes, METER));
     assert!(failed.iter().any(|count| *count > 0), "no spoiled answer reached a transaction");
+}
+
+#[test]
+fn any_file_is_refused_untouched_or_opens_and_drains() {
+    assert!(
+        buffer_files::repaired(SAMPLE) == SAMPLE,
+        "the sample is not as the format's page says"
+    );
+    let whole = buffer_files::check(&[&[0], SAMPLE].concat(), METER);
+    assert_eq!(whole, Opened::With(33));
+    // No run of the sample was cut short. This says that the first opened with 3 pages and kept 1.
+    let (mut cut, first_entry) = (SAMPLE.to_vec(), 86_016);
+    (cut[first_entry + 24], cut[first_entry + 32]) = (3, 1);
+    let cut = [vec![0], buffer_files::repaired(&cut)].concat();
+    assert_eq!(buffer_files::check(&cut, METER), whole);
+
+    let cases = run(1500, 60, any_byte, |bytes| buffer_files::check(bytes, METER));
+    let count = |is_it: &dyn Fn(Opened) -> bool| cases.iter().filter(|case| is_it(**case)).count();
+    let (refused, kept_all) = (count(&|it| it == Opened::Refused), count(&|it| it == whole));
+    assert!(
+        refused > 200 && kept_all > 100 && refused + kept_all < 1400,
+        "{refused} and {kept_all}"
+    );
 }

@@ -175,9 +175,8 @@ impl Topic {
             _ if view.table.len() == 1 => 0,
             (None, Some(key)) => view.partition_for_key(key),
             (None, None) => {
-                let sticky = self.sticky_partition(view.table, caller.thread_number());
-                return sticky
-                    .filter(|partition| accumulator.budget.is_healthy(partition.account()));
+                let sticky = self.sticky_partition(view.table, caller.thread_number())?;
+                return accumulator.budget.is_healthy(sticky.account()).then_some(sticky);
             }
         };
         view.table.get(index as usize)

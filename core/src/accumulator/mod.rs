@@ -246,6 +246,11 @@ impl Accumulator {
         self.request(|reply_to| Command::Close { deadline, reply_to })
     }
 
+    /// Whether the sender has finished, but for syncing its buffer file.
+    pub fn is_closing_file(&self) -> bool {
+        self.budget.slab.is_closing_file()
+    }
+
     /// Whether this process is a forked child of the one that has the sender.
     #[inline(always)]
     pub fn is_inherited(&self) -> bool {

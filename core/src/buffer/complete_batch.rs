@@ -13,7 +13,6 @@ use std::sync::Arc;
 
 use super::delivery_tag::{self, DeliveryTag, TAG_LEN};
 use super::file::RunId;
-use super::file::format::{self, FULL_TAG_LEN, FullTag};
 use super::slab::{Descriptor, HAS_CALLBACKS, Slab};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::protocol::batch::{Contents, HEADER_LEN};
@@ -154,22 +153,14 @@ impl CompleteBatch {
         // SAFETY: this handle keeps the pages claimed, and nothing writes to the tags after `new`:
         // `bytes_mut` ends before them.
         let tags = unsafe { self.slab.memory.bytes(end - self.count as usize * tag_len..end) };
-        let left = self.count.saturating_sub(first) as usize;
-        let none = Tokens { tags: &[], in_file: &[], next: first };
-        match tag_len {
-            TAG_LEN => Tokens { tags: &tags.as_chunks().0[..left], ..none },
-            FULL_TAG_LEN => Tokens { in_file: &tags.as_chunks().0[..left], ..none },
-            _ => none,
-        }
+        let left = if tag_len < TAG_LEN { 0 } else { self.count.saturating_sub(first) as usize };
+        Tokens { tags: &tags[..left * tag_len], tag_len: tag_len.max(TAG_LEN), next: first }
     }
 
     /// The token and info of the record at `index`, if it has a token.
     pub(crate) fn token_of(&self, index: u32) -> Option<(u64, RecordInfo)> {
-        let Tokens { tags, in_file, .. } = self.tokens(index);
-        match (tags.last(), in_file.last()) {
-            (Some(tag), _) => Some((delivery_tag::token(tag)?, delivery_tag::info(tag))),
-            (None, tag) => Some((format::token_in(tag?)?, format::info_in(tag?))),
-        }
+        let tag = self.tokens(index).next_tag()?;
+        Some((delivery_tag::token(tag)?, delivery_tag::info(tag)))
     }
 
     /// Whether its pages have been freed although this handle exists, which would be a bug.
@@ -187,10 +178,19 @@ impl CompleteBatch {
 /// because the compiler does not fully inline a chain of adapters.
 pub(crate) struct Tokens<'a> {
     /// Tags are stored in reverse order, so the last of these is that of record `next`.
-    tags: &'a [DeliveryTag],
-    /// The same in a buffer file, where `tags` is empty.
-    in_file: &'a [FullTag],
+    tags: &'a [u8],
+    /// Tags are longer in a buffer file.
+    tag_len: usize,
     next: u32,
+}
+
+impl<'a> Tokens<'a> {
+    #[inline(always)]
+    fn next_tag(&mut self) -> Option<&'a DeliveryTag> {
+        let (rest, tag) = self.tags.split_at(self.tags.len().checked_sub(self.tag_len)?);
+        self.tags = rest;
+        tag.first_chunk()
+    }
 }
 
 impl Iterator for Tokens<'_> {
@@ -198,17 +198,11 @@ impl Iterator for Tokens<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        while let Some(tag) = self.tags.split_off_last() {
+        loop {
+            let tag = self.next_tag()?;
             self.next += 1;
             if let Some(token) = delivery_tag::token(tag) {
                 return Some((self.next - 1, token, delivery_tag::info(tag)));
-            }
-        }
-        loop {
-            let tag = self.in_file.split_off_last()?;
-            self.next += 1;
-            if let Some(token) = format::token_in(tag) {
-                return Some((self.next - 1, token, format::info_in(tag)));
             }
         }
     }

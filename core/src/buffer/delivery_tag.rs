@@ -2,8 +2,11 @@
 //! says about the record itself. Tags are stored in the slab, so that a token costs no allocation.
 //!
 //! ```text
-//! | kind: 1 | token or callback: 8 | timestamp: 8 | key length: 4 | value length: 4 |
+//! | token or callback: 8 | timestamp: 8 | key length: 4 | value length: 4 | kind: 1 |
 //! ```
+//!
+//! A full tag in a buffer file begins in the same way, with the lowest bit of the last of these bytes
+//! set if it has a token. So [`token`] and [`info`] read both, and this layout must not change.
 #![allow(unsafe_code)]
 
 use crate::types::outcome::RecordInfo;
@@ -13,6 +16,7 @@ pub(crate) const TAG_LEN: usize = 25;
 
 pub(super) type DeliveryTag = [u8; TAG_LEN];
 
+const KIND_AT: usize = 24;
 /// The record has no token and no callback, or was withdrawn.
 const EMPTY: u8 = 0;
 const TOKEN: u8 = 1;
@@ -35,11 +39,16 @@ pub(super) fn write(tag: &mut DeliveryTag, record: &AnyRecord<'_>, timestamp: i6
         }
         None => set_token(tag, record.token),
     }
-    let info = record.info(timestamp);
-    tag[9..17].copy_from_slice(&info.timestamp.to_ne_bytes());
-    tag[17..21].copy_from_slice(&info.key_len.to_ne_bytes());
-    tag[21..].copy_from_slice(&info.value_len.to_ne_bytes());
-    tag[0] == CALLBACK
+    set_info(tag, record.info(timestamp));
+    tag[KIND_AT] == CALLBACK
+}
+
+/// `tag` need not have a kind.
+#[inline(always)]
+pub(super) fn set_info(tag: &mut [u8], info: RecordInfo) {
+    tag[8..16].copy_from_slice(&info.timestamp.to_le_bytes());
+    tag[16..20].copy_from_slice(&info.key_len.to_le_bytes());
+    tag[20..24].copy_from_slice(&info.value_len.to_le_bytes());
 }
 
 pub(super) fn write_empty(tag: &mut DeliveryTag) {
@@ -48,15 +57,15 @@ pub(super) fn write_empty(tag: &mut DeliveryTag) {
 
 #[inline(always)]
 pub(super) fn token(tag: &DeliveryTag) -> Option<u64> {
-    (tag[0] == TOKEN).then(|| u64::from_ne_bytes(field(tag, 1)))
+    (tag[KIND_AT] & TOKEN != 0).then(|| u64::from_le_bytes(field(tag, 0)))
 }
 
 #[inline(always)]
 pub(super) fn info(tag: &DeliveryTag) -> RecordInfo {
     RecordInfo {
-        timestamp: i64::from_ne_bytes(field(tag, 9)),
-        key_len: i32::from_ne_bytes(field(tag, 17)),
-        value_len: i32::from_ne_bytes(field(tag, 21)),
+        timestamp: i64::from_le_bytes(field(tag, 8)),
+        key_len: i32::from_le_bytes(field(tag, 16)),
+        value_len: i32::from_le_bytes(field(tag, 20)),
     }
 }
 
@@ -65,7 +74,7 @@ pub(super) fn info(tag: &DeliveryTag) -> RecordInfo {
 /// # Safety
 /// The tag was filled by [`write()`] or [`write_empty`], and no other copy of it is ever passed here.
 pub(super) unsafe fn take_callback(tag: &mut DeliveryTag) -> Option<Box<Callback>> {
-    let address = (tag[0] == CALLBACK).then(|| u64::from_ne_bytes(field(tag, 1)) as usize)?;
+    let address = (tag[KIND_AT] == CALLBACK).then(|| u64::from_le_bytes(field(tag, 0)) as usize)?;
     // SAFETY: only `write` makes a tag of this kind, from `Box::into_raw`. The kind is changed below
     // and no other copy is used, so the box is taken once.
     let callback: Box<Callback> =
@@ -81,8 +90,8 @@ fn set_token(tag: &mut DeliveryTag, token: Option<u64>) {
 
 #[inline(always)]
 fn set(tag: &mut DeliveryTag, kind: u8, payload: u64) {
-    tag[0] = kind;
-    tag[1..9].copy_from_slice(&payload.to_ne_bytes());
+    tag[KIND_AT] = kind;
+    tag[..8].copy_from_slice(&payload.to_le_bytes());
 }
 
 #[inline(always)]

@@ -170,18 +170,20 @@ fn sized_field_len(len: Option<usize>) -> usize {
 
 #[inline(never)]
 fn headers_len(headers: &Headers<'_>) -> usize {
-    let lens = headers
-        .iter()
-        .map(|header| field_len(Some(header.key.as_bytes())) + field_len(header.value));
-    varint::len(doubled(headers.len())) + lens.sum::<usize>()
+    let mut len = varint::len(doubled(headers.len()));
+    for header in headers.iter() {
+        len += field_len(Some(header.key.as_bytes())) + field_len(header.value);
+    }
+    len
 }
 
+/// This has a plain loop, since the compiler does not always inline a `fold`.
 #[inline(never)]
 fn put_headers(out: &mut [u8], headers: &Headers<'_>) {
-    let out = varint::put(out, doubled(headers.len()));
-    let rest = headers.iter().fold(out, |out, header| {
-        put_field(put_field(out, Some(header.key.as_bytes())), header.value)
-    });
+    let mut rest = varint::put(out, doubled(headers.len()));
+    for header in headers.iter() {
+        rest = put_field(put_field(rest, Some(header.key.as_bytes())), header.value);
+    }
     debug_assert!(rest.is_empty());
 }
 

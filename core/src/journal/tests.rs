@@ -84,3 +84,33 @@ fn an_entry_that_is_unknown_cut_short_or_too_long_is_refused() {
     assert_eq!(Entry::read(&[]), None);
     assert_eq!(Entry::read(&written(|out| write_placed(out, 8, &[Some(100_000)]))), None);
 }
+
+/// These bytes follow `docs/buffer-format.md`, and have what the checked-in sample lacks.
+#[test]
+fn the_entries_of_version_1_keep_their_bytes() {
+    let part = |producer: &[u8], first_record: u8, sent_at: i64, flags: u8| {
+        let indexes = [3, 0, 255, 255, 12, 0, first_record, 0];
+        let (stamp, zstd) = ((1_u64 << 40).to_le_bytes(), [4, 251, 255, 255, 255]);
+        [&stamp, &indexes, producer, &zstd, &sent_at.to_le_bytes(), &[flags]].concat()
+    };
+    let bytes = [
+        &[2, 1, b't', 3, 0, 0, 0][..],
+        &[7; 16],
+        &[9, 0, 0, 0, 0, 0, 0, 0, 1 | 4],
+        &part(&[5, 0, 0, 0, 0, 0, 0, 0, 2, 0, 40, 0, 0, 0], 1, 1 << 41, 1 | 2 | 16 | 32),
+        &part(&[255; 14], 0, 0, 8 | 32),
+    ]
+    .concat();
+    let (head, parts) = sent();
+    assert_eq!(Entry::read(&bytes), Some(Entry::Sent { topic: "t", partition: 3, head, parts }));
+
+    let (failed, unknown) = (Progress::Failed(Fate::NotWritten), Progress::Failed(Fate::Unknown));
+    let records = vec![Progress::Done, failed, Progress::Pending, unknown, failed];
+    let bytes = [4, 8, 0, 0, 0, 0, 0, 0, 0, 5, 0, 2, 0b1100_1001, 0b10];
+    assert_eq!(Entry::read(&bytes), Some(Entry::Progress { stamp: 8, records }));
+
+    let after = Order { session: 2, is_direct: true, stamp: 8, index: 4 };
+    let (session, stamp) = (2_u64.to_le_bytes(), 8_u64.to_le_bytes());
+    let bytes = [&[6, 1, b't'][..], &[255; 4], &session, &[1], &stamp, &[4, 0]].concat();
+    assert_eq!(Entry::read(&bytes), Some(Entry::Cutoff { topic: "t", partition: None, after }));
+}

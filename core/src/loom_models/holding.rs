@@ -46,8 +46,9 @@ fn a_thread_that_races_with_the_switch_keeps_its_order() {
     let config = Config { buffer_memory: 16 << 10, ..Config::parse(&settings).unwrap() };
     model_with_bound(1, move || {
         let (mut tickets, heard) = (TicketPool::new(), Heard::default());
-        let accumulator = Accumulator::new(&config, false, None, &mut tickets, Box::new(|| ()));
-        let cx = Context::new(config.clone(), Arc::new(accumulator.unwrap()), 1);
+        let accumulator =
+            Accumulator::new(&config, None, false, None, &mut tickets, Box::new(|| ()));
+        let cx = Context::new(config.clone(), Arc::new(accumulator.unwrap().0), 1);
         let mut queues = ProduceQueues::new(Sink::None, tickets, &cx);
         let topic = cx.accumulator.topic("t").unwrap();
         queues.add_holding(&topic.0, &cx);

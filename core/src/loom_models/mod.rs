@@ -3,6 +3,7 @@
 //! Loom runs each model under every interleaving and every stale read that the memory model allows,
 //! up to a bound on preemptions. CONTRIBUTING.md has the command.
 
+mod file;
 mod gate;
 mod holding;
 mod pages;
@@ -48,6 +49,9 @@ struct Rig {
     /// Only a model's main thread takes batches. Loom does not see this lock, so it orders nothing.
     consumer: Arc<Mutex<Consumer>>,
     batch_records: usize,
+    pages_wanted: usize,
+    /// Each record has its value as its token.
+    has_tokens: bool,
 }
 
 impl Rig {
@@ -59,7 +63,8 @@ impl Rig {
 
     fn in_slab(slab: Arc<Slab>, slots: usize, batch_records: usize) -> Self {
         let (ring, consumer) = Ring::new(slab.clone(), ("t", 0), slots, 0);
-        Self { slab, ring: Arc::new(ring), consumer: Arc::new(Mutex::new(consumer)), batch_records }
+        let (ring, consumer) = (Arc::new(ring), Arc::new(Mutex::new(consumer)));
+        Self { slab, ring, consumer, batch_records, pages_wanted: 1, has_tokens: false }
     }
 
     /// Another partition in the same slab.
@@ -71,7 +76,8 @@ impl Rig {
     /// batch that this call sealed.
     fn append(&self, value: u8) -> Option<Appended> {
         let bytes = [value];
-        let record = Record::new(&bytes);
+        let mut record = Record::new(&bytes);
+        record.token = self.has_tokens.then_some(value.into());
         let record = Measured::new(&record, value.into());
         let (mut failed_at, mut sealed_last) = (None, false);
         let appended = loop {
@@ -107,7 +113,7 @@ impl Rig {
     fn plan(&self) -> Plan {
         Plan {
             pages_needed: 1,
-            pages_wanted: 1,
+            pages_wanted: self.pages_wanted,
             pages_end: self.slab.pages.total(),
             len_max: HEADER_LEN + self.batch_records * RECORD_LEN,
             has_tags: false,

@@ -27,6 +27,7 @@ use std::time::Duration;
 
 use kuring_core::accumulator::{Caller, Sink};
 use kuring_core::base::time::Time;
+use kuring_core::buffer_file::OpenFile;
 use kuring_core::config::{Compression, Config};
 use kuring_core::repack::packer::Packer;
 use kuring_core::sender::{Action, Sender};
@@ -56,11 +57,22 @@ pub struct Rig {
 impl Rig {
     /// Builds a sender, whose random choices all follow from `seed`.
     pub fn new(config: Config, sink: Sink, clock: Clock, seed: u64) -> Self {
+        Self::with_file(config, None, sink, clock, seed)
+    }
+
+    /// The same with its slab in `file`, whose records it recovers.
+    pub fn with_file(
+        config: Config,
+        file: Option<OpenFile>,
+        sink: Sink,
+        clock: Clock,
+        seed: u64,
+    ) -> Self {
         let wake_ups = Arc::new(AtomicU32::new(0));
         let (count, compression) = (wake_ups.clone(), config.compression);
         let wake = Box::new(move || _ = count.fetch_add(1, Relaxed));
         Self {
-            sender: Sender::new(config, sink, None, wake, seed).expect("memory for the slab"),
+            sender: Sender::with_file(config, file, sink, None, wake, seed).expect("a sender"),
             clock,
             turn_duration: Duration::ZERO,
             wake_ups,

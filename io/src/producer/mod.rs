@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::thread::JoinHandle;
@@ -41,6 +42,8 @@ use crate::topic::{Topic, TrySendError};
 /// How much longer than its deadline a close waits. The sender must still give the listener the
 /// outcome of every record that it fails then.
 const CLOSE_GRACE: Duration = Duration::from_secs(1);
+/// How much longer a close waits for a buffer file to reach its disk. The file is locked until then.
+const SYNC_GRACE: Duration = Duration::from_secs(60);
 
 /// A connection to one Kafka cluster, with its slab and its sender thread.
 ///
@@ -299,11 +302,12 @@ impl Producer {
     pub async fn close_async(&self, timeout: Duration) -> Result<(), Error> {
         self.accumulator().check_process()?;
         let (call, deadline) = (self.reported.begin_call(), clock::now() + timeout);
+        let mut reply = pin!(self.accumulator().close(deadline));
+        let is_answered = yielding::wait(deadline, CLOSE_GRACE, &mut reply).await.is_some()
+            || (self.accumulator().is_closing_file()
+                && yielding::wait(deadline, SYNC_GRACE, reply).await.is_some());
         let flushed =
-            match yielding::wait(deadline, CLOSE_GRACE, self.accumulator().close(deadline)).await {
-                Some(_) => self.accumulator().flushed(None),
-                None => self.shared.unanswered(),
-            };
+            if is_answered { self.accumulator().flushed(None) } else { self.shared.unanswered() };
         call.result_for_task(&this_task().await, flushed)
     }
 
@@ -410,9 +414,12 @@ impl fmt::Debug for Producer {
 impl Shared {
     fn close(&self, timeout: Duration) -> Result<Flushed, Error> {
         let deadline = clock::now() + timeout;
-        let reply = self.started.accumulator.close(deadline);
+        let mut reply = pin!(self.started.accumulator.close(deadline));
         blocking::may_wait()?;
-        if blocking::wait(deadline, CLOSE_GRACE, reply).is_none() {
+        let is_answered = blocking::wait(deadline, CLOSE_GRACE, &mut reply).is_some()
+            || (self.started.accumulator.is_closing_file()
+                && blocking::wait(deadline, SYNC_GRACE, reply).is_some());
+        if !is_answered {
             return Ok(self.unanswered());
         }
         // The thread has only to return. If it panicked, that has been reported to every waiter.

@@ -14,6 +14,8 @@ use kuring_core::config::Config;
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 use memmap2::{Mmap, MmapOptions, MmapRaw};
 use rustix::fs::FallocateFlags;
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
 use super::mutex::lock;
 
@@ -102,13 +104,14 @@ impl LockedFile {
             }
             Err(TryLockError::Error(error)) => Err(failed("lock", path, error)),
             Err(TryLockError::WouldBlock) => {
-                let advice = match access {
-                    Access::Producer => "close that one first, or give each its own buffer.path",
-                    Access::Reader => "stop that first",
+                let by_whom = match access {
+                    Access::Producer => {
+                        "another producer, or by `kuring buffer`; close that one first, or give \
+                         each producer its own buffer.path"
+                    }
+                    Access::Reader => "a producer; stop that first",
                 };
-                let name = name_of(path);
-                let what =
-                    format!("the buffer file {name} is in use by another producer; {advice}");
+                let what = format!("the buffer file {} is in use by {by_whom}", name_of(path));
                 Err(Failure::new(ErrorKind::System, what).retriable(true))
             }
         }
@@ -145,6 +148,7 @@ unsafe impl Storage for LockedFile {
 
     /// A file that is refused is never written to, so this is where one is made private.
     fn write_head(&self, at: usize, bytes: &[u8]) -> io::Result<()> {
+        check_size_limit((at + bytes.len()) as u64)?;
         if self.file.metadata()?.mode() & 0o077 != 0 {
             self.file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
         }
@@ -164,8 +168,13 @@ unsafe impl Storage for LockedFile {
         if metadata.len() >= len && metadata.blocks() * 512 >= len {
             return Ok(());
         }
+        check_size_limit(len)?;
         let allocate = || rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, len);
-        Ok(rustix::io::retry_on_intr(allocate)?)
+        rustix::io::retry_on_intr(allocate).map_err(|error| match error {
+            // FreeBSD says the second of ZFS.
+            Errno::OPNOTSUPP | Errno::INVAL => io::ErrorKind::Unsupported.into(),
+            _ => error.into(),
+        })
     }
 
     /// In memory every page is mapped now, so that no send takes a page fault. On a disk that would
@@ -201,6 +210,17 @@ impl Drop for LockedFile {
 impl fmt::Display for LockedFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&name_of(&self.path))
+    }
+}
+
+/// The system would kill the process, with `SIGXFSZ`, for making a file longer than its limit.
+fn check_size_limit(len: u64) -> io::Result<()> {
+    match getrlimit(Resource::Fsize).current {
+        Some(limit) if len > limit => Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("`ulimit -f` limits this process's files to {limit} bytes"),
+        )),
+        _ => Ok(()),
     }
 }
 

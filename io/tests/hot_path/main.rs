@@ -9,6 +9,7 @@
 mod allocator;
 mod controls;
 mod guard;
+mod in_file;
 mod intercepted_send;
 mod plain_send;
 mod pump;

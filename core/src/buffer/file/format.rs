@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use crc_fast::{CrcAlgorithm, Digest};
 
+use crate::buffer::delivery_tag;
 use crate::buffer::slab::PAGES_MAX;
 use crate::protocol::batch::crc32c;
-use crate::types::outcome::RecordInfo;
 
 const MAGIC: [u8; 8] = *b"\x89KURING\n";
 pub(super) const VERSION: u32 = 1;
@@ -71,9 +71,8 @@ pub(super) mod entry {
 
 /// The tag of a record in a run that has no tokens or callbacks is only its mark.
 pub(crate) const MARK_LEN: usize = 8;
-/// `| token: 8 | timestamp: 8 | key length: 4 | value length: 4 | mark: 8 |`
+/// It is a [delivery tag](delivery_tag) with a mark in the place of its kind.
 pub(crate) const FULL_TAG_LEN: usize = 32;
-pub(crate) type FullTag = [u8; FULL_TAG_LEN];
 /// A record has a length, attributes, two deltas, a key, a value and a count of headers.
 pub(crate) const RECORD_LEN_MIN: usize = 7;
 
@@ -367,16 +366,14 @@ impl Label {
     }
 }
 
-/// `| the stamp's low bits: 40 | has a token: 1 | the record's offset in its run: 23 |`
+/// `| the stamp's low bits: 40 | the record's offset in its run: 23 | has a token: 1 |`
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mark(pub(crate) u64);
 
 impl Mark {
-    const HAS_TOKEN: u64 = 1 << 23;
-
     #[inline(always)]
     pub(crate) fn new(stamp: u64, offset: usize, has_token: bool) -> Self {
-        Self(stamp << 24 | if has_token { Self::HAS_TOKEN } else { 0 } | offset as u64)
+        Self(stamp << 24 | (offset as u64) << 1 | u64::from(has_token))
     }
 
     /// The mark at the end of a tag of either length.
@@ -390,34 +387,13 @@ impl Mark {
     }
 
     pub(crate) fn offset(self) -> usize {
-        (self.0 % Self::HAS_TOKEN) as usize
+        (self.0 % (1 << 24)) as usize >> 1
     }
 }
 
-#[inline(always)]
-pub(crate) fn token_in(tag: &[u8]) -> Option<u64> {
-    (tag.len() == FULL_TAG_LEN && Mark::of(tag).0 & Mark::HAS_TOKEN != 0).then(|| u64_at(tag, 0))
-}
-
-#[inline(always)]
-pub(crate) fn info_in(tag: &[u8]) -> RecordInfo {
-    RecordInfo {
-        timestamp: u64_at(tag, 8).cast_signed(),
-        key_len: u32_at(tag, 16).cast_signed(),
-        value_len: u32_at(tag, 20).cast_signed(),
-    }
-}
-
-#[inline(always)]
-pub(crate) fn put_token(tag: &mut [u8], token: u64) {
-    put(tag, 0, token.to_le_bytes());
-}
-
-#[inline(always)]
-pub(crate) fn put_info(tag: &mut [u8], info: RecordInfo) {
-    put(tag, 8, info.timestamp.to_le_bytes());
-    put(tag, 16, info.key_len.to_le_bytes());
-    put(tag, 20, info.value_len.to_le_bytes());
+/// The token in a tag of either length.
+pub(super) fn token_in(tag: &[u8]) -> Option<u64> {
+    delivery_tag::token(tag.first_chunk()?)
 }
 
 pub(crate) fn extent(len: usize, count: u32) -> u64 {

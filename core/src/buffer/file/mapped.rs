@@ -84,11 +84,14 @@ impl MappedFile {
     /// Makes a store whose order matters, and lets a test look at the file on both sides of it.
     #[inline(always)]
     pub(crate) fn store(&self, word: &Word, value: u64) {
-        if cfg!(debug_assertions) {
+        // Loom tries both orders only of operations on one word, and a crash can tell any two apart.
+        #[cfg(loom)]
+        self.holds.fetch_add(0, Relaxed);
+        if cfg!(any(debug_assertions, loom)) {
             self.storage.step();
         }
         word.store(value);
-        if cfg!(debug_assertions) {
+        if cfg!(any(debug_assertions, loom)) {
             self.storage.step();
         }
     }
@@ -226,6 +229,16 @@ impl MappedFile {
         if self.holds.fetch_sub(1, AcqRel) == 1 {
             self.close();
         }
+    }
+
+    /// Whether the last hold has been given up, so that the file is being synced or has been.
+    pub(crate) fn is_closing(&self) -> bool {
+        self.holds.load(Relaxed) == 0
+    }
+
+    #[cfg(all(test, loom))]
+    pub(crate) fn base_timestamp(&self, page: usize) -> u64 {
+        self.entry(page)[entry::BASE_TIMESTAMP].load()
     }
 
     #[cold]

@@ -126,11 +126,16 @@ impl OpenFile {
                     system(format!("cannot {to} the buffer file {storage}: {error}"))
                         .with_source(error)
                 }
-                Problem::NoRoom(len, error) => system(format!(
-                    "cannot allocate {len} bytes for the buffer file {storage}: {error}; make room \
-                     there, or lower buffer.memory"
-                ))
-                .with_source(error),
+                Problem::NoRoom(len, error) => {
+                    let why = match error.kind() {
+                        io::ErrorKind::Unsupported => {
+                            "its file system cannot reserve room; put it on another".to_owned()
+                        }
+                        _ => format!("{error}; make room there, or lower buffer.memory"),
+                    };
+                    let what = format!("cannot allocate {len} bytes for the buffer file {storage}");
+                    system(format!("{what}: {why}")).with_source(error)
+                }
             })
         })
     }

@@ -12,6 +12,7 @@ use super::format::{
     Mark, NEXT_STAMP_AT, RECORD_LEN_MIN, State, Status, Unreadable, WRITERS, cell, entry, u64_at,
 };
 use crate::protocol::batch::{HEADER_LEN, crc32c};
+use crate::protocol::metadata::TOPIC_PARTITIONS_MAX;
 use crate::protocol::record::{self, Stored, WITHDRAWN};
 use crate::protocol::varint;
 use crate::types::outcome::RecordInfo;
@@ -189,7 +190,7 @@ fn read_entry(
     let pages = if entry[entry::CUT] == 0 { label.pages.into() } else { entry[entry::CUT] };
     let is_sound = entry.starts_with(&label.encode(crc32c(name)))
         && is_topic_name(name)
-        && label.partition >= -1
+        && (-1..TOPIC_PARTITIONS_MAX as i32).contains(&label.partition)
         && [MARK_LEN, FULL_TAG_LEN].contains(&label.tag_len.into())
         && label.session <= status.session
         && (1..=label.pages.into()).contains(&pages)
@@ -204,7 +205,7 @@ fn read_entry(
         is_suspect: label.session < status.trusted_from,
         tally: Tally::default(),
     };
-    is_sound.then(run).ok_or("has an entry that does not match its checksum")
+    is_sound.then(run).ok_or("has an entry that is out of range or does not match its checksum")
 }
 
 fn is_topic_name(name: &[u8]) -> bool {

@@ -87,6 +87,13 @@ impl MemoryFile {
         self.contents().is_locked
     }
 
+    /// Its bytes, unless a producer has it.
+    pub fn closed_image(&self) -> Option<Vec<u8>> {
+        let contents = self.contents();
+        // SAFETY: nothing writes to a file that is not locked, and it cannot be locked meanwhile.
+        (!contents.is_locked).then(|| unsafe { contents.bytes() }.to_vec())
+    }
+
     /// The bytes that the file would have if the process died now.
     ///
     /// # Safety

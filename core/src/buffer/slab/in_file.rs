@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::{COMPLETE, HAS_CALLBACKS, HAS_WITHDRAWN, ONE_RECORD, SEALED, Slab};
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
+use crate::buffer::delivery_tag;
 use crate::buffer::file::MappedFile;
 use crate::buffer::file::format::{self, FULL_TAG_LEN, MARK_LEN, Mark, RECORD_LEN_MIN};
 use crate::buffer::file::scan::{self, Run};
@@ -34,6 +35,23 @@ impl Slab {
         let geometry = file.geometry();
         let slab = Self::over(memory, geometry.pages, geometry.page_shift, tickets);
         Self { tag_lens: [MARK_LEN as u8, FULL_TAG_LEN as u8], file: Some(file), ..slab }
+    }
+
+    /// Whether its file is being synced and closed, or has been.
+    pub(crate) fn is_closing_file(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.is_closing())
+    }
+
+    /// The first record and the base timestamp of the run that is page 0, if that record has a mark.
+    #[cfg(all(test, loom))]
+    pub(crate) fn first_marked_record(&self, len: usize) -> Option<(Vec<u8>, u64)> {
+        // SAFETY: the model takes no batch, so the mark is used only as a word.
+        let [mark] = unsafe { self.memory.words(self.len_of(1) - MARK_LEN) };
+        let offset = Some(mark.load()).filter(|mark| *mark != 0).map(Mark)?.offset();
+        loom::sync::atomic::fence(loom::sync::atomic::Ordering::Acquire);
+        // SAFETY: the record was written before its mark, which is what loom checks here.
+        let bytes = unsafe { self.memory.bytes(offset..offset + len) }.to_vec();
+        Some((bytes, self.file.as_ref()?.base_timestamp(0)))
     }
 
     /// Writes the tag of a record that has been written, which makes it survive (rules 2 and 3).
@@ -72,8 +90,8 @@ impl Slab {
         }
         // SAFETY: the reservation includes the tag, and these bytes end before its mark.
         let tag = unsafe { self.memory.bytes_mut(end - FULL_TAG_LEN..end - MARK_LEN) };
-        format::put_token(tag, token.unwrap_or(0));
-        format::put_info(tag, info);
+        tag[..8].copy_from_slice(&token.unwrap_or(0).to_le_bytes());
+        delivery_tag::set_info(tag, info);
         let mark = || file.store(word, Mark::new(stamp, offset, token.is_some()).0);
         match token {
             Some(token) => file.with_token(token, (page, index, stamp), mark),
@@ -104,7 +122,8 @@ impl Slab {
         let (front, tags) = run.split_at_mut(run_len - tags_len);
         if batch.flags.load(Relaxed) & HAS_CALLBACKS != 0 {
             for (index, tag) in (0..).zip(tags.rchunks_exact_mut(FULL_TAG_LEN)) {
-                let RecordInfo { timestamp: address, key_len, .. } = format::info_in(tag);
+                let info = tag.first_chunk().map(delivery_tag::info).unwrap_or_default();
+                let RecordInfo { timestamp: address, key_len, .. } = info;
                 if key_len == OWNS_CALLBACK {
                     let pointer = std::ptr::with_exposed_provenance_mut(address as usize);
                     // SAFETY: only `mark` in this process sets the batch's flag, and then each tag is
@@ -204,6 +223,6 @@ impl Slab {
 fn rewrite_info(tag: &mut [u8], run: &[u8], base_timestamp: i64) -> RecordInfo {
     let stored = record::stored(&run[Mark::of(tag).offset()..]).next();
     let info = stored.and_then(|it| scan::info_of(&it, base_timestamp)).unwrap_or_default();
-    format::put_info(tag, info);
+    delivery_tag::set_info(tag, info);
     info
 }

@@ -1,5 +1,6 @@
 //! What can be seen only through Linux's /proc, and the means of looking.
 
+mod buffer_files;
 mod compressing;
 mod fallback;
 mod forking;

@@ -5,6 +5,7 @@
 
 mod doubts;
 mod failures;
+mod sample;
 mod spooling;
 
 use std::fs;
