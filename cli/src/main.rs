@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod buffer;
 mod completions;
 mod console;
 mod feed;
@@ -12,6 +13,7 @@ mod perf;
 mod produce;
 mod run;
 mod separator;
+mod table;
 mod target;
 
 use std::env;
@@ -29,6 +31,7 @@ Examples:
   kuring -P -b localhost:9092 -t events < app.log
   kuring perf --embedded
   kuring metadata --bootstrap-server localhost:9092
+  kuring buffer /var/spool/app/kafka.buffer
   kuring mock --port 9092";
 
 /// Send lines or load to Kafka, inspect a cluster, or run a mock of one
@@ -47,6 +50,8 @@ enum Command {
     Perf(Box<perf::Flags>),
     /// Show a cluster's brokers and topics, or why it cannot be reached
     Metadata(metadata::Flags),
+    /// Show, print or send the records that a buffer file holds
+    Buffer(buffer::Flags),
     /// Run brokers on loopback, for other programs' tests
     Mock(mock::Flags),
     /// Print a shell's completion script
@@ -70,6 +75,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Produce(flags) => produce::run(&flags),
         Command::Perf(flags) => perf::run(&flags),
         Command::Metadata(flags) => metadata::run(&flags),
+        Command::Buffer(flags) => buffer::run(&flags),
         Command::Mock(flags) => mock::run(&flags),
         Command::Completions(flags) => Ok(completions::run(&flags, Arguments::command())),
     }

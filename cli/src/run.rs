@@ -1,12 +1,14 @@
 //! One run of a command: it starts the producer, accounts for every record, and decides the exit
 //! status.
 
+mod buffered;
 mod client;
 mod interrupt;
+mod totals;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
@@ -14,8 +16,11 @@ use anyhow::{Context, Result, ensure};
 use kuring::{Error, ErrorKind, Metrics, Outcome, Record, Recovery, Transaction};
 use kuring_testkit::Cluster;
 
+use self::buffered::Buffered;
+pub(crate) use self::buffered::{await_outcomes, is_same_file};
 use self::client::Client;
 pub(crate) use self::interrupt::Interrupt;
+pub(crate) use self::totals::Totals;
 use crate::console;
 use crate::target::{Opened, Settings};
 
@@ -32,7 +37,8 @@ pub(crate) struct Run {
     /// After the producer, so that it is dropped last.
     embedded: Option<Cluster>,
     interrupt: Interrupt,
-    has_timed_out: Arc<AtomicBool>,
+    buffered: Option<Buffered>,
+    failures: Arc<Failures>,
     has_stopped: bool,
     request_size_max: usize,
     /// Accepted, and not yet in the totals.
@@ -40,40 +46,51 @@ pub(crate) struct Run {
     totals: Totals,
 }
 
+/// What the listener has heard of the run's records that were not written.
 #[derive(Default)]
-struct Totals {
-    written: u64,
-    not_written: u64,
-    unknown: u64,
+struct Failures {
+    has_timed_out: AtomicBool,
+    totals: Mutex<Totals>,
 }
 
 impl Run {
-    /// `listener` hears each record's token and outcome, on the sender thread. It has been dropped
-    /// when [`finish`](Self::finish) returns. From here on, Ctrl-C only raises the
-    /// [`interrupt`](Self::interrupt), which the caller must watch.
+    /// `listener` hears the token and outcome of each of this run's records, on the sender thread,
+    /// unless the record is kept in a buffer file. It has been dropped when [`finish`](Self::finish)
+    /// returns. From here on, Ctrl-C only raises the [`interrupt`](Self::interrupt), which the caller
+    /// must watch.
     pub(crate) fn with_settings(
-        settings: Settings,
+        mut settings: Settings,
         topic: &str,
         mut listener: impl FnMut(u64, &Outcome<'_>) + Send + 'static,
     ) -> Result<Self> {
+        let buffered = Buffered::adapt(&mut settings)?;
         let Opened { builder, config, embedded } = settings.open()?;
-        let has_timed_out = Arc::new(AtomicBool::new(false));
-        let flag = has_timed_out.clone();
+        let failures = Arc::new(Failures::default());
+        let heard = failures.clone();
         let builder = builder.listener(move |token, outcome| {
-            if outcome.result().is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
-                flag.store(true, Relaxed);
+            if let Err(error) = outcome.result() {
+                heard.add(error);
+                if error.kind() == ErrorKind::Kept {
+                    return;
+                }
             }
             listener(token, outcome);
         });
         let client = Client::build(builder, config.transactional_id.is_some(), topic)?;
-        let interrupt = Interrupt::watch(client.clone()).context("cannot watch for Ctrl-C")?;
+        let watched = client.clone();
+        let interrupt = Interrupt::watch(move || interrupt::close_when_stalled(&watched))
+            .context("cannot watch for Ctrl-C")?;
         console::remark(format_args!("backend {}", client.describe_backend()));
+        if let (Some(buffered), Client::Plain(producer, _)) = (&buffered, &client) {
+            buffered.greet(producer);
+        }
         Ok(Self {
             transaction: None,
             client,
             embedded,
             interrupt,
-            has_timed_out,
+            buffered,
+            failures,
             request_size_max: config.request_size_max,
             has_stopped: false,
             accepted: 0,
@@ -103,8 +120,11 @@ impl Run {
 
     /// Fails if no broker answers within `timeout`, or a transactional run is not ready by then. A
     /// cluster that answers, and is only slow to give the topic, a leader or a producer id, has as
-    /// long as the records themselves may wait.
+    /// long as the records themselves may wait. A run with a buffer file needs no cluster to start.
     pub(crate) fn await_cluster(&self, timeout: Duration) -> Result<()> {
+        if self.buffered.is_some() {
+            return Ok(());
+        }
         let may_go_on = |error: &Error| {
             let has_answered = !self.client.metrics().brokers.is_empty();
             error.kind() == ErrorKind::TimedOut && has_answered && !self.is_transactional()
@@ -119,7 +139,7 @@ impl Run {
     /// of input, or with `--sync` for every line.
     #[inline]
     pub(crate) fn check_cluster(&self) -> Result<()> {
-        ensure!(!self.has_timed_out.load(Relaxed), "an earlier record timed out");
+        ensure!(!self.failures.has_timed_out.load(Relaxed), "an earlier record timed out");
         Ok(())
     }
 
@@ -144,10 +164,14 @@ impl Run {
 
     /// Waits for the outcome of every record so far, without lingering. Not for transactions.
     pub(crate) fn settle(&self) {
-        if let Client::Plain(producer, _) = &self.client {
-            // Each clone keeps its own account of failures, so `finish` still hears of them all.
-            let _ = producer.clone().flush(NO_DEADLINE);
-        }
+        let Client::Plain(producer, _) = &self.client else { return };
+        // Each clone keeps its own account of failures, so `finish` still hears of them all.
+        let _ = match &self.buffered {
+            None => producer.clone().flush(NO_DEADLINE),
+            Some(buffered) if await_outcomes(producer, buffered.patience, || ()) => Ok(()),
+            // The records never time out, so only a close gives them an outcome.
+            Some(_) => producer.clone().close(Duration::ZERO),
+        };
     }
 
     /// Opens a transaction, unless one is open or the run has none. The first waits until earlier
@@ -213,27 +237,52 @@ impl Run {
         }
         self.conclude_transaction();
         let is_closed = self.close();
-        let Totals { written, not_written, unknown } = self.totals;
+        let totals = self.totals;
         if let Some(cluster) = &self.embedded {
-            report_arrivals(cluster, written);
+            report_arrivals(cluster, totals.written);
         }
-        let is_complete = !self.has_stopped && is_closed && not_written + unknown == 0;
-        let tell = if is_complete { console::remark } else { console::note };
-        tell(format!("{written} records written, {not_written} not written, {unknown} unknown"));
-        ExitCode::from(self.interrupt.exit_status().unwrap_or(u8::from(!is_complete)))
+        let has_failed = self.has_stopped || !is_closed || totals.failed() > 0;
+        let has_left_records = self.buffered.as_ref().is_some_and(|it| it.report(totals.kept));
+        let tell = if has_failed || has_left_records { console::note } else { console::remark };
+        tell(match self.buffered {
+            Some(_) => format!("{totals}, {} kept", totals.kept),
+            None => totals.to_string(),
+        });
+        self.interrupt.exit_code(has_failed, has_left_records)
     }
 
-    /// Moves the records that no transaction has accounted for into the totals.
+    /// Moves the records that no transaction has accounted for into the totals. Returns false if the
+    /// close has failed in a way that the totals may not show.
     fn close(&mut self) -> bool {
-        let closing = self.client.close(NO_DEADLINE).inspect_err(|error| console::note(error));
-        if !self.is_transactional() {
-            let traffic = self.client.metrics().traffic;
-            self.totals.written += traffic.records_written;
-            self.totals.not_written += traffic.records_not_written;
-            self.totals.unknown +=
-                self.accepted.saturating_sub(traffic.records_written + traffic.records_not_written);
+        if self.buffered.is_some() {
+            self.settle();
         }
-        closing.is_ok()
+        let closing = self.client.close(NO_DEADLINE).inspect_err(|error| console::note(error));
+        let Client::Plain(producer, _) = &self.client else { return closing.is_ok() };
+        let heard = *self.failures.totals();
+        let own = match &mut self.buffered {
+            Some(buffered) => buffered.divide(producer, Totals::of_failures(&closing), heard),
+            None => Totals { written: producer.metrics().traffic.records_written, ..heard },
+        };
+        self.totals.written += own.written;
+        self.totals.not_written += own.not_written;
+        self.totals.unknown += own.unknown + self.accepted.saturating_sub(own.sum());
+        self.totals.kept += own.kept;
+        closing.err().is_none_or(|error| error.kind() == ErrorKind::Undelivered)
+    }
+}
+
+impl Failures {
+    #[cold]
+    fn add(&self, error: &Error) {
+        self.totals().count_failure(error);
+        if error.kind() == ErrorKind::TimedOut {
+            self.has_timed_out.store(true, Relaxed);
+        }
+    }
+
+    fn totals(&self) -> MutexGuard<'_, Totals> {
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

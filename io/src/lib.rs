@@ -31,6 +31,7 @@
 //! | Hear outcomes without allocating | [`Builder::listener`], [`OutcomeQueue`] |
 //! | Ask whether the records of one request were written | [`Scope`] |
 //! | Keep checkpoints | [`Mark`] |
+//! | Keep accepted records through a crash of the process | The setting `buffer.path`, and [`Recovered`] |
 //! | Send your own types | [`TypedTopic`], [`serializer`] |
 //! | Write to several topics at once, or not at all | [`TransactionalProducer`] |
 //! | Watch it | [`Producer::status`], [`Producer::metrics`] |
@@ -47,6 +48,8 @@
 //! | `keystores` | `tls`, with JKS, JCEKS and PKCS#12 stores too | On | Yes |
 //! | `sasl` | PLAIN, SCRAM and OAUTHBEARER | On | No |
 //! | `oidc` | Tokens from an OAuth endpoint, over HTTP | Off | Yes |
+//! | `aws` | Amazon MSK's IAM access control. It needs Rust 1.94.1. | Off | Yes |
+//! | `kerberos` | GSSAPI, on the system's MIT Kerberos | Off | Yes, and libclang |
 //! | `avro`, `protobuf` | `AvroSerializer`, `ProtobufSerializer`, with a Schema Registry | Off | Yes |
 //! | `json`, `uuid` | `JsonSerializer`, `UuidSerializer` | Off | No |
 //! | `metrics` | `Metrics::export`, to the `metrics` crate | Off | No |
@@ -128,16 +131,16 @@ struct GuidePage;
 struct MonitoringPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/buffer.md")]
+struct BufferPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/configuration.md")]
 struct ConfigurationPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/transactions.md")]
 struct TransactionsPage;
-
-#[cfg(all(doctest, feature = "sasl"))]
-#[doc = include_str!("../docs/security.md")]
-struct SecurityPage;
 
 #[cfg(all(doctest, feature = "sasl"))]
 #[doc = include_str!("../docs/logins.md")]

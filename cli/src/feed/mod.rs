@@ -25,7 +25,7 @@ use self::outcomes::Listener;
 use self::reader::Reader;
 use self::sink::Sink;
 use crate::console;
-use crate::run::Run;
+use crate::run::{Run, is_same_file};
 use crate::target::Settings;
 
 /// How a line becomes a record, and back.
@@ -74,6 +74,10 @@ pub(crate) fn run<F: Format>(plan: &Plan, settings: Settings, format: F) -> Resu
     let inputs: Arc<[_]> = files.iter().map(|path| Input::checked(path)).collect::<Result<_>>()?;
     let create = |path| FailedFile::create(path, &inputs, plan.ending.bytes()).map(Arc::new);
     let failed_file = plan.failed_file.as_deref().map(create).transpose()?;
+    if let Some((failed, buffer)) = plan.failed_file.as_ref().zip(settings.given("buffer.path")) {
+        let is_same = is_same_file(failed, buffer.as_ref());
+        ensure!(!is_same, "--failed-file and buffer.path name the same file; give each its own");
+    }
     let format = Arc::new(format);
 
     let mut listener = Listener {

@@ -49,6 +49,8 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
     let mut settings = flags.target.settings()?;
     // To connect with it would fence its producer.
     settings.remove("transactional.id");
+    // To open an application's buffer file would send its records.
+    settings.remove("buffer.path");
     settings.set("max.block.ms", &flags.timeout_ms.to_string());
     // Asking must leave no trace: neither a topic nor a producer id.
     for key in ["allow.auto.create.topics", "enable.idempotence", "enable.gapless.guarantee"] {

@@ -6,9 +6,7 @@ use kuring::{BrokerInfo, ClusterInfo, PartitionInfo};
 use serde_json::{Value, json};
 
 use super::diagnosis::Problem;
-
-/// Stands in a table for a missing value or an empty list.
-const NONE: &str = "-";
+use crate::table::{NONE, table, text};
 
 pub(super) struct View {
     pub(super) cluster: ClusterInfo,
@@ -68,25 +66,6 @@ impl View {
             "topics": Value::from_iter(topics),
         })
     }
-}
-
-fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    // One long name must not widen every row.
-    const WIDTH_MAX: usize = 80;
-    let rows: Vec<_> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max).min(WIDTH_MAX)
-    });
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-/// A broker's text must not be able to steer the terminal.
-fn text(text: Option<&str>) -> String {
-    text.unwrap_or(NONE).escape_debug().to_string()
 }
 
 fn ids(brokers: &[i32]) -> String {

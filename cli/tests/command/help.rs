@@ -30,7 +30,7 @@ fn bash_completes_subcommands_flags_and_values() {
 #[test]
 fn every_flag_in_the_help_is_completed() {
     let flag = Regex::new(r"(?m)^ {2,6}(--?\w[\w.-]*\w|-\w)").unwrap();
-    for command in ["-P", "produce", "perf", "metadata", "mock"] {
+    for command in ["-P", "produce", "perf", "metadata", "buffer", "mock"] {
         let (help, offers) = (stdout(&format!("{command} -h")), offers(&format!("{command} -")));
         let help = help.split("Examples:").next().unwrap();
         let flags: Vec<_> = flag.captures_iter(help).map(|found| found[1].to_owned()).collect();
@@ -50,7 +50,7 @@ fn each_shell_has_a_script_and_a_closed_pipe_is_no_error() {
 
 #[test]
 fn help_ends_with_examples() {
-    for command in ["", "perf", "metadata", "mock", "completions"] {
+    for command in ["", "perf", "metadata", "buffer", "mock", "completions"] {
         let help = stdout(&format!("{command} --help"));
         assert!(help.contains(&format!("Examples:\n  kuring {command}")), "{help}");
     }

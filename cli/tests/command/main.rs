@@ -5,6 +5,8 @@ mod serving;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod buffer;
+mod buffered;
 mod config_files;
 mod failed_file;
 mod help;

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test program uses a part")]
 
 pub(crate) mod sloppy;
+pub(crate) mod spool;
 
 use std::fs;
 use std::io::Write;
