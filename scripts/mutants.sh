@@ -18,6 +18,11 @@ transactions() {
     cargo --config .cargo/editing.toml test -q -p kuring-core --test core_suite simulation::the_promises_of_transactions
 }
 
+crashes() {
+    cargo --config .cargo/editing.toml test -q -p kuring-core --test core_suite -- simulation::the_promises_of_a_buffer_file \
+        simulation::a_buffer_file
+}
+
 loom() {
     RUSTFLAGS="--cfg loom" cargo test -q -p kuring-core --lib --release --target-dir "$CARGO_TARGET_DIR/loom" "loom_models::${1:-ring}"
 }
@@ -132,6 +137,68 @@ mutant "commit before every record is acknowledged" transactions transaction/pro
     '|_| !outstanding.has_records' '|_| true'
 mutant "keep the epoch after an unanswered request to a coordinator" transactions transaction/responses.rs \
     'self.is_epoch_spent |= !matches!(request, TxnRequest::FindCoordinator(..));' ''
+mutant "send a batch before its sequence is in the journal" crashes produce/request.rs \
+    'partition.note_sent(durable, cx);' ''
+mutant "leave the sent batches out when the journal is compacted" crashes journal/ledger.rs \
+    '&*sent' '&sent[..0]'
+mutant "recover a batch in flight as one that was never sent" crashes produce/queue/restoring.rs \
+    'self.attempt.is_some() || (self.verdict.is_some() && !self.is_failing())' 'false'
+mutant "resend a split batch with other boundaries" crashes produce/queue/restoring.rs \
+    'self.split_before(index, end);' ''
+mutant "resend a batch in doubt with the new codec" crashes produce/queue/restoring.rs \
+    '*it != cx.config.compression' 'false'
+mutant "forget that a part of a split batch was written" crashes produce/durable.rs \
+    'set_written(range, &mut durable.ledger.lock());' 'range.batch.settle(range.count());'
+mutant "place a held record again after a crash" crashes produce/holding.rs \
+    'durable.note_placement(&placed)' '_ = (durable, &placed)'
+mutant "send a record whose failure was reported before the crash" crashes journal/standings.rs \
+    'failed(NotSent::HadFailed, fate == Fate::Unknown)' 'State::Unsent'
+mutant "call a record not written that had failed as unknown" crashes journal/standings.rs \
+    'fate == Fate::Unknown' 'false'
+mutant "let a failure leave the file before it is polled" crashes produce/durable.rs \
+    'polled.push(index)' 'told.push(index)'
+mutant "drop the failure of a recovered record that has no token" crashes produce/durable.rs \
+    'untaken.push((place, token))' 'told.push(index)'
+mutant "send what is behind a failure, under the gapless guarantee" crashes journal/standings.rs \
+    'self.is_cut_off(index, partition)' 'false'
+mutant "take the records that a close keeps out of the file" crashes produce/durable.rs \
+    'error.kind() != ErrorKind::Kept' 'true'
+mutant "count a recovered record's timeout from the clock's zero" crashes produce/queue/restoring.rs \
+    'batch.opened_at = now' 'batch.opened_at = Time::ZERO'
+mutant "give up every recovered batch in doubt as unknown" crashes produce/queue/expiry.rs \
+    '(was_dropped || !(is_within_expiration || is_reconnection))' \
+    '(batch.has_inherited_doubt() || was_dropped || !(is_within_expiration || is_reconnection))'
+mutant "give up a first batch that the leader has never seen" crashes produce/queue/expiry.rs \
+    'is_unlisted && self.acknowledged_until.is_some()' 'is_unlisted'
+mutant "resend a recovered batch without asking the leader" crashes produce/queue/expiry.rs \
+    'batch.has_inherited_doubt() || self.age_of_doubt(cx) > EXPIRATION_MIN' 'self.age_of_doubt(cx) > EXPIRATION_MIN'
+mutant "resend a forgotten producer's first batch without searching the log" crashes produce/queue/expiry.rs \
+    'log_end.filter(|_| needs_search)' 'None'
+mutant "take a late request of the dead process for a forgotten one" crashes produce/queue/expiry.rs \
+    '!std::mem::replace(&mut self.was_found_in_log, true)' 'false'
+mutant "resend a recovered batch to a topic that was re-created" crashes produce/recovery.rs \
+    'former != id' 'false'
+mutant "forget which cluster the records are for" crashes sender/events.rs \
+    'produce.note_cluster(id)' '_ = id'
+mutant "send records after a crash of the host" crashes journal/standings.rs \
+    'self.run.is_suspect' 'false'
+mutant "take a crash of the host for that of a process" crashes buffer/file/scan.rs \
+    'status.boot == boot' 'true'
+mutant "believe a torn batch" crashes buffer/file/scan.rs \
+    'checksum() != Some(entry[entry::CHECKSUM] as u32)' 'checksum().is_none()'
+mutant "stop at a record that was never finished" crashes buffer/file/scan.rs \
+    'tally.gaps.push((tally.count..index, tally.len..offset));' 'break;'
+mutant "take the mark of an earlier batch for a record" crashes buffer/file/scan.rs \
+    'mark.has_stamp(self.label.stamp)' 'mark.0 != 0'
+mutant "recover batches in the order of their pages" crashes buffer/file/scan.rs \
+    '(run.label.session, run.label.partition >= 0, run.label.stamp)' \
+    '(run.label.session, run.label.partition >= 0, run.pages.start as u64)'
+mutant "miss the last token when a crash falls just after its record's mark" crashes buffer/file/mapped.rs \
+    'self.store(&all[cell::INTENT], intent);' ''
+mutant "cut a run short though its tags overlap their new place" crashes buffer/slab/in_file.rs \
+    'used_len <= run_len - tags_len' 'used_len < run_len'
+mutant "mark a file as closed, and never sync it" crashes buffer/file/mapped.rs \
+    'storage.sync().map(|()| status)' 'Ok(status)'
 mutant "commit a record without a release" loom buffer/slab.rs \
     'self.committed.fetch_add(amount, AcqRel)' 'self.committed.fetch_add(amount, Relaxed)'
 mutant "reserve without handing over a standby's timestamp" loom buffer/slab.rs \

@@ -160,6 +160,7 @@ impl Context {
         if happened {
             let is_known = goal == SHORTFALL
                 || GOALS.contains(&goal)
+                || crate::simulation::crashes::GOALS.contains(&goal)
                 || crate::simulation::transactions::GOALS.contains(&goal);
             assert!(is_known, "{goal:?} is not among the goals");
             self.coverage.0.insert(goal, 1);
@@ -221,6 +222,13 @@ impl<E> Agenda<E> {
 
     pub(crate) fn pop(&mut self) -> Option<E> {
         self.events.pop_first().map(|(_, event)| event)
+    }
+
+    /// Makes some events later, in the same order.
+    pub(crate) fn postpone(&mut self, by: Duration, is_late: impl Fn(&E) -> bool) {
+        let events = std::mem::take(&mut self.events).into_iter();
+        let delay = |event: &E| if is_late(event) { by } else { Duration::ZERO };
+        self.events = events.map(|((due, added), it)| ((due + delay(&it), added), it)).collect();
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &E> {

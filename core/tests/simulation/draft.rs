@@ -1,5 +1,7 @@
 //! Records of every shape, each of which carries its number so that it can be found in a log.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use kuring_core::types::failed_record::FailedRecord;
 use kuring_core::types::record::{Header, Record};
 use kuring_testkit::Record as Logged;
@@ -40,7 +42,8 @@ impl Draft {
             _ => (0.4, if scenario.topics[topic].compacted { 0.9 } else { 0.5 }),
         };
         let key = cx.chance(keyed).then(|| noise(12, cx));
-        let value = cx.chance(0.95).then(|| noise(scenario.value_len_max, cx));
+        let mut value = cx.chance(0.95).then(|| noise(scenario.value_len_max, cx));
+        value.iter_mut().filter(|_| scenario.is_compressible).for_each(|value| value.fill(0));
         let mut headers: Vec<_> = (0..cx.pick(&[0, 0, 0, 1, 6]))
             .map(|_| (cx.pick(&["", "a", "trace"]), cx.chance(0.8).then(|| noise(8, cx))))
             .collect();
@@ -77,23 +80,45 @@ impl Draft {
         }
     }
 
-    /// Writes `id` where [`id_of`] looks for it, and lends the record to `send`.
-    pub(crate) fn lend<T>(&mut self, id: usize, send: impl FnOnce(Record<'_>) -> T) -> T {
+    /// Writes `id` where [`id_of`] looks for it.
+    pub(crate) fn number(&mut self, id: usize) {
         let first_header = self.headers.first_mut().and_then(|(_, value)| value.as_mut());
         let fields = [self.value.as_mut(), self.key.as_mut(), first_header];
         let place = fields.into_iter().flatten().find_map(|field| field.first_chunk_mut());
         *place.expect("every draft has room for its id") = (id as u32).to_be_bytes();
+    }
 
+    pub(crate) fn value(&self) -> Option<&[u8]> {
+        self.value.as_deref()
+    }
+
+    /// Numbers the record, and lends it to `send`.
+    pub(crate) fn lend<T>(&mut self, id: usize, send: impl FnOnce(Record<'_>) -> T) -> T {
+        self.number(id);
+        let record = self.value.as_ref().map_or_else(Record::tombstone, Record::new);
+        let record = if self.has_token { record.token(id as u64) } else { record };
+        self.lend_with_value(record, send)
+    }
+
+    /// Adds all but the token to a record that has the value, and lends that to `send`.
+    pub(crate) fn lend_with_value<W, T>(
+        &self,
+        record: Record<'_, W>,
+        send: impl FnOnce(Record<'_, W>) -> T,
+    ) -> T {
         let headers = self.headers.iter().map(|(key, value)| {
             value.as_ref().map_or(Header::null(key), |value| Header::new(key, value))
         });
         let headers: Vec<_> = headers.collect();
-        let mut record = self.value.as_ref().map_or_else(Record::tombstone, Record::new);
-        record = record.headers(&headers);
+        let mut record = record.headers(&headers);
         record = self.key.iter().fold(record, Record::key);
         record = self.partition.into_iter().fold(record, Record::partition);
-        record = self.timestamp.into_iter().fold(record, Record::timestamp);
-        send(if self.has_token { record.token(id as u64) } else { record })
+        send(self.timestamp.into_iter().fold(record, Record::timestamp))
+    }
+
+    pub(crate) fn likeness(&self, timestamp: i64) -> Likeness {
+        let headers = self.headers.iter().map(|(key, value)| (*key, value.as_deref()));
+        Likeness::new(self.key.as_deref(), self.value(), headers.collect(), timestamp)
     }
 
     pub(crate) fn has_the_bytes_of(&self, logged: &Logged) -> bool {
@@ -117,11 +142,37 @@ impl Draft {
     }
 }
 
+/// Enough of a record to tell which it is, and whether it is whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Likeness {
+    pub(crate) id: usize,
+    hash: u64,
+}
+
+type Field<'a> = Option<&'a [u8]>;
+
+impl Likeness {
+    pub(crate) fn of(failed: FailedRecord<'_>) -> Self {
+        let headers = failed.headers().map(|header| (header.key(), header.value()));
+        Self::new(failed.key(), failed.value(), headers.collect(), failed.timestamp())
+    }
+
+    fn new(key: Field<'_>, value: Field<'_>, headers: Vec<(&str, Field<'_>)>, time: i64) -> Self {
+        let id = id_in([value, key, headers.first().and_then(|header| header.1)]);
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        Self { id: id.unwrap_or(usize::MAX), hash: hasher.hash_one((key, value, headers, time)) }
+    }
+}
+
 pub(crate) fn id_of(logged: &Logged) -> usize {
-    let fields =
-        [logged.value(), logged.key(), logged.headers().next().and_then(|header| header.1)];
-    let id = fields.into_iter().flatten().find_map(<[u8]>::first_chunk);
-    u32::from_be_bytes(*id.expect("the log has a record that was never sent")) as usize
+    let first_header = logged.headers().next().and_then(|header| header.1);
+    id_in([logged.value(), logged.key(), first_header])
+        .expect("the log has a record that was never sent")
+}
+
+fn id_in(fields: [Field<'_>; 3]) -> Option<usize> {
+    let id = fields.into_iter().flatten().find_map(<[u8]>::first_chunk)?;
+    Some(u32::from_be_bytes(*id) as usize)
 }
 
 fn draw_timestamp(scenario: &Scenario, cx: &mut Context) -> Option<i64> {

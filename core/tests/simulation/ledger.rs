@@ -20,6 +20,12 @@ pub(crate) type Outcome = Result<Written, Error>;
 /// A list that the sender's side adds to and the application's side empties.
 pub(crate) struct Mailbox<T>(Arc<Mutex<Vec<T>>>);
 
+impl<T> Clone for Mailbox<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
 impl<T: Send + 'static> Mailbox<T> {
     pub(crate) fn new() -> Self {
         Self(Arc::default())
@@ -281,9 +287,7 @@ impl Entry {
     }
 
     fn may_be_refused_by_broker(&self, scenario: &Scenario) -> bool {
-        let plan = &scenario.topics[self.draft.topic];
-        plan.batch_len_max.is_some_and(|limit| self.draft.batch_len_bound() > limit)
-            || (plan.compacted && self.draft.key.is_none())
+        scenario.topics[self.draft.topic].may_refuse(&self.draft)
     }
 
     /// Whether it may have been held for a partition that its topic turned out not to have.

@@ -4,7 +4,8 @@
 //! Everything follows from one seed. A run goes through a storm of faults, and then either closes
 //! in the middle of it or heals the cluster and demands progress. At the end the outcomes are held
 //! against the cluster's logs. A quarter of the runs have a [theme](theme::Theme): one ordinary
-//! condition, such as a narrow link, in place of the mix of faults.
+//! condition, such as a narrow link, in place of the mix of faults. Other kinds of run have
+//! [transactions], or a buffer file and [crashes].
 //!
 //! | Variable | Meaning |
 //! |---|---|
@@ -16,6 +17,7 @@ mod app;
 mod audit;
 mod chaos;
 mod context;
+mod crashes;
 mod draft;
 mod ledger;
 mod login;
@@ -32,30 +34,54 @@ use std::panic::catch_unwind;
 
 use context::{Coverage, Report, SHORTFALL, Tracing};
 
-/// Enough seeds to reach every goal of the coverage many times over.
-const SEEDS: u64 = 5000;
-/// About one seed in a thousand has the [`SHORTFALL`].
-const SEEDS_PER_SHORTFALL_MIN: u64 = 300;
 /// A few failures show better than one whether they share a cause.
 const FAILURES: u64 = 8;
 
 /// Runs a seed.
 type World = fn(u64, Tracing) -> Report;
 
+/// What a test demands of its seeds together.
+struct Demands {
+    /// Enough to reach every goal many times over.
+    seeds: u64,
+    goals: &'static [&'static str],
+    /// At most one seed in so many may have the [`SHORTFALL`].
+    seeds_per_shortfall: u64,
+}
+
+/// About one seed in a thousand has the shortfall.
+const PLAIN: Demands = Demands { seeds: 5000, goals: context::GOALS, seeds_per_shortfall: 300 };
+
 #[test]
 fn the_promises_hold_under_faults() {
-    run_seeds(world::run, context::GOALS);
+    run_seeds(world::run, PLAIN);
 }
 
 #[test]
 fn the_promises_of_transactions_hold_under_faults() {
-    run_seeds(transactions::run, transactions::GOALS);
+    run_seeds(transactions::run, Demands { goals: transactions::GOALS, ..PLAIN });
 }
 
-fn run_seeds(world: World, goals: &[&'static str]) {
+/// The shortfall is commoner here, because each crash leaves all that is in flight in doubt.
+#[test]
+fn the_promises_of_a_buffer_file_hold_through_crashes() {
+    run_seeds(
+        crashes::run,
+        Demands { seeds: 2000, goals: crashes::GOALS, seeds_per_shortfall: 50 },
+    );
+}
+
+/// Each seed is run once for each of its several hundred steps.
+#[test]
+fn a_buffer_file_survives_a_crash_at_each_step() {
+    let demands = Demands { seeds: 3, goals: &[], seeds_per_shortfall: 1 };
+    run_seeds(crashes::run_with_a_crash_at_each_step, demands);
+}
+
+fn run_seeds(world: World, Demands { seeds, goals, seeds_per_shortfall }: Demands) {
     let (first, count) = (variable("KURING_SIM_SEED"), variable("KURING_SIM_SEEDS"));
     let is_replay = first.is_some() && count.is_none();
-    let (first, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { SEEDS }));
+    let (first, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { seeds }));
     let failures_max = variable("KURING_SIM_FAILURES").unwrap_or(FAILURES).max(1);
     let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
     for seed in (0..count).map(|index| first.wrapping_add(index)) {
@@ -69,16 +95,16 @@ fn run_seeds(world: World, goals: &[&'static str]) {
     }
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
     println!("{count} seeds from {first}:\n{coverage}");
-    if count >= SEEDS {
+    if count >= seeds {
         assert_eq!(coverage.missed(goals), [""; 0], "the seeds no longer reach these");
         let short = coverage.seeds_with(SHORTFALL);
-        assert!(short <= count / SEEDS_PER_SHORTFALL_MIN, "in {short} seeds a {SHORTFALL}");
+        assert!(short <= count / seeds_per_shortfall, "in {short} seeds a {SHORTFALL}");
     }
 }
 
 #[test]
 fn a_seed_gives_the_same_trace_twice() {
-    for world in [world::run, transactions::run] {
+    for world in [world::run, transactions::run, crashes::run] {
         let traces = || {
             (0..40).map(|seed| run(world, seed, Tracing::Hashed).unwrap().trace).collect::<Vec<_>>()
         };

@@ -7,6 +7,7 @@ use kuring_testkit::internal::{Model, ModelConfig, Sasl};
 use kuring_testkit::{KafkaVersion, TopicConfig};
 
 use crate::simulation::context::{Context, ms};
+use crate::simulation::draft::Draft;
 use crate::simulation::routes::Listener;
 use crate::simulation::theme::Theme;
 
@@ -48,6 +49,8 @@ pub(crate) struct Scenario {
     pub(crate) is_async: bool,
     pub(crate) records: usize,
     pub(crate) value_len_max: usize,
+    /// Values are all zeros, so whether a topic takes a batch depends on its codec.
+    pub(crate) is_compressible: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -107,6 +110,7 @@ impl Scenario {
             is_async: cx.chance(0.25),
             records: cx.pick(&[30, 200, 600]),
             value_len_max: cx.pick(&[20, 300, 300, 5000]),
+            is_compressible: false,
         };
         if sasl.is_some() {
             // A record may have to wait for the eight round trips of a new connection.
@@ -181,6 +185,11 @@ impl Scenario {
 impl TopicPlan {
     pub(crate) fn renamed(&self, name: &str) -> Self {
         Self { name: name.to_owned(), ..self.clone() }
+    }
+
+    pub(crate) fn may_refuse(&self, draft: &Draft) -> bool {
+        self.batch_len_max.is_some_and(|limit| draft.batch_len_bound() > limit)
+            || (self.compacted && draft.key.is_none())
     }
 
     pub(crate) fn create(&self, partitions: i32, model: &mut Model) {

@@ -21,7 +21,7 @@ use crate::simulation::theme::Theme;
 use crate::simulation::{audit, recovery};
 
 /// More turns than this with no time passing are a busy loop.
-const TURNS_AT_ONCE_MAX: u32 = 20;
+pub(crate) const TURNS_AT_ONCE_MAX: u32 = 20;
 /// More steps than this in a run are a loop that lets a little time pass.
 pub(crate) const STEPS_MAX: u32 = 3_000_000;
 

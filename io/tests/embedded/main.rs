@@ -3,6 +3,8 @@
 
 #[path = "../any_cluster/mod.rs"]
 mod any_cluster;
+#[path = "../killing/mod.rs"]
+mod killing;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../transactions/mod.rs"]
@@ -25,6 +27,7 @@ mod flushing;
 mod halting;
 mod holding;
 mod intercepting;
+mod killed;
 mod listeners;
 mod logging;
 mod marking;

@@ -163,7 +163,8 @@ impl BatchQueue {
         self.search_before(log_end.filter(|_| needs_search), SEARCHED_BATCHES, route.connection);
     }
 
-    /// Fails the batches in doubt if the log's batch is their producer's, and otherwise searches on.
+    /// Fails the batches in doubt if the log's batch is their producer's, and the leader has not listed
+    /// that producer since the batch was first found. Otherwise it asks again, or searches on.
     /// `found` is `None` if the leader has given no batch.
     pub(in crate::produce) fn handle_searched(
         &mut self,
@@ -175,6 +176,12 @@ impl BatchQueue {
             let ids = batch.sequence.zip(found).map(|(own, it)| (own.producer_id, it.producer_id));
             batch.is_sendable() && batch.is_in_doubt() && ids.is_some_and(|(own, its)| own == its)
         };
+        // A late request of the dead process may have been written since the leader gave its list.
+        if self.batches.iter().any(is_ours) && !std::mem::replace(&mut self.was_found_in_log, true)
+        {
+            self.resend_check = ResendCheck::Unasked;
+            return;
+        }
         let mut next = found.map(|found| found.base_offset.min(offset));
         for index in 0..self.batches.len() {
             if is_ours(&self.batches[index]) {

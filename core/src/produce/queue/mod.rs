@@ -97,6 +97,8 @@ pub(super) struct BatchQueue {
     /// The offset after the last batch that was acknowledged under the current producer id.
     acknowledged_until: Option<i64>,
     resend_check: ResendCheck,
+    /// A search of the log has found the producer of a recovered batch in doubt.
+    was_found_in_log: bool,
     /// How often in a row the current leader has answered that it is not the leader.
     denials: u32,
     corruption: Corruption,

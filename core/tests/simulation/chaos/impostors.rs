@@ -36,16 +36,16 @@ impl Chaos<'_> {
 
     /// Other producers get the first ids of the new cluster, and write batches that ours would pass
     /// for. It waits until every topic has been written to: only a topic id that has changed can
-    /// tell the producer that this is a new cluster.
-    pub(super) fn rebuild(&mut self, network: &mut Network<'_>, cx: &mut Context) {
+    /// tell the producer that this is a new cluster. Returns whether it was rebuilt.
+    pub(crate) fn rebuild(&mut self, network: &mut Network<'_>, cx: &mut Context) -> bool {
         let (model, topics) = (&mut network.model, &self.scenario.topics);
         let partitions = self.partitions(model);
         let is_written = |name: &str| {
-            let mut all = 0..model.partition_count(name).unwrap();
+            let mut all = 0..model.partition_count(name).unwrap_or(0);
             all.any(|at| !model.batches(name, at).unwrap().is_empty())
         };
         if !topics.iter().all(|topic| is_written(&topic.name)) {
-            return;
+            return false;
         }
         let ids_used = model.issue_producer_id();
         model.rebuild();
@@ -62,5 +62,6 @@ impl Chaos<'_> {
         }
         network.cut_all(cx);
         cx.cover("cluster rebuilt");
+        true
     }
 }

@@ -277,7 +277,7 @@ impl<'a> Chaos<'a> {
                 model.append_for(producer, 0, name, partition).unwrap();
             }
             Trouble::SwapAddress => self.swap_address(broker, over_at, network, cx),
-            Trouble::Rebuild => self.rebuild(network, cx),
+            Trouble::Rebuild => _ = self.rebuild(network, cx),
         }
     }
 

@@ -1,6 +1,7 @@
 //! How a run breaks connections on purpose, and heals them.
 
 use std::io::ErrorKind;
+use std::time::Duration;
 
 use super::{Event, Network, Socket};
 use crate::simulation::context::Context;
@@ -21,6 +22,12 @@ impl Network<'_> {
     pub(crate) fn misroute(&mut self, port: u16, peer: Peer, cx: &mut Context) {
         self.routes.wrong.insert(port, peer);
         self.cut(|socket| socket.port == port, false, cx);
+    }
+
+    /// Holds up all the bytes that are on their way to a broker, and any that follow on those sockets.
+    pub(crate) fn delay_requests(&mut self, delay: Duration) {
+        self.agenda.postpone(delay, |(_, event)| matches!(event, Event::AtBroker(_)));
+        self.sockets.iter_mut().for_each(|socket| socket.up_until = socket.up_until + delay);
     }
 
     /// No more damage is done. Connections that hang already go on hanging.

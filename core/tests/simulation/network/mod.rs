@@ -16,6 +16,7 @@ use kuring_fuzz::rig::{self, Clock, Outgoing, PackJob};
 use kuring_testkit::internal::{Model, Session};
 
 use self::foreign::Foreign;
+pub(crate) use self::summary::{SentBatch, batches_in};
 use crate::simulation::context::{Agenda, Context};
 use crate::simulation::routes::{Peer, Routes};
 use crate::simulation::scenario::{Scenario, Weather};
@@ -30,6 +31,10 @@ pub(crate) struct Network<'a> {
     pub(crate) unreachable_until: Time,
     /// Every socket that there has been.
     sockets: Vec<Socket>,
+    /// The sockets before this one are those of earlier senders.
+    first_own_socket: usize,
+    /// One of those has had records written after a later sender had begun to connect.
+    pub(crate) wrote_for_the_dead: bool,
     /// Those that the sender has not closed.
     open: BTreeMap<ConnectionId, usize>,
     agenda: Agenda<(usize, Event)>,
@@ -114,6 +119,8 @@ impl<'a> Network<'a> {
             routes: Routes::default(),
             unreachable_until: Time::ZERO,
             sockets: Vec::new(),
+            first_own_socket: 0,
+            wrote_for_the_dead: false,
             open: BTreeMap::new(),
             agenda: Agenda::new(),
             jobs: Agenda::new(),
@@ -141,7 +148,19 @@ impl<'a> Network<'a> {
     /// After `close_all`: the next sender has the same connection ids, and hears nothing of these.
     pub(crate) fn forget_sender(&mut self) {
         self.sockets.iter_mut().for_each(|socket| socket.has_failed = true);
+        self.first_own_socket = self.sockets.len();
         (self.news, self.packed, self.jobs) = (VecDeque::new(), VecDeque::new(), Agenda::new());
+    }
+
+    /// Makes the addresses of [`Listener::Foreign`](crate::simulation::routes::Listener) answer.
+    pub(crate) fn add_foreign_cluster(&mut self, cx: &mut Context) {
+        self.foreign.get_or_insert_with(|| Foreign::new(self.scenario, cx));
+    }
+
+    /// Whether the kernel or a compression thread still has a batch.
+    pub(crate) fn holds_frames(&self) -> bool {
+        self.sockets.iter().any(|socket| socket.sending.is_some())
+            || self.jobs.next_due() != Time::NEVER
     }
 
     pub(crate) fn has_news(&self) -> bool {

@@ -59,6 +59,8 @@ impl Network<'_> {
         cx.cover_if(written > 0 && self.scenario.sasl.is_some(), "logged in");
         assert_eq!(stats.bad_requests(), 0, "a bad request: {:?}", stats.last_refusal());
         cx.cover_if(written > 0 && !self.is_live(at), "request from a dead connection");
+        self.wrote_for_the_dead |=
+            written > 0 && (at + 1..self.sockets.len()).contains(&self.first_own_socket);
         reply
     }
 }
