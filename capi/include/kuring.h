@@ -15,6 +15,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The size of a kuring_health's `cause`.
+#define KURING_CAUSE_SIZE 1024
+
 // The record goes to its `partition`, whatever its key.
 #define KURING_HAS_PARTITION 1
 
@@ -23,6 +26,22 @@
 
 // The record's outcome comes out of kuring_poll, with its `token`.
 #define KURING_HAS_TOKEN 4
+
+// The record's `value` points to `value_len` kuring_pieces, which make up the value one after
+// another. With more than 16, a send allocates.
+#define KURING_HAS_PIECES 8
+
+// The first number of this header's version.
+#define KURING_VERSION_MAJOR 0
+
+// The second.
+#define KURING_VERSION_MINOR 1
+
+// The third.
+#define KURING_VERSION_PATCH 0
+
+// This header's version as one number, for #if: 1.2.3 is 1002003.
+#define KURING_VERSION (((KURING_VERSION_MAJOR * 1000000) + (KURING_VERSION_MINOR * 1000)) + KURING_VERSION_PATCH)
 
 // What a call or a record came to. Later versions may add values, which are all errors.
 enum kuring_status
@@ -70,12 +89,67 @@ enum kuring_status
     KURING_SYSTEM = 18,
     // A bug in kuring.
     KURING_INTERNAL = 19,
+    // The record stays in the file at buffer.path, and the next producer sends it. Do not send it
+    // again. A flush or a close returns this if records are kept and none has failed.
+    KURING_KEPT = 20,
+    // A recovered record is not sent, because it had failed already or the host has crashed.
+    KURING_INTERRUPTED = 21,
+    // kuring_purge has failed the record.
+    KURING_PURGED = 22,
+    // The mark has no answer yet.
+    KURING_PENDING = 23,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
 typedef enum kuring_status kuring_status;
 #else
 typedef int32_t kuring_status;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// How a producer is doing. It follows events within a quarter of a second.
+enum kuring_state
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // It has not yet learned the cluster's brokers and got its producer id.
+    KURING_STATE_CONNECTING = 0,
+    // It can write to the cluster. A topic may still have a problem.
+    KURING_STATE_READY = 1,
+    // The cluster, or a broker or partition that it needs, is failing. It keeps trying.
+    KURING_STATE_DEGRADED = 2,
+    // It will not recover.
+    KURING_STATE_FATAL = 3,
+    // It has been closed.
+    KURING_STATE_CLOSED = 4,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum kuring_state kuring_state;
+#else
+typedef int32_t kuring_state;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// How a metric's values behave.
+enum kuring_metric_kind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // A total, which only rises.
+    KURING_COUNTER = 0,
+    // A level, which rises and falls.
+    KURING_GAUGE = 1,
+    // Durations, counted in buckets.
+    KURING_HISTOGRAM = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum kuring_metric_kind kuring_metric_kind;
+#else
+typedef int32_t kuring_metric_kind;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -102,7 +176,17 @@ typedef int32_t kuring_recovery;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// A connection to one cluster, with its memory and its sender thread.
+// Where a token provider puts its answer. One thread at a time may use it, until the provider returns.
+typedef struct kuring_bearer kuring_bearer;
+
+// The settings and the callbacks of a producer that is not started yet.
+typedef struct kuring_builder kuring_builder;
+
+// Says whether every record accepted before it was written. For checkpoints: save a position once
+// the mark made after it says KURING_OK.
+typedef struct kuring_mark kuring_mark;
+
+// A connection to one cluster, with its memory and its sender.
 typedef struct kuring_producer kuring_producer;
 
 // One topic of one producer.
@@ -112,29 +196,13 @@ typedef struct kuring_topic kuring_topic;
 // kuring_last_recovery says what to do.
 typedef struct kuring_transaction kuring_transaction;
 
-// Hears one line, with no line end, which is good until it returns.
-typedef void (*kuring_logger)(void *context, const char *line);
+// Gets a new token, and gives it to kuring_bearer_set, or else calls kuring_bearer_fail.
+typedef void (*kuring_token_provider)(void *context, struct kuring_bearer *answer);
 
-// What became of one record. Later versions may add fields at the end.
-typedef struct kuring_outcome {
-    // The record's.
-    uint64_t token;
-    // KURING_OK if it was written.
-    kuring_status status;
-    // Where it was sent.
-    int32_t partition;
-    // -1 if it failed, or with acks=0.
-    int64_t offset;
-    // As in the log, or -1 if it failed.
-    int64_t timestamp;
-    // Why it failed, or NULL.
-    const char *error;
-    // It failed, but may be in the log, so that sending it again could duplicate it.
-    bool may_be_written;
-} kuring_outcome;
-
-// Hears one outcome, which is good until it returns.
-typedef void (*kuring_visitor)(void *context, const struct kuring_outcome *outcome);
+// Frees a callback's context. It is called once, on any thread, when the callback will not be called
+// again. That may be after kuring_producer_free has returned, since a call that blocks is not waited
+// for. If the function that was given the context fails, it is called at once.
+typedef void (*kuring_release)(void *context);
 
 // One of the settings in docs/settings.md.
 typedef struct kuring_setting {
@@ -143,6 +211,79 @@ typedef struct kuring_setting {
     // Such as "localhost:9092".
     const char *value;
 } kuring_setting;
+
+// What a readiness probe needs.
+typedef struct kuring_health {
+    // Treat a value that you do not know as not ready.
+    kuring_state state;
+    // Whether the sender does its I/O through io_uring, and not by polling.
+    bool uses_io_uring;
+    // How long the oldest record with no outcome has waited, or -1 if there is none. A broker that
+    // hangs shows here long before it shows in the state.
+    int64_t oldest_record_age_ms;
+    // What is wrong, or "". A longer text is cut, and kuring_problems gives it whole.
+    char cause[KURING_CAUSE_SIZE];
+} kuring_health;
+
+// Something that is wrong with the cluster, one broker or one topic. Later versions may add fields
+// at the end.
+typedef struct kuring_problem {
+    // The place, the cause and the fix.
+    const char *text;
+    // For the problem of a topic its name, or NULL.
+    const char *topic;
+    // The topic's partitions that are failing.
+    const int32_t *partitions;
+    // It is 0 if the topic fails as a whole.
+    size_t partition_count;
+    // For the problem of a broker its id, or -1.
+    int32_t broker;
+    // Kafka's error code if the cause is a broker's answer, or 0.
+    int16_t broker_code;
+} kuring_problem;
+
+// Hears one problem, which is good until it returns.
+typedef void (*kuring_problem_visitor)(void *context, const struct kuring_problem *problem);
+
+// Hears one line, with no line end, which is good until it returns.
+typedef void (*kuring_logger)(void *context, const char *line);
+
+// One bucket of a histogram.
+typedef struct kuring_bucket {
+    // Its upper bound. That of the last is infinity.
+    double seconds;
+    // How many durations are at most that long.
+    uint64_t count;
+} kuring_bucket;
+
+// The value of a metric: for the producer, or for one topic, broker or cause. Later versions may
+// add fields at the end.
+typedef struct kuring_sample {
+    // As in docs/monitoring.md, such as "kuring_records_written_total".
+    const char *name;
+    // One sentence that says what it measures.
+    const char *help;
+    // "topic", "broker", "cause" or NULL.
+    const char *label;
+    // Which one, or NULL.
+    const char *label_value;
+    // Later versions may add values.
+    kuring_metric_kind kind;
+    // For a histogram, how many durations it has. An age that is not known yet is NaN.
+    double value;
+    // For a histogram, their sum.
+    double sum_seconds;
+    // For a histogram, its buckets in rising order.
+    const struct kuring_bucket *buckets;
+    // It is 0 for the other kinds.
+    size_t bucket_count;
+} kuring_sample;
+
+// Hears one sample, which is good until it returns.
+typedef void (*kuring_sample_visitor)(void *context, const struct kuring_sample *sample);
+
+// Hears a text of `len` bytes and a NUL, which is good until it returns.
+typedef void (*kuring_text_visitor)(void *context, const char *text, size_t len);
 
 // One header of a record.
 typedef struct kuring_header {
@@ -170,13 +311,63 @@ typedef struct kuring_record {
     size_t key_len;
     // NULL makes a tombstone.
     const void *value;
-    // In bytes.
+    // In bytes, or with KURING_HAS_PIECES in pieces.
     size_t value_len;
     // They keep their order, and a key may repeat.
     const struct kuring_header *headers;
     // With more than 16, a send allocates.
     size_t header_count;
 } kuring_record;
+
+// What became of one record. Later versions may add fields at the end.
+typedef struct kuring_outcome {
+    // The record's.
+    uint64_t token;
+    // KURING_OK if it was written.
+    kuring_status status;
+    // Where it was sent.
+    int32_t partition;
+    // -1 if it failed, or with acks=0.
+    int64_t offset;
+    // As in the log, or -1 if it failed.
+    int64_t timestamp;
+    // Why it failed, cut at 4 KiB, or NULL.
+    const char *error;
+    // It failed, but may be in the log, so that sending it again could duplicate it.
+    bool may_be_written;
+    // The topic that it was sent to.
+    const char *topic;
+    // The record if it failed, in a form that can be sent, or NULL. It names no partition.
+    const struct kuring_record *record;
+    // Kafka's error code if it failed by a broker's answer, or 0.
+    int16_t broker_code;
+    // It failed for a cause that can pass, so sending it again may succeed.
+    bool is_retriable;
+} kuring_outcome;
+
+// Hears one outcome, which is good until it returns.
+typedef void (*kuring_visitor)(void *context, const struct kuring_outcome *outcome);
+
+// What a producer found in the file at buffer.path. Later versions may add fields at the end.
+//
+// The outcomes of these records come out of kuring_poll, with the tokens that an earlier process
+// gave them. If your tokens are pointers or indexes, set buffer.report.recovered=false.
+typedef struct kuring_recovered {
+    // How many records of earlier producers it held. They go before anything newer.
+    uint64_t records;
+    // How many of those may be in the log already. The broker writes them once.
+    uint64_t in_doubt;
+    // How many of those fail at once, and are not sent.
+    uint64_t failed;
+    // How many more a crash of the host is known to have damaged. They get no outcome.
+    uint64_t lost;
+    // The token of the last record with one that was ever accepted, even if it is written by now.
+    uint64_t last_token;
+    // False if there was no such record, and after a crash of the host.
+    bool has_last_token;
+    // The host crashed while the file was open, so none of its records is sent.
+    bool host_crashed;
+} kuring_recovered;
 
 // How far a consumer has got in one partition.
 typedef struct kuring_offset {
@@ -202,25 +393,37 @@ typedef struct kuring_group {
     int32_t generation;
 } kuring_group;
 
+// One piece of a value, for KURING_HAS_PIECES.
+typedef struct kuring_piece {
+    // It may be NULL if `len` is 0.
+    const void *data;
+    // In bytes.
+    size_t len;
+} kuring_piece;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
-// Sends the errors, warnings and notices of every producer to `log`, which are otherwise dropped.
-// It can be called once. `log` and `context` are kept for good, and kuring's threads call it,
-// several at once; it should be quick.
-kuring_status kuring_set_logger(kuring_logger log, void *context);
-
-// Calls `visit` for up to `limit` outcomes, in order within each partition, and puts their number
-// in `count` unless that is NULL. It never waits, and allocates only for a failure's text. While one
-// poll of a producer runs, another finds nothing.
+// Gives the source of tokens for sasl.mechanism=OAUTHBEARER. `release` may be NULL.
 //
-// Records with tokens keep their share of buffer.memory until they are polled.
-kuring_status kuring_poll(const struct kuring_producer *producer,
-                          size_t limit,
-                          kuring_visitor visit,
-                          void *context,
-                          size_t *count);
+// `provide` runs on a thread of its own, one call at a time, and may block. It is called at the
+// start, before a token expires, and after a broker has refused one. After a failure it is called
+// again, while the last token is used until it expires.
+kuring_status kuring_builder_token_provider(const struct kuring_builder *builder,
+                                            kuring_token_provider provide,
+                                            void *context,
+                                            kuring_release release);
+
+// Answers with a token that is good for `lifetime_ms` from now, and with `count` SASL extensions.
+kuring_status kuring_bearer_set(struct kuring_bearer *answer,
+                                const char *token,
+                                uint64_t lifetime_ms,
+                                const struct kuring_setting *extensions,
+                                size_t count);
+
+// Answers that there is no token. `why` is logged, so keep secrets out of it.
+kuring_status kuring_bearer_fail(struct kuring_bearer *answer, const char *why);
 
 // Starts a producer from a properties file, unless that is NULL, and then from `count` settings.
 // It does not wait for the cluster.
@@ -236,18 +439,127 @@ kuring_status kuring_producer_new_transactional(const char *properties_file,
                                                 size_t count,
                                                 struct kuring_producer **producer);
 
+// Takes what kuring_producer_new does, for a producer that needs callbacks too, or that you drive.
+// The settings are checked when it is built.
+kuring_status kuring_builder_new(const char *properties_file,
+                                 const struct kuring_setting *settings,
+                                 size_t count,
+                                 struct kuring_builder **builder);
+
+// Gives one more setting. A later value for a key replaces an earlier one.
+kuring_status kuring_builder_set(const struct kuring_builder *builder,
+                                 const char *key,
+                                 const char *value);
+
+// As kuring_producer_new. The builder can be used again, and its producers share its callbacks.
+kuring_status kuring_build(const struct kuring_builder *builder, struct kuring_producer **producer);
+
+// As kuring_producer_new_transactional.
+kuring_status kuring_build_transactional(const struct kuring_builder *builder,
+                                         struct kuring_producer **producer);
+
+// Frees a builder, or NULL. Its producers go on.
+void kuring_builder_free(struct kuring_builder *builder);
+
+// Fills in `health`. It never waits or takes a lock.
+kuring_status kuring_producer_health(const struct kuring_producer *producer,
+                                     struct kuring_health *health);
+
+// Calls `visit` for all that is known to be wrong: first with the cluster, then with each broker,
+// then with each topic. It never waits, but it allocates.
+kuring_status kuring_problems(const struct kuring_producer *producer,
+                              kuring_problem_visitor visit,
+                              void *context);
+
+// Sends the errors, warnings and notices of every producer to `log`, which are otherwise dropped.
+// It can be called once. `log` and `context` are kept for good, and kuring's threads call it,
+// several at once; it should be quick.
+kuring_status kuring_set_logger(kuring_logger log, void *context);
+
+// Asks what kuring_flush does, without waiting and without hurrying any batch. Its answer counts as
+// told to the thread that makes it. This call takes a lock and allocates.
+kuring_status kuring_mark_new(const struct kuring_producer *producer, struct kuring_mark **mark);
+
+// The same for kuring_transaction_flush. The mark does not keep the transaction open.
+kuring_status kuring_transaction_mark(const struct kuring_transaction *transaction,
+                                      struct kuring_mark **mark);
+
+// Gives the mark's answer, or KURING_PENDING if there is none after the timeout. With 0 it only
+// looks. Once there is an answer, every call gives it. One thread at a time may call it.
+kuring_status kuring_mark_wait(const struct kuring_mark *mark, uint32_t timeout_ms);
+
+// Frees a mark, or NULL. One that has given no answer leaves its failures for the next mark or flush.
+void kuring_mark_free(struct kuring_mark *mark);
+
+// Takes a snapshot of the metrics, and calls `visit` for each sample. It takes a lock and allocates,
+// so call it away from the thread that must be quick.
+kuring_status kuring_metrics(const struct kuring_producer *producer,
+                             kuring_sample_visitor visit,
+                             void *context);
+
+// The same, but it calls `visit` once, with the whole snapshot in Prometheus's text format.
+kuring_status kuring_prometheus(const struct kuring_producer *producer,
+                                kuring_text_visitor visit,
+                                void *context);
+
+// Puts in `count` how many partitions a topic has, as the producer last heard. For a topic that it
+// has not heard of, it waits up to max.block.ms. It takes a lock and allocates.
+kuring_status kuring_partition_count(const struct kuring_producer *producer,
+                                     const char *topic,
+                                     int32_t *count);
+
 // Waits for the outcomes of all records accepted so far. KURING_OK means that all were written,
 // except those whose failure an earlier flush on this thread has reported. Every thread is told
 // once of each failed record, whichever thread sent it.
 kuring_status kuring_flush(const struct kuring_producer *producer, uint32_t timeout_ms);
 
+// Fails with KURING_PURGED every record that cannot have reached a broker's log: those of `topic`,
+// or all if that is NULL. It puts their number in `count` unless that is NULL. After
+// KURING_TIMED_OUT the purge still takes place.
+kuring_status kuring_purge(const struct kuring_producer *producer,
+                           const char *topic,
+                           uint32_t timeout_ms,
+                           uint64_t *count);
+
 // Refuses further records, flushes, fails what is left after the timeout, and stops the sender. An
 // open transaction is aborted. Outcomes can still be polled afterwards.
+//
+// With buffer.path, what is left after the timeout is kept in the file and does not fail.
 kuring_status kuring_close(const struct kuring_producer *producer, uint32_t timeout_ms);
 
 // Frees a producer, or NULL. One that is not closed is first closed, which may take
 // request.timeout.ms. Its topics and transactions may be freed before or after.
 void kuring_producer_free(struct kuring_producer *producer);
+
+// Calls `visit` for up to `limit` outcomes, in order within each partition, and puts their number
+// in `count` unless that is NULL. While one poll of a producer runs, another finds nothing.
+//
+// It never waits, and allocates nothing. Only a failed record with over 256 headers, or over 16 KiB
+// of header keys, makes it enlarge its room for them.
+//
+// Records with tokens keep their share of buffer.memory until they are polled.
+kuring_status kuring_poll(const struct kuring_producer *producer,
+                          size_t limit,
+                          kuring_visitor visit,
+                          void *context,
+                          size_t *count);
+
+// What the producer found, which is good until it is freed. It is NULL without buffer.path, and
+// for a NULL producer.
+const struct kuring_recovered *kuring_producer_recovered(const struct kuring_producer *producer);
+
+// Puts in `token` the last one that earlier producers accepted among those whose top byte is
+// `writer`. It returns false if there is none, or a pointer is NULL.
+bool kuring_last_token_of(const struct kuring_producer *producer, uint8_t writer, uint64_t *token);
+
+// Calls `visit` for each recovered record that has failed so far and that kuring_poll does not
+// give, as when it has no token, and puts their number in `count` unless that is NULL. Each then
+// leaves the file. Call it after kuring_flush and before kuring_close: those that are not taken
+// stay for the next producer. Without buffer.path it finds nothing.
+kuring_status kuring_take_failures(const struct kuring_producer *producer,
+                                   kuring_visitor visit,
+                                   void *context,
+                                   size_t *count);
 
 // The cause and the fix of the last error that a call returned on this thread, or "". It is good
 // until the thread's next call to this library.
@@ -255,6 +567,12 @@ const char *kuring_last_error(void);
 
 // What to do about that error.
 kuring_recovery kuring_last_recovery(void);
+
+// Whether the cause of that error can pass by itself, so that the same call may succeed later.
+bool kuring_last_is_retriable(void);
+
+// Kafka's error code if that error was a broker's answer, or 0.
+int16_t kuring_last_broker_code(void);
 
 // Makes a handle for sending to a topic, without waiting. Keep it: this call takes a lock.
 kuring_status kuring_topic_new(const struct kuring_producer *producer,
@@ -300,6 +618,11 @@ kuring_status kuring_transaction_send_offsets(const struct kuring_transaction *t
                                               size_t count,
                                               const struct kuring_group *group);
 
+// Sends without lingering every record accepted so far, and waits until they are written. That
+// commits nothing. After KURING_TIMED_OUT the transaction goes on.
+kuring_status kuring_transaction_flush(const struct kuring_transaction *transaction,
+                                       uint32_t timeout_ms);
+
 // Waits for every record to be written, and commits. After KURING_IN_DOUBT only another commit may
 // follow.
 kuring_status kuring_commit(const struct kuring_transaction *transaction);
@@ -309,6 +632,10 @@ kuring_status kuring_abort(const struct kuring_transaction *transaction);
 
 // Frees a transaction, or NULL, without waiting. It is aborted unless a commit has begun.
 void kuring_transaction_free(struct kuring_transaction *transaction);
+
+// The KURING_VERSION of the library that is linked. A program needs one that is at least that of
+// the header it was compiled with.
+uint32_t kuring_version(void);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -4,19 +4,38 @@
 //! its type and length throughout the call, and a handle came from this library and is not freed.
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc)]
 
+mod bearer;
+mod builder;
+mod context;
+mod health;
 mod logging;
+mod mark;
+mod metrics;
 mod outcome;
 mod pointers;
 mod producer;
+mod queue;
 mod record;
+mod recovered;
 mod status;
+mod text;
 mod topic;
 mod transaction;
+mod version;
 
+pub use bearer::*;
+pub use builder::*;
+pub use context::*;
+pub use health::*;
 pub use logging::*;
+pub use mark::*;
+pub use metrics::*;
 pub use outcome::*;
 pub use producer::*;
+pub use queue::*;
 pub use record::*;
+pub use recovered::*;
 pub use status::*;
 pub use topic::*;
 pub use transaction::*;
+pub use version::*;

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 
 use tracing::Level;
 
-use crate::status::{Problem, c_string, guard, kuring_status};
+use crate::status::{Problem, guard, kuring_status};
+use crate::text::c_string;
 
 /// Hears one line, with no line end, which is good until it returns.
 pub type kuring_logger = Option<unsafe extern "C" fn(context: *mut c_void, line: *const c_char)>;

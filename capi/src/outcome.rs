@@ -1,14 +1,19 @@
-//! Polling the outcomes of records that have a token.
+//! An outcome as C reads it.
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
-use std::sync::TryLockError;
 
-use kuring::{Error, Fate, Outcome};
+use kuring::{Error, FailedRecord, Fate, Outcome};
 
-use crate::pointers::borrow;
-use crate::producer::{AnyProducer, kuring_producer};
-use crate::status::{Problem, c_string, guard, kuring_status, status_of};
+use crate::record::{KURING_HAS_TIMESTAMP, KURING_HAS_TOKEN, kuring_header, kuring_record};
+use crate::status::{kuring_status, status_of};
+use crate::text::write_into;
+
+/// Kafka's limit, and a NUL.
+const TOPIC_SIZE: usize = 250;
+const ERROR_SIZE: usize = 4096;
+const HEADERS_RESERVED: usize = 256;
+const KEY_BYTES_RESERVED: usize = 16 << 10;
 
 /// What became of one record. Later versions may add fields at the end.
 #[repr(C)]
@@ -25,64 +30,134 @@ pub struct kuring_outcome {
     pub offset: i64,
     /// As in the log, or -1 if it failed.
     pub timestamp: i64,
-    /// Why it failed, or NULL.
+    /// Why it failed, cut at 4 KiB, or NULL.
     pub error: *const c_char,
     /// It failed, but may be in the log, so that sending it again could duplicate it.
     pub may_be_written: bool,
+    /// The topic that it was sent to.
+    pub topic: *const c_char,
+    /// The record if it failed, in a form that can be sent, or NULL. It names no partition.
+    pub record: *const kuring_record,
+    /// Kafka's error code if it failed by a broker's answer, or 0.
+    pub broker_code: i16,
+    /// It failed for a cause that can pass, so sending it again may succeed.
+    pub is_retriable: bool,
 }
 
 /// Hears one outcome, which is good until it returns.
 pub type kuring_visitor =
     Option<unsafe extern "C" fn(context: *mut c_void, outcome: *const kuring_outcome)>;
 
-/// Calls `visit` for up to `limit` outcomes, in order within each partition, and puts their number
-/// in `count` unless that is NULL. It never waits, and allocates only for a failure's text. While one
-/// poll of a producer runs, another finds nothing.
-///
-/// Records with tokens keep their share of buffer.memory until they are polled.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kuring_poll(
-    producer: *const kuring_producer,
-    limit: usize,
-    visit: kuring_visitor,
-    context: *mut c_void,
-    count: *mut usize,
-) -> kuring_status {
-    let mut visited = 0;
-    let status = guard(|| {
-        let visit = visit.ok_or(Problem::Misuse("the visitor is NULL"))?;
-        // SAFETY: the contract.
-        let AnyProducer::Plain(_, queue) = &unsafe { borrow(producer) }?.0 else {
-            return Err(Problem::Misuse("a transaction's outcome comes from kuring_commit"));
-        };
-        let mut queue = match queue.try_lock() {
-            Ok(queue) => queue,
-            Err(TryLockError::WouldBlock) => return Ok(()),
-            Err(TryLockError::Poisoned(_)) => return Err(Problem::Panic),
-        };
-        visited = queue.poll(limit, |token, outcome| {
-            // SAFETY: the caller gave a function of this type, and the context that it expects.
-            lend(token, outcome, |outcome| unsafe { visit(context, outcome) });
-        });
-        Ok(())
-    });
-    if !count.is_null() {
-        // SAFETY: the contract.
-        unsafe { count.write(visited) };
-    }
-    status
+/// The memory that a `kuring_outcome` points into. It is taken in advance, so that a poll allocates
+/// nothing.
+#[derive(Debug)]
+pub(crate) struct Lender {
+    topic: [u8; TOPIC_SIZE],
+    error: Box<[u8]>,
+    headers: Vec<kuring_header>,
+    /// The headers' keys, each with the NUL that it lacks in the batch.
+    keys: Vec<u8>,
 }
 
-fn lend(token: u64, outcome: &Outcome<'_>, visit: impl FnOnce(&kuring_outcome)) {
-    let (written, error) = (outcome.result().ok(), outcome.result().err());
-    let text = error.map(|error| c_string(error));
-    visit(&kuring_outcome {
-        token,
-        status: error.map_or(kuring_status::KURING_OK, status_of),
-        partition: outcome.partition(),
-        offset: written.and_then(|written| written.offset()).unwrap_or(-1),
-        timestamp: written.map_or(-1, |written| written.timestamp()),
-        error: text.as_ref().map_or(ptr::null(), |text| text.as_ptr()),
-        may_be_written: error.and_then(Error::fate) == Some(Fate::Unknown),
-    });
+// SAFETY: the pointers in `headers` are read only during the call of `lend` that wrote them.
+unsafe impl Send for Lender {}
+
+impl Lender {
+    pub(crate) fn new() -> Self {
+        Self {
+            topic: [0; TOPIC_SIZE],
+            error: vec![0; ERROR_SIZE].into(),
+            headers: Vec::with_capacity(HEADERS_RESERVED),
+            keys: Vec::with_capacity(KEY_BYTES_RESERVED + HEADERS_RESERVED),
+        }
+    }
+
+    /// A record with no token is given 0.
+    #[inline]
+    pub(crate) fn lend(
+        &mut self,
+        token: Option<u64>,
+        outcome: &Outcome<'_>,
+        visit: impl FnOnce(&kuring_outcome),
+    ) {
+        let name = outcome.topic().as_bytes();
+        let len = name.len().min(TOPIC_SIZE - 1);
+        self.topic[..len].copy_from_slice(&name[..len]);
+        self.topic[len] = 0;
+        let written = outcome.result().ok();
+        let lent = kuring_outcome {
+            token: token.unwrap_or(0),
+            status: kuring_status::KURING_OK,
+            partition: outcome.partition(),
+            offset: written.and_then(|written| written.offset()).unwrap_or(-1),
+            timestamp: written.map_or(-1, |written| written.timestamp()),
+            error: ptr::null(),
+            may_be_written: false,
+            topic: self.topic.as_ptr().cast(),
+            record: ptr::null(),
+            broker_code: 0,
+            is_retriable: false,
+        };
+        let Err(error) = outcome.result() else { return visit(&lent) };
+        let record = (outcome.failed_record())
+            .map(|failed| convert(failed, token, &mut self.headers, &mut self.keys));
+        visit(&failure(lent, error, record.as_ref(), &mut self.error));
+    }
+}
+
+#[cold]
+fn failure(
+    lent: kuring_outcome,
+    error: &Error,
+    record: Option<&kuring_record>,
+    text: &mut [u8],
+) -> kuring_outcome {
+    kuring_outcome {
+        status: status_of(error),
+        error: write_into(text, error),
+        may_be_written: error.fate() == Some(Fate::Unknown),
+        record: record.map_or(ptr::null(), ptr::from_ref),
+        broker_code: error.broker_code().unwrap_or(0),
+        is_retriable: error.is_retriable(),
+        ..lent
+    }
+}
+
+/// The result points into the batch, `headers` and `keys`.
+#[cold]
+fn convert(
+    failed: FailedRecord<'_>,
+    token: Option<u64>,
+    headers: &mut Vec<kuring_header>,
+    keys: &mut Vec<u8>,
+) -> kuring_record {
+    let parts = |bytes: Option<&[u8]>| {
+        bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr().cast::<c_void>(), bytes.len()))
+    };
+    // All keys are copied before any is pointed to, since the vector may move as it grows.
+    keys.clear();
+    for header in failed.headers() {
+        keys.extend_from_slice(header.key().as_bytes());
+        keys.push(0);
+    }
+    let mut next_key = keys.as_ptr().cast::<c_char>();
+    headers.clear();
+    for header in failed.headers() {
+        let (value, value_len) = parts(header.value());
+        headers.push(kuring_header { key: next_key, value, value_len });
+        next_key = next_key.wrapping_add(header.key().len() + 1);
+    }
+    let ((key, key_len), (value, value_len)) = (parts(failed.key()), parts(failed.value()));
+    kuring_record {
+        flags: KURING_HAS_TIMESTAMP | token.map_or(0, |_| KURING_HAS_TOKEN),
+        partition: 0,
+        timestamp: failed.timestamp(),
+        token: token.unwrap_or(0),
+        key,
+        key_len,
+        value,
+        value_len,
+        headers: headers.as_ptr(),
+        header_count: headers.len(),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
+use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use crate::status::{Problem, guard};
 
@@ -10,6 +11,35 @@ const NULL: Problem = Problem::Misuse("a pointer that is needed is NULL");
 pub(crate) unsafe fn borrow<'a, T>(pointer: *const T) -> Result<&'a T, Problem> {
     // SAFETY: the contract.
     unsafe { pointer.as_ref() }.ok_or(NULL)
+}
+
+/// Nothing else may use the value during the call.
+pub(crate) unsafe fn borrow_mut<'a, T>(pointer: *mut T) -> Result<&'a mut T, Problem> {
+    // SAFETY: the contract.
+    unsafe { pointer.as_mut() }.ok_or(NULL)
+}
+
+/// The place for a result, which need not hold a value yet.
+pub(crate) unsafe fn place<'a, T>(pointer: *mut T) -> Result<&'a mut MaybeUninit<T>, Problem> {
+    // SAFETY: the contract.
+    unsafe { borrow_mut(pointer.cast()) }
+}
+
+/// Gives a result that the caller may decline with null.
+pub(crate) unsafe fn put<T>(pointer: *mut T, value: T) {
+    // SAFETY: the contract.
+    if let Ok(place) = unsafe { place(pointer) } {
+        place.write(value);
+    }
+}
+
+/// What a handle holds for one thread at a time, or `None` while it is in use.
+pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Result<Option<MutexGuard<'_, T>>, Problem> {
+    match mutex.try_lock() {
+        Ok(guard) => Ok(Some(guard)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Poisoned(_)) => Err(Problem::Panic),
+    }
 }
 
 /// Null stands for none, whose length must be 0.
@@ -39,13 +69,12 @@ pub(crate) unsafe fn text<'a>(start: *const c_char) -> Result<&'a str, Problem> 
 
 /// Gives the caller a new handle, or null if `make` fails.
 pub(crate) unsafe fn hand_out<T>(
-    place: *mut *mut T,
+    handle: *mut *mut T,
     make: impl FnOnce() -> Result<T, Problem>,
 ) -> crate::kuring_status {
     guard(|| {
-        // SAFETY: the contract. The place need not hold a value yet.
-        let place = unsafe { place.cast::<MaybeUninit<*mut T>>().as_mut() }.ok_or(NULL)?;
-        let place = place.write(std::ptr::null_mut());
+        // SAFETY: the contract.
+        let place = unsafe { place(handle) }?.write(std::ptr::null_mut());
         *place = Box::into_raw(Box::new(make()?));
         Ok(())
     })

@@ -1,68 +1,79 @@
-//! Making, flushing and closing a producer.
+//! A producer, and the calls that wait for its sender.
 
 use std::ffi::c_char;
-use std::sync::Mutex;
 use std::time::Duration;
 
-use kuring::{Builder, OutcomeQueue, Producer, TransactionalProducer};
+use kuring::{OutcomeQueue, Producer, TransactionalProducer};
 
-use crate::pointers::{borrow, free, hand_out, optional_text, slice, text};
+use crate::pointers::{borrow, free, optional_text, place, put, text};
+use crate::queue::Queue;
+use crate::recovered::kuring_recovered;
 use crate::status::{Problem, guard, kuring_status};
 
-/// A connection to one cluster, with its memory and its sender thread.
+/// A connection to one cluster, with its memory and its sender.
 #[derive(Debug)]
-pub struct kuring_producer(pub(crate) AnyProducer);
+pub struct kuring_producer(pub(crate) AnyProducer, pub(crate) Option<kuring_recovered>);
 
 #[derive(Debug)]
 pub(crate) enum AnyProducer {
-    Plain(Producer, Mutex<OutcomeQueue>),
+    Plain(Producer, Queue),
     Transactional(TransactionalProducer),
 }
 
-/// One of the settings in docs/settings.md.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct kuring_setting {
-    /// Such as "bootstrap.servers".
-    pub key: *const c_char,
-    /// Such as "localhost:9092".
-    pub value: *const c_char,
+/// Makes a call that both kinds of producer have.
+macro_rules! either {
+    ($producer:expr, $it:ident => $call:expr) => {
+        match &$producer.0 {
+            $crate::producer::AnyProducer::Plain($it, _) => $call,
+            $crate::producer::AnyProducer::Transactional($it) => $call,
+        }
+    };
 }
+pub(crate) use either;
 
-/// Starts a producer from a properties file, unless that is NULL, and then from `count` settings.
-/// It does not wait for the cluster.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kuring_producer_new(
-    properties_file: *const c_char,
-    settings: *const kuring_setting,
-    count: usize,
-    producer: *mut *mut kuring_producer,
-) -> kuring_status {
-    // SAFETY: the contract.
-    unsafe {
-        hand_out(producer, || {
-            let (producer, outcomes) = builder(properties_file, settings, count)?.build_polled()?;
-            Ok(kuring_producer(AnyProducer::Plain(producer, outcomes.into())))
-        })
+impl kuring_producer {
+    pub(crate) fn plain(producer: Producer, outcomes: OutcomeQueue) -> Self {
+        let recovered = kuring_recovered::of(&producer);
+        Self(AnyProducer::Plain(producer, Queue::new(outcomes)), recovered)
+    }
+
+    pub(crate) fn transactional(producer: TransactionalProducer) -> Self {
+        Self(AnyProducer::Transactional(producer), None)
+    }
+
+    /// `instead` says what a transactional producer should call.
+    pub(crate) fn without_transactions(&self, instead: &'static str) -> Result<&Producer, Problem> {
+        match &self.0 {
+            AnyProducer::Plain(producer, _) => Ok(producer),
+            AnyProducer::Transactional(_) => Err(Problem::Misuse(instead)),
+        }
+    }
+
+    pub(crate) fn queue(&self) -> Result<&Queue, Problem> {
+        match &self.0 {
+            AnyProducer::Plain(_, queue) => Ok(queue),
+            AnyProducer::Transactional(_) => {
+                Err(Problem::Misuse("a transaction's outcome comes from kuring_commit"))
+            }
+        }
     }
 }
 
-/// The same for a producer that sends only in transactions. It needs a transactional.id, and begins
-/// at once to fence every earlier producer with that id.
+/// Puts in `count` how many partitions a topic has, as the producer last heard. For a topic that it
+/// has not heard of, it waits up to max.block.ms. It takes a lock and allocates.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn kuring_producer_new_transactional(
-    properties_file: *const c_char,
-    settings: *const kuring_setting,
-    count: usize,
-    producer: *mut *mut kuring_producer,
+pub unsafe extern "C" fn kuring_partition_count(
+    producer: *const kuring_producer,
+    topic: *const c_char,
+    count: *mut i32,
 ) -> kuring_status {
-    // SAFETY: the contract.
-    unsafe {
-        hand_out(producer, || {
-            let producer = builder(properties_file, settings, count)?.build_transactional()?;
-            Ok(kuring_producer(AnyProducer::Transactional(producer)))
-        })
-    }
+    guard(|| {
+        // SAFETY: the contract.
+        let (count, producer, topic) =
+            unsafe { (place(count)?.write(0), borrow(producer)?, text(topic)?) };
+        *count = either!(producer, it => it.partitions_for(topic))?.len() as i32;
+        Ok(())
+    })
 }
 
 /// Waits for the outcomes of all records accepted so far. KURING_OK means that all were written,
@@ -73,26 +84,53 @@ pub unsafe extern "C" fn kuring_flush(
     producer: *const kuring_producer,
     timeout_ms: u32,
 ) -> kuring_status {
-    // SAFETY: the contract.
-    guard(|| match &unsafe { borrow(producer) }?.0 {
-        AnyProducer::Plain(producer, _) => Ok(producer.flush(millis(timeout_ms))?),
-        AnyProducer::Transactional(_) => {
-            Err(Problem::Misuse("a transaction is flushed by kuring_commit"))
-        }
+    guard(|| {
+        let instead = "a transaction is flushed by kuring_transaction_flush or kuring_commit";
+        // SAFETY: the contract.
+        Ok(unsafe { borrow(producer) }?.without_transactions(instead)?.flush(millis(timeout_ms))?)
     })
+}
+
+/// Fails with KURING_PURGED every record that cannot have reached a broker's log: those of `topic`,
+/// or all if that is NULL. It puts their number in `count` unless that is NULL. After
+/// KURING_TIMED_OUT the purge still takes place.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kuring_purge(
+    producer: *const kuring_producer,
+    topic: *const c_char,
+    timeout_ms: u32,
+    count: *mut u64,
+) -> kuring_status {
+    let mut purged = 0;
+    let status = guard(|| {
+        // SAFETY: the contract.
+        let (producer, topic) = unsafe { (borrow(producer)?, optional_text(topic)?) };
+        let producer =
+            producer.without_transactions("a transaction is given up by kuring_abort")?;
+        purged = match topic {
+            Some(topic) => producer.purge_topic(topic, millis(timeout_ms)),
+            None => producer.purge(millis(timeout_ms)),
+        }?;
+        Ok(())
+    });
+    // SAFETY: the contract.
+    unsafe { put(count, purged) };
+    status
 }
 
 /// Refuses further records, flushes, fails what is left after the timeout, and stops the sender. An
 /// open transaction is aborted. Outcomes can still be polled afterwards.
+///
+/// With buffer.path, what is left after the timeout is kept in the file and does not fail.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kuring_close(
     producer: *const kuring_producer,
     timeout_ms: u32,
 ) -> kuring_status {
-    // SAFETY: the contract.
-    guard(|| match &unsafe { borrow(producer) }?.0 {
-        AnyProducer::Plain(producer, _) => Ok(producer.close(millis(timeout_ms))?),
-        AnyProducer::Transactional(producer) => Ok(producer.close(millis(timeout_ms))?),
+    guard(|| {
+        // SAFETY: the contract.
+        let producer = unsafe { borrow(producer) }?;
+        Ok(either!(producer, it => it.close(millis(timeout_ms)))?)
     })
 }
 
@@ -102,20 +140,6 @@ pub unsafe extern "C" fn kuring_close(
 pub unsafe extern "C" fn kuring_producer_free(producer: *mut kuring_producer) {
     // SAFETY: the contract.
     unsafe { free(producer) }
-}
-
-unsafe fn builder(
-    properties_file: *const c_char,
-    settings: *const kuring_setting,
-    count: usize,
-) -> Result<Builder, Problem> {
-    // SAFETY: the contract.
-    let (path, settings) = unsafe { (optional_text(properties_file)?, slice(settings, count)?) };
-    let builder = path.into_iter().try_fold(Producer::builder(""), Builder::properties_file)?;
-    settings.unwrap_or_default().iter().try_fold(builder, |builder, setting| {
-        // SAFETY: the contract.
-        Ok(unsafe { builder.set(text(setting.key)?, text(setting.value)?) })
-    })
 }
 
 pub(crate) fn millis(count: u32) -> Duration {

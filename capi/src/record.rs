@@ -13,8 +13,15 @@ pub const KURING_HAS_PARTITION: u32 = 1;
 pub const KURING_HAS_TIMESTAMP: u32 = 2;
 /// The record's outcome comes out of kuring_poll, with its `token`.
 pub const KURING_HAS_TOKEN: u32 = 4;
+/// The record's `value` points to `value_len` kuring_pieces, which make up the value one after
+/// another. With more than 16, a send allocates.
+pub const KURING_HAS_PIECES: u32 = 8;
 
-const HEADERS_ON_STACK: usize = 16;
+const FLAGS: u32 =
+    KURING_HAS_PARTITION | KURING_HAS_TIMESTAMP | KURING_HAS_TOKEN | KURING_HAS_PIECES;
+
+/// How many headers, and how many pieces, are converted without allocating.
+const ON_STACK: usize = 16;
 
 /// A send copies all of it. Start from zeros. A NULL key or value is null, which is not empty.
 #[repr(C)]
@@ -34,7 +41,7 @@ pub struct kuring_record {
     pub key_len: usize,
     /// NULL makes a tombstone.
     pub value: *const c_void,
-    /// In bytes.
+    /// In bytes, or with KURING_HAS_PIECES in pieces.
     pub value_len: usize,
     /// They keep their order, and a key may repeat.
     pub headers: *const kuring_header,
@@ -54,42 +61,59 @@ pub struct kuring_header {
     pub value_len: usize,
 }
 
+/// One piece of a value, for KURING_HAS_PIECES.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct kuring_piece {
+    /// It may be NULL if `len` is 0.
+    pub data: *const c_void,
+    /// In bytes.
+    pub len: usize,
+}
+
 /// Calls `send` with the record. It needs the crate's contract to hold.
 #[inline]
-pub(crate) unsafe fn with_record(
+pub(crate) unsafe fn with_record<T>(
     record: *const kuring_record,
-    send: impl FnOnce(Record<'_>) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+    send: impl FnOnce(Record<'_>) -> Result<T, Problem>,
+) -> Result<T, Problem> {
     // SAFETY: the contract.
-    let (given, key, value, headers) = unsafe {
+    let (given, key, given_headers) = unsafe {
         let given = borrow(record)?;
         let key = slice(given.key.cast::<u8>(), given.key_len)?;
-        let value = slice(given.value.cast::<u8>(), given.value_len)?;
-        (given, key, value, slice(given.headers, given.header_count)?.unwrap_or_default())
+        (given, key, slice(given.headers, given.header_count)?.unwrap_or_default())
     };
-    if given.flags & !(KURING_HAS_PARTITION | KURING_HAS_TIMESTAMP | KURING_HAS_TOKEN) != 0 {
+    if given.flags & !FLAGS != 0 {
         return Err(Problem::Misuse("the record has unknown flags; start from zeros"));
     }
-    let (mut on_stack, mut on_heap);
-    let converted: &mut [Header<'_>] = match headers.len() {
-        0 => &mut [],
-        len @ ..=HEADERS_ON_STACK => {
-            on_stack = [Header::null(""); HEADERS_ON_STACK];
-            &mut on_stack[..len]
+
+    let mut piece_room = Room::Unused;
+    let mut record = if given.flags & KURING_HAS_PIECES == 0 {
+        // SAFETY: the contract.
+        let value = unsafe { slice(given.value.cast::<u8>(), given.value_len) }?;
+        value.map_or_else(Record::tombstone, Record::new)
+    } else {
+        // SAFETY: the contract, and the flag says what `value` points to.
+        let given_pieces = unsafe { slice(given.value.cast::<kuring_piece>(), given.value_len) }?;
+        let given_pieces = given_pieces.unwrap_or_default();
+        let pieces = piece_room.take(given_pieces.len(), &[][..]);
+        for (to, from) in pieces.iter_mut().zip(given_pieces) {
+            // SAFETY: the contract.
+            *to = unsafe { slice(from.data.cast::<u8>(), from.len) }?.unwrap_or_default();
         }
-        len => {
-            on_heap = vec![Header::null(""); len];
-            &mut on_heap
-        }
+        Record::from_pieces(pieces)
     };
-    for (to, from) in converted.iter_mut().zip(headers) {
+
+    let mut header_room = Room::Unused;
+    let headers = header_room.take(given_headers.len(), Header::null(""));
+    for (to, from) in headers.iter_mut().zip(given_headers) {
         // SAFETY: the contract.
         let (key, value) =
             unsafe { (text(from.key)?, slice(from.value.cast::<u8>(), from.value_len)?) };
         *to = value.map_or(Header::null(key), |value| Header::new(key, value));
     }
+    record = record.headers(headers);
 
-    let mut record = value.map_or_else(Record::tombstone, Record::new).headers(converted);
     if let Some(key) = key {
         record = record.key(key);
     }
@@ -103,4 +127,27 @@ pub(crate) unsafe fn with_record(
         record = record.token(given.token);
     }
     send(record)
+}
+
+/// Room for the Rust form of a C array. A record that needs none does not pay to fill it.
+enum Room<T> {
+    Unused,
+    Stack([T; ON_STACK]),
+    Heap(Vec<T>),
+}
+
+impl<T: Copy> Room<T> {
+    #[inline]
+    fn take(&mut self, len: usize, blank: T) -> &mut [T] {
+        match len {
+            0 => {}
+            1..=ON_STACK => *self = Self::Stack([blank; ON_STACK]),
+            _ => *self = Self::Heap(vec![blank; len]),
+        }
+        match self {
+            Self::Unused => &mut [],
+            Self::Stack(items) => &mut items[..len],
+            Self::Heap(items) => items,
+        }
+    }
 }

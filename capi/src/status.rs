@@ -5,7 +5,9 @@ use std::ffi::{CString, c_char};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use kuring::{Error, ErrorKind, Recovery};
+use kuring::{Error, ErrorKind, Recovery, Undelivered};
+
+use crate::text::c_string;
 
 /// What a call or a record came to. Later versions may add values, which are all errors.
 #[repr(i32)]
@@ -52,6 +54,15 @@ pub enum kuring_status {
     KURING_SYSTEM = 18,
     /// A bug in kuring.
     KURING_INTERNAL = 19,
+    /// The record stays in the file at buffer.path, and the next producer sends it. Do not send it
+    /// again. A flush or a close returns this if records are kept and none has failed.
+    KURING_KEPT = 20,
+    /// A recovered record is not sent, because it had failed already or the host has crashed.
+    KURING_INTERRUPTED = 21,
+    /// kuring_purge has failed the record.
+    KURING_PURGED = 22,
+    /// The mark has no answer yet.
+    KURING_PENDING = 23,
 }
 
 /// What to do about an error of a transaction.
@@ -71,6 +82,7 @@ pub enum kuring_recovery {
 pub(crate) enum Problem {
     Kuring(Error),
     Misuse(&'static str),
+    Pending,
     Panic,
 }
 
@@ -107,6 +119,27 @@ pub extern "C" fn kuring_last_recovery() -> kuring_recovery {
     }
 }
 
+/// Whether the cause of that error can pass by itself, so that the same call may succeed later.
+#[unsafe(no_mangle)]
+pub extern "C" fn kuring_last_is_retriable() -> bool {
+    let is_retriable = LAST.try_with(|last| match &*last.try_borrow().ok()? {
+        Some((Problem::Kuring(error), _)) => Some(error.is_retriable()),
+        Some((Problem::Pending, _)) => Some(true),
+        _ => None,
+    });
+    is_retriable.ok().flatten().unwrap_or(false)
+}
+
+/// Kafka's error code if that error was a broker's answer, or 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn kuring_last_broker_code() -> i16 {
+    let code = LAST.try_with(|last| match &*last.try_borrow().ok()? {
+        Some((Problem::Kuring(error), _)) => error.broker_code(),
+        _ => None,
+    });
+    code.ok().flatten().unwrap_or(0)
+}
+
 /// Runs the body of a function that C calls, and lets no panic out.
 #[inline]
 pub(crate) fn guard(body: impl FnOnce() -> Result<(), Problem>) -> kuring_status {
@@ -116,6 +149,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Result<(), Problem>) -> kuring_status
     let status = match &problem {
         Problem::Kuring(error) => status_of(error),
         Problem::Misuse(_) => kuring_status::KURING_MISUSE,
+        Problem::Pending => kuring_status::KURING_PENDING,
         Problem::Panic => kuring_status::KURING_INTERNAL,
     };
     // A thread that is exiting may have lost its storage already.
@@ -134,25 +168,35 @@ pub(crate) fn status_of(error: &Error) -> kuring_status {
         ErrorKind::InvalidTopic | ErrorKind::UnknownTopic | ErrorKind::UnknownPartition => {
             KURING_NO_DESTINATION
         }
-        ErrorKind::InvalidRecord => KURING_INVALID_RECORD,
+        ErrorKind::InvalidRecord
+        | ErrorKind::Serialization
+        | ErrorKind::Withdrawn
+        | ErrorKind::Discarded => KURING_INVALID_RECORD,
         ErrorKind::RecordTooLarge => KURING_TOO_LARGE,
         ErrorKind::Authentication => KURING_AUTHENTICATION,
-        ErrorKind::Broker => KURING_BROKER,
+        ErrorKind::Broker | ErrorKind::SchemaRegistry => KURING_BROKER,
         ErrorKind::Network => KURING_NETWORK,
         ErrorKind::Halted => KURING_HALTED,
+        ErrorKind::Undelivered if error.undelivered().is_some_and(are_all_kept) => KURING_KEPT,
         ErrorKind::Undelivered => KURING_UNDELIVERED,
-        ErrorKind::Aborted => KURING_ABORTED,
+        ErrorKind::Aborted | ErrorKind::Lost => KURING_ABORTED,
+        ErrorKind::Purged => KURING_PURGED,
         ErrorKind::InDoubt => KURING_IN_DOUBT,
         ErrorKind::Fenced => KURING_FENCED,
         ErrorKind::Closed => KURING_CLOSED,
         ErrorKind::System => KURING_SYSTEM,
-        // The rest come from calls that C does not have.
+        ErrorKind::Kept => KURING_KEPT,
+        ErrorKind::Interrupted => KURING_INTERRUPTED,
         _ => KURING_INTERNAL,
     }
 }
 
-pub(crate) fn c_string(text: &dyn fmt::Display) -> CString {
-    CString::new(text.to_string().replace('\0', "\\0")).unwrap_or_default()
+fn are_all_kept(Undelivered { not_written, unknown, pending, kept, .. }: Undelivered) -> bool {
+    kept > 0 && not_written + unknown + pending == 0
+}
+
+impl Problem {
+    pub(crate) const NO_VISITOR: Self = Self::Misuse("the visitor is NULL");
 }
 
 impl From<Error> for Problem {
@@ -166,6 +210,7 @@ impl fmt::Display for Problem {
         match self {
             Self::Kuring(error) => error.fmt(f),
             Self::Misuse(what) => f.write_str(what),
+            Self::Pending => f.write_str("some records before the mark have no outcome yet"),
             Self::Panic => f.write_str("kuring panicked, which is a bug in it; close the producer"),
         }
     }
@@ -174,6 +219,20 @@ impl fmt::Display for Problem {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn errors_of_calls_that_c_lacks_do_not_pass_for_bugs() {
+        use kuring_status::*;
+        for (kind, status) in [
+            (ErrorKind::Serialization, KURING_INVALID_RECORD),
+            (ErrorKind::Withdrawn, KURING_INVALID_RECORD),
+            (ErrorKind::Discarded, KURING_INVALID_RECORD),
+            (ErrorKind::SchemaRegistry, KURING_BROKER),
+            (ErrorKind::Lost, KURING_ABORTED),
+        ] {
+            assert_eq!(status_of(&Error::new(kind, "")), status, "{kind:?}");
+        }
+    }
 
     #[test]
     fn a_panic_becomes_a_status() {

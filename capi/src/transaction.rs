@@ -8,7 +8,7 @@ use kuring::{
 };
 
 use crate::pointers::{borrow, free, hand_out, optional_text, slice, text};
-use crate::producer::{AnyProducer, kuring_producer};
+use crate::producer::{AnyProducer, kuring_producer, millis};
 use crate::record::{KURING_HAS_TOKEN, kuring_record, with_record};
 use crate::status::{Problem, guard, kuring_status};
 use crate::topic::kuring_topic;
@@ -16,7 +16,7 @@ use crate::topic::kuring_topic;
 /// An open transaction. Each of its calls waits for at most max.block.ms, and after an error
 /// kuring_last_recovery says what to do.
 #[derive(Debug)]
-pub struct kuring_transaction(Transaction);
+pub struct kuring_transaction(pub(crate) Transaction);
 
 /// How far a consumer has got in one partition.
 #[repr(C)]
@@ -125,6 +125,17 @@ pub unsafe extern "C" fn kuring_transaction_send_offsets(
         let offsets = offsets.collect::<Result<Vec<_>, Problem>>()?;
         Ok(borrow(transaction)?.0.send_offsets_to_transaction(&offsets, &group)?)
     })
+}
+
+/// Sends without lingering every record accepted so far, and waits until they are written. That
+/// commits nothing. After KURING_TIMED_OUT the transaction goes on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kuring_transaction_flush(
+    transaction: *const kuring_transaction,
+    timeout_ms: u32,
+) -> kuring_status {
+    // SAFETY: the contract.
+    guard(|| Ok(unsafe { borrow(transaction) }?.0.flush(millis(timeout_ms))?))
 }
 
 /// Waits for every record to be written, and commits. After KURING_IN_DOUBT only another commit may
