@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use anyhow::{Context, Result, ensure};
-use kuring::{Error, ErrorKind, Metrics, Outcome, Record, Recovery, Transaction};
+use kuring::{Error, ErrorKind, Metrics, Outcome, Record, Recovery, State, Transaction};
 use kuring_testkit::Cluster;
 
 use self::buffered::Buffered;
@@ -256,6 +256,8 @@ impl Run {
     fn close(&mut self) -> bool {
         if self.buffered.is_some() {
             self.settle();
+            // On another cluster than the file's, every record is kept, and yet it is no outage.
+            self.has_stopped |= self.client.state() == State::Fatal;
         }
         let closing = self.client.close(NO_DEADLINE).inspect_err(|error| console::note(error));
         let Client::Plain(producer, _) = &self.client else { return closing.is_ok() };

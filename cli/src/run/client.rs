@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use kuring::{Builder, Error, Metrics, Producer, Topic, TransactionalProducer, TransactionalTopic};
+use kuring::{
+    Builder, Error, Metrics, Producer, State, Topic, TransactionalProducer, TransactionalTopic,
+};
 
 #[derive(Clone)]
 pub(super) enum Client {
@@ -48,6 +50,13 @@ impl Client {
         match self {
             Self::Plain(producer, _) => producer.metrics(),
             Self::Transactional(producer, _) => producer.metrics(),
+        }
+    }
+
+    pub(super) fn state(&self) -> State {
+        match self {
+            Self::Plain(producer, _) => producer.status().state(),
+            Self::Transactional(producer, _) => producer.status().state(),
         }
     }
 

@@ -135,6 +135,7 @@ fn another_cluster_gets_nothing() {
 
     spool.cluster.set_cluster_id("another").unwrap();
     spool.drain("").expect(1, &[&id, "1 kept"]);
+    run(&mut spool.sender("produce"), "").expect(1, &[&id, "1 records are kept"]);
     assert!(shown(&spool.cluster).is_empty());
     spool.cluster.set_cluster_id(&id).unwrap();
     spool.drain("").expect(0, &["1 records written"]);
