@@ -21,6 +21,8 @@ pub(crate) struct Context {
     /// The time of the turn, or of the I/O event, that is being handled.
     pub(crate) now: Time,
     turn_began: Time,
+    /// A `send_now` has ended the linger of the batches that were opened before this.
+    pub(crate) hurried_before: Time,
     /// When the wall clock was last read, and its milliseconds since the Unix epoch then.
     wall_clock: (Time, i64),
 }
@@ -33,6 +35,7 @@ impl Context {
             random: fastrand::Rng::with_seed(seed),
             now: Time::ZERO,
             turn_began: Time::ZERO,
+            hurried_before: Time::ZERO,
             wall_clock: (Time::ZERO, 0),
         }
     }

@@ -281,7 +281,7 @@ fn check(accumulator: &Accumulator, record: &AnyRecord<'_>, timestamp: i64) -> R
     if timestamp < 0 {
         return Err(Refusal::NegativeTimestamp(timestamp));
     }
-    if record.token.is_some() && !accumulator.accepts_tokens {
+    if record.token.is_some() && !accumulator.accepts_tokens && record.queue.get().is_own() {
         return Err(Refusal::TokenUnheard);
     }
     Ok(())

@@ -125,6 +125,7 @@ pub fn stand_in<'a>(original: &AnyRecord<'_>, intercepted: Record<'a>) -> Record
         timestamp,
         partition,
         token: original.token,
+        queue: original.queue.clone(),
         callback: original.callback.take().into(),
         has_callback: original.has_callback,
         writer: (),

@@ -63,8 +63,8 @@ pub(crate) use placer::{Placer, Unplaceable};
 pub use recovered::Recovered;
 pub(crate) use recovered::{Findings, Untaken};
 pub use registry::Handle;
+pub(crate) use reports::{Audience, InFile, Reporter, Reports};
 pub use reports::{Listener, Poller, Sink};
-pub(crate) use reports::{Reporter, Reports};
 pub use scope::{Scope, ScopeWait};
 pub use topic::Topic;
 pub(crate) use transaction::{Call, Offsets};
@@ -218,6 +218,14 @@ impl Accumulator {
         })
     }
 
+    /// Ends the linger of every batch that has been opened by `now`. It never locks, allocates or
+    /// waits, and makes a system call only to wake a sender that is asleep.
+    pub fn send_now(&self, now: Time) {
+        if !self.is_inherited() && self.signal.hurry(now) {
+            (self.wake_sender)();
+        }
+    }
+
     /// What the sender thread is busy with.
     pub fn activity(&self) -> &Activity {
         &self.stats.activity
@@ -277,7 +285,10 @@ impl Accumulator {
     #[cold]
     pub(crate) fn announce(&self, partition: &Arc<Partition>, work: Work) {
         self.ready.push(partition.clone());
-        self.raise(work);
+        let opened_at = || partition.ring.front().map(|front| front.opened_at);
+        if self.signal.announce(work, opened_at) {
+            (self.wake_sender)();
+        }
     }
 
     /// Sets `flag` and wakes the sender. While it stays set this writes nothing, so that a caller who
@@ -319,6 +330,7 @@ impl Accumulator {
     pub(crate) fn shut(&self) {
         self.closing.store(true, Relaxed);
         self.commands.close();
+        self.reports.close();
         self.wait_queue.close();
     }
 

@@ -1,21 +1,24 @@
-//! How outcomes reach the user's code: callbacks, and for tokens a listener or a polled queue.
+//! How outcomes reach the user's code: callbacks, and for tokens a listener or polled queues.
 //!
-//! The queue carries whole batches, and reads the tokens from the slab. A batch keeps its pages
-//! until it has been polled, so a user who stops polling fills the slab and gets back-pressure,
-//! and the sender never waits. Emptied reports go back to the sender, so polling frees no memory.
+//! A token goes to the [`QueueId`] of the handle that its record was sent through. That is the
+//! producer's own [`Sink`], unless the handle was made with a queue of its own.
+
+mod cursor;
+mod queue;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub(super) use self::cursor::Cursor;
+pub use self::queue::Poller;
+pub(crate) use self::queue::Reports;
+use self::queue::{Queue, Report};
 use super::{Accumulator, SlowWork, interception};
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
 use crate::buffer::selection::Selection;
-use crate::buffer::stack::{Chain, Link, Stack, impl_linked};
 use crate::journal::Handover;
-use crate::protocol::record;
-use crate::types::failed_record::FailedRecord;
-use crate::types::outcome::{Outcome, RecordInfo, Resolution};
+use crate::types::outcome::{Outcome, QueueId, RecordInfo, Resolution};
 
 /// The user's function, compiled into the loop over a batch's tokens. So the indirect call is made
 /// once for each batch. So is the lock, which lets the senders of several producers share it.
@@ -52,55 +55,64 @@ impl Sink {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct Reports {
-    full: Stack<Report>,
-    emptied: Stack<Report>,
+/// Who is told the outcome of a record that has a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    Nobody,
+    Listener,
+    Queue(QueueId),
 }
 
-impl Reports {
-    pub(super) fn new() -> Self {
-        Self { full: Stack::new(), emptied: Stack::new() }
-    }
+/// What the report of a batch in a buffer file needs besides.
+#[derive(Debug, Default)]
+pub(crate) struct InFile {
+    /// Its tags name the queues of an earlier producer, so all its tokens go to the sink.
+    pub(crate) is_recovered: bool,
+    /// Each queue's failed records, which stay in the file until they have been polled.
+    pub(crate) handovers: Vec<(QueueId, Handover)>,
 }
 
-#[derive(Debug)]
-struct Report {
-    link: Link<Self>,
-    batch: Option<CompleteBatch>,
-    selection: Option<Arc<Selection>>,
-    resolution: Option<Box<Resolution>>,
-    /// With a buffer file, the records among them that have failed.
-    handover: Option<Box<Handover>>,
-}
-
-impl_linked!(Report, link);
-
-/// Runs callbacks and passes tokens to the sink. The sender owns it.
+/// Runs callbacks, and passes tokens to the sink and the queues. The sender owns it.
 pub(crate) struct Reporter {
     sink: Sink,
+    /// By number, the queues that it has come across.
+    queues: Vec<Arc<Queue>>,
+    /// The queues that have tokens in the batch at hand, and by number whether each is among them.
+    addressed: Vec<QueueId>,
+    is_addressed: Vec<bool>,
     spares: Vec<Arc<Report>>,
-    reports_made: usize,
     has_panicked: bool,
 }
 
 impl Reporter {
     pub(crate) fn new(sink: Sink) -> Self {
-        Self { sink, spares: Vec::new(), reports_made: 0, has_panicked: false }
+        Self {
+            sink,
+            queues: Vec::new(),
+            addressed: Vec::new(),
+            is_addressed: Vec::new(),
+            spares: Vec::new(),
+            has_panicked: false,
+        }
     }
 
-    pub(crate) fn sink(&self) -> &Sink {
-        &self.sink
+    /// `info` is from the record's tag.
+    pub(crate) fn audience(&self, info: RecordInfo, is_recovered: bool) -> Audience {
+        match self.sink {
+            _ if info.names_queue() && !is_recovered => Audience::Queue(info.queue()),
+            Sink::None => Audience::Nobody,
+            Sink::Listener(_) => Audience::Listener,
+            Sink::Queue => Audience::Queue(QueueId::OWN),
+        }
     }
 
-    /// `handover` is completed when the batch's tokens have been polled.
     pub(crate) fn report(
         &mut self,
         accumulator: &Accumulator,
         (batch, selection): (CompleteBatch, Option<Arc<Selection>>),
         callbacks: Callbacks,
         resolution: &Resolution,
-        handover: Option<Box<Handover>>,
+        mut in_file: InFile,
     ) {
         self.tell_observer(accumulator, (&batch, selection.as_deref()), resolution);
         if !callbacks.is_empty() {
@@ -114,28 +126,27 @@ impl Reporter {
             }
         }
         // A user who has heard all their tokens has no reason to poll for these pages.
-        let mut cursor = Cursor::over(&selection);
+        let cursor = Cursor::over(&selection);
         if !cursor.has_tokens_left(&batch) {
             return;
         }
-        match &mut self.sink {
-            Sink::None => {}
-            Sink::Listener(Listener(hear)) => {
-                while !catch_panic(accumulator, &mut self.has_panicked, || {
-                    let mut hear = hear.lock().unwrap_or_else(PoisonError::into_inner);
-                    hear(&mut cursor, &batch, resolution)
-                }) {}
+        if in_file.is_recovered || !accumulator.reports.has_several_queues() {
+            let tokens = (batch, cursor);
+            return self.pass_on(accumulator, QueueId::OWN, tokens, resolution, &mut in_file);
+        }
+        self.find_addressed(&batch, &cursor);
+        let is_shared = self.addressed.len() > 1;
+        // The producer's own comes last, so that a slow listener holds up no queue.
+        self.addressed.sort_unstable();
+        while let Some(id) = self.addressed.pop() {
+            self.is_addressed[id.get()] = false;
+            let mut cursor = Cursor::over(&selection);
+            cursor.only = is_shared.then_some(id);
+            if self.addressed.is_empty() {
+                // The sender keeps no handle, so the poll of the last outcome frees the pages.
+                return self.pass_on(accumulator, id, (batch, cursor), resolution, &mut in_file);
             }
-            Sink::Queue => {
-                let mut report = self.blank_report(accumulator);
-                // A report has one owner at a time, so this always succeeds.
-                if let Some(report) = Arc::get_mut(&mut report) {
-                    (report.batch, report.selection) = (Some(batch), selection);
-                    report.handover = handover;
-                    resolution.copy_to(&mut report.resolution, None);
-                }
-                accumulator.reports.full.push(report);
-            }
+            self.pass_on(accumulator, id, (batch.clone(), cursor), resolution, &mut in_file);
         }
     }
 
@@ -153,98 +164,48 @@ impl Reporter {
         }
     }
 
-    fn blank_report(&mut self, accumulator: &Accumulator) -> Arc<Report> {
-        // The poller must not free, so a report comes back with all the errors that it carried.
-        for mut report in accumulator.reports.emptied.take_all() {
-            if let Some(report) = Arc::get_mut(&mut report) {
-                report.resolution.iter_mut().for_each(|resolution| resolution.clear());
-                report.selection = None;
+    fn find_addressed(&mut self, batch: &CompleteBatch, cursor: &Cursor) {
+        cursor.for_each_queue(batch, |id| {
+            if self.is_addressed.len() <= id.get() {
+                self.is_addressed.resize(id.get() + 1, false);
             }
-            self.spares.push(report);
-        }
-        self.spares.pop().unwrap_or_else(|| {
-            self.reports_made += 1;
-            self.spares.reserve(self.reports_made);
-            Arc::new(Report {
-                link: Link::new(),
-                batch: None,
-                selection: None,
-                resolution: None,
-                handover: None,
-            })
-        })
-    }
-}
-
-/// The user's end of the queue. There must be only one.
-pub struct Poller {
-    accumulator: Arc<Accumulator>,
-    waiting: Chain<Report>,
-    current: Option<Arc<Report>>,
-    cursor: Cursor,
-}
-
-impl Poller {
-    /// The poller of a producer whose sink is [`Sink::Queue`].
-    pub fn new(accumulator: Arc<Accumulator>) -> Self {
-        Self { accumulator, waiting: Chain::default(), current: None, cursor: Cursor::default() }
+            if !std::mem::replace(&mut self.is_addressed[id.get()], true) {
+                self.addressed.push(id);
+            }
+        });
     }
 
-    /// Visits up to `limit` outcomes, and returns how many it did.
-    pub fn poll(&mut self, limit: usize, mut visitor: impl FnMut(u64, &Outcome<'_>)) -> usize {
-        if self.current.is_none() {
-            self.current = self.waiting.next().or_else(|| {
-                self.waiting = self.accumulator.reports.full.take_all();
-                self.waiting.next()
-            });
-        }
-        let mut visited = 0;
-        let mut has_refilled = false;
-        while let Some(report) = &self.current {
-            if let (Some(batch), Some(resolution)) = (&report.batch, &report.resolution) {
-                self.cursor.selection.clone_from(&report.selection);
-                visited += self.cursor.visit(batch, resolution, limit - visited, &mut visitor);
-                if self.cursor.has_tokens_left(batch) {
-                    break;
+    /// Gives the cursor's tokens to one queue, or to the sink.
+    fn pass_on(
+        &mut self,
+        accumulator: &Accumulator,
+        id: QueueId,
+        (batch, mut cursor): (CompleteBatch, Cursor),
+        resolution: &Resolution,
+        InFile { handovers, .. }: &mut InFile,
+    ) {
+        match &self.sink {
+            Sink::None if id == QueueId::OWN => {}
+            Sink::Listener(Listener(hear)) if id == QueueId::OWN => {
+                while !catch_panic(accumulator, &mut self.has_panicked, || {
+                    let mut hear = hear.lock().unwrap_or_else(PoisonError::into_inner);
+                    hear(&mut cursor, &batch, resolution)
+                }) {}
+            }
+            _ => {
+                if self.queues.len() <= id.get() {
+                    accumulator.reports.add_new_queues_to(&mut self.queues);
                 }
-            }
-            self.retire_current();
-            self.current = self.waiting.next();
-            // One refill finds all that was queued before this call. With more, it might never return.
-            if self.current.is_none() && !std::mem::replace(&mut has_refilled, true) {
-                self.waiting = self.accumulator.reports.full.take_all();
-                self.current = self.waiting.next();
-            }
-        }
-        visited
-    }
-
-    fn retire_current(&mut self) {
-        let Some(mut report) = self.current.take() else { return };
-        if let Some(report) = Arc::get_mut(&mut report) {
-            report.batch = None;
-            if let Some(handover) = report.handover.take() {
-                handover.complete();
+                let Some(queue) = self.queues.get(id.get()).filter(|queue| !queue.is_dropped())
+                else {
+                    return;
+                };
+                let place = handovers.iter().position(|(of, _)| *of == id);
+                let handover = place.map(|place| Box::new(handovers.swap_remove(place).1));
+                let blank = accumulator.reports.blank(&mut self.spares);
+                queue.push(Report::filled(blank, (batch, cursor), resolution, handover));
             }
         }
-        self.cursor = Cursor::default();
-        self.accumulator.reports.emptied.push(report);
-        self.accumulator.announce_room();
-    }
-}
-
-/// With nobody to poll, outcomes are dropped as they come, so that the slab does not fill.
-impl Drop for Poller {
-    fn drop(&mut self) {
-        self.accumulator.reports.full.close();
-        (self.current, self.waiting) = (None, Chain::default());
-        self.accumulator.announce_room();
-    }
-}
-
-impl fmt::Debug for Poller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Poller").finish_non_exhaustive()
     }
 }
 
@@ -256,111 +217,4 @@ fn catch_panic(accumulator: &Accumulator, has_panicked: &mut bool, call: impl Fn
         tracing::error!("a listener or callback panicked; later outcomes are still delivered");
     }
     returned
-}
-
-/// A place in a batch, which only moves forward.
-#[derive(Debug, Default)]
-pub(super) struct Cursor {
-    /// The first record that has not been visited.
-    next: u32,
-    /// The records' bytes are walked only as far as a failure needs: to this record, at this offset.
-    walked: (u32, usize),
-    /// The records that it goes over, unless that is all.
-    selection: Option<Arc<Selection>>,
-}
-
-impl Cursor {
-    pub(super) fn over(selection: &Option<Arc<Selection>>) -> Self {
-        Self { selection: selection.clone(), ..Self::default() }
-    }
-
-    fn has_tokens_left(&self, batch: &CompleteBatch) -> bool {
-        match &self.selection {
-            None => batch.tokens(self.next).next().is_some(),
-            Some(selection) => selection.next_token(batch, self.next).is_some(),
-        }
-    }
-
-    /// Visits up to `limit` records with tokens. It moves past a record before the visit, so a
-    /// visitor that panics is never told the same outcome twice.
-    #[inline]
-    fn visit(
-        &mut self,
-        batch: &CompleteBatch,
-        resolution: &Resolution,
-        limit: usize,
-        mut visitor: impl FnMut(u64, &Outcome<'_>),
-    ) -> usize {
-        if self.selection.is_some() {
-            return self.visit_selected(batch, resolution, limit, &mut visitor);
-        }
-        let mut outcome = resolution.blank_outcome();
-        let mut visited = 0;
-        let mut tokens = batch.tokens(self.next);
-        while visited < limit
-            && let Some((index, token, info)) = tokens.next()
-        {
-            self.next = index + 1;
-            self.fill(&mut outcome, batch, resolution, index, info);
-            if outcome.result().is_err() {
-                resolution.verdicts.unheard.hear(index);
-            }
-            visitor(token, &outcome);
-            visited += 1;
-        }
-        visited
-    }
-
-    /// The same for a selection. It is apart so that the usual loop has no branch for it.
-    #[cold]
-    fn visit_selected(
-        &mut self,
-        batch: &CompleteBatch,
-        resolution: &Resolution,
-        limit: usize,
-        visitor: &mut dyn FnMut(u64, &Outcome<'_>),
-    ) -> usize {
-        let mut outcome = resolution.blank_outcome();
-        let mut visited = 0;
-        while visited < limit
-            && let Some(selection) = &self.selection
-            && let Some((index, token, info)) = selection.next_token(batch, self.next)
-        {
-            self.next = index + 1;
-            self.fill(&mut outcome, batch, resolution, index, info);
-            if outcome.result().is_err() {
-                resolution.verdicts.unheard.hear(index);
-            }
-            visitor(token, &outcome);
-            visited += 1;
-        }
-        visited
-    }
-
-    #[inline(always)]
-    pub(super) fn fill<'a>(
-        &mut self,
-        outcome: &mut Outcome<'a>,
-        batch: &'a CompleteBatch,
-        resolution: &'a Resolution,
-        index: u32,
-        info: RecordInfo,
-    ) {
-        resolution.fill(outcome, index, info);
-        outcome.record = if outcome.result().is_err() { self.walk_to(batch, index) } else { None };
-    }
-
-    #[cold]
-    fn walk_to<'a>(&mut self, batch: &'a CompleteBatch, index: u32) -> Option<FailedRecord<'a>> {
-        let base_timestamp = batch.contents().base_timestamp;
-        if let Some(selection) = &self.selection {
-            return Some(FailedRecord::new(&selection.record(batch, index)?, base_timestamp));
-        }
-        let (from, mut offset) = self.walked;
-        let mut records = record::stored(&batch.records()[offset..]);
-        offset +=
-            records.by_ref().take((index - from) as usize).map(|stored| stored.size).sum::<usize>();
-        self.walked = (index, offset);
-        Some(FailedRecord::new(&records.next()?, base_timestamp))
-    }
 }

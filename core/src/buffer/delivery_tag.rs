@@ -39,7 +39,7 @@ pub(super) fn write(tag: &mut DeliveryTag, record: &AnyRecord<'_>, timestamp: i6
         }
         None => set_token(tag, record.token),
     }
-    set_info(tag, record.info(timestamp));
+    set_info(tag, record.tag_info(timestamp));
     tag[KIND_AT] == CALLBACK
 }
 

@@ -19,9 +19,10 @@
 //! | buffer file | The file that the slab lies in with `buffer.path`, so that it outlasts the process | [`mod@file`] |
 //! | ticket | Where a batch's outcomes wait for the `Delivery` of each record | [`ticket`] |
 //!
-//! [`stack`], [`signal`] and [`published`] are general tools: a lock-free list, the sender's
-//! wake-up flag, and a cell that is read with one load.
+//! [`stack`], [`signal`], [`alarm`] and [`published`] are general tools: a lock-free list, the wake-up
+//! flags of the sender and of an outcome queue, and a cell that is read with one load.
 
+pub(crate) mod alarm;
 pub(crate) mod complete_batch;
 pub(crate) mod delivery_tag;
 pub mod file;

@@ -6,6 +6,7 @@
 mod file;
 mod gate;
 mod holding;
+mod outcome_queue;
 mod pages;
 mod partition_table;
 mod ring;

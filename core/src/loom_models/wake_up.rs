@@ -9,6 +9,7 @@ use loom::sync::{Condvar, Mutex};
 use loom::thread::spawn;
 
 use super::model;
+use crate::base::time::Time;
 use crate::buffer::signal::{Signal, Sleep, Work};
 use crate::buffer::stack::{Link, Stack, impl_linked};
 
@@ -49,8 +50,7 @@ impl Shared {
             partition.batches.fetch_add(1, Relaxed);
             shared.ready.push(partition);
             if shared.signal.raise(work) {
-                *shared.wake_ups.0.lock().unwrap() += 1;
-                shared.wake_ups.1.notify_one();
+                shared.wake();
             }
         })
     }
@@ -60,18 +60,28 @@ impl Shared {
     fn serve(&self, sleep: Sleep, mut is_done: impl FnMut(&Arc<Partition>) -> bool) -> usize {
         let mut sleeps = 0;
         loop {
-            if self.signal.take() && self.ready.take_all().fold(false, |done, p| is_done(&p) | done)
+            if self.signal.take().is_any()
+                && self.ready.take_all().fold(false, |done, p| is_done(&p) | done)
             {
                 return sleeps;
             }
             if self.signal.try_sleep(sleep) {
                 sleeps += 1;
-                let mut count = self.wake_ups.0.lock().unwrap();
-                while *count < sleeps {
-                    count = self.wake_ups.1.wait(count).unwrap();
-                }
+                self.await_wake_up(sleeps);
             }
         }
+    }
+
+    fn await_wake_up(&self, number: usize) {
+        let mut count = self.wake_ups.0.lock().unwrap();
+        while *count < number {
+            count = self.wake_ups.1.wait(count).unwrap();
+        }
+    }
+
+    fn wake(&self) {
+        *self.wake_ups.0.lock().unwrap() += 1;
+        self.wake_ups.1.notify_one();
     }
 
     fn times_woken(&self) -> usize {
@@ -114,5 +124,37 @@ fn a_light_sleep_ends_for_urgent_work_and_not_for_an_opened_batch() {
         let sleeps = shared.serve(Sleep::Light, |partition| Arc::ptr_eq(partition, &urgent));
         [opener, filler].into_iter().for_each(|thread| thread.join().unwrap());
         assert!(sleeps <= 1 && shared.times_woken() == sleeps);
+    });
+}
+
+/// The caller of `send_now` may have joined a batch whose opener has yet to announce it.
+#[test]
+fn a_batch_that_is_announced_after_its_send_now_ends_a_light_sleep() {
+    model(|| {
+        let (shared, opened_at) = (Shared::new(), Time::from_nanos(5));
+        let (of_opener, of_caller) = (shared.clone(), shared.clone());
+        let opener = spawn(move || {
+            of_opener.ready.push(partition());
+            if of_opener.signal.announce(Work::Lingering, || Some(opened_at)) {
+                of_opener.wake();
+            }
+        });
+        let caller = spawn(move || {
+            if of_caller.signal.hurry(opened_at) {
+                of_caller.wake();
+            }
+        });
+        let (mut is_known, mut is_hurried, mut sleeps) = (false, false, 0);
+        while !(is_known && is_hurried) {
+            if shared.signal.try_sleep(Sleep::Light) {
+                sleeps += 1;
+                shared.await_wake_up(sleeps);
+            }
+            if shared.signal.take().is_any() {
+                is_hurried = opened_at < shared.signal.hurried_before();
+                is_known |= shared.ready.take_all().count() > 0;
+            }
+        }
+        [opener, caller].into_iter().for_each(|thread| thread.join().unwrap());
     });
 }

@@ -9,7 +9,7 @@ use super::holding::FIRST_DIRECT_BATCH;
 use super::outcomes::Outcomes;
 use super::queue::PartitionName;
 use super::{Partition, ProduceQueues};
-use crate::accumulator::{Sink, Untaken};
+use crate::accumulator::{Audience, InFile, Untaken};
 use crate::base::ids::PartitionIndex;
 use crate::buffer::complete_batch::Callbacks;
 use crate::context::Context;
@@ -130,16 +130,18 @@ impl Partition {
         let (batch, ledger) = (&range.batch, &durable.ledger);
         let is_apart = is_recovered && !cx.config.reports_recovered;
         // The failed records, by who is told of them: someone now, the poller, or nobody yet.
-        let (mut told, mut polled, mut untaken) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut told, mut untaken) = (Vec::new(), Vec::new());
+        let mut polled = BTreeMap::<_, Vec<u32>>::new();
         if self.resolution.verdicts.has_failures() {
             let ledger = ledger.lock();
             for place in 0..range.records.end {
                 let index = range.index_in_batch(place);
                 let Progress::Failed(_) = ledger.progress_of(batch, index) else { continue };
-                match (batch.token_of(index).map(|(token, _)| token), reporter.sink()) {
-                    (Some(_), Sink::Queue) if !is_apart => polled.push(index),
-                    (Some(_), Sink::Listener(_)) if !is_apart => told.push(index),
-                    (token, _) if is_recovered => untaken.push((place, token)),
+                let (token, info) = batch.token_of(index).unzip();
+                match info.filter(|_| !is_apart).map(|info| reporter.audience(info, is_recovered)) {
+                    Some(Audience::Queue(id)) => polled.entry(id).or_default().push(index),
+                    Some(Audience::Listener) => told.push(index),
+                    _ if is_recovered => untaken.push((place, token)),
                     _ => told.push(index),
                 }
             }
@@ -149,8 +151,10 @@ impl Partition {
             reporter.tell_observer(&cx.accumulator, records, &self.resolution);
         } else {
             let whole = (batch.clone(), range.selection.clone());
-            let polled = ledger.handover(batch, polled).map(Box::new);
-            reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, polled);
+            let hand_over = |(id, records)| Some((id, ledger.handover(batch, records)?));
+            let handovers = polled.into_iter().filter_map(hand_over).collect();
+            let in_file = InFile { is_recovered, handovers };
+            reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, in_file);
         }
         let indexes = untaken.iter().map(|(place, _)| range.index_in_batch(*place)).collect();
         if let Some((handover, recovered)) =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::batch::ProducerBatch;
 use super::outcomes::Outcomes;
 use super::queue::{BatchQueue, PartitionName};
-use crate::accumulator::{self, Budget, FIRST_HELD_BATCH, STALLED, Topic};
+use crate::accumulator::{self, Budget, FIRST_HELD_BATCH, InFile, STALLED, Topic};
 use crate::base::ids::{Leader, NodeIndex, ProducerIdAndEpoch};
 use crate::base::time::Time;
 use crate::buffer::ring::Consumer;
@@ -272,7 +272,8 @@ impl Partition {
             return Readiness::Nothing;
         };
         let due = opened_at + cx.config.linger;
-        if due <= cx.now || self.shared.ring.taken() < self.no_linger_before {
+        let is_hurried = opened_at < cx.hurried_before;
+        if due <= cx.now || is_hurried || self.shared.ring.taken() < self.no_linger_before {
             Readiness::Now(index)
         } else {
             Readiness::At(due)
@@ -408,7 +409,8 @@ impl Partition {
             self.report_durably((range, verdict.is_ok(), is_recovered), callbacks, outcomes, cx);
         } else {
             let whole = (range.batch, range.selection);
-            outcomes.reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, None);
+            let no_file = InFile::default();
+            outcomes.reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, no_file);
         }
         if let Some(promise) = promise {
             promise.keep(&self.resolution, failed);

@@ -2,6 +2,7 @@
 
 use super::Sender;
 use crate::base::time::Time;
+use crate::buffer::signal::Work;
 use crate::calls::Want;
 use crate::client::Priority;
 use crate::produce::{Partition, SendRules};
@@ -38,12 +39,17 @@ impl Sender {
     }
 
     fn take_new_work(&mut self) {
-        let has_work = self.cx.accumulator.signal.take();
+        let news = self.cx.accumulator.signal.take();
         self.produce.reclaim_tickets();
-        if has_work {
+        if news.is_any() {
+            self.cx.hurried_before = self.cx.accumulator.signal.hurried_before();
             if self.produce.review_announced(&self.cx) {
                 self.backpressure.note_open_batch();
             }
+            if news.has(Work::SendNow) {
+                self.produce.end_all_lingers(&self.cx);
+            }
+            self.cx.accumulator.reports.settle_polled_failures();
             for command in self.cx.accumulator.take_commands() {
                 self.handle_command(command);
             }

@@ -1,9 +1,11 @@
 //! Outcomes: that of one record, as the user sees it, and those of a batch, as they are stored.
 
+mod queue_id;
 mod verdicts;
 
 use std::sync::Arc;
 
+pub use self::queue_id::QueueId;
 pub(crate) use self::verdicts::Verdicts;
 use crate::types::error::Error;
 use crate::types::failed_record::{FailedBatch, FailedRecord};
@@ -138,7 +140,7 @@ impl Outcome<'_> {
 }
 
 /// The parts of an outcome that come from the record and not from the broker's response. A length
-/// of -1 stands for null.
+/// of -1 stands for null. In a delivery tag, the key's length may [name a queue](queue_id) too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RecordInfo {
     pub(crate) timestamp: i64,

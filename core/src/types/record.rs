@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 
 use crate::types::in_place::{Fill, InPlace};
-use crate::types::outcome::{Outcome, RecordInfo};
+use crate::types::outcome::{Outcome, QueueId, RecordInfo};
 
 /// A record holds this many headers without allocating. It is passed by value and must stay small.
 const INLINE_HEADERS: usize = 4;
@@ -32,6 +32,8 @@ pub struct Record<'a, W: ?Sized = ()> {
     pub(crate) timestamp: Option<i64>,
     pub(crate) partition: Option<i32>,
     pub(crate) token: Option<u64>,
+    /// Where the token goes. Each send sets it to that of its handle.
+    pub(crate) queue: Cell<QueueId>,
     /// A send only borrows the record, so that it can return a refused one. It moves the callback
     /// out of this cell when it accepts the record.
     pub(crate) callback: Cell<Option<Box<Callback>>>,
@@ -54,6 +56,8 @@ pub(crate) enum Value<'a> {
 pub(crate) struct Callback {
     pub(crate) call: Box<dyn FnOnce(&Outcome<'_>) + Send>,
     pub(crate) token: Option<u64>,
+    /// Where the token goes, while a tag in a buffer file has no room to say so.
+    pub(crate) queue: QueueId,
     /// It is not only the interceptors', so a failure that it is given counts as heard.
     pub(crate) is_the_applications: bool,
 }
@@ -64,10 +68,19 @@ pub fn with_callback<'a, W>(
     is_the_applications: bool,
     call: impl FnOnce(&Outcome<'_>) + Send + 'static,
 ) -> Record<'a, W> {
-    let callback = Callback { call: Box::new(call), token: None, is_the_applications };
+    let callback =
+        Callback { call: Box::new(call), token: None, queue: QueueId::OWN, is_the_applications };
     record.callback.set(Some(Box::new(callback)));
     record.has_callback = true;
     record
+}
+
+/// Has the record's token, if it has one, reported to `queue`.
+#[inline(always)]
+pub fn address<W: ?Sized>(record: &Record<'_, W>, queue: QueueId) {
+    if record.token.is_some() {
+        record.queue.set(queue);
+    }
 }
 
 impl fmt::Debug for Callback {
@@ -129,6 +142,7 @@ impl<'a, W> Record<'a, W> {
             timestamp: None,
             partition: None,
             token: None,
+            queue: Cell::new(QueueId::OWN),
             callback: Cell::new(None),
             has_callback: false,
             writer,
@@ -217,6 +231,12 @@ impl<W: ?Sized> Record<'_, W> {
     pub(crate) fn info(&self, timestamp: i64) -> RecordInfo {
         let key_len = self.key.map_or(-1, |key| key.len() as i32);
         RecordInfo { timestamp, key_len, value_len: self.value_len().map_or(-1, |len| len as i32) }
+    }
+
+    /// The same as its delivery tag stores it.
+    #[inline(always)]
+    pub(crate) fn tag_info(&self, timestamp: i64) -> RecordInfo {
+        self.info(timestamp).naming(self.queue.get())
     }
 }
 

@@ -5,6 +5,7 @@ mod breakdown;
 mod connections;
 mod expiry;
 mod fixture;
+mod hurrying;
 mod leaders;
 mod lingering;
 mod links;

@@ -206,7 +206,7 @@ impl Builder {
             return Err(Failure::new(ErrorKind::Config, what).into());
         }
         let producer = self.build()?;
-        let queue = OutcomeQueue::new(producer.accumulator().clone());
+        let queue = OutcomeQueue::new(producer.accumulator().clone())?;
         Ok((producer, queue))
     }
 

@@ -23,6 +23,7 @@ use kuring_core::metrics::{Metrics, Status};
 use kuring_core::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
 use kuring_core::types::error::Error;
 use kuring_core::types::in_place::ValueWriter;
+use kuring_core::types::outcome::QueueId;
 use kuring_core::types::record::Record;
 
 pub use mark::Mark;
@@ -31,6 +32,7 @@ pub use scope::Scope;
 use self::reported::ReportedFailures;
 use crate::delivery::Delivery;
 use crate::net::Backend;
+use crate::outcome_queue::OutcomeQueue;
 use crate::runtime::blocking::{self, GRACE};
 use crate::runtime::event_loop::Plan;
 use crate::runtime::sender_thread::{self, Started};
@@ -59,6 +61,8 @@ const SYNC_GRACE: Duration = Duration::from_secs(60);
 pub struct Producer {
     shared: Arc<Shared>,
     reported: ReportedFailures,
+    /// Where the tokens of its topics go.
+    queue: QueueId,
 }
 
 /// What all clones of a producer share.
@@ -86,7 +90,42 @@ impl Producer {
             self.accumulator().clone(),
             self.accumulator().topic(name)?,
             self.shared.block_max,
+            self.queue,
         ))
+    }
+
+    /// A clone of this handle with an [`OutcomeQueue`] of its own, as for one shard of a server.
+    ///
+    /// The tokens of the records that are sent through the new handle, its clones and their topics
+    /// go to that queue alone. Other handles' tokens go where they did, and all handles still share
+    /// their batches, their connections and `buffer.memory`.
+    ///
+    /// A queue lasts only as long as its process. The tokens of records that are
+    /// [recovered](Self::recovered) from `buffer.path` go to the listener, or to the queue of
+    /// [`build_polled`](crate::Builder::build_polled), whichever handle sent them.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use kuring::{Producer, Record};
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// let producer = Producer::builder(cluster.bootstrap()).build()?;
+    /// let (first, mut first_outcomes) = producer.with_outcome_queue()?;
+    /// let (second, mut second_outcomes) = producer.with_outcome_queue()?;
+    /// first.send("ticks", Record::new("101.5").token(1))?;
+    /// second.send("ticks", Record::new("101.6").token(2))?;
+    /// producer.flush(Duration::from_secs(10))?;
+    ///
+    /// assert_eq!(first_outcomes.poll(64, |token, _| assert_eq!(token, 1)), 1);
+    /// assert_eq!(second_outcomes.poll(64, |token, _| assert_eq!(token, 2)), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`System`](crate::ErrorKind::System) if the process can open no more descriptors, and
+    /// [`Config`](crate::ErrorKind::Config) if the producer has made 32,766 queues, dropped or not.
+    pub fn with_outcome_queue(&self) -> Result<(Self, OutcomeQueue), Error> {
+        let (queue, outcomes) = OutcomeQueue::add_to(self.accumulator().clone())?;
+        Ok((Self { queue, ..self.clone() }, outcomes))
     }
 
     /// Short for `topic(name)?.send(record)`. It takes a lock to find the topic.
@@ -190,6 +229,27 @@ impl Producer {
     pub async fn list_topics_async(&self) -> Result<BTreeMap<String, Vec<PartitionInfo>>, Error> {
         let deadline = clock::now() + self.shared.block_max;
         yielding::call(self.accumulator(), deadline, self.list_topics_until(deadline)).await?
+    }
+
+    /// Ends the linger of every record accepted so far, from any thread, and returns at once. Call it
+    /// at the end of a burst, which then leaves as one batch for each partition.
+    ///
+    /// It never takes a lock, allocates or frees. It makes a system call only to wake a sender that
+    /// is asleep. Later records linger as usual.
+    ///
+    /// ```
+    /// # use kuring::{Producer, Record};
+    /// # let cluster = kuring_testkit::Cluster::start(1)?;
+    /// let producer = Producer::builder(cluster.bootstrap()).set("linger.ms", 60_000).build()?;
+    /// let fills = producer.topic("fills")?;
+    /// fills.send(Record::new("100 at 101.5"))?;
+    /// let last = fills.send(Record::new("200 at 101.6"))?;
+    /// producer.send_now();
+    /// assert_eq!(last.wait()?.offset(), Some(1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn send_now(&self) {
+        self.accumulator().send_now(clock::now());
     }
 
     /// Sends without lingering every record accepted so far, and waits for their outcomes.
@@ -360,7 +420,7 @@ impl Producer {
         let (thread, reported) = (Mutex::new(Some(thread)), ReportedFailures::default());
         let shared =
             Shared { started, thread, block_max, drop_timeout, seen: reported.to_anyone.clone() };
-        Ok(Self { shared: Arc::new(shared), reported })
+        Ok(Self { shared: Arc::new(shared), reported, queue: QueueId::OWN })
     }
 
     pub(crate) fn accumulator(&self) -> &Arc<Accumulator> {
@@ -401,7 +461,7 @@ async fn this_task() -> Waker {
 
 impl Clone for Producer {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), reported: self.reported.for_clone() }
+        Self { shared: self.shared.clone(), reported: self.reported.for_clone(), queue: self.queue }
     }
 }
 

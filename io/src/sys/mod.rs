@@ -6,6 +6,7 @@ pub(crate) mod affinity;
 pub(crate) mod blocking_tasks;
 pub(crate) mod buffer_file;
 pub(crate) mod clock;
+pub(crate) mod doorbell;
 pub(crate) mod fork;
 pub(crate) mod mutex;
 pub(crate) mod threads;

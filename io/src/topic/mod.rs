@@ -16,7 +16,8 @@ use kuring_core::base::time::Time;
 use kuring_core::types::cluster::PartitionInfo;
 use kuring_core::types::error::{Error, Failure};
 use kuring_core::types::in_place::ValueWriter;
-use kuring_core::types::record::Record;
+use kuring_core::types::outcome::QueueId;
+use kuring_core::types::record::{Record, address};
 
 pub use refusal::TrySendError;
 
@@ -37,14 +38,21 @@ pub struct Topic {
     accumulator: Arc<Accumulator>,
     shared: Handle,
     block_max: Duration,
+    /// Where its records' tokens go. Every way to send must address them.
+    queue: QueueId,
     /// Those of the whole producer. Every way to send must run them.
     interceptors: Option<RawChain>,
 }
 
 impl Topic {
-    pub(crate) fn new(accumulator: Arc<Accumulator>, shared: Handle, block_max: Duration) -> Self {
+    pub(crate) fn new(
+        accumulator: Arc<Accumulator>,
+        shared: Handle,
+        block_max: Duration,
+        queue: QueueId,
+    ) -> Self {
         let interceptors = RawChain::of(&accumulator);
-        Self { accumulator, shared, block_max, interceptors }
+        Self { accumulator, shared, block_max, queue, interceptors }
     }
 
     /// The topic's name.
@@ -210,6 +218,7 @@ impl Topic {
         record: &Record<'_, impl ValueWriter>,
         turn: Option<&Turn>,
     ) -> Result<Receipt, Refused> {
+        address(record, self.queue);
         self.shared.append(&self.accumulator, record, &ThisThread, turn)
     }
 

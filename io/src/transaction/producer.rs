@@ -154,6 +154,11 @@ impl TransactionalProducer {
         self.inner.close_async(timeout).await
     }
 
+    /// As [`Producer::send_now`]. A commit does this by itself.
+    pub fn send_now(&self) {
+        self.inner.send_now();
+    }
+
     /// As [`Producer::status`]. It is [`Fatal`](crate::State::Fatal) after a fatal error.
     pub fn status(&self) -> Status {
         self.inner.status()

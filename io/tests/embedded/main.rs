@@ -51,6 +51,7 @@ mod scopes;
 mod secured;
 mod services;
 mod settings;
+mod shards;
 mod sharing;
 mod sources;
 mod staging;

@@ -16,6 +16,7 @@ mod pump;
 mod refusals;
 mod rig;
 mod sender;
+mod shards;
 mod typed_send;
 
 use std::sync::atomic::Ordering::SeqCst;

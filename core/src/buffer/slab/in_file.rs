@@ -19,7 +19,7 @@ use crate::buffer::memory::Memory;
 use crate::buffer::ticket::TicketPool;
 use crate::protocol::batch::HEADER_LEN;
 use crate::protocol::record::{self, WITHDRAWN};
-use crate::types::outcome::RecordInfo;
+use crate::types::outcome::{QueueId, RecordInfo};
 use crate::types::record::{AnyRecord, Callback};
 
 /// The key length of a tag that owns a `Box<Callback>`.
@@ -82,9 +82,10 @@ impl Slab {
         }
 
         let token = record.and_then(|record| record.token);
-        let mut info = record.map(|record| record.info(timestamp)).unwrap_or_default();
+        let mut info = record.map(|record| record.tag_info(timestamp)).unwrap_or_default();
         let mut flags = 0;
-        if let Some(callback) = record.and_then(|record| record.callback.take()) {
+        if let Some(mut callback) = record.and_then(|record| record.callback.take()) {
+            callback.queue = info.queue();
             let address = Box::into_raw(callback).expose_provenance();
             (info.timestamp, info.key_len, flags) = (address as i64, OWNS_CALLBACK, HAS_CALLBACKS);
         }
@@ -130,7 +131,8 @@ impl Slab {
                     // of its writing. It gives this key length only with an address from
                     // `Box::into_raw`, and both are overwritten here, so the box is taken once.
                     let callback: Box<Callback> = unsafe { Box::from_raw(pointer) };
-                    callbacks.push((index, rewrite_info(tag, front, base_timestamp), callback));
+                    let info = rewrite_info(tag, front, base_timestamp, callback.queue);
+                    callbacks.push((index, info, callback));
                 }
             }
         }
@@ -197,7 +199,7 @@ impl Slab {
             // SAFETY: no other thread uses the slab.
             let (front, tags) = unsafe { self.memory.bytes_mut(bytes) }.split_at_mut(front_len);
             for tag in tags.rchunks_exact_mut(FULL_TAG_LEN) {
-                rewrite_info(tag, front, run.base_timestamp);
+                rewrite_info(tag, front, run.base_timestamp, QueueId::OWN);
             }
         }
         // SAFETY: the descriptor now says that the batch is complete, and it has no callback.
@@ -220,9 +222,9 @@ impl Slab {
 }
 
 /// Fills in what an outcome says of the tag's record, which is in `run`.
-fn rewrite_info(tag: &mut [u8], run: &[u8], base_timestamp: i64) -> RecordInfo {
+fn rewrite_info(tag: &mut [u8], run: &[u8], base_timestamp: i64, queue: QueueId) -> RecordInfo {
     let stored = record::stored(&run[Mark::of(tag).offset()..]).next();
     let info = stored.and_then(|it| scan::info_of(&it, base_timestamp)).unwrap_or_default();
-    delivery_tag::set_info(tag, info);
+    delivery_tag::set_info(tag, info.naming(queue));
     info
 }

@@ -115,7 +115,7 @@ impl fmt::Display for Refusal {
             ),
             Self::TokenUnheard => f.write_str(
                 "the record has a token but nothing would hear it; build the producer with \
-                 listener() or build_polled()",
+                 listener() or build_polled(), or send through with_outcome_queue()",
             ),
         }
     }
