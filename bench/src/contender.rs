@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use kuring_bench_job::Mode;
 use serde::{Deserialize, Serialize};
 
 use crate::BENCH_FOLDER;
@@ -21,13 +22,16 @@ pub(crate) enum ClientKind {
     Kacrab,
     ConfluentKafka,
     Partitionline,
+    /// Not a client, but the least that any can take for a round trip.
+    Floor,
 }
 
 impl ClientKind {
     /// Builds its program if need be, and returns the words of the command that runs it.
     pub(crate) fn build(self) -> Result<Vec<String>> {
-        if self == Self::Kuring {
-            return Ok(vec![std::env::current_exe()?.display().to_string(), "client".to_owned()]);
+        if let Self::Kuring | Self::Floor = self {
+            let role = if self == Self::Kuring { "client" } else { "floor" };
+            return Ok(vec![std::env::current_exe()?.display().to_string(), role.to_owned()]);
         }
         let script = format!("{BENCH_FOLDER}/peers/build.sh");
         let built = Command::new(&script).arg(self.to_string()).stderr(Stdio::inherit()).output();
@@ -72,6 +76,9 @@ pub(crate) enum Variant {
     File,
     TenTimes,
     Poll,
+    /// The sending thread runs the turns, and there is no sender thread.
+    Driven,
+    DrivenPoll,
     /// A peer's Tokio tasks run on the thread that sends, which is often slower but cheaper.
     OneThread,
 }
@@ -82,13 +89,27 @@ impl Contender {
     }
 
     pub(crate) fn is_peer(&self) -> bool {
-        self.client != ClientKind::Kuring
+        !matches!(self.client, ClientKind::Kuring | ClientKind::Floor)
     }
 
-    /// The ways in which it runs a row: none, one or two.
+    pub(crate) fn is_driven(&self) -> bool {
+        matches!(self.variant, Some(Variant::Driven | Variant::DrivenPoll))
+    }
+
+    /// The ways in which it runs a row, which may be none.
     pub(crate) fn entries(&self, workload: &Workload, is_named: bool) -> Vec<Self> {
         let is_zstd = workload.settings.contains(&("compression.type", "zstd"));
+        let is_round_trip = workload.mode == Mode::RoundTrip;
         let (has_peers, variant) = match workload.question {
+            _ if self.client == ClientKind::Floor => {
+                return is_round_trip.then(|| self.clone()).into_iter().collect();
+            }
+            _ if self.client == ClientKind::Kuring && is_round_trip => {
+                let variants = [Variant::LowLatency, Variant::Driven, Variant::DrivenPoll];
+                let others =
+                    variants.map(|variant| Self { variant: Some(variant), ..self.clone() });
+                return [self.clone()].into_iter().chain(others).collect();
+            }
             _ if is_zstd && self.client == ClientKind::Partitionline => return Vec::new(),
             Question::Throughput(Some(_)) if self.client.is_on_tokio() && workload.threads == 1 => {
                 let on_one_thread = Self { variant: Some(Variant::OneThread), ..self.clone() };
@@ -135,6 +156,8 @@ impl fmt::Display for Contender {
             Some(Variant::File) => ", on tmpfs",
             Some(Variant::TenTimes) => ", ten times",
             Some(Variant::Poll) => ", poll",
+            Some(Variant::Driven) => ", driven",
+            Some(Variant::DrivenPoll) => ", driven, poll",
             Some(Variant::OneThread) => " on one thread",
         })
     }

@@ -3,8 +3,13 @@
 use std::cell::RefCell;
 
 use anyhow::{Result, bail};
-use kuring::{Producer, Record, Topic, Transaction, TransactionalProducer, TransactionalTopic};
+use kuring::{
+    Driver, Producer, Record, Topic, Transaction, TransactionalProducer, TransactionalTopic,
+};
 use kuring_bench_job::{Client, Job, Mode, Outgoing, PATIENCE, heard};
+
+/// The setting that asks for a producer with no sender thread.
+pub(crate) const DRIVEN: &str = "bench.driven";
 
 /// The child's side of a run.
 pub(crate) fn serve(job: &str) -> Result<()> {
@@ -50,7 +55,14 @@ impl Client for Plain {
                 }
             });
         }
-        let producer = builder.build()?;
+        let producer = if job.settings.contains_key(DRIVEN) {
+            // Each call that waits runs the turns.
+            let (producer, driver) = builder.build_driven()?;
+            DRIVER.set(Some(driver));
+            producer
+        } else {
+            builder.build()?
+        };
         let topics = job.topics.iter().map(|name| producer.topic(name));
         Ok(Self { topics: topics.collect::<Result<_, _>>()?, producer })
     }
@@ -87,6 +99,7 @@ struct Transactional {
 }
 
 thread_local! {
+    static DRIVER: RefCell<Option<Driver>> = const { RefCell::new(None) };
     static OPEN: RefCell<Option<Transaction>> = const { RefCell::new(None) };
 }
 

@@ -10,6 +10,7 @@ mod broker;
 mod chart;
 mod child;
 mod contender;
+mod floor;
 mod kafka;
 mod kuring;
 mod probe;
@@ -41,8 +42,9 @@ struct Options {
 
     /// The clients to run, separated by commas [default: all]
     ///
-    /// They are kuring, librdkafka, java, franz-go, kacrab, confluent-kafka and partitionline. A
-    /// name may come twice, and settings may follow it, as in kuring,kuring+linger.ms=1+io.backend=poll
+    /// They are kuring, librdkafka, java, franz-go, kacrab, confluent-kafka, partitionline, and floor,
+    /// which is a bare socket for the rows that go one record at a time. A name may come twice, and
+    /// settings may follow it, as in kuring,kuring+linger.ms=1+io.backend=poll
     #[arg(long, value_delimiter = ',')]
     client: Vec<Contender>,
 
@@ -91,6 +93,8 @@ enum Role {
     Broker { workload: &'static Workload },
     #[command(hide = true)]
     Client { job: String },
+    #[command(hide = true)]
+    Floor { job: String },
 }
 
 fn seconds(text: &str) -> Result<f64, &'static str> {
@@ -104,6 +108,7 @@ fn main() -> ExitCode {
         None => session::run(&options),
         Some(Role::Broker { workload }) => broker::serve(workload),
         Some(Role::Client { job }) => kuring::serve(job),
+        Some(Role::Floor { .. }) => kuring_bench_job::serve::<floor::Floor>(),
     };
     result.map_or_else(
         |error| {

@@ -25,6 +25,19 @@ pub(crate) fn main_thread_cpu_ns(process: u32) -> Result<u64> {
     Ok(times.split(' ').next().unwrap_or_default().parse()?)
 }
 
+/// How often its living threads have left a CPU, by choice or not.
+pub(crate) fn context_switches(process: u32) -> Result<u64> {
+    let mut total = 0;
+    for thread in fs::read_dir(format!("/proc/{process}/task"))? {
+        // The thread may have ended meanwhile.
+        let status = fs::read_to_string(thread?.path().join("status")).unwrap_or_default();
+        for (_, count) in status.lines().filter_map(|line| line.split_once("ctxt_switches:")) {
+            total += count.trim().parse::<u64>()?;
+        }
+    }
+    Ok(total)
+}
+
 /// The most memory that it has had resident.
 pub(crate) fn peak_resident_mib(process: u32) -> Result<f64> {
     Ok(status(process, "VmHWM")?.trim_end_matches(" kB").parse::<f64>()? / 1024.0)

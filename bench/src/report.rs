@@ -10,6 +10,9 @@ use crate::workload::Question;
 
 const OUTCOMES_CPU_MAX: f64 = 1.3;
 const FILE_CPU_MAX: f64 = 1.2;
+/// For a driven producer, as ratios to the floor's.
+const DRIVEN_P50_MAX: f64 = 1.15;
+const DRIVEN_CPU_MAX: f64 = 1.6;
 const BEYOND_BUFFER_MIB_MAX: f64 = 8.0;
 const PERCENTILES: [&str; 3] = ["p50", "p99", "p99.9"];
 
@@ -24,6 +27,12 @@ const SECTIONS: &[Section] = &[
         throughput,
     ),
     ("Latency", "Work | Percentile | kuring, µs | Best peer | Ratio | Target", latency),
+    (
+        "One record at a time, beside a bare socket",
+        "Work | Client | p50, µs | Ratio | Target | CPU ns a record | Ratio | Target \
+         | Context switches a record | System calls a record",
+        beside_floor,
+    ),
     ("kuring beside itself", "Work | Without | With | Ratio | Target", beside_itself),
     (
         "Drivers, with keys over 60 partitions",
@@ -78,13 +87,41 @@ fn throughput(row: &Row) -> Vec<String> {
 fn latency(row: &Row) -> Vec<String> {
     let Question::Latency(targets) = row.workload().question else { return Vec::new() };
     let line = |(kuring, index): (&Series, usize)| {
-        let target = targets[index].filter(|_| kuring.contender.variant.is_none());
+        let has_target = kuring.contender.variant.is_none() || kuring.contender.is_driven();
+        let target = targets[index].filter(|_| has_target);
         let measure = percentile_us(index);
         let cells =
             compare(kuring, row.peer_with_least(measure), measure, target.map(Target::AtMost));
         format!("{} | {} | {cells}", work(row, kuring), PERCENTILES[index])
     };
     row.kuring().flat_map(|kuring| [0, 1, 2].map(|index| (kuring, index))).map(line).collect()
+}
+
+fn beside_floor(row: &Row) -> Vec<String> {
+    let Some(floor) = row.floor() else { return Vec::new() };
+    let line = |series: &Series| {
+        let cells = |measure: &dyn Fn(&Sample) -> f64, most| {
+            let ratio = series.median(measure) / floor.median(measure);
+            let verdict = series.contender.is_driven().then(|| Target::AtMost(most).judge(ratio));
+            format!(
+                "{} | {ratio:.2} | {}",
+                show(series.spread(measure)),
+                verdict.unwrap_or_default()
+            )
+        };
+        let switches = |sample: &Sample| sample.context_switches_a_record.unwrap_or(f64::NAN);
+        let calls = series.traced.as_ref().and_then(|sample| sample.system_calls_a_record);
+        format!(
+            "{} | {} | {} | {} | {:.2} | {}",
+            row.workload().title,
+            name(series),
+            cells(&percentile_us(0), DRIVEN_P50_MAX),
+            cells(&cpu_ns, DRIVEN_CPU_MAX),
+            series.median(switches),
+            calls.map_or("not counted".to_owned(), |calls| format!("{calls:.2}")),
+        )
+    };
+    row.series.iter().map(line).collect()
 }
 
 fn beside_itself(row: &Row) -> Vec<String> {
@@ -136,7 +173,8 @@ fn memory(row: &Row) -> Vec<String> {
         let own = |sample: &Sample| sample.peak_mib - sample.harness_mib;
         let worst = kuring.samples.iter().max_by(|a, b| own(a).total_cmp(&own(b)))?;
         let mut settings = vec![("bootstrap.servers", "localhost:9092")];
-        settings.extend(kuring.settings.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        let own_settings = kuring.settings.iter().filter(|(key, _)| !key.starts_with("bench."));
+        settings.extend(own_settings.map(|(key, value)| (key.as_str(), value.as_str())));
         let buffer_mib = Config::parse(&settings).ok()?.buffer_memory as f64 / f64::from(1 << 20);
         let verdict = Target::AtMost(buffer_mib + BEYOND_BUFFER_MIB_MAX).judge(own(worst));
         let Sample { peak_mib, harness_mib, .. } = worst;
@@ -328,6 +366,19 @@ mod tests {
         let verdicts: Vec<_> =
             lines.iter().map(|line| line.split_once("0.275 | ").unwrap().1).collect();
         assert_eq!(verdicts, ["≤ 0.6: met", "", "≤ 0.2: **missed**"]);
+    }
+
+    #[test]
+    fn only_a_driven_kuring_is_held_against_the_floor_which_is_no_peer() {
+        let mut driven = series("kuring", &[(1.0, 1200.0)]);
+        driven.contender.variant = Some(Variant::Driven);
+        let others = [("floor", 1000.0), ("java", 2400.0)];
+        let others = others.map(|(client, cost)| series(client, &[(1.0, cost)]));
+        let row = row("ack", [driven].into_iter().chain(others).collect());
+        let lines = beside_floor(&row);
+        assert!(lines[0].contains("| 1.20 | ≤ 1.15: **missed** |"), "{lines:?}");
+        assert!(lines[0].contains("| 1.20 | ≤ 1.6: met |") && !lines[2].contains('≤'), "{lines:?}");
+        assert!(latency(&row)[0].ends_with("java | 0.500 | ≤ 1: met"));
     }
 
     #[test]

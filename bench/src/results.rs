@@ -7,7 +7,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::contender::Contender;
+use crate::contender::{ClientKind, Contender};
 use crate::workload::{WORKLOADS, Workload};
 
 /// All runs of one workload, which were interleaved.
@@ -40,6 +40,7 @@ pub(crate) struct Sample {
     pub(crate) cpu_ns_a_record: f64,
     pub(crate) main_thread_cpu_ns_a_record: f64,
     pub(crate) system_calls_a_record: Option<f64>,
+    pub(crate) context_switches_a_record: Option<f64>,
     /// p50, p99 and p99.9.
     pub(crate) percentiles_ns: Option<[u64; 3]>,
     pub(crate) timer_ns: f64,
@@ -76,7 +77,11 @@ impl Row {
     }
 
     pub(crate) fn kuring(&self) -> impl Iterator<Item = &Series> {
-        self.series.iter().filter(|series| !series.contender.is_peer())
+        self.series.iter().filter(|series| series.contender.client == ClientKind::Kuring)
+    }
+
+    pub(crate) fn floor(&self) -> Option<&Series> {
+        self.series.iter().find(|series| series.contender.client == ClientKind::Floor)
     }
 
     pub(crate) fn peer_with_least(&self, measure: impl Measure) -> Option<&Series> {

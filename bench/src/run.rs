@@ -11,6 +11,7 @@ use crate::broker::{CountingBroker, confirm};
 use crate::child::Child;
 use crate::contender::{ClientKind, Contender, Setting, Variant};
 use crate::kafka::Kafka;
+use crate::kuring::DRIVEN;
 use crate::probe::{self, SystemCalls};
 use crate::results::{AtBroker, Sample};
 use crate::tuning::Settings;
@@ -50,6 +51,8 @@ impl Run<'_> {
                 settings.set("sender.idle", "spin").set("linger.ms", 0);
             }
             Some(Variant::Poll) => _ = settings.set("io.backend", "poll"),
+            Some(Variant::Driven) => _ = settings.set(DRIVEN, true),
+            Some(Variant::DrivenPoll) => _ = settings.set(DRIVEN, true).set("io.backend", "poll"),
             Some(Variant::OneThread) => _ = settings.set("bench.workers", 0),
             _ => {}
         }
@@ -159,10 +162,12 @@ impl Run<'_> {
         await_stage(&mut client, "warm")?;
         let calls = self.counts_system_calls.then(|| SystemCalls::start(process)).transpose()?;
         let (counts_before, cpu_before) = (counts()?, cpu()?);
+        let switches_before = probe::context_switches(process)?;
         client.write(b"\n")?;
 
         await_stage(&mut client, "done")?;
         let (cpu_after, counts_after) = (cpu()?, counts()?);
+        let switches = probe::context_switches(process)?.saturating_sub(switches_before);
         let calls = calls.map(SystemCalls::stop).transpose()?;
         let peak_mib = probe::peak_resident_mib(process)?;
         client.write(b"\n")?;
@@ -188,6 +193,7 @@ impl Run<'_> {
             cpu_ns_a_record: each(cpu_after.0 - cpu_before.0),
             main_thread_cpu_ns_a_record: each(cpu_after.1 - cpu_before.1),
             system_calls_a_record: calls.map(|calls| each(calls.saturating_sub(report.sleeps))),
+            context_switches_a_record: Some(each(switches)),
             percentiles_ns: percentiles(&mut report.latencies_ns),
             timer_ns: report.timer_ns,
             harness_mib,

@@ -8,6 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use kuring_bench_job::Mode;
 
 use crate::contender::{ClientKind, Contender};
 use crate::kafka::Kafka;
@@ -120,11 +121,11 @@ impl Session<'_> {
                 }
             }
         }
-        series.retain(|series| !series.samples.is_empty());
-        ensure!(!series.is_empty(), "every run of {} failed", workload.name);
-        if workload.question == Question::Drivers {
+        if workload.question == Question::Drivers || workload.mode == Mode::RoundTrip {
             count_system_calls(&runs, &mut series)?;
         }
+        series.retain(|series| !series.samples.is_empty());
+        ensure!(!series.is_empty(), "every run of {} failed", workload.name);
         let (machine, build) = (probe::machine(), self.build.clone());
         Ok(Row { workload: workload.name.to_owned(), machine, build, series, failures })
     }
@@ -167,7 +168,7 @@ fn count_system_calls(runs: &[Run<'_>], series: &mut [Series]) -> Result<()> {
         );
         return Ok(());
     }
-    for (&run, series) in runs.iter().zip(series) {
+    for (&run, series) in runs.iter().zip(series).filter(|(run, _)| !run.contender.is_peer()) {
         series.traced = Some(sample(Run { counts_system_calls: true, ..run }, "system calls")?);
     }
     Ok(())

@@ -19,11 +19,14 @@ impl Settings {
     /// The guarantees, the client's tuning, and then what the row gives every client.
     pub(crate) fn of(client: ClientKind, workload: &Workload) -> Self {
         let mut settings = Self::default();
+        if client == ClientKind::Floor {
+            return settings;
+        }
         if client != ClientKind::FranzGo {
             settings.set("acks", "all").set("enable.idempotence", true);
         }
         match client {
-            ClientKind::Kuring => {}
+            ClientKind::Kuring | ClientKind::Floor => {}
             ClientKind::Librdkafka => settings.tune_librdkafka(workload),
             ClientKind::Java => settings.tune_like_java(workload),
             ClientKind::FranzGo => settings.tune_franz_go(workload),

@@ -75,10 +75,23 @@ fn the_rows_with_variants_run_for_a_time() {
     let rows = "call,ack,paced,tokens,file-tokens,drivers-30-paced";
     let (table, _) = Bench::new("variants")
         .run(&format!("--client kuring --rounds 1 --seconds 0.01 --workload {rows}"));
-    for (variant, count) in [("low_latency", 3), ("by token", 1), ("on tmpfs", 1), ("poll", 1)] {
+    for (variant, count) in
+        [("low_latency", 3), ("driven", 1), ("by token", 1), ("on tmpfs", 1), ("poll", 1)]
+    {
         assert_eq!(table.matches(&format!(" | kuring, {variant} | ")).count(), count, "{table}");
     }
     assert!(!table.contains("NaN"), "{table}");
+}
+
+#[test]
+fn round_trips_are_held_against_a_bare_socket() {
+    let (table, _) =
+        Bench::new("floor").run("--client kuring,floor --rounds 1 --records 50 --workload ack");
+    let beside_floor = table.split("## ").find(|part| part.contains("a bare socket")).unwrap();
+    for client in ["kuring", "kuring, driven", "kuring, driven, poll", "floor"] {
+        assert!(beside_floor.contains(&format!(" | {client} | ")), "{table}");
+    }
+    assert!(beside_floor.matches("≤ 1.15").count() == 2 && !table.contains("NaN"), "{table}");
 }
 
 #[test]

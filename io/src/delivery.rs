@@ -75,6 +75,7 @@ impl Delivery {
 
     fn wait_until(&mut self, deadline: Time) -> Option<Result<Written, Error>> {
         self.result().or_else(|| match blocking::may_wait() {
+            Ok(()) if blocking::runs_turns() => blocking::wait(deadline, Duration::ZERO, self),
             Ok(()) => {
                 let (mut spinner, mut result) = (SPINNER.get(), None);
                 spinner.wait(deadline, || {

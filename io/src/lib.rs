@@ -34,6 +34,7 @@
 //! | Keep accepted records through a crash of the process | The setting `buffer.path`, and [`Recovered`] |
 //! | Send your own types | [`TypedTopic`], [`serializer`] |
 //! | Write to several topics at once, or not at all | [`TransactionalProducer`] |
+//! | Run the sender in your own event loop | [`Driver`] |
 //! | Watch it | [`Producer::status`], [`Producer::metrics`] |
 //!
 //! The package's folder `docs/` has the manual, with every setting in `docs/settings.md`.
@@ -93,7 +94,7 @@ pub use delivery::Delivery;
 pub use interceptor::{InterceptedRecord, Interceptor};
 pub use net::Backend;
 pub use outcome_queue::OutcomeQueue;
-pub use producer::{Mark, Producer, Scope};
+pub use producer::{Driver, Mark, Producer, Scope};
 pub use sasl::token::{BearerToken, TokenProvider};
 // For the `kuring` command, and no part of the API.
 #[doc(hidden)]
@@ -121,6 +122,10 @@ struct SchemaRegistryPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/migrating.md")]
 struct MigratingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingPage;
 
 #[cfg(all(doctest, feature = "zstd"))]
 #[doc = include_str!("../docs/guide.md")]

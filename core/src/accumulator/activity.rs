@@ -1,7 +1,7 @@
 //! What the sender thread is busy with, for a caller that it has not answered in time.
 
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use crate::types::error::Cause;
 
@@ -20,24 +20,38 @@ pub enum SlowWork {
 
 /// Only the sender writes it, and it hands over no other data.
 #[derive(Debug, Default)]
-pub struct Activity(AtomicU8);
+pub struct Activity {
+    work: AtomicU8,
+    is_driven: AtomicBool,
+}
 
 impl Activity {
     /// Runs `run`, and shows it as `work` meanwhile.
     pub fn during<T>(&self, work: SlowWork, run: impl FnOnce() -> T) -> T {
-        self.0.store(work as u8, Relaxed);
+        self.work.store(work as u8, Relaxed);
         let result = run();
-        self.0.store(0, Relaxed);
+        self.work.store(0, Relaxed);
         result
+    }
+
+    /// The sender has no thread, and works only when the host gives it a turn.
+    pub fn note_driven(&self) {
+        self.is_driven.store(true, Relaxed);
     }
 
     /// Why the sender has not answered.
     pub fn holdup(&self) -> Cause {
-        let why = match self.0.load(Relaxed) {
+        let why = match self.work.load(Relaxed) {
             work if work == SlowWork::Reporting as u8 => {
                 "a listener or callback is holding it up; hand slow work to another thread"
             }
             work if work == SlowWork::Compressing as u8 => SLOW_COMPRESSION,
+            _ if self.is_driven.load(Relaxed) => {
+                return Cause::new(
+                    "the producer's driver is getting no turns; keep calling Driver::turn, or in C \
+                     kuring_driver_turn, on the thread that built it",
+                );
+            }
             _ => {
                 "it may be short of CPU, or held up by a log subscriber, a waker, or a thread that \
                  has stalled inside a send"

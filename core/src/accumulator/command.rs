@@ -68,8 +68,12 @@ impl Mailbox {
         }
     }
 
+    pub(super) fn has_mail(&self) -> bool {
+        self.has_mail.load(Relaxed)
+    }
+
     pub(super) fn take(&self) -> Vec<Command> {
-        if !self.has_mail.load(Relaxed) {
+        if !self.has_mail() {
             return Vec::new();
         }
         let mut mail = lock(&self.mail);

@@ -33,6 +33,11 @@ impl FailureCounts {
         counts.current.add_failures(records);
     }
 
+    pub(super) fn total(&self) -> u64 {
+        let Seen { not_written, unknown, kept, .. } = lock(&self.0).tally.total;
+        not_written + unknown + kept
+    }
+
     /// The period of the failures that the sender has just added. Only its own answers end a period.
     pub(crate) fn period(&self) -> Arc<Period> {
         lock(&self.0).current.clone()

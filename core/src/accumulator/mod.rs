@@ -231,6 +231,16 @@ impl Accumulator {
         &self.stats.activity
     }
 
+    /// Whether a new call, or a send that waits, may be answered in the sender's next turn.
+    pub fn has_callers(&self) -> bool {
+        self.commands.has_mail() || self.wait_queue.is_anyone_waiting()
+    }
+
+    /// How many records have failed so far.
+    pub fn failed_records(&self) -> u64 {
+        self.failures.total()
+    }
+
     /// Stands in for the sender's answer to a flush, when the sender has stopped or is late.
     pub fn flushed(&self, pending: Option<Pending>) -> Flushed {
         self.failures.read(pending)

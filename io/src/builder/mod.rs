@@ -4,6 +4,7 @@
 //! settings.
 
 mod addresses;
+mod driven;
 mod interceptors;
 mod prepared;
 mod properties;
@@ -169,12 +170,7 @@ impl Builder {
     /// read and a `sender.cpu` that the process may not run on. [`System`](ErrorKind::System) if
     /// memory, a thread or the chosen `io.backend` is refused.
     pub fn build(self) -> Result<Producer, Error> {
-        let config = self.config()?;
-        if config.transactional_id.is_some() {
-            let what = "transactional.id is set, and this producer has no transactions; remove \
-                        the key, or use build_transactional(), or in C kuring_producer_new_transactional";
-            return Err(Failure::new(ErrorKind::Config, what).into());
-        }
+        let config = self.plain_config()?;
         self.start(config)
     }
 
@@ -185,12 +181,7 @@ impl Builder {
     /// # Errors
     /// As for `build`, and if there is no `transactional.id`.
     pub fn build_transactional(self) -> Result<TransactionalProducer, Error> {
-        let config = self.config()?;
-        if config.transactional_id.is_none() {
-            let what = "transactional.id is required: give a name that is this instance's alone, \
-                        and stays the same when it restarts";
-            return Err(Failure::new(ErrorKind::Config, what).into());
-        }
+        let config = self.transactional_config()?;
         let block_max = config.block_max;
         Ok(TransactionalProducer::new(self.start(config)?, block_max))
     }
@@ -201,10 +192,7 @@ impl Builder {
     /// # Errors
     /// As for `build`, and if a [`listener`](Self::listener) was given too.
     pub fn build_polled(mut self) -> Result<(Producer, OutcomeQueue), Error> {
-        if let Sink::Listener(_) = std::mem::replace(&mut self.sink, Sink::Queue) {
-            let what = "outcomes go to a listener or to a polled queue, not both; use build()";
-            return Err(Failure::new(ErrorKind::Config, what).into());
-        }
+        self.report_to_queue()?;
         let producer = self.build()?;
         let queue = OutcomeQueue::new(producer.accumulator().clone())?;
         Ok((producer, queue))
@@ -224,7 +212,39 @@ impl Builder {
         Ok(config)
     }
 
-    fn start(self, mut config: Config) -> Result<Producer, Error> {
+    fn plain_config(&self) -> Result<Config, Error> {
+        let config = self.config()?;
+        if config.transactional_id.is_some() {
+            let what = "transactional.id is set, and this producer has no transactions; remove \
+                        the key, or use build_transactional(), or in C kuring_producer_new_transactional";
+            return Err(Failure::new(ErrorKind::Config, what).into());
+        }
+        Ok(config)
+    }
+
+    fn transactional_config(&self) -> Result<Config, Error> {
+        let config = self.config()?;
+        if config.transactional_id.is_none() {
+            let what = "transactional.id is required: give a name that is this instance's alone, \
+                        and stays the same when it restarts";
+            return Err(Failure::new(ErrorKind::Config, what).into());
+        }
+        Ok(config)
+    }
+
+    fn report_to_queue(&mut self) -> Result<(), Error> {
+        if let Sink::Listener(_) = std::mem::replace(&mut self.sink, Sink::Queue) {
+            let what = "outcomes go to a listener or to a polled queue, not both; use build()";
+            return Err(Failure::new(ErrorKind::Config, what).into());
+        }
+        Ok(())
+    }
+
+    fn start(self, config: Config) -> Result<Producer, Error> {
+        Producer::start(self.plan(config)).map_err(|error| self.with_variables_named(error))
+    }
+
+    fn plan(&self, mut config: Config) -> Plan {
         config.client_id.get_or_insert_with(|| match &config.transactional_id {
             Some(id) => format!("producer-{id}"),
             None => format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1),
@@ -233,7 +253,7 @@ impl Builder {
         config.security.sasl.system_properties = self.system_properties.clone();
         #[cfg(feature = "tls")]
         self.fall_back_on_jvm_truststore(&mut config.security);
-        let plan = Plan {
+        Plan {
             config,
             address_hook: self.address_hook.clone(),
             own_tls: self.own_tls.clone(),
@@ -244,8 +264,7 @@ impl Builder {
                 mechanism: self.sasl_mechanism.clone(),
                 token_provider: self.token_provider.as_ref().map(SharedTokenProvider::handle),
             },
-        };
-        Producer::start(plan).map_err(|error| self.with_variables_named(error))
+        }
     }
 }
 

@@ -15,6 +15,7 @@ mod uring;
 use std::fmt;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use kuring_core::config::{BackendChoice, Config, Security, invalid};
@@ -70,6 +71,9 @@ pub(crate) trait Driver {
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, host: &str) -> io::Result<()>;
     /// Begins to send a frame. A connection sends one at a time, until [`Event::Sent`].
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;
+    /// Like `send`, for a frame whose [`Event::Sent`] nothing waits for. If the socket takes all of
+    /// it at once, the next poll reports that event only after it has waited for another.
+    fn send_quietly(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()>;
     fn close(&mut self, id: ConnectionId) -> io::Result<()>;
     /// How many bytes the peer has acknowledged on this connection so far.
     fn progress(&self, id: ConnectionId) -> Option<Progress>;
@@ -79,6 +83,20 @@ pub(crate) trait Driver {
         timeout: Duration,
         report: &mut dyn FnMut(ConnectionId, Event<'_>),
     ) -> io::Result<()>;
+    /// Hands the kernel any send, connect or close that would otherwise wait for the next poll.
+    fn submit(&mut self) -> io::Result<()>;
+    /// Makes the doorbell, for a host that sleeps in an event loop of its own.
+    fn doorbell(&mut self) -> io::Result<HostDoorbell>;
+    /// From now until the next poll, any event rings the doorbell. Returns false if the caller must
+    /// poll instead of sleeping, because an event is here already.
+    fn arm(&mut self) -> io::Result<bool>;
+}
+
+/// A descriptor that becomes readable when its driver needs a poll. It outlives the driver.
+pub(crate) struct HostDoorbell {
+    pub(crate) descriptor: OwnedFd,
+    /// Makes the descriptor readable.
+    pub(crate) ring: Box<dyn Fn()>,
 }
 
 /// Fills `slices` with the next of the frame's unsent bytes, and returns those that it filled.

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind, IoSlice, Read};
 use std::net::SocketAddr;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,10 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
 
-use super::{Backend, Driver, Event, RECEIVE_BUFFER_LEN, SocketOptions, send_queue, unsent_slices};
+use super::{
+    Backend, Driver, Event, HostDoorbell, RECEIVE_BUFFER_LEN, SocketOptions, send_queue,
+    unsent_slices,
+};
 use crate::sys::SenderWaker;
 
 const WAKEUP: Token = Token(usize::MAX);
@@ -31,6 +34,8 @@ pub(super) struct PollDriver {
     connections: HashMap<usize, Connection>,
     /// What happened outside a poll, to be reported by the next.
     deferred: VecDeque<(ConnectionId, Event<'static>)>,
+    /// How many of those are of quiet sends, and so do not keep the next poll from waiting.
+    quiet_events: usize,
     /// The slots of connections with bytes to read. Events are edge-triggered, so a slot stays here
     /// until its socket has been read empty.
     readable: Vec<usize>,
@@ -58,6 +63,7 @@ impl PollDriver {
             options,
             connections: HashMap::new(),
             deferred: VecDeque::new(),
+            quiet_events: 0,
             readable: Vec::new(),
             buffer: vec![0; RECEIVE_BUFFER_LEN].into(),
         })
@@ -77,6 +83,10 @@ impl PollDriver {
             interest,
         )?;
         Ok(socket)
+    }
+
+    fn has_work(&self) -> bool {
+        self.deferred.len() > self.quiet_events || !self.readable.is_empty()
     }
 }
 
@@ -117,6 +127,15 @@ impl Driver for PollDriver {
         Ok(())
     }
 
+    fn send_quietly(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
+        let earlier = self.deferred.len();
+        self.send(id, frame)?;
+        if let Some((_, Event::Sent(_))) = self.deferred.get(earlier) {
+            self.quiet_events += 1;
+        }
+        Ok(())
+    }
+
     fn close(&mut self, id: ConnectionId) -> io::Result<()> {
         self.readable.retain(|slot| *slot != id.slot());
         let Some(connection) = self.connections.remove(&id.slot()) else { return Ok(()) };
@@ -134,11 +153,9 @@ impl Driver for PollDriver {
         timeout: Duration,
         report: &mut dyn FnMut(ConnectionId, Event<'_>),
     ) -> io::Result<()> {
-        let has_work = !self.deferred.is_empty() || !self.readable.is_empty();
-        match self
-            .poll
-            .poll(&mut self.events, Some(if has_work { Duration::ZERO } else { timeout }))
-        {
+        let timeout = if self.has_work() { Duration::ZERO } else { timeout };
+        self.quiet_events = 0;
+        match self.poll.poll(&mut self.events, Some(timeout)) {
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
             _ => {}
         }
@@ -176,6 +193,21 @@ impl Driver for PollDriver {
         });
         self.deferred.drain(..).for_each(|(id, event)| report(id, event));
         Ok(())
+    }
+
+    fn submit(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn doorbell(&mut self) -> io::Result<HostDoorbell> {
+        let (descriptor, waker) = (self.poll.registry().as_fd(), self.waker.clone());
+        let ring = Box::new(move || drop(waker.wake()));
+        Ok(HostDoorbell { descriptor: descriptor.try_clone_to_owned()?, ring })
+    }
+
+    fn arm(&mut self) -> io::Result<bool> {
+        // Events that did not fit in the last poll give an edge-triggered host no new edge.
+        Ok(!self.has_work() && self.events.iter().count() < EVENTS_MAX)
     }
 }
 

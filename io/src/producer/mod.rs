@@ -3,6 +3,7 @@
 //! Like every public handle, it reaches the sender only through the core's `Accumulator`, and waits
 //! through `runtime`.
 
+mod driver;
 mod mark;
 mod reported;
 mod scope;
@@ -26,6 +27,7 @@ use kuring_core::types::in_place::ValueWriter;
 use kuring_core::types::outcome::QueueId;
 use kuring_core::types::record::Record;
 
+pub use driver::Driver;
 pub use mark::Mark;
 pub use scope::Scope;
 
@@ -33,7 +35,8 @@ use self::reported::ReportedFailures;
 use crate::delivery::Delivery;
 use crate::net::Backend;
 use crate::outcome_queue::OutcomeQueue;
-use crate::runtime::blocking::{self, GRACE};
+use crate::runtime::blocking::{self, CLOSE_GRACE, GRACE};
+use crate::runtime::driven::Driven;
 use crate::runtime::event_loop::Plan;
 use crate::runtime::sender_thread::{self, Started};
 use crate::runtime::yielding;
@@ -41,9 +44,6 @@ use crate::sys::clock;
 use crate::sys::mutex::lock;
 use crate::topic::{Topic, TrySendError};
 
-/// How much longer than its deadline a close waits. The sender must still give the listener the
-/// outcome of every record that it fails then.
-const CLOSE_GRACE: Duration = Duration::from_secs(1);
 /// How much longer a close waits for a buffer file to reach its disk. The file is locked until then.
 const SYNC_GRACE: Duration = Duration::from_secs(60);
 
@@ -417,10 +417,25 @@ impl Producer {
     pub(crate) fn start(plan: Plan) -> Result<Self, Error> {
         let (block_max, drop_timeout) = (plan.config.block_max, plan.config.broker_timeout);
         let (started, thread) = sender_thread::spawn(plan)?;
-        let (thread, reported) = (Mutex::new(Some(thread)), ReportedFailures::default());
+        Ok(Self::new(started, Some(thread), block_max, drop_timeout))
+    }
+
+    pub(crate) fn start_driven(plan: Plan) -> Result<(Self, Driver), Error> {
+        let (block_max, drop_timeout) = (plan.config.block_max, plan.config.broker_timeout);
+        let (started, driven) = Driven::start(plan)?;
+        Ok((Self::new(started, None, block_max, drop_timeout), Driver::new(driven)))
+    }
+
+    fn new(
+        started: Started,
+        thread: Option<JoinHandle<()>>,
+        block_max: Duration,
+        drop_timeout: Duration,
+    ) -> Self {
+        let (thread, reported) = (Mutex::new(thread), ReportedFailures::default());
         let shared =
             Shared { started, thread, block_max, drop_timeout, seen: reported.to_anyone.clone() };
-        Ok(Self { shared: Arc::new(shared), reported, queue: QueueId::OWN })
+        Self { shared: Arc::new(shared), reported, queue: QueueId::OWN }
     }
 
     pub(crate) fn accumulator(&self) -> &Arc<Accumulator> {

@@ -2,7 +2,8 @@
 //!
 //! Each call that waits is written once, as a future that the sender wakes, so it needs no async
 //! runtime. The blocking form of the call parks its thread on that future here. The async form,
-//! which the public docs call its twin, is in `yielding`.
+//! which the public docs call its twin, is in `yielding`. A thread that drives a sender itself runs
+//! its turns in place of parking.
 
 use std::cell::Cell;
 use std::pin::pin;
@@ -15,12 +16,16 @@ use kuring_core::accumulator::Accumulator;
 use kuring_core::base::time::Time;
 use kuring_core::types::error::{ErrorKind, Failure};
 
+use super::driven::Drivers;
 use crate::sys::clock;
 
 /// How much longer than its deadline a caller waits. The sender answers a call at the deadline,
 /// because only it knows what was in the way. So the grace runs out only if the sender is held up,
 /// for instance by a slow listener.
 pub(crate) const GRACE: Duration = Duration::from_millis(250);
+/// How much longer than its deadline a close waits. The sender must still give the listener the
+/// outcome of every record that it fails then.
+pub(crate) const CLOSE_GRACE: Duration = Duration::from_secs(1);
 
 thread_local! {
     static IS_SENDER: Cell<bool> = const { Cell::new(false) };
@@ -40,10 +45,30 @@ pub(crate) fn become_sender() {
     IS_SENDER.set(true);
 }
 
-/// Fails on a sender thread, where a wait would stall every record and might never end.
+/// Marks the calling thread as a sender thread until the guard is dropped.
+pub(super) fn act_as_sender() -> impl Drop {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_SENDER.set(self.0);
+        }
+    }
+    Restore(IS_SENDER.replace(true))
+}
+
+pub(super) fn is_sender() -> bool {
+    IS_SENDER.get()
+}
+
+/// Whether a wait on this thread runs a sender's turns, so that spinning before it cannot pay.
+pub(crate) fn runs_turns() -> bool {
+    Drivers::of_this_thread().is_some()
+}
+
+/// Fails on a sender thread or in a turn, where a wait would stall every record and might never end.
 pub(crate) fn may_wait() -> Result<(), Failure> {
-    let what = "a listener or callback runs on the sender thread and must not wait; hand the call \
-                to another thread";
+    let what = "a listener or callback runs on the sender thread, or in a turn of its driver, and \
+                must not wait; hand the call to another thread, or make it after the turn";
     if IS_SENDER.get() { Err(Failure::new(ErrorKind::WouldDeadlock, what)) } else { Ok(()) }
 }
 
@@ -66,22 +91,34 @@ pub(crate) fn unanswered(accumulator: &Accumulator) -> Failure {
 /// Polls `future` whenever it is woken, at `deadline`, and for the last time `grace` after that.
 /// Returns `None` if it is still not ready.
 pub(crate) fn wait<F: Future>(deadline: Time, grace: Duration, future: F) -> Option<F::Output> {
-    // A producer may be dropped while its thread's locals are being destroyed.
-    let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker());
-    let mut future = pin!(future);
+    let (mut future, mut unpark) = (pin!(future), None);
+    // A deadline of zero asks only for a look.
+    let drivers = Drivers::of_this_thread().filter(|_| deadline != Time::ZERO);
     // The grace runs from when this thread sees that the deadline has passed, which may be late.
     let mut give_up_at = None;
     loop {
         let now = clock::now();
-        if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+        let driving = drivers.as_ref().and_then(|drivers| Some((drivers, drivers.waker()?)));
+        let waker =
+            driving.map_or_else(|| &*unpark.get_or_insert_with(unparker), |(_, waker)| waker);
+        if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(waker)) {
             return Some(value);
         }
         let until = if now < deadline { deadline } else { *give_up_at.get_or_insert(now + grace) };
-        if now >= until {
-            return None;
+        match driving {
+            // However short the timeout is, a caller that repeats it must get somewhere.
+            Some((drivers, _)) if now < until || !drivers.has_turned() => {
+                drivers.turn(until.since(now));
+            }
+            _ if now >= until => return None,
+            _ => thread::park_timeout(until.since(clock::now())),
         }
-        thread::park_timeout(until.since(clock::now()));
     }
+}
+
+fn unparker() -> Waker {
+    // A producer may be dropped while its thread's locals are being destroyed.
+    WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker())
 }
 
 fn new_waker() -> Waker {

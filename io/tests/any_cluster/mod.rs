@@ -3,6 +3,7 @@
 mod awaiting;
 pub(crate) mod codecs;
 mod delivery;
+mod driving;
 mod finishing;
 mod gapless;
 pub(crate) mod holding;

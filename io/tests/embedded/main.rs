@@ -21,6 +21,7 @@ mod closing;
 mod compression;
 #[cfg(target_os = "linux")]
 mod descriptors;
+mod driving;
 mod errors;
 mod exporting;
 mod flushing;

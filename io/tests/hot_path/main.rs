@@ -8,6 +8,7 @@
 
 mod allocator;
 mod controls;
+mod driven;
 mod guard;
 mod in_file;
 mod intercepted_send;
@@ -17,6 +18,7 @@ mod refusals;
 mod rig;
 mod sender;
 mod shards;
+mod tracer;
 mod typed_send;
 
 use std::sync::atomic::Ordering::SeqCst;

@@ -4,6 +4,7 @@
 mod support;
 
 mod case;
+mod driving;
 mod endpoint;
 mod logins;
 mod stores;

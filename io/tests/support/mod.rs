@@ -11,6 +11,7 @@ mod black_hole;
 mod driver;
 mod executor;
 mod gapless;
+mod host;
 mod ledger;
 mod load;
 mod logs;
@@ -31,6 +32,7 @@ pub(crate) use executor::{
     ManualTask, on_each_executor, on_one_thread, on_two_threads, start_waiting,
 };
 pub(crate) use gapless::{GAPLESS, assert_halted};
+pub(crate) use host::{Host, is_readable};
 pub(crate) use kuring::{Delivery, Error, ErrorKind, Fate, Record, Topic, Written};
 pub(crate) use kuring_testkit::{Record as Stored, TopicConfig};
 pub(crate) use ledger::{Fates, Ledger};

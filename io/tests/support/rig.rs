@@ -74,6 +74,21 @@ impl Rig {
         (producer, topic, outcomes)
     }
 
+    /// The same with no sender thread.
+    pub(crate) fn start_driven(
+        &self,
+        settings: &[(&str, &str)],
+    ) -> (Producer, Topic, kuring::Driver) {
+        self.start_driven_from(self.builder(settings))
+    }
+
+    pub(crate) fn start_driven_from(&self, builder: Builder) -> (Producer, Topic, kuring::Driver) {
+        let (producer, turns) = builder.build_driven().unwrap();
+        assert_eq!(producer.backend(), self.driver.backend);
+        let (producer, topic) = self.open(producer);
+        (producer, topic, turns)
+    }
+
     /// The topic's records, by partition and then by offset. On real Kafka this starts a JVM.
     pub(crate) fn read(&self) -> Vec<Stored> {
         let mut records = Vec::new();

@@ -17,7 +17,7 @@ use rustls::{ClientConfig, ClientConnection};
 
 use super::context::{Connector, Context};
 use super::diagnosis;
-use crate::net::{Backend, Driver, Event, unsent_slices};
+use crate::net::{Backend, Driver, Event, HostDoorbell, unsent_slices};
 use crate::sys::SenderWaker;
 use crate::sys::blocking_tasks::BlockingTasks;
 use crate::sys::mutex::lock;
@@ -91,13 +91,16 @@ impl TlsDriver {
         }
     }
 
-    fn flush(&mut self, id: ConnectionId) -> io::Result<()> {
-        match self.sessions.get_mut(&id).map_or(Ok(None), Session::encrypt) {
-            Ok(Some(ciphertext)) => return self.inner.send(id, ciphertext),
-            Ok(None) => {}
-            Err(error) => self.failures.push((id, error)),
-        }
-        Ok(())
+    /// The session's next TLS records, if the inner driver can take any now.
+    fn next_ciphertext(&mut self, id: ConnectionId) -> Option<Frame> {
+        let encrypted = self.sessions.get_mut(&id)?.encrypt();
+        encrypted.map_err(|error| self.failures.push((id, error))).ok()?
+    }
+
+    /// Takes the sender's frame, and returns its first TLS records if they can go now.
+    fn accept(&mut self, id: ConnectionId, frame: Frame) -> Option<Frame> {
+        self.sessions.get_mut(&id)?.plaintext = Some(frame);
+        self.next_ciphertext(id)
     }
 }
 
@@ -121,10 +124,15 @@ impl Driver for TlsDriver {
     }
 
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
-        if let Some(session) = self.sessions.get_mut(&id) {
-            session.plaintext = Some(frame);
+        self.accept(id, frame).map_or(Ok(()), |ciphertext| self.inner.send(id, ciphertext))
+    }
+
+    fn send_quietly(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
+        // The rest of a longer frame is encrypted only when its first part has been sent.
+        if frame.len() >= ENCRYPT_AHEAD_LEN / 2 {
+            return self.send(id, frame);
         }
-        self.flush(id)
+        self.accept(id, frame).map_or(Ok(()), |ciphertext| self.inner.send_quietly(id, ciphertext))
     }
 
     fn close(&mut self, id: ConnectionId) -> io::Result<()> {
@@ -155,7 +163,9 @@ impl Driver for TlsDriver {
             }
         })?;
         while let Some(id) = self.to_flush.pop() {
-            self.flush(id)?;
+            if let Some(ciphertext) = self.next_ciphertext(id) {
+                self.inner.send(id, ciphertext)?;
+            }
         }
         for (id, connector) in self.reloads.finished().collect::<Vec<_>>() {
             self.start_session(id, connector)?;
@@ -164,6 +174,18 @@ impl Driver for TlsDriver {
             .drain(..)
             .for_each(|(id, error)| report(id, Event::Disconnected(Some(error))));
         Ok(())
+    }
+
+    fn submit(&mut self) -> io::Result<()> {
+        self.inner.submit()
+    }
+
+    fn doorbell(&mut self) -> io::Result<HostDoorbell> {
+        self.inner.doorbell()
+    }
+
+    fn arm(&mut self) -> io::Result<bool> {
+        Ok(self.failures.is_empty() && self.inner.arm()?)
     }
 }
 

@@ -16,24 +16,24 @@
 #![allow(unsafe_code)]
 
 mod loans;
+mod wakeups;
 
 use std::collections::HashMap;
 use std::io;
 use std::net::{Shutdown, SocketAddr};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Arc;
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{Builder, EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
 use kuring_core::sender::{ConnectionId, Frame, Progress};
-use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
-use super::{Backend, Driver, Event, RECEIVE_BUFFER_LEN, SocketOptions, send_queue};
+use super::{Backend, Driver, Event, HostDoorbell, RECEIVE_BUFFER_LEN, SocketOptions, send_queue};
 use crate::sys::SenderWaker;
 use loans::Loans;
+use wakeups::Wakeups;
 
 /// Small enough for a 64 KiB limit on locked memory. A full queue is simply submitted early.
 const QUEUE_ENTRIES: u32 = 128;
@@ -50,7 +50,7 @@ const COPY_INSTEAD: [i32; 4] = [libc::EINVAL, libc::EOPNOTSUPP, libc::ENOMEM, li
 
 /// The tags of the operations that belong to no connection.
 const WAKEUP: u64 = u64::MAX;
-const CANCEL: u64 = u64::MAX - 1;
+const IGNORED: u64 = u64::MAX - 1;
 
 pub(super) struct UringDriver {
     ring: IoUring,
@@ -61,12 +61,11 @@ pub(super) struct UringDriver {
     keys: HashMap<ConnectionId, usize>,
     failed_connects: Vec<(ConnectionId, io::Error)>,
     loans: Loans,
-    /// The eventfd that other threads write to, to wake the sender.
-    waker: Arc<OwnedFd>,
-    /// The target of the pending read of the eventfd. It is `Some` while the kernel may write to
-    /// it.
-    wakeup_buffer: Option<Box<u64>>,
-    stopping: bool,
+    wakeups: Wakeups,
+    /// The quiet sends that are not submitted yet. Each gives a completion that ends no wait.
+    quiet_sends: u32,
+    /// Something other than a receive is not submitted yet.
+    has_output: bool,
 }
 
 struct Connection {
@@ -136,22 +135,24 @@ impl UringDriver {
             keys: HashMap::new(),
             failed_connects: Vec::new(),
             loans: Loans::default(),
-            waker: Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?),
-            wakeup_buffer: None,
-            stopping: false,
+            wakeups: Wakeups::new()?,
+            quiet_sends: 0,
+            has_output: false,
         };
         // A sandbox may allow setup and refuse enter. Find out while falling back is still possible.
         driver.enter(Duration::ZERO)?;
-        driver.submit_wakeup_read(Box::new(0))?;
         Ok(driver)
     }
 
-    /// Submits, runs deferred work, and waits up to `timeout` for one completion.
+    /// Submits, runs deferred work, and waits up to `timeout` for one completion beyond those of
+    /// quiet sends.
     fn enter(&mut self, timeout: Duration) -> io::Result<()> {
         let queued = self.ring.submission().len() as u32;
         let timespec = Timespec::from(timeout);
         let arguments = SubmitArgs::new().timespec(&timespec);
-        let (wanted, flags) = (u32::from(!timeout.is_zero()), self.enter_flags.bits());
+        let wanted = if timeout.is_zero() { 0 } else { 1 + self.quiet_sends };
+        let flags = self.enter_flags.bits();
+        (self.quiet_sends, self.has_output) = (0, false);
         // SAFETY: with EXT_ARG the argument must be an `io_uring_getevents_arg`, which `SubmitArgs`
         // wraps transparently, and the timespec that it points to outlives the call.
         match unsafe { self.ring.submitter().enter(queued, wanted, flags, Some(&arguments)) } {
@@ -167,6 +168,12 @@ impl UringDriver {
         }
     }
 
+    /// Whether there is something to submit, or completions that only an enter brings out.
+    fn needs_enter(&mut self) -> bool {
+        let queue = self.ring.submission();
+        !queue.is_empty() || queue.taskrun() || queue.cq_overflow()
+    }
+
     /// # Safety
     /// What `entry` points to must stay in place, and untouched, until its completion is reaped.
     unsafe fn push(&mut self, entry: squeue::Entry) -> io::Result<()> {
@@ -176,14 +183,6 @@ impl UringDriver {
         // SAFETY: the queue requires that the entry's memory stays valid until the operation
         // completes, and this function's own contract requires the same of its caller.
         unsafe { self.ring.submission().push(&entry) }.map_err(io::Error::other)
-    }
-
-    fn submit_wakeup_read(&mut self, buffer: Box<u64>) -> io::Result<()> {
-        let target = &raw mut **self.wakeup_buffer.insert(buffer);
-        let read = opcode::Read::new(Fd(self.waker.as_raw_fd()), target.cast(), 8);
-        // SAFETY: the read writes 8 bytes to the boxed `u64`. The box stays in `wakeup_buffer`
-        // until `reap` sees the completion, or is leaked (rule 4).
-        unsafe { self.push(read.build().user_data(WAKEUP)) }
     }
 
     /// Submits the connect, or once the socket is connected, a receive.
@@ -207,7 +206,10 @@ impl UringDriver {
         unsafe { self.push(entry) }
     }
 
-    fn submit_write(&mut self, key: usize, frame: Frame) -> io::Result<()> {
+    /// A quiet send never waits for the socket, so it has completed when the enter begins to wait,
+    /// and the enter waits for one completion more. If the socket does not take all of it, the
+    /// no-op that is linked to it fails, and that completion ends the wait.
+    fn submit_write(&mut self, key: usize, frame: Frame, is_quiet: bool) -> io::Result<()> {
         let connection = &mut *self.connections[key];
         assert!(connection.frame.is_none(), "one send is in flight for a socket");
         let slices = connection.frame.insert(frame).unsent().take(SLICES_MAX);
@@ -220,21 +222,35 @@ impl UringDriver {
         connection.message.msg_iovlen = connection.slices.len() as _;
         let (fd, message) = (Fd(connection.socket.as_raw_fd()), &raw const connection.message);
         let flags = libc::MSG_NOSIGNAL as u32;
-        let entry = match connection.loan.is_some() && !connection.must_copy {
-            true => opcode::SendMsgZc::new(fd, message).flags(flags).build(),
-            false => opcode::SendMsg::new(fd, message).flags(flags).build(),
+        let entry = if is_quiet {
+            let flags = flags | (libc::MSG_DONTWAIT | libc::MSG_WAITALL) as u32;
+            opcode::SendMsg::new(fd, message).flags(flags).build().flags(squeue::Flags::IO_LINK)
+        } else if connection.loan.is_some() && !connection.must_copy {
+            opcode::SendMsgZc::new(fd, message).flags(flags).build()
+        } else {
+            opcode::SendMsg::new(fd, message).flags(flags).build()
         };
         let entry = entry.user_data(connection.user_data(key, Side::Write));
         // SAFETY: the message, the slices and the frame that holds their bytes belong to the boxed
         // connection (rule 1). The assertion above shows that no earlier send uses them (rule 2),
         // and the connection is not freed until the completion takes the frame out (rule 3). If the
         // kernel reads the bytes for longer, the frame's loan keeps them (rule 5).
-        unsafe { self.push(entry) }
+        unsafe { self.push(entry)? };
+        self.has_output = true;
+        if is_quiet {
+            self.quiet_sends += 1;
+            let no_op = opcode::Nop::new().build().flags(squeue::Flags::SKIP_SUCCESS);
+            // SAFETY: a no-op points to no memory.
+            unsafe { self.push(no_op.user_data(IGNORED))? };
+        }
+        Ok(())
     }
 
     fn cancel(&mut self, target: u64) -> io::Result<()> {
         // SAFETY: a cancellation points to no memory.
-        unsafe { self.push(opcode::AsyncCancel::new(target).build().user_data(CANCEL)) }
+        unsafe { self.push(opcode::AsyncCancel::new(target).build().user_data(IGNORED))? };
+        self.has_output = true;
+        Ok(())
     }
 
     /// Handles the completions that have arrived.
@@ -243,12 +259,8 @@ impl UringDriver {
         for _ in 0..completed {
             let Some(completion) = self.ring.completion().next() else { break };
             match completion.user_data() {
-                CANCEL => {}
-                WAKEUP => {
-                    if let Some(buffer) = self.wakeup_buffer.take().filter(|_| !self.stopping) {
-                        self.submit_wakeup_read(buffer)?;
-                    }
-                }
+                IGNORED => {}
+                WAKEUP => self.wakeups.finish_reading(),
                 data if cqueue::notif(completion.flags()) => {
                     if let Some(id) = self.loans.handle_notification((data >> 32) as usize) {
                         report(id, Event::Released);
@@ -322,7 +334,7 @@ impl UringDriver {
             Err(code) => TRY_AGAIN.contains(&code),
         };
         if has_more_to_send {
-            return self.submit_write(key, frame);
+            return self.submit_write(key, frame, false);
         }
         if let Some(loan) = connection.loan.take() {
             frame = self.loans.finish_sending(loan, frame);
@@ -345,15 +357,13 @@ impl UringDriver {
     /// Cancels every operation and waits for the completions, so that their memory may be freed
     /// (rule 4).
     fn drain(&mut self) -> io::Result<()> {
-        self.stopping = true;
-        if self.wakeup_buffer.is_some() {
+        if self.wakeups.is_reading() {
             self.cancel(WAKEUP)?;
         }
         let open: Vec<ConnectionId> = self.keys.keys().copied().collect();
         open.into_iter().try_for_each(|id| self.close(id))?;
         let deadline = Instant::now() + DRAIN_TIMEOUT;
-        while self.wakeup_buffer.is_some() || !self.connections.is_empty() || !self.loans.is_empty()
-        {
+        while self.wakeups.is_reading() || !self.connections.is_empty() || !self.loans.is_empty() {
             self.enter(
                 deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?,
             )?;
@@ -369,11 +379,7 @@ impl Driver for UringDriver {
     }
 
     fn waker(&self) -> SenderWaker {
-        let waker = Arc::downgrade(&self.waker);
-        // Adding one to an eventfd fails only when its counter is about to overflow.
-        Arc::new(move || {
-            _ = waker.upgrade().map(|waker| rustix::io::write(&waker, &1_u64.to_ne_bytes()))
-        })
+        self.wakeups.waker()
     }
 
     fn connect(&mut self, id: ConnectionId, address: SocketAddr, _: &str) -> io::Result<()> {
@@ -401,7 +407,9 @@ impl Driver for UringDriver {
             message: unsafe { std::mem::zeroed() },
         }));
         self.keys.insert(id, key);
-        self.submit_read(key)
+        self.submit_read(key)?;
+        self.has_output = true;
+        Ok(())
     }
 
     fn send(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
@@ -411,7 +419,18 @@ impl Driver for UringDriver {
         if self.options.zero_copy_from.is_some_and(is_large) && !connection.must_copy {
             connection.loan = Some(self.loans.open(id));
         }
-        self.submit_write(key, frame)
+        self.submit_write(key, frame, false)
+    }
+
+    fn send_quietly(&mut self, id: ConnectionId, frame: Frame) -> io::Result<()> {
+        // Before Linux 6.1, which gives us a single issuer, a send that must not wait can fail
+        // without saying how much of it was sent.
+        let may_be_quiet = self.ring.params().is_setup_single_issuer()
+            && self.options.zero_copy_from.is_none_or(|len_min| frame.len() < len_min);
+        match self.keys.get(&id) {
+            Some(&key) if may_be_quiet => self.submit_write(key, frame, true),
+            _ => self.send(id, frame),
+        }
     }
 
     fn close(&mut self, id: ConnectionId) -> io::Result<()> {
@@ -446,14 +465,24 @@ impl Driver for UringDriver {
         self.failed_connects
             .drain(..)
             .for_each(|(id, error)| report(id, Event::Disconnected(Some(error))));
+        self.listen_for_wakeups(timeout)?;
         // A spinning sender enters the kernel only if there is something to submit or to collect.
-        let queue = self.ring.submission();
-        let needs_enter = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
-        drop(queue);
-        if needs_enter || !timeout.is_zero() {
+        if self.needs_enter() || !timeout.is_zero() {
             self.enter(timeout)?;
         }
         self.reap(report)
+    }
+
+    fn submit(&mut self) -> io::Result<()> {
+        if self.has_output { self.enter(Duration::ZERO) } else { Ok(()) }
+    }
+
+    fn doorbell(&mut self) -> io::Result<HostDoorbell> {
+        self.register_doorbell()
+    }
+
+    fn arm(&mut self) -> io::Result<bool> {
+        Ok(self.failed_connects.is_empty() && self.arm_doorbell()?)
     }
 }
 
@@ -466,7 +495,8 @@ impl Drop for UringDriver {
             for (_, connection) in &self.connections {
                 let _ = connection.socket.shutdown(Shutdown::Both);
             }
-            std::mem::forget((std::mem::take(&mut self.connections), self.wakeup_buffer.take()));
+            self.wakeups.leak_buffer();
+            std::mem::forget(std::mem::take(&mut self.connections));
             std::mem::forget(std::mem::take(&mut self.loans));
         }
     }

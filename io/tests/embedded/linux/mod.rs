@@ -2,6 +2,7 @@
 
 mod buffer_files;
 mod compressing;
+mod driving;
 mod fallback;
 mod forking;
 mod idling;
