@@ -76,7 +76,7 @@ const CASES: &[Case] = &[
     Case {
         name: "send to a file, with a token",
         within: SENDS,
-        budget: 700,
+        budget: 660,
         run: |pool| send_to_file(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
     },
     Case {
@@ -100,13 +100,13 @@ const CASES: &[Case] = &[
     Case {
         name: "the sender with a file, in batches of 16",
         within: SENDER,
-        budget: 800,
+        budget: 720,
         run: |pool| ship_from_file(BATCHES_OF_16, |n| Record::new(pool.value(n))),
     },
     Case {
         name: "the sender with a file, with a token",
         within: SENDER,
-        budget: 200,
+        budget: 160,
         run: |pool| ship_from_file(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
     },
 ];

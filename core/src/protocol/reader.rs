@@ -68,6 +68,9 @@ impl<'a> Reader<'a> {
         } else {
             self.i16()?.max(0) as usize
         };
+        if len == 0 {
+            return Ok("");
+        }
         str::from_utf8(self.take(len)?).map_err(|_| Malformed("a string is not UTF-8"))
     }
 
@@ -102,7 +105,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads the tags that end a structure, and returns the one numbered 0 if it is there.
+    #[inline]
     pub(super) fn tags(&mut self) -> Result<Option<Self>, Malformed> {
+        // Nearly every structure has none.
+        if let (true, [0, rest @ ..]) = (self.flexible, self.bytes) {
+            self.bytes = rest;
+            return Ok(None);
+        }
         self.tag(0)
     }
 
@@ -128,7 +137,12 @@ impl<'a> Reader<'a> {
         })
     }
 
+    #[inline]
     fn varint(&mut self) -> Result<usize, Malformed> {
+        if let [short @ ..0x80, rest @ ..] = self.bytes {
+            self.bytes = rest;
+            return Ok((*short).into());
+        }
         let value = varint::take_unsigned(&mut self.bytes).ok_or(CUT_SHORT)?;
         usize::try_from(value).map_err(|_| CUT_SHORT)
     }

@@ -13,7 +13,7 @@ use kuring_core::buffer_file::{BootId, Inventory, OpenFile, Opening, Storage, in
 use kuring_core::config::Config;
 use kuring_core::types::error::{Error, ErrorKind, Failure};
 use memmap2::{Mmap, MmapOptions, MmapRaw};
-use rustix::fs::FallocateFlags;
+use rustix::fs::{FallocateFlags, SeekFrom, seek};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
@@ -46,8 +46,7 @@ impl BufferReader {
     /// Fails if the file cannot be read, or a producer has it.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let file = LockedFile::open(path, Access::Reader)?;
-        // SAFETY: the lock keeps producers from changing the file for as long as the mapping lives.
-        let map = unsafe { Mmap::map(&file.file) }.map_err(|error| failed("map", path, error))?;
+        let map = file.view().map_err(|error| failed("read", path, error))?;
         Ok(Self { map, file })
     }
 
@@ -83,6 +82,15 @@ impl LockedFile {
             io::ErrorKind::IsADirectory => refused(path, "is a directory; name a file in it"),
             io::ErrorKind::NotFound if writes => {
                 refused(path, "is in a directory that does not exist; create that first")
+            }
+            io::ErrorKind::PermissionDenied => {
+                let what = format!(
+                    "cannot open the buffer file {}: {error}; user {} needs access to it and to \
+                     its directory",
+                    name_of(path),
+                    rustix::process::geteuid().as_raw()
+                );
+                Failure::new(ErrorKind::System, what).with_source(error)
             }
             _ => failed("open", path, error),
         })?;
@@ -126,6 +134,30 @@ impl LockedFile {
         false
     }
 
+    fn is_sparse(&self) -> io::Result<bool> {
+        self.file.metadata().map(|metadata| metadata.blocks() * 512 < metadata.len())
+    }
+
+    /// Its bytes, for reading. On tmpfs, even reading a hole through a mapping takes room, and raises
+    /// `SIGBUS` if there is none. So what is not a hole is copied instead.
+    fn view(&self) -> io::Result<Mmap> {
+        if !(self.is_in_memory() && self.is_sparse()?) {
+            // SAFETY: the lock keeps other producers from changing the file while the mapping lives.
+            return unsafe { Mmap::map(&self.file) };
+        }
+        let len = usize::try_from(self.len()?).map_err(|_| io::ErrorKind::FileTooLarge)?;
+        let (mut copy, mut end) = (MmapOptions::new().len(len).no_reserve_swap().map_anon()?, 0);
+        loop {
+            let start = match seek(&self.file, SeekFrom::Data(end)) {
+                Err(Errno::NXIO) => return copy.make_read_only(),
+                start => start?,
+            };
+            end = seek(&self.file, SeekFrom::Hole(start))?;
+            let part = copy.get_mut(start as usize..end as usize);
+            self.file.read_exact_at(part.ok_or(io::ErrorKind::UnexpectedEof)?, start)?;
+        }
+    }
+
     /// Makes a new file's name last through a crash of the host. A directory that may not be read
     /// cannot be synced, and common file systems do this along with the file anyway.
     fn sync_directory(&self) {
@@ -164,10 +196,6 @@ unsafe impl Storage for LockedFile {
     }
 
     fn allocate(&self, len: u64) -> io::Result<()> {
-        let metadata = self.file.metadata()?;
-        if metadata.len() >= len && metadata.blocks() * 512 >= len {
-            return Ok(());
-        }
         check_size_limit(len)?;
         let allocate = || rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, len);
         rustix::io::retry_on_intr(allocate).map_err(|error| match error {
@@ -186,6 +214,10 @@ unsafe impl Storage for LockedFile {
         }
         let map = Arc::new(options.map_raw(&self.file)?);
         Ok(lock(&self.map).insert(map).clone())
+    }
+
+    fn view_if_sparse(&self) -> io::Result<Option<Arc<MmapRaw>>> {
+        self.is_sparse()?.then(|| Ok(Arc::new(self.view()?.into()))).transpose()
     }
 
     fn sync(&self) -> io::Result<()> {

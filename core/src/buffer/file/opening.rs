@@ -151,18 +151,21 @@ impl OpenFile {
                 io::ErrorKind::FileTooLarge.into(),
             ));
         }
-        let found = read_status(&**storage, seed)?;
-        if found.state != State::Unsized {
-            // A copy of the file may have holes, and even reading one may need room.
-            allocate(&**storage, found.geometry)?;
-        }
-        let mut map = storage.map().map_err(failed("map"))?;
+        let found = read_status(&**storage, wanted, seed)?;
+        // A copy of the file may have holes, which are filled only once it has passed the checks.
+        let view = storage.view_if_sparse().map_err(failed("read"))?;
+        let is_sparse = view.is_some();
+        let mut map = view.map_or_else(|| storage.map(), Ok).map_err(failed("map"))?;
         // SAFETY: by the contract of `Storage`, nothing else writes to the file.
         let bytes = unsafe { whole(&map) };
         let mut scan = scan::scan(bytes, &found, boot)?;
         let entries = scan::journal_entries(&bytes[scan.journal.1.clone()]);
         let mut entries: Vec<_> = entries.map(<[u8]>::to_vec).collect();
         check_journal(&entries).map_err(Unreadable::Damaged)?;
+        if is_sparse && found.state != State::Unsized {
+            allocate(&**storage, found.geometry)?;
+            map = storage.map().map_err(failed("map"))?;
+        }
 
         let session = found.session + 1;
         let has_crashed = scan.ending == Ending::HostCrashed;
@@ -236,7 +239,7 @@ impl fmt::Debug for OpenFile {
 }
 
 /// Reads the header, after writing one if the file is empty.
-fn read_status(storage: &dyn Storage, seed: u64) -> Result<Status, Problem> {
+fn read_status(storage: &dyn Storage, wanted: Geometry, seed: u64) -> Result<Status, Problem> {
     let len = storage.len().map_err(failed("read"))?;
     let head = &mut [0; HEAD_LEN][..len.min(HEAD_LEN as u64) as usize];
     storage.read_head(head).map_err(failed("read"))?;
@@ -244,7 +247,11 @@ fn read_status(storage: &dyn Storage, seed: u64) -> Result<Status, Problem> {
         return Ok(status);
     }
     let head = Status::first_head((seed >> 24) + 1);
-    storage.write_head(0, &head).and_then(|()| storage.sync()).map_err(failed("write to"))?;
+    let problem = |error: io::Error| match error.kind() {
+        io::ErrorKind::StorageFull => Problem::NoRoom(wanted.file_len(), error),
+        _ => Problem::Failed("write to", error),
+    };
+    storage.write_head(0, &head).and_then(|()| storage.sync()).map_err(problem)?;
     Ok(Status::blank())
 }
 

@@ -11,7 +11,7 @@ use memmap2::{MmapMut, MmapRaw};
 /// # Safety
 /// From the first call until [`unlock`](Self::unlock), only the caller may change the file, and
 /// [`map`](Self::map) must give all of its bytes, readable and writable, at an address that is a
-/// multiple of 8.
+/// multiple of 8. What [`view_if_sparse`](Self::view_if_sparse) gives must be readable.
 #[expect(clippy::len_without_is_empty, reason = "it is the length of a file")]
 pub unsafe trait Storage: fmt::Display + Send + Sync {
     /// Its length in bytes.
@@ -32,6 +32,11 @@ pub unsafe trait Storage: fmt::Display + Send + Sync {
 
     /// Maps the whole file, which is not empty.
     fn map(&self) -> io::Result<Arc<MmapRaw>>;
+
+    /// If some of the file has no room on its device, gives its bytes for reading, and takes no room.
+    fn view_if_sparse(&self) -> io::Result<Option<Arc<MmapRaw>>> {
+        Ok(None)
+    }
 
     /// Waits until all that has been written would survive a crash of the host.
     fn sync(&self) -> io::Result<()>;

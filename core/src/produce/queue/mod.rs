@@ -132,6 +132,7 @@ impl BatchQueue {
         self.cutoff.as_ref()
     }
 
+    #[inline]
     pub(super) fn push(&mut self, batch: ProducerBatch) {
         // There may be 10,000 queues, and most never hold more than one or two batches.
         if self.batches.len() == self.batches.capacity() {
@@ -345,6 +346,7 @@ impl BatchQueue {
     }
 
     /// Removes the oldest batch, if it has its verdict (rule 5).
+    #[inline]
     pub(super) fn pop_decided(&mut self, name: PartitionName<'_>) -> Option<ProducerBatch> {
         self.fail_if_cut_off(name);
         self.batches.front()?.verdict.as_ref()?;

@@ -126,6 +126,38 @@ fn what_is_not_a_sound_buffer_file_is_refused_and_left_alone(driver: Driver) {
     }
 }
 
+/// On a full tmpfs, taking room for a hole would be a `SIGBUS`.
+#[apply(over_both_drivers)]
+fn a_sparse_copy_takes_no_room_until_a_producer_has_accepted_it(driver: Driver) {
+    let (case, in_memory) = (Case::new(driver), TempDir::new_in("/dev/shm").unwrap());
+    let (producer, topic) = case.rig.start_from(case.builder().listener(|_, _| ()));
+    topic.send(Record::new("written").token(7)).unwrap();
+    producer.close(PATIENCE).unwrap();
+    let sound = fs::read(&case.path).unwrap();
+    for path in [case.folder.path(), in_memory.path()].map(|it| it.join("copy")) {
+        let copy = File::create(&path).unwrap();
+        copy.set_len(sound.len() as u64).unwrap();
+        let pages = (0..).step_by(4096).zip(sound.chunks(4096));
+        for (at, page) in pages.filter(|(_, page)| page.iter().any(|byte| *byte != 0)) {
+            copy.write_all_at(page, at).unwrap();
+        }
+        let room = || copy.metadata().unwrap().blocks() * 512;
+        let last_token =
+            || BufferReader::open(&path)?.inventory().map(|it| it.last_tokens().last());
+        assert_eq!(last_token().unwrap(), Some(7));
+
+        copy.write_all_at(b"x", 600).unwrap();
+        assert_error(&last_token().unwrap_err(), ErrorKind::Config, &["is damaged"]);
+        assert_error(&case.at(&path).build().unwrap_err(), ErrorKind::Config, &["is damaged"]);
+        assert!(room() < 48 << 10, "{path:?} has {} bytes", room());
+
+        copy.write_all_at(&[0], 600).unwrap();
+        let producer = case.at(&path).build().unwrap();
+        assert_eq!(producer.recovered().unwrap().last_token(), Some(7));
+        assert!(room() >= sound.len() as u64);
+    }
+}
+
 #[apply(over_both_drivers)]
 fn too_little_room_is_an_error_from_build_and_takes_none(driver: Driver) {
     alone(|| {
@@ -133,7 +165,7 @@ fn too_little_room_is_an_error_from_build_and_takes_none(driver: Driver) {
         setrlimit(Resource::Fsize, Rlimit { current: Some(2 * SLAB_LEN), maximum: None }).unwrap();
         for _ in 0..2 {
             let error = case.builder().set("buffer.memory", 4 * SLAB_LEN).build().unwrap_err();
-            assert_error(&error, ErrorKind::System, &["cannot allocate", "lower buffer.memory"]);
+            assert_error(&error, ErrorKind::System, &["ulimit -f", "lower buffer.memory"]);
             assert!(fs::metadata(&case.path).unwrap().len() < 32 << 10);
             drop(case.builder().build().unwrap());
             case.assert_private_and_allocated();
