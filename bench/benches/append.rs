@@ -35,6 +35,45 @@ fn append(criterion: &mut Criterion) {
     group.bench_function("100 B, token", routine(1, 100, |n| plain(n).token(n)));
 }
 
+/// Each way to send a message that has to be encoded first.
+fn encoding(criterion: &mut Criterion) {
+    const LEN: usize = 96;
+    fn encode(number: u64, out: &mut [u8]) -> bool {
+        let fields = out[..LEN].chunks_exact_mut(8).zip(number..);
+        fields.for_each(|(field, value)| field.copy_from_slice(&value.to_le_bytes()));
+        true
+    }
+    let mut group = criterion.benchmark_group("encode 96 B and append");
+    group.throughput(Throughput::Elements(1));
+    let rig = || OneBroker::counting(&[], Sink::None, 1);
+    let copy = |rig: &OneBroker, number| {
+        let mut value = [0; LEN];
+        encode(number, &mut value);
+        rig.append(&Record::new(&value)).expect("a burst fits in the slab");
+    };
+    let in_place = |rig: &OneBroker, number| {
+        let ((accumulator, topic), caller) = (rig.way_in(), Lane(0, rig.now()));
+        let record = Record::in_place(LEN, |value| encode(number, value));
+        topic.append(accumulator, &record, &caller, None).expect("a burst fits in the slab");
+    };
+    let claim = |rig: &OneBroker, number| {
+        let ((accumulator, topic), caller) = (rig.way_in(), Lane(0, rig.now()));
+        let claim_any = || {
+            let claimed = topic.claim_by(accumulator, Record::new(""), 1024, |record| {
+                topic.append(accumulator, record, &caller, None).map_err(|it| it.error(topic))
+            });
+            claimed.expect("a burst fits in the slab")
+        };
+        let short = topic.claim_short(accumulator, &Record::new(""), 1024, &caller);
+        let mut claim = short.unwrap_or_else(claim_any);
+        encode(number, claim.value_mut());
+        claim.commit(LEN).expect("it is within the claim");
+    };
+    group.bench_function("copied", bursts(rig(), LEN, copy));
+    group.bench_function("in place", bursts(rig(), LEN, in_place));
+    group.bench_function("in a claim of 1 KiB", bursts(rig(), LEN, claim));
+}
+
 fn partitioners(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("append, keyed, 16 partitions");
     group.throughput(Throughput::Elements(1));
@@ -109,11 +148,21 @@ fn routine<'a>(
     routine_on(OneBroker::counting(&[], sink, partitions), value_len, record)
 }
 
-/// The rig lasts through warm-up and all samples, so that batches have grown to their steady size.
 fn routine_on<'a>(
-    mut rig: OneBroker,
+    rig: OneBroker,
     value_len: usize,
     record: impl Fn(u64) -> Record<'a>,
+) -> impl FnMut(&mut Bencher<'_>) {
+    bursts(rig, value_len, move |rig, number| {
+        rig.append(black_box(&record(number))).expect("a burst fits in the slab");
+    })
+}
+
+/// The rig lasts through warm-up and all samples, so that batches have grown to their steady size.
+fn bursts(
+    mut rig: OneBroker,
+    value_len: usize,
+    append: impl Fn(&OneBroker, u64),
 ) -> impl FnMut(&mut Bencher<'_>) {
     let burst = BURST_LEN / value_len;
     move |bencher| {
@@ -122,7 +171,7 @@ fn routine_on<'a>(
             for first in (0..count).step_by(burst) {
                 let start = Instant::now();
                 for number in first..count.min(first + burst as u64) {
-                    rig.append(black_box(&record(number))).expect("a burst fits in the slab");
+                    append(&rig, number);
                 }
                 elapsed += start.elapsed();
                 rig.flush().expect("every record is written");
@@ -132,5 +181,5 @@ fn routine_on<'a>(
     }
 }
 
-criterion_group!(benches, append, partitioners, threads);
+criterion_group!(benches, append, encoding, partitioners, threads);
 criterion_main!(benches);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use kuring::{Producer, Record, Topic};
+use kuring::{Producer, Record, Topic, ValueWriter};
 use kuring_bench::Pool;
 use kuring_core::accumulator::Sink;
 use kuring_core::buffer_file::{BootId, MemoryFile, OpenFile, Opening};
@@ -19,13 +19,14 @@ use kuring_testkit::internal::ModelConfig;
 
 /// They fit in the slab, so no send waits.
 const RECORDS: u64 = 20_000;
+const VALUE_LEN: usize = 100;
 const PARTITIONS: i32 = 16;
 const PATIENCE: Duration = Duration::from_secs(60);
 const LARGE_BATCHES: &str = "1048576";
 const BATCHES_OF_16: &str = "1850";
 
 /// valgrind counts while a thread is in a function that matches.
-const SENDS: &[&str] = &["instructions::counted"];
+const SENDS: &[&str] = &["instructions::counted", "instructions::counted_claims"];
 const SENDER: &[&str] = &["*::handle_turn", "*::handle_received"];
 
 struct Case {
@@ -66,6 +67,39 @@ const CASES: &[Case] = &[
         within: SENDS,
         budget: 600,
         run: |pool| send(BATCHES_OF_16, |n| Record::new(pool.value(n))),
+    },
+    Case {
+        name: "send in place",
+        within: SENDS,
+        budget: 405,
+        run: |pool| {
+            send(LARGE_BATCHES, |n| {
+                Record::in_place(VALUE_LEN, move |out| {
+                    out.copy_from_slice(pool.value(n));
+                    true
+                })
+            })
+        },
+    },
+    Case {
+        name: "send in place, of any length",
+        within: SENDS,
+        budget: 455,
+        run: |pool| {
+            send(LARGE_BATCHES, |n| {
+                let value = pool.value(n);
+                Record::in_place(value.len(), move |out| {
+                    out.copy_from_slice(value);
+                    true
+                })
+            })
+        },
+    },
+    Case {
+        name: "claim, and commit less",
+        within: SENDS,
+        budget: 560,
+        run: |pool| with_topic(LARGE_BATCHES, Path::new(""), |topic| counted_claims(topic, pool)),
     },
     Case {
         name: "send to a file",
@@ -113,7 +147,7 @@ const CASES: &[Case] = &[
 
 fn main() -> Result<ExitCode> {
     if let Some(case) = CASES.iter().find(|case| env::args().nth(1).as_deref() == Some(case.name)) {
-        return (case.run)(&Pool::new(100)).map(|()| ExitCode::SUCCESS);
+        return (case.run)(&Pool::new(VALUE_LEN)).map(|()| ExitCode::SUCCESS);
     }
     let mut status = ExitCode::SUCCESS;
     for case in CASES {
@@ -143,16 +177,16 @@ fn count(case: &Case) -> Result<u64> {
     Ok(total.context("the profile has no total")?.parse::<u64>()? / RECORDS)
 }
 
-fn send<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
-    send_with(batch_size, Path::new(""), record)
+fn send<'a, W: ValueWriter>(batch_size: &str, record: impl Fn(u64) -> Record<'a, W>) -> Result<()> {
+    with_topic(batch_size, Path::new(""), |topic| counted(topic, record))
 }
 
 fn send_to_file<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    send_with(batch_size, &folder.path().join("buffer"), record)
+    with_topic(batch_size, &folder.path().join("buffer"), |topic| counted(topic, record))
 }
 
-fn send_with<'a>(batch_size: &str, file: &Path, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
+fn with_topic(batch_size: &str, file: &Path, send: impl FnOnce(&Topic)) -> Result<()> {
     let cluster = Cluster::builder().count_only(true).start()?;
     cluster.create_topic("counted", PARTITIONS)?;
     let producer = Producer::builder(cluster.bootstrap())
@@ -165,15 +199,25 @@ fn send_with<'a>(batch_size: &str, file: &Path, record: impl Fn(u64) -> Record<'
         .build()?;
     let topic = producer.topic("counted")?;
     topic.ready(PATIENCE)?;
-    counted(&topic, record);
+    send(&topic);
     Ok(producer.close(PATIENCE)?)
 }
 
 #[inline(never)]
-fn counted<'a>(topic: &Topic, record: impl Fn(u64) -> Record<'a>) {
+fn counted<'a, W: ValueWriter>(topic: &Topic, record: impl Fn(u64) -> Record<'a, W>) {
     for number in 0..RECORDS {
         // Under valgrind the clock would be read for a different share of the records in each run.
         topic.send(record(number).timestamp(UNIX_MILLIS)).expect("there is room");
+    }
+}
+
+#[inline(never)]
+fn counted_claims(topic: &Topic, pool: &Pool) {
+    for number in 0..RECORDS {
+        let (record, value) = (Record::new("").timestamp(UNIX_MILLIS), pool.value(number));
+        let mut claim = topic.claim(record, 1024).expect("there is room");
+        claim[..value.len()].copy_from_slice(value);
+        claim.commit(value.len()).expect("it is within the claim");
     }
 }
 

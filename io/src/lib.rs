@@ -28,6 +28,7 @@
 //! |---|---|
 //! | Give settings, by the Java client's names or librdkafka's | [`Builder`] |
 //! | Send from threads, tasks, or a loop that must not stall | [`Topic::send`], [`Topic::send_async`], [`Topic::try_send`] |
+//! | Encode a value straight into its batch | [`Record::in_place`], [`Topic::try_claim`] |
 //! | Hear outcomes without allocating | [`Builder::listener`], [`OutcomeQueue`] |
 //! | Ask whether the records of one request were written | [`Scope`] |
 //! | Keep checkpoints | [`Mark`] |
@@ -99,7 +100,7 @@ pub use sasl::token::{BearerToken, TokenProvider};
 // For the `kuring` command, and no part of the API.
 #[doc(hidden)]
 pub use sys::buffer_file::BufferReader;
-pub use topic::{Topic, TrySendError};
+pub use topic::{Claim, Topic, TrySendError};
 pub use transaction::{
     Transaction, TransactionalProducer, TransactionalTopic, TransactionalTypedTopic,
 };

@@ -54,7 +54,7 @@ impl Activity {
             }
             _ => {
                 "it may be short of CPU, or held up by a log subscriber, a waker, or a thread that \
-                 has stalled inside a send"
+                 has stalled inside a send or holds a claim"
             }
         };
         Cause::new(format_args!("the sender thread is not responding: {why}"))

@@ -2,7 +2,8 @@
 //!
 //! A send tries three paths in order. Each does more than the one before, and is taken less often:
 //!
-//! 1. `join_short` adds a small record without headers to an open batch.
+//! 1. `join_short` adds a small record without headers to an open batch. `join_inlined` does the same for
+//!    one whose value is written in place.
 //! 2. `append_any` takes a record of any kind, and may open a batch.
 //! 3. `open_or_refuse` also calls the partitioner, draws a sticky partition and respects the sends
 //!    that wait. It holds a record whose topic has no table, and only it says why one is refused.
@@ -17,9 +18,10 @@ use crate::base::sync::atomic::Ordering::{Relaxed, Release};
 use crate::base::time::Time;
 use crate::buffer::ring::Head;
 use crate::buffer::signal::Work;
+use crate::buffer::slab::Reserved;
 use crate::buffer::ticket::Claim;
-use crate::encoding::record::Measured;
-use crate::encoding::short::Short;
+use crate::encoding::record::{Entry, Measured};
+use crate::encoding::short::{Short, ShortValue};
 use crate::protocol::ErrorCode;
 use crate::types::error::{Error, Refusal};
 use crate::types::in_place::Fill;
@@ -75,6 +77,9 @@ impl Topic {
         };
         // The short encoder writes no headers. Asking here spares a record that has some a call.
         let joined = match record.headers.is_empty() {
+            true if W::has_closure() => Short::in_place(record, timestamp)
+                .and_then(|short| self.join_inlined(accumulator, &short, caller))
+                .map(|(_, claim, _)| claim),
             true => self.join_short(accumulator, record, timestamp, caller),
             false => None,
         };
@@ -127,6 +132,27 @@ impl Topic {
     ) -> Option<Claim> {
         partition.begin(accumulator, head, timestamp, caller);
         self.join_short(accumulator, record, timestamp, caller)
+    }
+
+    /// Like `join_short`, but compiled into each caller, beside the code that writes the value. All that
+    /// the caller's record leaves out then costs nothing, and nor does zeroing what is overwritten.
+    #[inline(always)]
+    pub(super) fn join_inlined<'a>(
+        &'a self,
+        accumulator: &'a Accumulator,
+        short: &Short<'_, impl ShortValue>,
+        caller: &impl Caller,
+    ) -> Option<(&'a Arc<Partition>, Claim, Option<Reserved>)> {
+        let partition = self.route(accumulator, short.record(), short.timestamp(), caller)?;
+        loop {
+            match partition.join_or_reserve(accumulator, short) {
+                (_, Ok(claim), reserved) => return Some((partition, claim, reserved)),
+                (head, Err(Miss::Standby), _) => {
+                    begin_standby(accumulator, (partition, head), short.timestamp(), caller)
+                }
+                (_, Err(Miss::NoBatch(())), _) => return None,
+            }
+        }
     }
 
     /// Takes a record of any kind, and opens a batch unless a sticky partition must be drawn first.
@@ -269,6 +295,17 @@ impl Topic {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn begin_standby(
+    accumulator: &Accumulator,
+    (partition, head): (&Arc<Partition>, Head),
+    timestamp: i64,
+    caller: &impl Caller,
+) {
+    partition.begin(accumulator, head, timestamp, caller);
+}
+
 /// The checks that depend on neither the record's size nor its topic.
 #[inline(always)]
 fn check(accumulator: &Accumulator, record: &AnyRecord<'_>, timestamp: i64) -> Result<(), Refusal> {
@@ -300,13 +337,13 @@ impl Refused {
 
     /// Whether the slab, or the partition's share of it, was full.
     pub fn is_for_want_of_room(&self) -> bool {
-        matches!(self.refusal, Refusal::Full(_))
+        matches!(self.refusal, Refusal::Full(..))
     }
 
     /// What to wait for, if waiting can help.
     pub(super) fn obstacle(&self) -> Option<Obstacle> {
         let awaited = match self.refusal {
-            Refusal::Full(room) => Awaited::Room(room),
+            Refusal::Full(room, _) => Awaited::Room(room),
             Refusal::Behind => Awaited::Turn,
             Refusal::NotReady { .. } => Awaited::Metadata,
             Refusal::NoSuchPartition { .. } if !self.is_final => Awaited::Metadata,

@@ -28,7 +28,7 @@ use crate::config::Config;
 use crate::encoding::held::Held;
 use crate::encoding::record::{Measured, Place};
 use crate::protocol::batch::HEADER_LEN;
-use crate::types::error::{Refusal, Room};
+use crate::types::error::{Refusal, Room, Shortage};
 
 /// The account of partitions that have no leader, or whose leader has refused their last batch.
 pub(crate) const STALLED: u8 = 0;
@@ -68,6 +68,8 @@ pub(crate) struct Budget {
     /// The bounds on the length of a new batch's run, which [`Self::size_runs`] sets.
     run_len_floor: AtomicUsize,
     run_len_ceiling: AtomicUsize,
+    /// A run that every partition could have at once in a quarter of the slab.
+    run_len_shared: AtomicUsize,
     /// The pages that each account holds.
     held: Box<[AtomicUsize]>,
     /// Why keyless records should avoid each account. Each such record reads this, so it is apart
@@ -129,6 +131,7 @@ impl Budget {
             first_run_len: config.batch_size.unwrap_or(FIRST_RUN_LEN),
             run_len_floor: AtomicUsize::new(0),
             run_len_ceiling: AtomicUsize::new(0),
+            run_len_shared: AtomicUsize::new(0),
             held: (0..ACCOUNTS).map(|_| AtomicUsize::new(0)).collect(),
             trouble: (0..ACCOUNTS).map(|_| AtomicU8::new(0)).collect(),
             slab,
@@ -147,12 +150,38 @@ impl Budget {
     /// have another on its way.
     pub(crate) fn size_runs(&self, partitions: usize, busy_partitions: usize) {
         let share = |count: usize| self.slab.len_of(self.slab.pages.total()) / (2 * count.max(1));
-        let floor = self.first_run_len.min(share(2 * partitions));
+        let shared = share(2 * partitions);
+        let floor = self.first_run_len.min(shared);
         let ceiling = share(busy_partitions.next_power_of_two()).max(floor);
-        for (limit, value) in [(&self.run_len_floor, floor), (&self.run_len_ceiling, ceiling)] {
+        let set = |limit: &AtomicUsize, value| {
             if limit.load(Relaxed) != value {
                 limit.store(value, Relaxed);
             }
+        };
+        set(&self.run_len_floor, floor);
+        set(&self.run_len_ceiling, ceiling);
+        set(&self.run_len_shared, shared);
+    }
+
+    /// Limits the run of a partition that the sender may not have counted as busy. Any number of those
+    /// can open a batch before its next turn, and their long runs would fill the slab with empty room.
+    #[inline(always)]
+    pub(super) fn limit_uncounted(&self, run_len: usize) -> usize {
+        let is_nearly_empty = 8 * self.slab.pages.free() > 7 * self.slab.pages.total();
+        if is_nearly_empty { run_len } else { run_len.min(self.run_len_shared.load(Relaxed)) }
+    }
+
+    /// Why `record` got no batch on `account`. It `may_open` unless other sends wait for that account.
+    #[cold]
+    pub(super) fn shortage(&self, record: &Measured<'_>, account: u8, may_open: bool) -> Shortage {
+        let (len, page_len) = (record.lone_batch_len(), self.slab.len_of(1));
+        match self.admits(account) {
+            true if !may_open => Shortage::Waiters,
+            true if len > page_len => Shortage::LargeRecord,
+            _ if account != HOLDING && len <= page_len && 2 * self.batch_len_max < page_len => {
+                Shortage::SmallBatches { page_len: u32::try_from(page_len).unwrap_or(u32::MAX) }
+            }
+            _ => Shortage::Memory,
         }
     }
 

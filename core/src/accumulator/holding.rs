@@ -27,8 +27,6 @@ use crate::types::error::{Refusal, Room};
 
 /// The number of the first batch in a holding ring. Those from a buffer file are numbered below it.
 pub(crate) const FIRST_HELD_BATCH: u64 = 1 << 32;
-/// Each batch has twice the room of the one before, so few are opened while the sender is away.
-const RING_SLOTS: usize = if cfg!(loom) { 2 } else { 128 };
 /// A topic is new until it has been refused more often than this, which by default takes 0.7 s.
 const MISSES_WHILE_NEW: u8 = 3;
 
@@ -46,8 +44,7 @@ pub(crate) struct Holding {
 
 impl Holding {
     pub(super) fn new(budget: &Budget, topic: &str) -> Self {
-        let (ring, consumer) =
-            Ring::new(budget.slab.clone(), (topic, -1), RING_SLOTS, FIRST_HELD_BATCH);
+        let (ring, consumer) = Ring::new(budget.slab.clone(), (topic, -1), FIRST_HELD_BATCH);
         let partition = Arc::new(Partition::new(ring));
         partition.set_account(HOLDING);
         let consumer = Mutex::new(Some(consumer));
@@ -93,9 +90,6 @@ impl Holding {
         attempt: &Attempt<'_>,
     ) -> Result<Claim, Room> {
         let (partition, accumulator) = (&self.partition, attempt.accumulator);
-        if !partition.ring.has_free_slot(vacancy) {
-            return Err(Room::RingSlot);
-        }
         let standing = match self.misses.load(Relaxed) {
             0 => Standing::Unanswered,
             1..=MISSES_WHILE_NEW => Standing::New,

@@ -99,7 +99,7 @@ impl Topic {
                     return Ok(claim);
                 }
                 Err(refusal) => {
-                    let is_final = !matches!(refusal, Refusal::Full(_) | Refusal::Behind);
+                    let is_final = !matches!(refusal, Refusal::Full(..) | Refusal::Behind);
                     let cost = (is_final, budget.pages_held(table[index].account()));
                     if cost < likeliest.0 {
                         likeliest = (cost, index, refusal);

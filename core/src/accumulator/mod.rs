@@ -24,6 +24,7 @@
 mod activity;
 mod append;
 mod budget;
+mod claim;
 mod command;
 mod failures;
 mod gate;
@@ -53,6 +54,7 @@ pub(crate) use activity::SLOW_COMPRESSION;
 pub use activity::{Activity, SlowWork};
 pub use append::{Caller, Refused};
 pub(crate) use budget::{Budget, Condition, HOLDING, STALLED};
+pub use claim::{Claimant, Claimed};
 pub use command::Reply;
 pub(crate) use command::{Command, Goal, ReplySender};
 pub use failures::{Flushed, Pending, Seen};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::append::{Attempt, Caller};
 use super::budget::{AllocationHint, Budget, Condition, STALLED};
+use super::claim::Claimant;
 use super::wait_queue::FirstWaiter;
 use super::{Accumulator, Topic};
 use crate::base::ids::PartitionIndex;
@@ -13,11 +14,15 @@ use crate::base::time::Time;
 use crate::buffer::memory::prefetch;
 use crate::buffer::ring::{Head, Ring, Vacancy};
 use crate::buffer::signal::Work;
-use crate::buffer::slab::{Appendable, Appended, Draft, Join};
+use crate::buffer::slab::{Appendable, Appended, Draft, Join, Reserved};
 use crate::buffer::stack::{Link, impl_linked};
 use crate::buffer::ticket::Claim;
-use crate::encoding::record::Place;
+use crate::encoding::record::{Entry, Place};
 use crate::types::error::{Refusal, Room};
+
+/// A batch that a claim opens has room for this many such claims. With room for only one, the second
+/// would seal it, however little the first had committed.
+const CLAIMS_IN_A_RUN: usize = 4;
 
 /// A partition as application threads see it.
 #[derive(Debug)]
@@ -155,8 +160,21 @@ impl Partition {
         accumulator: &Accumulator,
         entry: &impl Appendable,
     ) -> (Head, Result<Claim, Miss>) {
-        let (head, join) = self.ring.join(entry);
-        (head, self.handle_join(accumulator, join))
+        let (head, joined, reserved) = self.join_or_reserve(accumulator, entry);
+        Claimant::give(entry, self, reserved);
+        (head, joined)
+    }
+
+    /// The same, but what a claim has reserved is returned, and not given to its [`Claimant`].
+    #[inline(always)]
+    pub(super) fn join_or_reserve(
+        self: &Arc<Self>,
+        accumulator: &Accumulator,
+        entry: &impl Appendable,
+    ) -> (Head, Result<Claim, Miss>, Option<Reserved>) {
+        let (head, mut join) = self.ring.join(entry);
+        let reserved = join.take_reserved();
+        (head, self.handle_join(accumulator, join), reserved)
     }
 
     /// Tells the sender if the attempt completed a batch. If the batch was full, the next one asks
@@ -168,7 +186,7 @@ impl Partition {
         join: Join<V>,
     ) -> Result<Claim, Miss<V>> {
         let (claim, completed) = match join {
-            Join::Appended(Appended { claim, completed }) => (Ok(claim), completed),
+            Join::Appended(Appended { claim, completed, .. }) => (Ok(claim), completed),
             Join::Filled { run_len, completed, vacancy } => {
                 self.run_len.store(u32::try_from(2 * run_len).unwrap_or(u32::MAX), Relaxed);
                 (Err(Miss::NoBatch(vacancy)), completed)
@@ -214,7 +232,8 @@ impl Partition {
     ) -> Result<(Claim, u32), Refusal> {
         let mut failed = None;
         loop {
-            let (head, join) = self.ring.join_or_find_vacancy(entry);
+            let (head, mut join) = self.ring.join_or_find_vacancy(entry);
+            Claimant::give(entry, self, join.take_reserved());
             let vacancy = match self.handle_join(attempt.accumulator, join) {
                 Ok(claim) => return Ok((claim, head.position())),
                 Err(Miss::Standby) => {
@@ -233,7 +252,13 @@ impl Partition {
                 if room != Room::Holding || attempt.accumulator.has_untaken_failures() {
                     attempt.accumulator.flag(&attempt.accumulator.budget.pressure);
                 }
-                return Err(Refusal::Full(room));
+                let (Accumulator { budget, wait_queue, .. }, account) =
+                    (attempt.accumulator, self.account());
+                let may_open = wait_queue.may_open(account, attempt.turn);
+                return Err(Refusal::Full(
+                    room,
+                    budget.shortage(attempt.record, account, may_open),
+                ));
             }
             match try_open(vacancy) {
                 Ok(claim) => return Ok((claim, head.next_position())),
@@ -246,17 +271,17 @@ impl Partition {
         let Accumulator { budget, wait_queue, .. } = attempt.accumulator;
         // A caller who is refused in a loop must not take cache lines away from other threads.
         if !budget.pressure.load(Relaxed) {
-            self.prefetch_for_opening(vacancy, attempt.accumulator);
+            self.prefetch_for_opening(attempt.accumulator);
         }
         let account = self.account();
         let no_pages = Room::Pages(account);
-        if !self.ring.has_free_slot(vacancy) {
-            return Err(Room::RingSlot);
-        }
         if !(wait_queue.may_open(account, attempt.turn) && budget.admits(account)) {
             return Err(no_pages);
         }
-        let hint = self.hint_for(attempt, account);
+        let mut hint = self.hint_for(attempt, account);
+        if self.queued_batches() == 0 {
+            hint.run_len = budget.limit_uncounted(hint.run_len);
+        }
         let draft = budget.draft(attempt.record, hint, attempt.caller.now()).ok_or(no_pages)?;
         self.open(vacancy, draft, account, attempt.accumulator).ok_or(no_pages)
     }
@@ -271,12 +296,13 @@ impl Partition {
         accumulator: &Accumulator,
     ) -> Option<Claim> {
         // Charged before it is published, because the sender may refund it at any time after.
-        let pages = draft.pages();
+        let (pages, entry) = (draft.pages(), draft.entry());
         accumulator.budget.charge(account, pages);
-        let Some(Appended { claim, completed }) = self.ring.open(vacancy, draft) else {
+        let Some(Appended { claim, completed, reserved }) = self.ring.open(vacancy, draft) else {
             accumulator.budget.refund(account, pages);
             return None;
         };
+        Claimant::give(entry, self, reserved);
         accumulator.announce(self, if completed { Work::Urgent } else { Work::Lingering });
         Some(claim)
     }
@@ -286,7 +312,12 @@ impl Partition {
     pub(super) fn hint_for(&self, attempt: &Attempt<'_>, account: u8) -> AllocationHint {
         let has_tags = attempt.record.record.needs_tag() || self.has_tags.load(Relaxed);
         self.has_tags.store(has_tags, Relaxed);
-        self.hint(attempt.topic, has_tags, account)
+        let mut hint = self.hint(attempt.topic, has_tags, account);
+        if attempt.record.is_claim() {
+            hint.run_len =
+                hint.run_len.max(attempt.record.body_len.saturating_mul(CLAIMS_IN_A_RUN));
+        }
+        hint
     }
 
     /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The
@@ -308,14 +339,13 @@ impl Partition {
 
     /// Opening writes to a dozen cache lines that the sender had last. Prefetched together, they
     /// arrive in the time of one.
-    fn prefetch_for_opening(self: &Arc<Self>, vacancy: Vacancy, accumulator: &Accumulator) {
+    fn prefetch_for_opening(self: &Arc<Self>, accumulator: &Accumulator) {
         let reference_counts = Arc::as_ptr(self).wrapping_byte_sub(align_of::<Self>());
         prefetch(reference_counts);
         prefetch(&self.ring);
         prefetch(&self.has_tags);
         prefetch(&accumulator.ready);
         prefetch(&accumulator.signal);
-        self.ring.prefetch_slot(vacancy);
         accumulator.budget.prefetch(self.account());
     }
 }

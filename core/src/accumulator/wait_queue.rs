@@ -243,7 +243,7 @@ impl WaitQueue {
         self.expire(Time::NEVER, |topic, _| topic.unsent(Failure::closed()));
     }
 
-    /// Wakes the first in the queue of each account that `has_room`, and all that lack a ring slot.
+    /// Wakes the first in the queue of each account that `has_room`.
     /// Returns how many keyless records wait at the head of their topics' lines.
     pub(crate) fn offer_room(&self, has_room: impl Fn(u8) -> bool) -> usize {
         self.update(|state, _| {

@@ -105,3 +105,14 @@ pub(crate) struct LeaderChange {
     pub(crate) partition: i32,
     pub(crate) leader: Option<Leader>,
 }
+
+/// Tells an object from every other that this process has made. An address could be used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Unique(u64);
+
+impl Unique {
+    pub(crate) fn new() -> Self {
+        static MADE: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+        Self(MADE.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
+    }
+}

@@ -45,7 +45,7 @@ impl CompleteBatch {
             }
         };
         let (count, len) = slab.descriptors[page].reserved();
-        slab.descriptors[page].holders.store(1, Relaxed);
+        slab.descriptors[page].links_or_holders.store(1, Relaxed);
         (Self { slab, page: page as u32, len: len as u32, count }, callbacks)
     }
 
@@ -54,6 +54,10 @@ impl CompleteBatch {
     #[inline(always)]
     unsafe fn take_in_memory(slab: &Slab, page: usize) -> Callbacks {
         let batch = &slab.descriptors[page];
+        if batch.has_padding() {
+            // SAFETY: the batch is complete, and has no handle yet.
+            unsafe { slab.remove_padding(page) };
+        }
         let (count, len) = batch.reserved();
         let tags_len = count as usize * usize::from(batch.tag_len.load(Relaxed));
         let run_pages = batch.run_pages.load(Relaxed) as usize;
@@ -131,7 +135,7 @@ impl CompleteBatch {
     /// The same bytes, if this is the only handle.
     pub(crate) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         let start = self.slab.len_of(self.page as usize);
-        let unique = self.descriptor().holders.load(Acquire) == 1;
+        let unique = self.descriptor().links_or_holders.load(Acquire) == 1;
         // SAFETY: this is the only handle, and it is borrowed mutably, so it cannot be cloned. The
         // acquire load pairs with the drop of each other handle, so their reads have finished.
         unique.then(|| unsafe { self.slab.memory.bytes_mut(start..start + self.len()) })
@@ -143,6 +147,11 @@ impl CompleteBatch {
 
     pub(crate) fn has_withdrawn(&self) -> bool {
         self.descriptor().has_withdrawn()
+    }
+
+    /// Whether some record is followed by padding, which stays only in a buffer file.
+    pub(crate) fn has_padding(&self) -> bool {
+        self.descriptor().has_padding()
     }
 
     /// The index, token and info of each record that has a token, from record `first` on.
@@ -210,14 +219,14 @@ impl Iterator for Tokens<'_> {
 
 impl Clone for CompleteBatch {
     fn clone(&self) -> Self {
-        self.descriptor().holders.fetch_add(1, Relaxed);
+        self.descriptor().links_or_holders.fetch_add(1, Relaxed);
         Self { slab: self.slab.clone(), ..*self }
     }
 }
 
 impl Drop for CompleteBatch {
     fn drop(&mut self) {
-        if self.descriptor().holders.fetch_sub(1, AcqRel) == 1 {
+        if self.descriptor().links_or_holders.fetch_sub(1, AcqRel) == 1 {
             let (page, file) = (self.page as usize, self.slab.file.as_deref());
             if file.is_none_or(|file| file.is_settled(page)) {
                 // SAFETY: this was the last handle, so it owns the run. The subtraction acquires what

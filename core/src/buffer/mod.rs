@@ -15,6 +15,7 @@
 //! | complete | A complete batch is sealed, and all its records are written | [`complete_batch`] |
 //! | selection | Some records of a complete batch, which count as a batch of their own | [`selection`] |
 //! | standby | An empty batch that the sender opens, so that the next send need not | [`slab`] |
+//! | claim, padding | A record whose value is written and committed later, and the room that it leaves unused | [`slab`] |
 //! | delivery tag | A record's token or callback, stored beside its batch | [`delivery_tag`] |
 //! | buffer file | The file that the slab lies in with `buffer.path`, so that it outlasts the process | [`mod@file`] |
 //! | ticket | Where a batch's outcomes wait for the `Delivery` of each record | [`ticket`] |

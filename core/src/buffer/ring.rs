@@ -5,23 +5,25 @@
 //! head:  | closed: 1 | has a batch: 1 | batches opened: 22 | the newest batch's id: 40 |
 //! ```
 //!
-//! 1. A thread opens a batch by compare-and-swap on `head`, once the newest batch is sealed. That
-//!    one swap claims the next slot, shows the batch to other threads, and fails if the ring is
-//!    closed. A thread that loses the race drops its draft and appends to the winner's batch.
-//! 2. The winner then stores the batch's first page in its slot, before it commits its record. A
-//!    stall in between is therefore no worse than any stall between reserve and commit.
-//! 3. The sender takes the oldest batch once it is complete. It first removes that batch's id from
-//!    `head`, so that an idle partition never points to a page that other partitions reuse.
-//! 4. It empties the slot and then advances `taken` with release ordering. A thread reads `taken`
-//!    with acquire ordering before it claims a slot.
+//! The batches are linked through their descriptors, so a ring holds as many as the slab does.
+//!
+//! 1. A thread opens a batch by compare-and-swap on `head`, once the newest batch is sealed. It first
+//!    links its batch back to that one. The swap puts the batch in the ring, shows it to other threads,
+//!    and fails if the ring is closed. The loser of a race drops its draft and joins the winner's batch.
+//! 2. If the ring was empty, the winner then stores the batch's first page in `oldest`, before it
+//!    commits its record. A stall in between is no worse than any stall between reserve and commit.
+//! 3. The sender takes the oldest batch once it is complete. If that is also the newest, it empties
+//!    `oldest` and then removes the batch's id from `head`. So an idle partition never points to a page
+//!    that other partitions reuse, and the next opener's store to `oldest` comes later.
+//! 4. Otherwise it follows the batch's forward link. If there is none yet, it walks back from `head` and
+//!    links each batch forward. So no opener writes to another's batch, and none is walked twice.
 //! 5. The sender may also open a batch: it seals the newest and publishes a standby by rules 1 and 2.
 //! 6. A ring lets go of the slab only after it has detached the ticket of every batch that it
 //!    published. Receipts point to those tickets, and may outlive the slab.
 //!
 //! A batch stays in the ring until it is complete, and no longer. So the sender never sees
-//! half-written bytes, and an outage fills the slab and not the ring. A writer that stalls delays
-//! its partition, because its batch cannot go half written and later batches must not overtake it.
-//! Other threads go on appending while there is room.
+//! half-written bytes. A writer that stalls delays its partition, because its batch cannot go half
+//! written and later batches must not overtake it. Other threads go on appending while there is room.
 #![allow(unsafe_code)]
 
 use std::mem::ManuallyDrop;
@@ -29,11 +31,11 @@ use std::sync::Arc;
 
 use super::complete_batch::{Callbacks, CompleteBatch};
 use super::file::Stream;
-use super::memory::prefetch;
 use super::slab::{
-    Appendable, Appended, BatchId, Descriptor, Draft, Join, Slab, Standby, Unpublished,
+    Appendable, Appended, BatchId, Descriptor, Draft, Join, Links, Slab, Standby, Unpublished,
 };
 use super::ticket::{Promise, TicketPool};
+use crate::base::ids::Unique;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicU32, AtomicU64};
 use crate::base::time::Time;
@@ -50,18 +52,16 @@ pub(crate) struct Ring {
     slab: Arc<Slab>,
     /// The number of the next batch to be taken.
     taken: AtomicU64,
-    /// The first page of each batch in the ring, or `EMPTY`.
-    slots: Arc<[AtomicU32]>,
+    /// The first page of that batch, or `EMPTY`.
+    oldest: AtomicU32,
+    id: Unique,
     /// What the slab's file, if it has one, is told of each batch.
     stream: Option<Box<Stream>>,
 }
 
 /// The right to take batches from one ring. Each ring has exactly one, and it cannot be cloned.
-///
-/// It identifies its ring by the ring's slots. It keeps them allocated, so that no later ring can
-/// have the same address.
 #[derive(Debug)]
-pub(crate) struct Consumer(Arc<[AtomicU32]>);
+pub(crate) struct Consumer(Unique);
 
 /// The value of a ring's `head` at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,18 +121,12 @@ impl Ring {
     pub(crate) fn new(
         slab: Arc<Slab>,
         (topic, partition): (&str, i32),
-        slots: usize,
         first: u64,
     ) -> (Self, Consumer) {
         assert_eq!(first as u32 & POSITION_MASK, 0);
-        assert!(slots.is_power_of_two() && slots < POSITION_MASK as usize);
-        let slots: Arc<[_]> = (0..slots).map(|_| AtomicU32::new(EMPTY)).collect();
-        let consumer = Consumer(slots.clone());
         let stream = slab.file.is_some().then(|| Box::new(Stream::new(topic, partition)));
-        (
-            Self { head: AtomicU64::new(0), slab, taken: AtomicU64::new(first), slots, stream },
-            consumer,
-        )
+        let (head, taken, id) = (AtomicU64::new(0), AtomicU64::new(first), Unique::new());
+        (Self { head, slab, taken, oldest: AtomicU32::new(EMPTY), id, stream }, Consumer(id))
     }
 
     #[inline(always)]
@@ -173,16 +167,8 @@ impl Ring {
         head.batch().is_some_and(|id| self.slab.begin(id, timestamp, now))
     }
 
-    pub(crate) fn prefetch_slot(&self, vacancy: Vacancy) {
-        prefetch(self.slot(vacancy.0.position().into()));
-    }
-
-    pub(crate) fn has_free_slot(&self, vacancy: Vacancy) -> bool {
-        backlog(vacancy.0, self.taken.load(Acquire)) < self.slots.len() as u64
-    }
-
     /// Publishes the draft and commits its record (rules 1 and 2). Fails if another batch was
-    /// opened first, or the ring is closed or full.
+    /// opened first, or the ring is closed.
     pub(crate) fn open(
         &self,
         vacancy: Vacancy,
@@ -192,7 +178,7 @@ impl Ring {
     }
 
     /// Seals the newest batch, and puts `standby` behind it (rule 5). Returns `false` if another
-    /// thread opened a batch first, or the ring is closed or full. The caller must look for
+    /// thread opened a batch first, or the ring is closed. The caller must look for
     /// complete batches afterwards.
     pub(crate) fn seal_for(&self, standby: Standby<'_>) -> bool {
         let is_published = self.publish(self.seal_newest(), &standby.0);
@@ -205,19 +191,22 @@ impl Ring {
     #[inline(always)]
     fn publish(&self, vacancy: Vacancy, batch: &Unpublished<'_>) -> bool {
         assert!(std::ptr::eq(batch.slab, &*self.slab));
-        let seen = vacancy.0;
+        let (seen, page) = (vacancy.0, batch.id.page());
+        let older = seen.batch().map_or(page, BatchId::page);
+        self.slab.descriptors[page].set_links(Links { older, newer: page });
         let opened = HAS_BATCH | u64::from(seen.next_position()) << BatchId::BITS | batch.id.0;
         // The sender may have removed the id since (rule 3), which leaves the vacancy as it was.
         let publish = |head| {
             let unchanged = head == seen.0 || head == without_batch(seen.0);
-            (unchanged && !seen.is_closed() && self.has_free_slot(vacancy)).then_some(opened)
+            (unchanged && !seen.is_closed()).then_some(opened)
         };
-        let swap = || self.head.fetch_update(AcqRel, Acquire, publish).is_ok();
-        let is_published = batch.enter(self.stream.as_deref(), swap);
-        if is_published {
-            self.slot(seen.position().into()).store(batch.id.page() as u32, Release);
-        }
-        is_published
+        batch.enter(self.stream.as_deref(), || {
+            let Ok(before) = self.head.fetch_update(AcqRel, Acquire, publish) else { return false };
+            if before & HAS_BATCH == 0 {
+                self.oldest.store(page as u32, Release);
+            }
+            true
+        })
     }
 
     /// Seals the newest batch. The caller must look for complete batches afterwards.
@@ -256,7 +245,7 @@ impl Ring {
     }
 
     pub(crate) fn front(&self) -> Option<Front> {
-        self.batch_at(self.taken()).map(|(_, batch)| Front {
+        self.oldest().map(|(_, batch)| Front {
             opened_at: Time::from_nanos(batch.opened_at.load(Relaxed)),
             sealed: batch.is_sealed(),
             records: batch.reserved().0,
@@ -266,19 +255,30 @@ impl Ring {
 
     /// How many records are in batches that are still in the ring, up to batch number `end`.
     pub(crate) fn records_before(&self, end: u64) -> u64 {
-        let batches = (self.taken()..end).filter_map(|number| self.batch_at(number));
-        batches.map(|(_, batch)| u64::from(batch.reserved().0)).sum()
+        let (taken, head) = (self.taken.load(Acquire), self.head());
+        let Some(mut page) = head.batch().map(BatchId::page) else { return 0 };
+        let mut records = 0;
+        for number in (taken..taken + backlog(head, taken)).rev() {
+            let Some(batch) = self.slab.descriptors.get(page) else { break };
+            let count = batch.reserved().0;
+            page = batch.links().older;
+            // What was read of a batch that has been taken since means nothing.
+            if self.taken() > number {
+                break;
+            }
+            records += if number < end { u64::from(count) } else { 0 };
+        }
+        records
     }
 
     /// How many records are in the ring. Any thread may ask, and may miss a batch that is moving.
     pub(crate) fn records(&self) -> u64 {
-        let batches = (self.taken()..).take(self.slots.len()).map_while(|it| self.batch_at(it));
-        batches.map(|(_, batch)| u64::from(batch.reserved().0)).sum()
+        self.records_before(u64::MAX)
     }
 
     /// Takes the oldest batch if it is complete. Panics if `consumer` is another ring's.
     pub(crate) fn take(&self, consumer: &mut Consumer, tickets: &mut TicketPool) -> Option<Taken> {
-        assert!(Arc::ptr_eq(&consumer.0, &self.slots), "the consumer belongs to another ring");
+        assert!(consumer.0 == self.id, "the consumer belongs to another ring");
         // SAFETY: we have this ring's one `Consumer` borrowed mutably.
         unsafe { self.take_complete(tickets) }
     }
@@ -286,8 +286,8 @@ impl Ring {
     /// # Safety
     /// No other thread removes batches from this ring during the call.
     unsafe fn take_complete(&self, tickets: &mut TicketPool) -> Option<Taken> {
-        let (page, oldest) = self.batch_at(self.taken()).filter(|(_, it)| it.is_complete())?;
-        self.remove_oldest();
+        let (page, oldest) = self.oldest().filter(|(_, it)| it.is_complete())?;
+        self.remove_oldest(page);
         // This comes before anything that could panic, because the ring's `drop` can no longer find
         // the batch (rule 6).
         // SAFETY: the batch is complete, so no writer is left. Only this thread removes batches,
@@ -301,23 +301,37 @@ impl Ring {
         Some(Taken { batch, callbacks, promise, opened_at, account, pages_charged })
     }
 
-    /// Follows rules 3 and 4.
-    fn remove_oldest(&self) {
-        let number = self.taken();
-        let clear = |head| (backlog(Head(head), number) == 1).then_some(without_batch(head));
-        // Failing means that a newer batch has replaced the id already.
-        let _ = self.head.fetch_update(AcqRel, Acquire, clear);
-        self.slot(number).store(EMPTY, Relaxed);
+    /// Follows rules 3 and 4 for the oldest batch, which starts at `page`.
+    fn remove_oldest(&self, page: usize) {
+        let (number, batch) = (self.taken(), &self.slab.descriptors[page]);
+        if batch.links().newer == page {
+            self.oldest.store(EMPTY, Relaxed);
+            let clear = |head| (backlog(Head(head), number) == 1).then_some(without_batch(head));
+            if let Err(head) = self.head.fetch_update(AcqRel, Acquire, clear) {
+                self.link_forward(Head(head), number);
+            }
+        }
+        let newer = batch.links().newer;
+        if newer != page {
+            self.oldest.store(newer as u32, Release);
+        }
         self.taken.store(number + 1, Release);
     }
 
-    fn batch_at(&self, number: u64) -> Option<(usize, &Descriptor)> {
-        let page = self.slot(number).load(Acquire) as usize;
-        Some((page, self.slab.descriptors.get(page)?))
+    /// Links each batch to the next, from batch number `first` to the newest at `head` (rule 4).
+    fn link_forward(&self, head: Head, first: u64) {
+        let Some(mut newer) = head.batch().map(BatchId::page) else { return };
+        for _ in 1..backlog(head, first) {
+            let page = self.slab.descriptors[newer].links().older;
+            let batch = &self.slab.descriptors[page];
+            batch.set_links(Links { newer, ..batch.links() });
+            newer = page;
+        }
     }
 
-    fn slot(&self, number: u64) -> &AtomicU32 {
-        &self.slots[number as usize & (self.slots.len() - 1)]
+    fn oldest(&self) -> Option<(usize, &Descriptor)> {
+        let page = self.oldest.load(Acquire) as usize;
+        Some((page, self.slab.descriptors.get(page)?))
     }
 }
 
@@ -332,13 +346,13 @@ impl Drop for Ring {
         let slab = ManuallyDrop::new(self.slab.clone());
         self.seal();
         let mut tickets = TicketPool::new();
-        while let Some((_, oldest)) = self.batch_at(self.taken()) {
+        while let Some((page, oldest)) = self.oldest() {
             // SAFETY: we have the ring borrowed mutably, so no other thread can use it.
             if unsafe { self.take_complete(&mut tickets) }.is_none() {
-                // A writer panicked between reserve and commit, so the batch will never be complete.
-                self.remove_oldest();
-                // SAFETY: a writer borrows the ring, so none is left. The batch has just been
-                // removed, so this is its only detach, and its pages are never freed.
+                // A writer panicked or a claim was leaked, so the batch will never be complete.
+                self.remove_oldest(page);
+                // SAFETY: a writer borrows the ring until it has its receipt, so none is left. The batch
+                // has just been removed, so this is its only detach, and its pages are never freed.
                 drop(unsafe { oldest.ticket.detach(oldest.reserved().0, &mut tickets) });
             }
         }

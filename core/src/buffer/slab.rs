@@ -5,7 +5,7 @@
 //! [`Descriptor`] of the run's first page, and chiefly in one word:
 //!
 //! ```text
-//! state:  | generation: 24 | sealed: 1 | records: 16 | bytes appended since it opened: 23 |
+//! state:  | generation: 24 | sealed: 1 | records: 16 | bytes appended: 23 |
 //! ```
 //!
 //! The *generation* counts the batches that have started at that page.
@@ -22,12 +22,18 @@
 //! 6. A [`Standby`] is published with no record and no base timestamp. The first thread to come sets
 //!    the timestamp by compare-and-swap, and only a record with that timestamp may be the first. A
 //!    reservation has release ordering, so whoever finds a record there also finds the timestamp.
+//! 7. A *claim* commits later, and may commit less than it reserved. If no record follows it, it gives
+//!    the rest back by compare-and-swap on `state`, with release ordering, once it has stopped writing
+//!    there. The count stays as it is, so no value of `state` comes twice. After a seal it still commits
+//!    all that it reserved, which is what the sealer subtracted. If a record follows, the rest is padding.
 //!
 //! The generation wraps. A reservation could land in the wrong batch only if a thread stalled between
 //! its load and its swap while one page started an exact multiple of 2^24 batches, and then found the
 //! same count and length.
 #![allow(unsafe_code)]
 
+mod claiming;
+mod descriptor;
 mod in_file;
 mod opening;
 
@@ -35,6 +41,8 @@ use std::io;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+pub(crate) use self::claiming::Reserved;
+pub(super) use self::descriptor::{BatchId, Descriptor, Links};
 pub(super) use self::opening::Unpublished;
 pub(crate) use self::opening::{Draft, Plan, Standby};
 use super::delivery_tag::{self, TAG_LEN};
@@ -42,13 +50,14 @@ use super::file::MappedFile;
 use super::file::format::MARK_LEN;
 use super::memory::Memory;
 use super::pages::PageMap;
-use super::ticket::{Claim, TicketPool, TicketSlot};
-use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::base::sync::atomic::{AtomicI64, AtomicU8, AtomicU32, AtomicU64};
+use super::ticket::{Claim, TicketPool};
+use crate::base::ids::Unique;
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::base::time::Time;
 use crate::encoding::held::Held;
 use crate::encoding::record::{Entry, Measured};
-use crate::encoding::short::Short;
+use crate::encoding::short::{Short, ShortValue};
+use crate::types::record::AnyRecord;
 
 const LENGTH_BITS: u32 = 23;
 const COUNT_BITS: u32 = u16::BITS;
@@ -73,9 +82,11 @@ const LINES_AHEAD: RangeInclusive<usize> = 2..=16;
 pub(crate) const PAGES_MAX: usize = 1 << PAGE_BITS;
 /// The largest batch of more than one record.
 pub(crate) const SHARED_BATCH_MAX: usize = 1 << LENGTH_BITS;
-/// Bits of a descriptor's `flags`: some record was withdrawn, and some tag holds a callback.
+/// Bits of a descriptor's `flags`: some record was withdrawn, some tag holds a callback, and some record
+/// is followed by padding.
 pub(super) const HAS_WITHDRAWN: u8 = 1;
 pub(super) const HAS_CALLBACKS: u8 = 2;
+pub(super) const HAS_PADDING: u8 = 4;
 
 #[derive(Debug)]
 pub(crate) struct Slab {
@@ -86,59 +97,17 @@ pub(crate) struct Slab {
     tag_lens: [u8; 2],
     pub(crate) pages: PageMap,
     pub(super) file: Option<Arc<MappedFile>>,
+    id: Unique,
 }
 
-/// The bookkeeping of the batch that starts at one page. It fills one cache line.
-#[derive(Debug)]
-#[repr(align(64))]
-pub(super) struct Descriptor {
-    state: AtomicU64,
-    committed: AtomicU32,
-    /// The batch's length when it opened: the header and a draft's record. That record may be too
-    /// long for the field in `state`.
-    first_len: AtomicU32,
-    /// The length that the batch may grow to, which is no more than its run holds.
-    len_max: AtomicU32,
-    pub(super) run_pages: AtomicU32,
-    pub(super) base_timestamp: AtomicI64,
-    pub(super) max_timestamp: AtomicI64,
-    pub(super) opened_at: AtomicU64,
-    pub(super) ticket: TicketSlot,
-    /// How many `CompleteBatch` handles there are.
-    pub(super) holders: AtomicU32,
-    /// The length of each record's tag, or 0 if there are none.
-    pub(super) tag_len: AtomicU8,
-    pub(super) flags: AtomicU8,
-    /// The account of the memory budget that the run was charged to.
-    pub(super) account: AtomicU8,
-    lines_ahead: AtomicU8,
-}
-
-/// A batch's first page and generation, in 40 bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct BatchId(pub(super) u64);
-
-impl BatchId {
-    pub(super) const BITS: u32 = 64 - GENERATION_SHIFT + PAGE_BITS;
-
-    #[inline(always)]
-    pub(super) fn page(self) -> usize {
-        self.0 as usize % PAGES_MAX
-    }
-
-    /// Whether `state` has this generation and is not sealed.
-    #[inline(always)]
-    fn is_open(self, state: u64) -> bool {
-        state >> (GENERATION_SHIFT - 1) == (self.0 >> PAGE_BITS) << 1
-    }
-}
-
-/// A record has been committed to a batch.
+/// A record has its place in a batch.
 #[derive(Debug)]
 pub(crate) struct Appended {
     pub(crate) claim: Claim,
     /// This commit completed the batch, so the sender must be told.
     pub(crate) completed: bool,
+    /// The record is a claim's, and is not committed yet (rule 7).
+    pub(crate) reserved: Option<Reserved>,
 }
 
 /// An encoder whose sizes the slab relies on.
@@ -154,8 +123,8 @@ pub(crate) unsafe trait Appendable: Entry {}
 unsafe impl Appendable for Measured<'_> {}
 // SAFETY: it has the size of its `Measured` record, with another varint for the offset delta.
 unsafe impl Appendable for Held<'_> {}
-// SAFETY: a size includes the attribute byte, and `Short::new` takes only a few kilobytes.
-unsafe impl Appendable for Short<'_> {}
+// SAFETY: a size includes the attribute byte, and a `Short` has only a few kilobytes.
+unsafe impl<V: ShortValue> Appendable for Short<'_, V> {}
 
 /// What came of an attempt to append to the open batch. `V` comes with the results after which the
 /// caller may open a new batch: it is a [`Vacancy`](super::ring::Vacancy), or nothing.
@@ -174,6 +143,14 @@ pub(crate) enum Join<V = ()> {
     NoBatch(V),
 }
 
+impl<V> Join<V> {
+    /// What a claim's record has reserved.
+    #[inline(always)]
+    pub(crate) fn take_reserved(&mut self) -> Option<Reserved> {
+        if let Self::Appended(appended) = self { appended.reserved.take() } else { None }
+    }
+}
+
 impl Slab {
     pub(crate) fn new(pages: usize, page_len: usize, tickets: &mut TicketPool) -> io::Result<Self> {
         assert!(pages <= PAGES_MAX && page_len.is_power_of_two());
@@ -183,7 +160,7 @@ impl Slab {
     fn over(memory: Memory, pages: usize, page_shift: u32, tickets: &mut TicketPool) -> Self {
         let descriptors = (0..pages).map(|_| Descriptor::new(tickets)).collect();
         let (tag_lens, pages) = ([0, TAG_LEN as u8], PageMap::new(pages));
-        Self { memory, descriptors, page_shift, tag_lens, pages, file: None }
+        Self { memory, descriptors, page_shift, tag_lens, pages, file: None, id: Unique::new() }
     }
 
     /// How many pages a slab of at most `len` bytes has, and their length.
@@ -295,7 +272,7 @@ impl Slab {
         self.len_of(batch.run_pages.load(Relaxed) as usize)
     }
 
-    /// Writes the record and commits `committing` bytes (rule 3).
+    /// Writes the record, which has `size` bytes, and commits it unless it is a claim's (rules 3 and 7).
     ///
     /// # Safety
     /// The caller has reserved `reservation` and not yet committed it.
@@ -306,7 +283,7 @@ impl Slab {
         reservation: Reservation,
         entry: &E,
         place: E::Place,
-        committing: usize,
+        size: usize,
     ) -> Appended {
         let base = self.len_of(reservation.page);
         // The commit waits for the record's cache lines, which were last on the sender's core. One
@@ -321,12 +298,38 @@ impl Slab {
         let kept = entry.write_at(place, unsafe {
             self.memory.bytes_mut(base + reservation.bytes.start..base + reservation.bytes.end)
         });
+        // SAFETY: the caller reserved the record, and it is committed only below or by its claim. `fill`
+        // consumes the reservation, so this is its only receipt.
+        let claim = || unsafe { batch.ticket.claim(reservation.index.into()) };
+        if entry.is_claim() {
+            let reserved = Some(Reserved::new(self, &reservation));
+            return Appended { claim: claim(), completed: false, reserved };
+        }
+        // SAFETY: the caller reserved the record, and it is committed only on the next line.
+        unsafe { self.finish(batch, &reservation, (entry.record(), kept), entry.timestamp()) };
+        Appended { claim: claim(), completed: batch.commit(size as u32), reserved: None }
+    }
+
+    /// Does all that comes between writing a record and committing it: writes its tag, and brings the
+    /// descriptor up to date. The record was withdrawn unless it is `kept`.
+    ///
+    /// # Safety
+    /// The caller has reserved `reservation` and not yet committed it, and calls this once for it.
+    #[inline(always)]
+    unsafe fn finish(
+        &self,
+        batch: &Descriptor,
+        reservation: &Reservation,
+        (record, kept): (&AnyRecord<'_>, bool),
+        timestamp: i64,
+    ) {
+        let base = self.len_of(reservation.page);
         let mut flags = if kept { 0 } else { HAS_WITHDRAWN };
         if reservation.tag.is_some() && self.file.is_some() {
-            let (place, record) = ((reservation.page, reservation.index), entry.record());
+            let place = (reservation.page, reservation.index);
             // SAFETY: the caller reserved this record, and it is committed only below.
             flags |= unsafe {
-                self.mark(place, reservation.bytes.start, kept.then_some(record), entry.timestamp())
+                self.mark(place, reservation.bytes.start, kept.then_some(record), timestamp)
             };
         } else if let Some(at) = reservation.tag
             // SAFETY: the reservation includes this tag, which does not overlap the record.
@@ -335,20 +338,16 @@ impl Slab {
             self.memory.prefetch((base + at).wrapping_sub(2 * CACHE_LINE));
             if !kept {
                 delivery_tag::write_empty(tag);
-            } else if delivery_tag::write(tag, entry.record(), entry.timestamp()) {
+            } else if delivery_tag::write(tag, record, timestamp) {
                 flags |= HAS_CALLBACKS;
             }
         }
         if flags != 0 && batch.flags.load(Relaxed) & flags != flags {
             batch.flags.fetch_or(flags, Relaxed);
         }
-        if entry.timestamp() > batch.max_timestamp.load(Relaxed) {
-            batch.max_timestamp.fetch_max(entry.timestamp(), Relaxed);
+        if timestamp > batch.max_timestamp.load(Relaxed) {
+            batch.max_timestamp.fetch_max(timestamp, Relaxed);
         }
-        // SAFETY: the caller reserved the record, and it is committed only on the next line. `fill`
-        // consumes the reservation, so this is its only claim.
-        let claim = unsafe { batch.ticket.claim(reservation.index.into()) };
-        Appended { claim, completed: batch.commit(committing as u32) }
     }
 
     #[inline(always)]
@@ -369,70 +368,4 @@ struct Reservation {
     index: u16,
     bytes: Range<usize>,
     tag: Option<usize>,
-}
-
-impl Descriptor {
-    fn new(tickets: &mut TicketPool) -> Self {
-        Self {
-            state: AtomicU64::new(SEALED),
-            committed: AtomicU32::new(0),
-            first_len: AtomicU32::new(0),
-            len_max: AtomicU32::new(0),
-            run_pages: AtomicU32::new(0),
-            base_timestamp: AtomicI64::new(0),
-            max_timestamp: AtomicI64::new(0),
-            opened_at: AtomicU64::new(0),
-            ticket: TicketSlot::new(tickets),
-            holders: AtomicU32::new(0),
-            tag_len: AtomicU8::new(0),
-            flags: AtomicU8::new(0),
-            account: AtomicU8::new(0),
-            lines_ahead: AtomicU8::new(0),
-        }
-    }
-
-    /// Seals the batch if it is still open (rule 4), and then says whether that completed it.
-    #[cold]
-    pub(super) fn seal(&self, id: BatchId) -> Option<bool> {
-        let seal = |state| id.is_open(state).then_some(state | SEALED);
-        let state = self.state.fetch_update(Relaxed, Relaxed, seal).ok()?;
-        Some(self.commit(COMPLETE - self.extent(state).1 as u32))
-    }
-
-    pub(super) fn is_sealed(&self) -> bool {
-        self.state.load(Relaxed) & SEALED != 0
-    }
-
-    pub(super) fn has_withdrawn(&self) -> bool {
-        self.flags.load(Relaxed) & HAS_WITHDRAWN != 0
-    }
-
-    /// Whether the batch is sealed and every record is committed (rule 5).
-    pub(super) fn is_complete(&self) -> bool {
-        self.committed.load(Acquire) == COMPLETE
-    }
-
-    /// The records reserved so far, and the batch's length with them.
-    pub(super) fn reserved(&self) -> (u32, usize) {
-        let (count, len) = self.extent(self.state.load(Relaxed));
-        (count.into(), len)
-    }
-
-    #[inline(always)]
-    fn prefetch_distance(&self) -> usize {
-        usize::from(self.lines_ahead.load(Relaxed)) * CACHE_LINE
-    }
-
-    /// The number of records and the batch's length at `state`.
-    #[inline(always)]
-    fn extent(&self, state: u64) -> (u16, usize) {
-        let count = (state >> LENGTH_BITS) as u16;
-        (count, self.first_len.load(Relaxed) as usize + (state % ONE_RECORD) as usize)
-    }
-
-    /// Adds to `committed`, and returns whether that completed the batch.
-    #[inline(always)]
-    fn commit(&self, amount: u32) -> bool {
-        self.committed.fetch_add(amount, AcqRel) + amount == COMPLETE
-    }
 }

@@ -328,6 +328,12 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// What its outcome will say of the record itself.
+    #[inline(always)]
+    pub(crate) fn info_mut(&mut self) -> &mut RecordInfo {
+        &mut self.info
+    }
+
     /// The outcome, if there is one yet.
     pub fn result(&self) -> Option<Result<Written, Error>> {
         let Some((ticket, index)) = self.resolved() else {

@@ -29,6 +29,13 @@ pub(crate) trait Entry {
     /// Fills `out`, whose length is the size from `find_place`.
     /// Returns `false` if the record was withdrawn.
     fn write_at(&self, place: Self::Place, out: &mut [u8]) -> bool;
+
+    /// Whether `write_at` leaves the value to be written, and the record to be committed, by a claim.
+    #[inline(always)]
+    fn is_claim(&self) -> bool {
+        let record = self.record();
+        matches!(record.value, Value::InPlace(_)) && record.writer.claimant().is_some()
+    }
 }
 
 /// A record with its timestamp chosen and its body measured, ready to be placed in any batch.
@@ -169,7 +176,7 @@ fn sized_field_len(len: Option<usize>) -> usize {
 }
 
 #[inline(never)]
-fn headers_len(headers: &Headers<'_>) -> usize {
+pub(super) fn headers_len(headers: &Headers<'_>) -> usize {
     let mut len = varint::len(doubled(headers.len()));
     for header in headers.iter() {
         len += field_len(Some(header.key.as_bytes())) + field_len(header.value);

@@ -4,23 +4,65 @@
 //! record to that.
 
 use super::record::Entry;
+use crate::protocol::record::WITHDRAWN;
 use crate::protocol::varint::{self, NULL, doubled, zigzag};
-use crate::types::record::{AnyRecord, Value};
+use crate::types::in_place::Fill;
+use crate::types::record::{AnyRecord, Record, Value};
 
 /// With this much key and value, no length takes more than two bytes.
 const PAYLOAD_LEN_MAX: usize = 8000;
 /// The smallest number whose varint takes more than two bytes.
 const TWO_BYTES_END: u64 = 1 << 14;
 
-/// A record with a value in one slice, no headers, and at most `PAYLOAD_LEN_MAX` bytes of key and
-/// value together.
+/// A record with no headers, and at most `PAYLOAD_LEN_MAX` bytes of key and value together.
 #[derive(Debug)]
-pub(crate) struct Short<'r> {
+pub(crate) struct Short<'r, V = &'r [u8]> {
     record: &'r AnyRecord<'r>,
     key: Option<&'r [u8]>,
-    value: &'r [u8],
+    value: V,
+    value_len: usize,
     timestamp: i64,
     body_len: usize,
+}
+
+/// Where a short record's value comes from.
+pub(crate) trait ShortValue {
+    const IS_CLAIM: bool = false;
+
+    /// Fills `out`, which has the value's length. Returns `false` if the record was withdrawn.
+    fn write(&self, out: &mut [u8]) -> bool;
+}
+
+/// The value of a record that is written in place. The writer's type is known, so it is inlined.
+#[derive(Debug)]
+pub(crate) struct WrittenBy<'r, W>(&'r W);
+
+/// The value of a claim.
+#[derive(Debug)]
+pub(crate) struct Unwritten;
+
+impl ShortValue for &[u8] {
+    #[inline(always)]
+    fn write(&self, out: &mut [u8]) -> bool {
+        copy(out, self);
+        true
+    }
+}
+
+impl<W: Fill> ShortValue for WrittenBy<'_, W> {
+    #[inline(always)]
+    fn write(&self, out: &mut [u8]) -> bool {
+        self.0.fill(out)
+    }
+}
+
+impl ShortValue for Unwritten {
+    const IS_CLAIM: bool = true;
+
+    #[inline(always)]
+    fn write(&self, _: &mut [u8]) -> bool {
+        true
+    }
 }
 
 /// All that precedes the body, which for a short record always fits in eight bytes.
@@ -33,20 +75,44 @@ pub(crate) struct Prefix {
 impl<'r> Short<'r> {
     #[inline(always)]
     pub(crate) fn new(record: &'r AnyRecord<'r>, timestamp: i64) -> Option<Self> {
-        let (Value::Bytes(value), key) = (record.value, record.key) else { return None };
-        let key_len = key.map_or(0, <[u8]>::len);
-        // With no payload at all, the record would be shorter than the eight bytes that
-        // `write_at` stores for the prefix.
-        if !(1..=PAYLOAD_LEN_MAX).contains(&(key_len + value.len())) || !record.headers.is_empty() {
-            return None;
-        }
-        let field_len = |len: usize| 1 + usize::from(len >= 0x40) + len;
-        let body_len = field_len(key_len) + field_len(value.len()) + 1;
-        Some(Self { record, key, value, timestamp, body_len })
+        let Value::Bytes(value) = record.value else { return None };
+        Self::with(record, value, value.len(), timestamp)
     }
 }
 
-impl Entry for Short<'_> {
+impl<'r, W: Fill> Short<'r, WrittenBy<'r, W>> {
+    #[inline(always)]
+    pub(crate) fn in_place(record: &'r Record<'r, W>, timestamp: i64) -> Option<Self> {
+        let Value::InPlace(len @ ..=PAYLOAD_LEN_MAX) = record.value else { return None };
+        Self::with(record, WrittenBy(&record.writer), len, timestamp)
+    }
+}
+
+impl<'r> Short<'r, Unwritten> {
+    /// The record with room for `max` bytes in place of its value.
+    #[inline(always)]
+    pub(crate) fn claimed(record: &'r AnyRecord<'r>, max: usize, timestamp: i64) -> Option<Self> {
+        Self::with(record, Unwritten, (max <= PAYLOAD_LEN_MAX).then_some(max)?, timestamp)
+    }
+}
+
+impl<'r, V> Short<'r, V> {
+    #[inline(always)]
+    fn with(record: &'r AnyRecord<'r>, value: V, value_len: usize, timestamp: i64) -> Option<Self> {
+        let key = record.key;
+        let key_len = key.map_or(0, <[u8]>::len);
+        // With no payload at all, the record would be shorter than the eight bytes that
+        // `write_at` stores for the prefix.
+        if !(1..=PAYLOAD_LEN_MAX).contains(&(key_len + value_len)) || !record.headers.is_empty() {
+            return None;
+        }
+        let field_len = |len: usize| 1 + usize::from(len >= 0x40) + len;
+        let body_len = field_len(key_len) + field_len(value_len) + 1;
+        Some(Self { record, key, value, value_len, timestamp, body_len })
+    }
+}
+
+impl<V: ShortValue> Entry for Short<'_, V> {
     type Place = Prefix;
 
     const RETRIES: bool = false;
@@ -80,12 +146,25 @@ impl Entry for Short<'_> {
         out[..8].copy_from_slice(&prefix.word.to_le_bytes());
         let rest = &mut out[prefix.len..];
         let rest = match self.key {
-            Some(key) => put_field(rest, key),
+            Some(key) => {
+                let (own, rest) = begin_field(rest, key.len());
+                copy(own, key);
+                rest
+            }
             None => varint::put(rest, NULL),
         };
-        let no_headers = put_field(rest, self.value);
+        let (value, no_headers) = begin_field(rest, self.value_len);
+        let kept = self.value.write(value);
         no_headers[0] = 0;
-        true
+        if !kept {
+            out[1 + usize::from(out[0] >= 0x80)] = WITHDRAWN;
+        }
+        kept
+    }
+
+    #[inline(always)]
+    fn is_claim(&self) -> bool {
+        V::IS_CLAIM
     }
 }
 
@@ -94,11 +173,16 @@ fn two_byte_len(len: usize) -> (u64, usize) {
     varint::in_word(doubled(len) % TWO_BYTES_END)
 }
 
+/// Writes the length of a key or a value, and returns the room for its bytes and the rest of `out`.
 #[inline(always)]
-fn put_field<'o>(out: &'o mut [u8], bytes: &[u8]) -> &'o mut [u8] {
-    let (word, len) = two_byte_len(bytes.len());
+fn begin_field(out: &mut [u8], field_len: usize) -> (&mut [u8], &mut [u8]) {
+    let (word, len) = two_byte_len(field_len);
     out[..2].copy_from_slice(&(word as u16).to_le_bytes());
-    let (own, rest) = out[len..].split_at_mut(bytes.len());
+    out[len..].split_at_mut(field_len)
+}
+
+#[inline(always)]
+fn copy(own: &mut [u8], bytes: &[u8]) {
     // Calling `memcpy` costs more than copying a hundred bytes.
     let is_copied = match bytes.len() {
         ..=32 => copy_ends::<16>(own, bytes) || copy_ends::<8>(own, bytes),
@@ -108,7 +192,6 @@ fn put_field<'o>(out: &'o mut [u8], bytes: &[u8]) -> &'o mut [u8] {
     if !is_copied {
         own.copy_from_slice(bytes);
     }
-    rest
 }
 
 /// Copies the first and the last `N` bytes, which may overlap, if there are that many.
@@ -126,7 +209,6 @@ fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) -> bool {
 mod tests {
     use super::*;
     use crate::encoding::record::Measured;
-    use crate::types::record::Record;
 
     fn encoded(entry: &impl Entry, index: u16, base_timestamp: i64) -> Option<Vec<u8>> {
         let (place, size) = entry.find_place(index, base_timestamp)?;

@@ -56,7 +56,7 @@ impl Watched {
         let seen = known.clone();
         // SAFETY: loom runs one thread at a time.
         unsafe { file.watch(move |image| check(image, &seen.lock().unwrap(), has_tokens)) };
-        let rig = Rig { has_tokens, ..Rig::in_slab(slab, 4, batch_records) };
+        let rig = Rig { has_tokens, ..Rig::in_slab(slab, batch_records) };
         (Self { rig, file, known }, found, tickets)
     }
 

@@ -3,6 +3,7 @@
 //! Loom runs each model under every interleaving and every stale read that the memory model allows,
 //! up to a bound on preemptions. CONTRIBUTING.md has the command.
 
+mod claims;
 mod file;
 mod gate;
 mod holding;
@@ -56,21 +57,21 @@ struct Rig {
 }
 
 impl Rig {
-    fn new(pages: usize, slots: usize, batch_records: usize) -> (Self, TicketPool) {
+    fn new(pages: usize, batch_records: usize) -> (Self, TicketPool) {
         let mut tickets = TicketPool::new();
         let slab = Arc::new(Slab::new(pages, PAGE_LEN, &mut tickets).unwrap());
-        (Self::in_slab(slab, slots, batch_records), tickets)
+        (Self::in_slab(slab, batch_records), tickets)
     }
 
-    fn in_slab(slab: Arc<Slab>, slots: usize, batch_records: usize) -> Self {
-        let (ring, consumer) = Ring::new(slab.clone(), ("t", 0), slots, 0);
+    fn in_slab(slab: Arc<Slab>, batch_records: usize) -> Self {
+        let (ring, consumer) = Ring::new(slab.clone(), ("t", 0), 0);
         let (ring, consumer) = (Arc::new(ring), Arc::new(Mutex::new(consumer)));
         Self { slab, ring, consumer, batch_records, pages_wanted: 1, has_tokens: false }
     }
 
     /// Another partition in the same slab.
     fn sibling(&self) -> Self {
-        Self::in_slab(self.slab.clone(), 2, self.batch_records)
+        Self::in_slab(self.slab.clone(), self.batch_records)
     }
 
     /// The loop of `accumulator::Partition::append`, without the budget. `completed` also covers a
@@ -79,7 +80,10 @@ impl Rig {
         let bytes = [value];
         let mut record = Record::new(&bytes);
         record.token = self.has_tokens.then_some(value.into());
-        let record = Measured::new(&record, value.into());
+        self.append_measured(Measured::new(&record, value.into()))
+    }
+
+    fn append_measured(&self, record: Measured<'_>) -> Option<Appended> {
         let (mut failed_at, mut sealed_last) = (None, false);
         let appended = loop {
             let (head, join) = self.ring.join_or_find_vacancy(&record);

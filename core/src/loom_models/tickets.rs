@@ -57,7 +57,7 @@ fn written_at(base_offset: i64) -> Resolution {
 #[test]
 fn a_receipt_follows_its_record_to_the_ticket_of_its_part() {
     model(|| {
-        let (rig, mut tickets) = Rig::new(1, 2, 4);
+        let (rig, mut tickets) = Rig::new(1, 4);
         let (looked_at, awaited) = (send(&rig, 1), send(&rig, 2));
         let reader = spawn(move || looked_at.result().map(|result| result.unwrap().offset()));
         let waiter = spawn(move || wait(awaited));
@@ -77,7 +77,7 @@ fn a_receipt_follows_its_record_to_the_ticket_of_its_part() {
 #[test]
 fn a_waiter_is_woken_with_its_own_offset_while_a_neighbour_is_dropped() {
     model(|| {
-        let (rig, mut tickets) = Rig::new(1, 2, 4);
+        let (rig, mut tickets) = Rig::new(1, 4);
         let (dropped, awaited) = (send(&rig, 1), send(&rig, 2));
         let (dropper, waiter) = (spawn(move || drop(dropped)), spawn(move || wait(awaited)));
         acknowledge(&rig, &mut tickets, 40);
@@ -89,7 +89,7 @@ fn a_waiter_is_woken_with_its_own_offset_while_a_neighbour_is_dropped() {
 #[test]
 fn a_ticket_is_not_reused_while_a_receipt_may_read_it() {
     model(|| {
-        let (rig, mut tickets) = Rig::new(1, 2, 4);
+        let (rig, mut tickets) = Rig::new(1, 4);
         let first = send(&rig, 1);
         let reader = spawn(move || first.result().map(|result| result.unwrap().offset()));
         acknowledge(&rig, &mut tickets, 10);
@@ -106,7 +106,7 @@ fn a_ticket_is_not_reused_while_a_receipt_may_read_it() {
 #[test]
 fn a_receipt_gets_an_error_and_stays_valid_when_the_producer_is_dropped() {
     model(|| {
-        let (rig, tickets) = Rig::new(1, 2, 4);
+        let (rig, tickets) = Rig::new(1, 4);
         let receipt = send(&rig, 1);
         let waiter = spawn(move || wait(receipt));
         drop((tickets, rig));

@@ -37,7 +37,7 @@ impl Wake for Unpark {
 impl Shared {
     fn new(has_room: bool) -> Arc<Self> {
         let slab = Arc::new(Slab::new(1, PAGE_LEN, &mut TicketPool::new()).unwrap());
-        let partition = Arc::new(Partition::new(Ring::new(slab, ("t", 0), 2, 0).0));
+        let partition = Arc::new(Partition::new(Ring::new(slab, ("t", 0), 0).0));
         let topic = Arc::new(Topic::new("t", PAGE_LEN).unwrap());
         topic.publish([partition.clone()].into_iter());
         let (has_room, records) = (AtomicBool::new(has_room), AtomicUsize::new(0));

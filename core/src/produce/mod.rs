@@ -65,7 +65,7 @@ pub(crate) enum Event {
     /// The partition has its first record of a transaction, and sends nothing until it is
     /// [admitted](ProduceQueues::admit).
     NeedsAdmission(PartitionIndex),
-    /// Pages or ring slots have been freed, or a partition has moved to another account of the
+    /// Pages have been freed, or a partition has moved to another account of the
     /// budget. A send that waits may find room now.
     RoomFreed,
 }

@@ -272,7 +272,6 @@ impl ProduceQueues {
             let (ring, consumer) = Ring::new(
                 cx.accumulator.budget.slab.clone(),
                 (topic.name(), UNPLACED),
-                1,
                 FIRST_HELD_BATCH,
             );
             ring.close();

@@ -11,12 +11,6 @@ use crate::buffer::ring::Ring;
 use crate::client::ConnectionId;
 use crate::context::Context;
 
-/// A topic's rings share this many slots, within the bounds below. A busy partition then outlasts some
-/// milliseconds for which the sender is off its CPU, and a topic of many partitions stays small.
-const TOPIC_RING_SLOTS: usize = 4096;
-const RING_SLOTS_MIN: usize = 32;
-const RING_SLOTS_MAX: usize = 512;
-
 impl ProduceQueues {
     /// Makes queues for the topic's partitions up to `count`. They have no leader yet, and get no
     /// records until they are [published](Self::publish_partitions).
@@ -28,12 +22,10 @@ impl ProduceQueues {
         cx: &Context,
     ) {
         let awaits_placing = self.is_holding(topic.index());
-        let slots =
-            (TOPIC_RING_SLOTS / count).next_power_of_two().clamp(RING_SLOTS_MIN, RING_SLOTS_MAX);
         for number in self.indexes_of(topic.index()).len()..count {
             let slab = cx.accumulator.budget.slab.clone();
             let (ring, consumer) =
-                Ring::new(slab, (topic.name(), number as i32), slots, FIRST_DIRECT_BATCH);
+                Ring::new(slab, (topic.name(), number as i32), FIRST_DIRECT_BATCH);
             if is_closing {
                 ring.close();
             }

@@ -67,15 +67,15 @@ impl RecordRange {
         (self.records.len() - self.holes.len()) as u32
     }
 
-    /// Its approximate length as an uncompressed batch. The holes are counted, and packing changes
-    /// the records' deltas.
+    /// Its approximate length as an uncompressed batch. Holes and padding are counted, and packing
+    /// changes the records' deltas.
     pub(crate) fn len(&self) -> usize {
         HEADER_LEN + self.bytes.len()
     }
 
     /// Whether it is the slab's batch, byte for byte.
     pub(crate) fn is_whole_batch(&self) -> bool {
-        self.count() == self.batch.count() && self.selection.is_none()
+        self.count() == self.batch.count() && self.selection.is_none() && !self.batch.has_padding()
     }
 
     pub(crate) fn ends_batch(&self) -> bool {

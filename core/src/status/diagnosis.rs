@@ -9,7 +9,7 @@ use crate::transaction::{CoordinatorStatus, Obstacles};
 use crate::types::error::Cause;
 
 pub(super) const DELETED: &str = "the topic no longer exists";
-const STALLED_WRITER: &str = "a thread has stalled in the middle of a send";
+const STALLED_WRITER: &str = "a thread has stalled in the middle of a send, or holds a claim";
 
 /// A view of all the components at one moment.
 pub(crate) struct Diagnosis<'a, T> {

@@ -5,6 +5,9 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use crate::types::outcome::QueueId;
+use crate::types::record::{Callback, Record, Value};
+
 /// The second parameter of a [`Record`](crate::types::record::Record): `()`, or
 /// [`InPlace`] for one made by [`in_place`](crate::types::record::Record::in_place).
 /// It cannot be implemented elsewhere.
@@ -26,6 +29,22 @@ pub trait Fill {
     /// Takes the value that `fill` wrote for a send that was then refused, to write it next time.
     #[doc(hidden)]
     fn keep(&self, _value: &mut Vec<u8>) {}
+
+    /// Whether it has a closure, which the send path should inline.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn has_closure() -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
+
+    /// Itself, if the record is a claim's. The layers above know its type.
+    #[doc(hidden)]
+    fn claimant(&self) -> Option<&dyn Any> {
+        None
+    }
 }
 
 impl Fill for () {
@@ -61,6 +80,12 @@ impl<F> InPlace<F> {
 
 #[doc(hidden)]
 impl<F: FnOnce(&mut [u8]) -> bool> Fill for InPlace<F> {
+    #[inline(always)]
+    fn has_closure() -> bool {
+        true
+    }
+
+    #[inline(always)]
     fn fill(&self, value: &mut [u8]) -> bool {
         // These bytes may still hold earlier records, which the closure must not see or send again.
         value.fill(0);
@@ -76,9 +101,9 @@ impl<F: FnOnce(&mut [u8]) -> bool> Fill for InPlace<F> {
         kept
     }
 
-    #[inline]
+    #[inline(always)]
     fn was_withdrawn(&self) -> bool {
-        self.panic.take().map_or(self.withdrawn.get(), |panic| resume_unwind(panic))
+        self.withdrawn.get() && self.panic.take().is_none_or(|panic| resume_unwind(panic))
     }
 
     fn keep(&self, value: &mut Vec<u8>) {
@@ -89,5 +114,62 @@ impl<F: FnOnce(&mut [u8]) -> bool> Fill for InPlace<F> {
 impl<F> fmt::Debug for InPlace<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("InPlace").finish_non_exhaustive()
+    }
+}
+
+/// Who is to hear a record's outcome. A claim keeps this of its record until the commit.
+#[derive(Debug)]
+pub(crate) struct Hearers {
+    token: Option<u64>,
+    queue: QueueId,
+    callback: Option<Box<Callback>>,
+}
+
+impl Hearers {
+    pub(crate) const NOBODY: Self = Self { token: None, queue: QueueId::OWN, callback: None };
+
+    /// It takes the record's callback.
+    #[inline(always)]
+    pub(crate) fn of<W: ?Sized>(record: &Record<'_, W>) -> Self {
+        Self { token: record.token, queue: record.queue.get(), callback: record.callback.take() }
+    }
+
+    /// A record with all that a delivery tag stores, which of a key is only its length.
+    #[inline(always)]
+    pub(crate) fn into_record(self, key: Option<&[u8]>, value_len: usize) -> Record<'_> {
+        // Every field is named, so that a new one cannot be forgotten here.
+        Record {
+            key,
+            value: Value::InPlace(value_len),
+            headers: Default::default(),
+            timestamp: None,
+            partition: None,
+            token: self.token,
+            queue: self.queue.into(),
+            has_callback: self.callback.is_some(),
+            callback: self.callback.into(),
+            writer: (),
+        }
+    }
+}
+
+impl<'a, W> Record<'a, W> {
+    /// The same record with another value.
+    pub(crate) fn with_value<V>(self, value: Value<'a>, writer: V) -> Record<'a, V> {
+        let Self {
+            key, headers, timestamp, partition, token, queue, callback, has_callback, ..
+        } = self;
+        Record {
+            key,
+            value,
+            headers,
+            timestamp,
+            partition,
+            token,
+            queue,
+            callback,
+            has_callback,
+            writer,
+        }
     }
 }

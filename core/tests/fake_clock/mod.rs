@@ -4,6 +4,7 @@
 mod breakdown;
 mod connections;
 mod expiry;
+mod filling;
 mod fixture;
 mod hurrying;
 mod leaders;

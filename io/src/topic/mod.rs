@@ -3,6 +3,7 @@
 //! A send appends to the core's accumulator on the calling thread. It uses `runtime` only when it
 //! has to wait.
 
+mod claim;
 mod intercepted;
 mod refusal;
 mod waiting;
@@ -19,6 +20,7 @@ use kuring_core::types::in_place::ValueWriter;
 use kuring_core::types::outcome::QueueId;
 use kuring_core::types::record::{Record, address};
 
+pub use claim::Claim;
 pub use refusal::TrySendError;
 
 use crate::delivery::Delivery;

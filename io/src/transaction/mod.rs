@@ -27,7 +27,7 @@ use crate::producer::Mark;
 use crate::runtime::blocking::{self, GRACE};
 use crate::runtime::yielding;
 use crate::sys::clock;
-use crate::topic::TrySendError;
+use crate::topic::{Claim, TrySendError};
 
 /// An open transaction. Made by [`TransactionalProducer::begin`].
 ///
@@ -92,6 +92,49 @@ impl Transaction {
                 record: refused.record,
             }),
             Err(error) => Err(TrySendError { error, record }),
+        }
+    }
+
+    /// As [`Topic::claim`](crate::Topic::claim). The transaction cannot end while the claim is held,
+    /// and fails if the claim is dropped without a commit.
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send).
+    #[inline]
+    pub fn claim<'a>(
+        &'a self,
+        topic: &'a TransactionalTopic,
+        record: Record<'_>,
+        max: usize,
+    ) -> Result<Claim<'a>, Error> {
+        let pass = self.enter(topic)?;
+        match topic.inner.claim(record, max) {
+            Ok(claim) => Ok(claim.in_transaction(pass)),
+            Err(error) => Err(pass.fail(error)),
+        }
+    }
+
+    /// Like [`claim`](Self::claim), but it never waits.
+    ///
+    /// # Errors
+    /// As for [`try_send`](Self::try_send).
+    #[inline]
+    #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
+    pub fn try_claim<'a, 'r>(
+        &'a self,
+        topic: &'a TransactionalTopic,
+        record: Record<'r>,
+        max: usize,
+    ) -> Result<Claim<'a>, TrySendError<'r>> {
+        let pass = match self.enter(topic) {
+            Ok(pass) => pass,
+            Err(error) => return Err(TrySendError { error, record }),
+        };
+        match topic.inner.try_claim(record, max) {
+            Ok(claim) => Ok(claim.in_transaction(pass)),
+            Err(TrySendError { error, record }) => {
+                Err(TrySendError { error: pass.refuse(error), record })
+            }
         }
     }
 

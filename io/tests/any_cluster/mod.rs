@@ -1,6 +1,7 @@
 //! Tests that hold on any cluster. They run on the embedded one and on real Kafka.
 
 mod awaiting;
+pub(crate) mod claims;
 pub(crate) mod codecs;
 mod delivery;
 mod driving;

@@ -225,3 +225,12 @@ fn the_partition_follows_the_key_that_the_last_interceptor_leaves() {
         assert_eq!(partition(&topic, key), partition(&plain, &format!("{key}ab")));
     }
 }
+
+#[test]
+fn a_claim_cannot_get_past_them() {
+    let rig = Rig::new(Driver::io_uring(), 1);
+    let (_producer, topic) = rig.start_from(redacting(rig.builder(&[])).0);
+    topic.send(card()).unwrap();
+    let error = topic.claim(Record::new(""), 8).unwrap_err();
+    assert_error(&error, ErrorKind::Config, &["interceptors", "in_place"]);
+}

@@ -23,6 +23,24 @@ fn a_million_sends_allocate_nothing() {
 }
 
 #[test]
+fn claims_allocate_nothing() {
+    on_each_backend(|rig| {
+        let (producer, topic) = warmed_up(rig, 32 << 20);
+        let claim_all = || {
+            for _ in 0..2000 {
+                let first = topic.try_claim(Record::new("").key("k"), 300).unwrap();
+                let second = topic.try_claim(Record::new("").key("k").header("a", "b"), 300);
+                first.commit(0).unwrap();
+                drop(second.unwrap());
+            }
+        };
+        assert_eq!(heap_use_of(claim_all), HeapUse::default());
+        producer.close(PATIENCE).unwrap();
+        assert_eq!(rig.cluster.stats().records(), 1 + 2000);
+    });
+}
+
+#[test]
 fn a_million_sends_that_wait_for_room_allocate_nothing() {
     on_each_backend(|rig| {
         let (producer, topic) = warmed_up(rig, 1 << 20);

@@ -289,3 +289,29 @@ pub(crate) fn outlast_the_epochs(case: &Case) {
     }
     assert_eq!(case.committed(), [1, 3, 5]);
 }
+
+#[test]
+fn a_commit_waits_for_a_claim_and_a_dropped_claim_fails_its_transaction() {
+    each(|case| {
+        let (producer, topic) = case.start(&[]);
+        let transaction = begin_with(&producer, &topic, 0);
+        let mut claim = transaction.claim(&topic, Record::new("").partition(0), 500).unwrap();
+        claim[..8].copy_from_slice(&numbered(1, 8));
+        let mut commit = std::pin::pin!(transaction.commit_async());
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(commit.as_mut().poll(&mut context).is_pending());
+        claim.commit(8).unwrap();
+        run(commit).unwrap();
+
+        let transaction = begin_with(&producer, &topic, 2);
+        drop(transaction.try_claim(&topic, Record::new(""), 500).unwrap());
+        assert_fails(
+            transaction.commit(),
+            ErrorKind::Aborted,
+            Recovery::Abort,
+            "claim was dropped",
+        );
+        transaction.abort().unwrap();
+        assert_eq!(case.committed(), [0, 1]);
+    });
+}

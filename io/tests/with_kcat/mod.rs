@@ -3,12 +3,20 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use crate::any_cluster::claims::write_claims;
 use crate::any_cluster::codecs::write_with_each_codec;
 use crate::support::*;
 
 #[test]
 fn it_reads_each_codec() {
     let (rig, mut reported) = write_with_each_codec(Driver::io_uring());
+    reported.iter_mut().for_each(|(_, sample)| sample.headers.clear());
+    assert_is_log_of(&rig.cluster.records_by_kcat(&rig.topic).unwrap(), &reported);
+}
+
+#[test]
+fn it_reads_what_claims_committed() {
+    let (rig, mut reported) = write_claims();
     reported.iter_mut().for_each(|(_, sample)| sample.headers.clear());
     assert_is_log_of(&rig.cluster.records_by_kcat(&rig.topic).unwrap(), &reported);
 }

@@ -36,7 +36,6 @@ pub(super) struct State {
     /// A line is removed when it becomes empty.
     lines: HashMap<LineId, List<LINE>>,
     account_queues: Box<[List<QUEUE>]>,
-    ring_slot_queue: List<QUEUE>,
     /// The keyless records that are first in their topics' lines, and have been refused.
     pub(super) keyless: List<KEYLESS>,
     pub(super) next_number: u64,
@@ -112,7 +111,6 @@ impl State {
             by_deadline: List::default(),
             lines: HashMap::with_capacity(2 * WAITERS_RESERVED),
             account_queues: vec![List::default(); ACCOUNTS].into(),
-            ring_slot_queue: List::default(),
             keyless: List::default(),
             next_number: 0,
             is_closed: false,
@@ -233,11 +231,6 @@ impl State {
                 self.wake(key);
             }
         }
-        // Each of these has a full ring of batches, so they are few.
-        for _ in 0..self.ring_slot_queue.len() {
-            let key = self.ring_slot_queue.rotate(&mut self.entries);
-            key.into_iter().for_each(|key| self.wake(key));
-        }
     }
 
     /// Moves a waiter to `queue`, or out of any, and returns whether that changed anything.
@@ -246,7 +239,7 @@ impl State {
         if former == queue {
             return false;
         }
-        let Self { entries, account_queues, ring_slot_queue, .. } = self;
+        let Self { entries, account_queues, .. } = self;
         let mut next = None;
         match former {
             Some(Room::Pages(account)) => {
@@ -257,7 +250,6 @@ impl State {
                     summary.first_by_account[usize::from(account)].set(number);
                 }
             }
-            Some(Room::RingSlot) => _ = ring_slot_queue.remove(entries, key),
             Some(Room::Holding) | None => {}
         }
         match queue {
@@ -268,7 +260,6 @@ impl State {
                     summary.first_by_account[usize::from(account)].set(Some(entries[key].number));
                 }
             }
-            Some(Room::RingSlot) => ring_slot_queue.push(entries, key),
             Some(Room::Holding) | None => {}
         }
         next.into_iter().for_each(|next| self.wake(next));

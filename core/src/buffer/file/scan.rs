@@ -13,7 +13,7 @@ use super::format::{
 };
 use crate::protocol::batch::{HEADER_LEN, crc32c};
 use crate::protocol::metadata::TOPIC_PARTITIONS_MAX;
-use crate::protocol::record::{self, Stored, WITHDRAWN};
+use crate::protocol::record::{self, PADDED, Stored, WITHDRAWN};
 use crate::protocol::varint;
 use crate::types::outcome::RecordInfo;
 
@@ -82,6 +82,7 @@ pub(crate) struct Tally {
     /// How many have a mark and were not withdrawn.
     pub(crate) accepted: u32,
     pub(crate) max_timestamp: i64,
+    pub(crate) has_padding: bool,
     /// The indexes and the bytes of each row of records that were never finished.
     pub(crate) gaps: Vec<(Range<u32>, Range<usize>)>,
 }
@@ -291,9 +292,10 @@ impl Run {
             varint::take(&mut after_len)?;
             match after_len[0] {
                 WITHDRAWN if format::token_in(tag).is_none() => {}
-                0 if self.label.partition < 0 || stored.offset_delta == index.into() => {
+                0 | PADDED if self.label.partition < 0 || stored.offset_delta == index.into() => {
                     info_of(&stored, self.base_timestamp)?;
                     tally.accepted += 1;
+                    tally.has_padding |= stored.padding > 0;
                     tally.max_timestamp = tally.max_timestamp.max(timestamp);
                 }
                 _ => return None,

@@ -10,13 +10,16 @@ use super::*;
 use crate::base::time::Time;
 use crate::buffer::complete_batch::CompleteBatch;
 use crate::buffer::ring::{Consumer, Ring};
-use crate::buffer::slab::{Join, Plan, Slab};
+use crate::buffer::slab::{Appended, Join, Plan, Reserved, Slab};
 use crate::buffer::ticket::TicketPool;
+use crate::encoding::claimed::ValueRoom;
 use crate::encoding::record::Measured;
 use crate::protocol::record;
 use crate::types::error::{Error, ErrorKind};
 use crate::types::failed_record::FailedRecord;
-use crate::types::record::{AnyRecord, Record};
+use crate::types::in_place::{Fill, Hearers};
+use crate::types::outcome::RecordInfo;
+use crate::types::record::{AnyRecord, Record, Value};
 
 const BOOT: BootId = BootId([1; 16]);
 const NEXT_BOOT: BootId = BootId([2; 16]);
@@ -50,7 +53,7 @@ impl Session {
     fn open(file: &MemoryFile, opening: Opening) -> Result<Self, Error> {
         let mut tickets = TicketPool::new();
         let (slab, found) = OpenFile::open(file.storage(), opening)?.into_slab(&mut tickets);
-        let (ring, consumer) = Ring::new(slab.clone(), ("orders", 3), 8, 0);
+        let (ring, consumer) = Ring::new(slab.clone(), ("orders", 3), 0);
         Ok(Self { slab, ring, consumer, tickets, found })
     }
 
@@ -59,14 +62,28 @@ impl Session {
     }
 
     fn send(&self, record: &AnyRecord<'_>) {
+        self.append(record);
+    }
+
+    /// Claims `max` bytes, and fills them with `x`.
+    fn claim(&self, max: usize, token: u64) -> (Reserved, ValueRoom, Hearers) {
+        let record = Record::new("").token(token);
+        let record = record.with_value(Value::InPlace(max), Unfinished);
+        let mut reserved = self.append(&record).reserved.unwrap();
+        let room = ValueRoom::new(reserved.size(), max, &record.headers);
+        reserved.bytes_mut(&self.slab)[room.range()].fill(b'x');
+        (reserved, room, Hearers::of(&record))
+    }
+
+    fn append(&self, record: &AnyRecord<'_>) -> Appended {
         let record = Measured::new(record, record.timestamp.unwrap_or(1000));
         loop {
             match self.ring.join_or_find_vacancy(&record) {
-                (_, Join::Appended(_)) => return,
+                (_, Join::Appended(appended)) => return appended,
                 (head, Join::Standby) => _ = self.ring.begin(head, record.timestamp, || Time::ZERO),
                 (_, Join::Filled { vacancy, .. } | Join::NoBatch(vacancy)) => {
-                    self.ring.open(vacancy, self.slab.draft(&record, PLAN).unwrap()).unwrap();
-                    return;
+                    let draft = self.slab.draft(&record, PLAN).unwrap();
+                    return self.ring.open(vacancy, draft).unwrap();
                 }
             }
         }
@@ -104,6 +121,23 @@ impl Session {
             .collect()
         };
         self.found.runs.iter().flat_map(|run| records_of(&run.batch)).collect()
+    }
+}
+
+/// The writer of a claim.
+struct Unfinished;
+
+impl Fill for Unfinished {
+    fn fill(&self, _: &mut [u8]) -> bool {
+        true
+    }
+
+    fn was_withdrawn(&self) -> bool {
+        false
+    }
+
+    fn claimant(&self) -> Option<&dyn std::any::Any> {
+        Some(self)
     }
 }
 
@@ -185,6 +219,43 @@ fn a_record_and_its_token_appear_at_the_same_step() {
         assert!(found.ends_with(std::slice::from_ref(&after)), "{found:?}");
         assert!(found.len() == 1 || found == [before, after.clone()], "{found:?}");
         before = after;
+    }
+}
+
+#[test]
+fn a_claim_is_recovered_whole_or_not_at_all() {
+    let cases =
+        [(0, None), (0, Some(0)), (9, Some(8)), (300, Some(3)), (300, Some(99)), (300, None)];
+    for ((max, len), is_followed) in cases.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let file = MemoryFile::new();
+        let mut session = Session::of(&file);
+        let (reserved, room, hearers) = session.claim(max, 1);
+        let mut before = Vec::new();
+        if is_followed {
+            session.send(&Record::new("next").token(2));
+            before.push(kept(1, "next", Some(2)));
+        }
+        let mut after = before.clone();
+        after.splice(..0, len.map(|len| kept(0, &"x".repeat(len), Some(1))));
+        let info = |len| RecordInfo { timestamp: 1000, key_len: -1, value_len: len as i32 };
+        let images = images_during(&file, || match len {
+            Some(len) => _ = reserved.commit(&session.slab, room, info(len), hearers),
+            None => _ = reserved.withdraw(&session.slab, room, 1000),
+        });
+        let mut found: Vec<_> = images.iter().map(|image| recovered(image, OPENING).0).collect();
+        found.dedup();
+        let mut expected = vec![before, after.clone()];
+        expected.dedup();
+        assert_eq!(found, expected);
+
+        session.send(&Record::new("last").token(3));
+        after.push(kept(1 + u32::from(is_followed), "last", Some(3)));
+        let is_padded = is_followed && len.is_some_and(|len| len < max);
+        for image in images_during(&file, || assert_eq!(session.take().has_padding(), is_padded)) {
+            assert_eq!(recovered(&image, OPENING), (after.clone(), Some(3)));
+            let next = Session::of(&MemoryFile::from_image(&image));
+            assert_eq!(next.found.runs[0].batch.has_padding(), is_padded);
+        }
     }
 }
 

@@ -60,7 +60,7 @@ unsafe impl Appendable for Faulty<'_> {}
 #[test]
 fn receipts_get_an_error_when_a_ring_is_dropped_with_a_batch_that_never_completed() {
     let mut tickets = TicketPool::new();
-    let (ring, mut consumer) = Ring::new(slab(&mut tickets), ("t", 0), 2, 0);
+    let (ring, mut consumer) = Ring::new(slab(&mut tickets), ("t", 0), 0);
     let in_the_batch = open(&ring, &Record::new("a"));
     catch_unwind(AssertUnwindSafe(|| ring.join(&Faulty(Record::new("b"))))).unwrap_err();
     let behind_it = open(&ring, &Record::new("c"));
@@ -81,7 +81,7 @@ fn a_panic_in_the_drop_of_a_callback_leaves_later_tickets_allocated() {
             panic!("a bug in the user's code");
         }
     }
-    let (ring, _) = Ring::new(slab(&mut TicketPool::new()), ("t", 0), 2, 0);
+    let (ring, _) = Ring::new(slab(&mut TicketPool::new()), ("t", 0), 0);
     let captured = PanicsInDrop;
     open(&ring, &Record::new("a").on_delivery(move |_| drop(captured)));
     let later = open(&ring, &Record::new("b"));
@@ -97,6 +97,6 @@ fn a_ring_refuses_the_consumer_of_another() {
     let mut tickets = TicketPool::new();
     let slab = slab(&mut tickets);
     let ((ring, _), (_, mut other)) =
-        (Ring::new(slab.clone(), ("t", 0), 2, 0), Ring::new(slab, ("t", 0), 2, 0));
+        (Ring::new(slab.clone(), ("t", 0), 0), Ring::new(slab, ("t", 0), 0));
     ring.take(&mut other, &mut tickets);
 }

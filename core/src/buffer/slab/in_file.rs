@@ -8,7 +8,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{COMPLETE, HAS_CALLBACKS, HAS_WITHDRAWN, ONE_RECORD, SEALED, Slab};
+use super::{COMPLETE, HAS_CALLBACKS, HAS_PADDING, HAS_WITHDRAWN, ONE_RECORD, SEALED, Slab};
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::buffer::complete_batch::{Callbacks, CompleteBatch};
 use crate::buffer::delivery_tag;
@@ -180,7 +180,8 @@ impl Slab {
         batch.base_timestamp.store(run.base_timestamp, Relaxed);
         batch.max_timestamp.store(tally.max_timestamp, Relaxed);
         batch.tag_len.store(run.label.tag_len, Relaxed);
-        batch.flags.store(if tally.accepted < tally.count { HAS_WITHDRAWN } else { 0 }, Relaxed);
+        let withdrawn = if tally.accepted < tally.count { HAS_WITHDRAWN } else { 0 };
+        batch.flags.store(withdrawn | if tally.has_padding { HAS_PADDING } else { 0 }, Relaxed);
 
         let bytes = self.len_of(page)..self.len_of(run.pages.end);
         for (indexes, gap) in &tally.gaps {

@@ -64,10 +64,13 @@ impl Slab {
         unsafe { self.memory.check_poison(self.len_of(run.start)..self.len_of(run.end)) };
 
         let len_max = plan.len_max.min(SHARED_BATCH_MAX);
-        let (begun, committed) = match first {
-            None => (0, HEADER_LEN as u32),
-            Some(_) if first_len < len_max => (ONE_RECORD, 0),
-            Some(_) => (ONE_RECORD | SEALED, COMPLETE - first_len as u32),
+        let size = first_len - HEADER_LEN;
+        let (begun, uncounted_len, committed) = match first {
+            None => (0, HEADER_LEN, HEADER_LEN as u32),
+            Some(_) if first_len < len_max => {
+                (ONE_RECORD + size as u64, HEADER_LEN, HEADER_LEN as u32)
+            }
+            Some(_) => (ONE_RECORD | SEALED, first_len, COMPLETE - size as u32),
         };
         let len_max = len_max.min(self.len_of(run.len()));
         let lines_ahead =
@@ -79,7 +82,7 @@ impl Slab {
             batch.ticket.prefetch();
         }
         batch.committed.store(committed, Relaxed);
-        batch.first_len.store(first_len as u32, Relaxed);
+        batch.first_len.store(uncounted_len as u32, Relaxed);
         batch.len_max.store(len_max as u32, Relaxed);
         batch.lines_ahead.store(lines_ahead as u8, Relaxed);
         batch.run_pages.store(run.len() as u32, Relaxed);
@@ -149,7 +152,11 @@ pub(crate) struct Draft<'a, E> {
     has_tags: bool,
 }
 
-impl<E: Appendable<Place = Place>> Draft<'_, E> {
+impl<'a, E: Appendable<Place = Place>> Draft<'a, E> {
+    pub(crate) fn entry(&self) -> &'a E {
+        self.record
+    }
+
     pub(crate) fn pages(&self) -> usize {
         self.batch.run.len()
     }
@@ -157,14 +164,15 @@ impl<E: Appendable<Place = Place>> Draft<'_, E> {
     /// Writes the first record, and leaves the run to the ring that published the batch.
     pub(in crate::buffer) fn commit(self) -> Appended {
         let Unpublished { slab, run, .. } = &*ManuallyDrop::new(self.batch);
-        let end = HEADER_LEN + self.place.size();
+        let size = self.place.size();
+        let end = HEADER_LEN + size;
         let tag_len = slab.tag_len(self.has_tags);
         let tag = (tag_len != 0).then(|| slab.len_of(run.len()) - tag_len);
         let reservation = Reservation { page: run.start, index: 0, bytes: HEADER_LEN..end, tag };
         // SAFETY: the draft was made with this room reserved (rule 1), and `lay_out` asserted that
         // the record and its tag fit in the run. The draft is consumed here, so this runs once.
         unsafe {
-            slab.fill(&slab.descriptors[run.start], reservation, self.record, self.place, end)
+            slab.fill(&slab.descriptors[run.start], reservation, self.record, self.place, size)
         }
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use cause::DENIED;
 pub use cause::{Cause, TlsFailure};
 pub use failure::Failure;
 pub use kind::ErrorKind;
-pub(crate) use refusal::{Refusal, Room};
+pub(crate) use refusal::{Refusal, Room, Shortage};
 
 use crate::protocol::ErrorCode;
 use crate::types::failed_record::FailedRecord;

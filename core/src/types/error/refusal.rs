@@ -8,7 +8,7 @@ use crate::protocol::ErrorCode;
 /// Why an append did not take a record. It owns no memory, so refusing allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
-    Full(Room),
+    Full(Room, Shortage),
     /// Earlier sends are waiting, and this one may not pass them.
     Behind,
     NoPartitioner,
@@ -29,6 +29,13 @@ pub(crate) enum Refusal {
     /// The record has a token, and the producer has no listener or outcome queue.
     TokenUnheard,
     Withdrawn,
+    /// The record that was given to a claim has a value.
+    ClaimWithValue,
+    ClaimIntercepted,
+    BeyondClaim {
+        len: usize,
+        max: u32,
+    },
     Discarded,
     Halted,
 }
@@ -38,17 +45,29 @@ pub(crate) enum Refusal {
 pub(crate) enum Room {
     /// Pages of the slab, on this account of the budget.
     Pages(u8),
-    /// A slot in its partition's ring, which says nothing of other partitions.
-    RingSlot,
     /// Pages within the allowance of a topic whose partitions are not known.
     Holding,
+}
+
+/// Why there was no room, which decides what the error advises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shortage {
+    Memory,
+    /// Each batch takes a page, and `batch.size` is under half of one.
+    SmallBatches {
+        page_len: u32,
+    },
+    /// Pages are free, but not enough of them in a row.
+    LargeRecord,
+    /// What is free goes to the sends that wait for it.
+    Waiters,
 }
 
 impl Refusal {
     pub(super) fn kind(self) -> ErrorKind {
         match self {
-            Self::Full(_) | Self::Behind => ErrorKind::Full,
-            Self::NoPartitioner => ErrorKind::Config,
+            Self::Full(..) | Self::Behind => ErrorKind::Full,
+            Self::NoPartitioner | Self::ClaimIntercepted => ErrorKind::Config,
             Self::NotReady { .. } => ErrorKind::NotReady,
             Self::Closed | Self::Forked => ErrorKind::Closed,
             Self::Withdrawn => ErrorKind::Withdrawn,
@@ -56,7 +75,10 @@ impl Refusal {
             Self::Halted => ErrorKind::Halted,
             Self::TooLarge { .. } => ErrorKind::RecordTooLarge,
             Self::NoSuchPartition { .. } => ErrorKind::UnknownPartition,
-            Self::NegativeTimestamp(_) | Self::TokenUnheard => ErrorKind::InvalidRecord,
+            Self::NegativeTimestamp(_)
+            | Self::TokenUnheard
+            | Self::ClaimWithValue
+            | Self::BeyondClaim { .. } => ErrorKind::InvalidRecord,
         }
     }
 }
@@ -64,7 +86,7 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Behind => f.write_str(
+            Self::Behind | Self::Full(_, Shortage::Waiters) => f.write_str(
                 "earlier sends are waiting for metadata or for room in buffer.memory, and this one \
                  may not pass them; try again",
             ),
@@ -73,11 +95,20 @@ impl fmt::Display for Refusal {
                  partitioner; set partitioner=consistent_random to place keys as librdkafka does, or \
                  partitioner=murmur2_random to place them as the Java client does",
             ),
-            Self::Full(Room::Holding) => f.write_str(
+            Self::Full(Room::Holding, _) => f.write_str(
                 "its partitions are not known, and the records that wait for them have filled their \
                  share of buffer.memory; check the topic's name and the logged warnings",
             ),
-            Self::Full(_) => f.write_str(
+            Self::Full(_, Shortage::SmallBatches { page_len }) => write!(
+                f,
+                "no room in buffer.memory, where each batch takes a page of {page_len} bytes and \
+                 batch.size is under half of that; try again, or raise batch.size"
+            ),
+            Self::Full(_, Shortage::LargeRecord) => f.write_str(
+                "no room in buffer.memory for a record this large, which must lie in one piece; try \
+                 again, poll outcomes if you use the queue, or raise buffer.memory",
+            ),
+            Self::Full(_, Shortage::Memory) => f.write_str(
                 "no room in buffer.memory; try again, poll outcomes if you use the queue, or \
                  raise buffer.memory",
             ),
@@ -108,6 +139,18 @@ impl fmt::Display for Refusal {
                 "the timestamp {timestamp} is negative; give milliseconds since the Unix epoch"
             ),
             Self::Withdrawn => f.write_str("the record's in_place closure withdrew it"),
+            Self::ClaimWithValue => f.write_str(
+                "the record of a claim has a value of its own; give it an empty one, and write the \
+                 value into the claim",
+            ),
+            Self::ClaimIntercepted => f.write_str(
+                "the producer's interceptors must see a whole record before it has its place, so it \
+                 takes no claim; send the record, or use Record::in_place",
+            ),
+            Self::BeyondClaim { len, max } => write!(
+                f,
+                "{len} bytes were committed of a claim of {max}, so the record is withdrawn; claim more"
+            ),
             Self::Discarded => f.write_str("an interceptor discarded the record"),
             Self::Halted => f.write_str(
                 "an earlier record failed, and enable.gapless.guarantee lets none follow it; that \

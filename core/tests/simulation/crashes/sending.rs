@@ -1,11 +1,11 @@
 //! The threads that send. One that stalls in the middle of a record lets the rest of the run go on
-//! inside its `in_place` closure.
+//! inside its `in_place` closure, or while it holds its claim.
 
 use std::sync::Arc;
 
-use kuring_core::accumulator::{Accumulator, Handle, Receipt, Refused};
+use kuring_core::accumulator::{Accumulator, Claimed, Handle, Receipt};
 use kuring_core::base::time::Time;
-use kuring_core::types::error::ErrorKind;
+use kuring_core::types::error::{Error, ErrorKind};
 use kuring_core::types::in_place::Fill;
 use kuring_core::types::record::Record;
 use kuring_fuzz::rig::Clock;
@@ -60,17 +60,47 @@ impl Attempt {
     fn append<W: Fill>(
         &self,
         record: Record<'_, W>,
+        names: (usize, Option<u64>),
+        draft: &Draft,
+    ) -> Result<Receipt, Error> {
+        draft.lend_with_value(record, |record| self.send(&self.with_hearers(record, names, draft)))
+    }
+
+    fn claim(
+        &self,
+        max: usize,
+        names: (usize, Option<u64>),
+        draft: &Draft,
+    ) -> Result<Claimed<'_>, Error> {
+        let Self { accumulator, topic, caller, .. } = self;
+        draft.lend_with_value(Record::new(""), |record| {
+            let record = self.with_hearers(record, names, draft);
+            match topic.claim_short(accumulator, &record, max, caller) {
+                Some(claim) => Ok(claim),
+                None => topic
+                    .claim_by(accumulator, record, max, |record| self.send(&*record))
+                    .map_err(|(error, _)| error),
+            }
+        })
+    }
+
+    fn send<W: Fill>(&self, record: &Record<'_, W>) -> Result<Receipt, Error> {
+        let appended = self.topic.append(&self.accumulator, record, &self.caller, None);
+        appended.map_err(|refused| refused.error(&self.topic))
+    }
+
+    fn with_hearers<'a, W>(
+        &self,
+        record: Record<'a, W>,
         (id, token): (usize, Option<u64>),
         draft: &Draft,
-    ) -> Result<Receipt, Refused> {
-        draft.lend_with_value(record, |mut record| {
-            record = token.into_iter().fold(record, Record::token);
-            if draft.has_callback {
-                let hear = Heard::hearer(&self.vitals, &self.heard);
-                record = record.on_delivery(move |outcome| hear(Channel::Callback(id), outcome));
-            }
-            self.topic.append(&self.accumulator, &record, &self.caller, None)
-        })
+    ) -> Record<'a, W> {
+        let record = token.into_iter().fold(record, Record::token);
+        if !draft.has_callback {
+            return record;
+        }
+        let hear = Heard::hearer(&self.vitals, &self.heard);
+        record.on_delivery(move |outcome| hear(Channel::Callback(id), outcome))
     }
 }
 
@@ -144,6 +174,15 @@ impl World<'_> {
             Some(value) if !self.cx.chance(self.app.stalling) => {
                 attempt.append(Record::new(value), names, &draft)
             }
+            Some(value) if self.cx.chance(0.5) => {
+                let max = value.len() + self.cx.random.usize(..200);
+                attempt.claim(max, names, &draft).and_then(|mut claim| {
+                    claim.value_mut().fill(0xff);
+                    self.stall(id);
+                    claim.value_mut()[..value.len()].copy_from_slice(value);
+                    claim.commit(value.len())
+                })
+            }
             Some(value) => {
                 let write = |place: &mut [u8]| {
                     let written = self.cx.random.usize(..=value.len());
@@ -155,7 +194,7 @@ impl World<'_> {
                 attempt.append(Record::in_place(value.len(), write), names, &draft)
             }
         };
-        let result = result.map_err(|refused| refused.error(&attempt.topic).kind());
+        let result = result.map_err(|error| error.kind());
         let returned = result.as_ref().map(drop).map_err(|kind| *kind);
         self.cx.cover_if(!self.is_alive(), "crash in a send");
         if self.is_alive() {
