@@ -23,6 +23,10 @@ crashes() {
         simulation::a_buffer_file
 }
 
+buffer_file() {
+    cargo --config .cargo/editing.toml test -q -p kuring-core --lib buffer::file
+}
+
 loom() {
     RUSTFLAGS="--cfg loom" cargo test -q -p kuring-core --lib --release --target-dir "$CARGO_TARGET_DIR/loom" "loom_models::${1:-ring}"
 }
@@ -156,7 +160,7 @@ mutant "send a record whose failure was reported before the crash" crashes journ
 mutant "call a record not written that had failed as unknown" crashes journal/standings.rs \
     'fate == Fate::Unknown' 'false'
 mutant "let a failure leave the file before it is polled" crashes produce/durable.rs \
-    'polled.push(index)' 'told.push(index)'
+    'polled.entry(id).or_default().push(index)' '(told.push(index), id).0'
 mutant "drop the failure of a recovered record that has no token" crashes produce/durable.rs \
     'untaken.push((place, token))' 'told.push(index)'
 mutant "send what is behind a failure, under the gapless guarantee" crashes journal/standings.rs \
@@ -173,7 +177,11 @@ mutant "give up a first batch that the leader has never seen" crashes produce/qu
 mutant "resend a recovered batch without asking the leader" crashes produce/queue/expiry.rs \
     'batch.has_inherited_doubt() || self.age_of_doubt(cx) > EXPIRATION_MIN' 'self.age_of_doubt(cx) > EXPIRATION_MIN'
 mutant "resend a forgotten producer's first batch without searching the log" crashes produce/queue/expiry.rs \
-    'log_end.filter(|_| needs_search)' 'None'
+    'if needs_search {' 'if false {'
+mutant "resend a first batch that has waited for hours, though the search settled nothing" crashes produce/queue/expiry.rs \
+    'wait > EXPIRATION_MIN' 'wait > USUAL_EXPIRATION'
+mutant "let no partition split its batches when the journal is short of room" crashes journal/ledger.rs \
+    'is_stuck && former > 0' 'false'
 mutant "take a late request of the dead process for a forgotten one" crashes produce/queue/expiry.rs \
     '!std::mem::replace(&mut self.was_found_in_log, true)' 'false'
 mutant "resend a recovered batch to a topic that was re-created" crashes produce/recovery.rs \
@@ -195,7 +203,7 @@ mutant "recover batches in the order of their pages" crashes buffer/file/scan.rs
     '(run.label.session, run.label.partition >= 0, run.pages.start as u64)'
 mutant "miss the last token when a crash falls just after its record's mark" crashes buffer/file/mapped.rs \
     'self.store(&all[cell::INTENT], intent);' ''
-mutant "cut a run short though its tags overlap their new place" crashes buffer/slab/in_file.rs \
+mutant "cut a run short though its tags overlap their new place" buffer_file buffer/slab/in_file.rs \
     'used_len <= run_len - tags_len' 'used_len < run_len'
 mutant "mark a file as closed, and never sync it" crashes buffer/file/mapped.rs \
     'storage.sync().map(|()| status)' 'Ok(status)'

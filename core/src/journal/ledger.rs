@@ -22,14 +22,14 @@ const SENT_SHARE: usize = 2;
 /// This is a part of [`SENT_SHARE`].
 const PLACED_SHARE: usize = 4;
 const CUTOFFS_SHARE: usize = 16;
-/// A retry may take this much more, since it is what makes room.
-const RETRY_SHARE: usize = 32;
 
 pub(crate) struct Ledger {
     journal: Journal,
     cluster_id: Option<String>,
     /// For each [`PartitionIndex`], its entry of sent batches, or nothing.
     sent: Vec<Vec<u8>>,
+    /// The one partition whose entry may grow beyond the share of sent batches.
+    overdrawn_by: Option<PartitionIndex>,
     /// By stamp, the runs of which there is more to say than that all their records are pending.
     runs: BTreeMap<u64, RunNotes>,
     cutoffs: BTreeMap<(Arc<str>, Option<i32>), Order>,
@@ -70,6 +70,7 @@ impl Ledger {
             journal,
             cluster_id: None,
             sent: Vec::new(),
+            overdrawn_by: None,
             runs: BTreeMap::new(),
             cutoffs: BTreeMap::new(),
             lens: Lens::default(),
@@ -108,20 +109,28 @@ impl Ledger {
     }
 
     /// Whether [`set_sent`](Self::set_sent) may be called with this many parts, and is sure to reach
-    /// the file. `is_oldest` if that is for an attempt at the partition's oldest batch.
+    /// the file. `is_stuck` if the partition can settle none of its batches until then.
+    ///
+    /// A batch that a broker refuses may have to be split many times, and each split needs room before
+    /// any comes back. Partitions that shared what is left could all run out of it halfway. So one at
+    /// a time takes as much as it needs.
     pub(crate) fn has_room_to_send(
-        &self,
+        &mut self,
         (index, topic): (PartitionIndex, &str),
         parts: usize,
-        is_oldest: bool,
+        is_stuck: bool,
     ) -> bool {
         let (capacity, lens) = (self.journal.capacity(), &self.lens);
         let former = self.sent.get(index.get()).map_or(0, |entry| framed(entry));
         let growth = (FRAME_LEN + entry::sent_len(topic, parts)).saturating_sub(former);
-        let extra = if is_oldest && former > 0 { capacity / RETRY_SHARE } else { 0 };
-        let share = capacity / SENT_SHARE - lens.placed.min(capacity / PLACED_SHARE) + extra;
+        let share = capacity / SENT_SHARE - lens.placed.min(capacity / PLACED_SHARE);
         let is_in_share = growth == 0 || lens.sent == former || lens.sent + growth <= share;
-        is_in_share && lens.total() + growth <= capacity
+        if lens.sent <= share {
+            self.overdrawn_by = None;
+        }
+        lens.total() + growth <= capacity
+            && (is_in_share
+                || (is_stuck && former > 0 && *self.overdrawn_by.get_or_insert(index) == index))
     }
 
     /// Says which batches the partition has sent, in place of what it said before.
@@ -133,11 +142,12 @@ impl Ledger {
         parts: impl Iterator<Item = Part>,
     ) {
         entry::write_sent(self.blank_entry(), (topic, partition), head, parts);
-        self.forget_sent(index);
         if self.sent.len() <= index.get() {
             self.sent.resize_with(index.get() + 1, Vec::new);
         }
         let own = &mut self.sent[index.get()];
+        self.lens.sent -= framed(own);
+        own.clear();
         own.reserve_exact(entry::sent_len(topic, BROKER_MEMORY_BATCHES));
         own.extend_from_slice(&self.entry);
         self.lens.sent += framed(own);
@@ -147,6 +157,7 @@ impl Ledger {
     /// For when none of the records that the partition has sent is pending. Its entry is then
     /// harmless, and goes at the next compaction.
     pub(crate) fn forget_sent(&mut self, index: PartitionIndex) {
+        self.overdrawn_by.take_if(|it| *it == index);
         if let Some(own) = self.sent.get_mut(index.get()) {
             self.lens.sent -= framed(own);
             own.clear();

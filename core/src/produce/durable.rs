@@ -189,7 +189,7 @@ impl Partition {
             parts += 1;
         }
         let name = (self.shared.index(), &**self.topic.name());
-        durable.ledger.lock().has_room_to_send(name, parts, place == 0)
+        durable.ledger.lock().has_room_to_send(name, parts, !self.queue.awaits_response())
     }
 
     /// Notes the records that a broker has rejected, and with an `error` the batch's other records.

@@ -27,7 +27,8 @@ use crate::protocol::{NO_TOPIC_ID, TopicId};
 use crate::repack::record_range::RecordRange;
 use crate::types::error::{Cause, Error, ErrorKind, Failure, Fate};
 
-const HAD_FAILED: &str = "it had failed in an earlier producer, which ended before it could tell";
+const HAD_FAILED: &str =
+    "it had failed in an earlier producer, and nobody has taken it out of the buffer file since";
 const HOST_CRASHED: &str =
     "the host has crashed since it was accepted, so the buffer file may not show that it was sent";
 

@@ -164,7 +164,7 @@ impl ProduceQueues {
         let partition = &mut self.partitions[index];
         let name = PartitionName(&partition.topic, partition.number);
         match finding {
-            Finding::Batch(found) => partition.queue.handle_searched(found, name),
+            Finding::Batch(found) => partition.queue.handle_searched(found, name, cx),
             Finding::Producers(ids) => partition.queue.handle_producers(ids, connection),
             Finding::LogEnd(end) => {
                 let leader_epoch = topology.leader_epoch(partition.topic.index(), partition.number);

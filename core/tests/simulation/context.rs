@@ -224,11 +224,10 @@ impl<E> Agenda<E> {
         self.events.pop_first().map(|(_, event)| event)
     }
 
-    /// Makes some events later, in the same order.
-    pub(crate) fn postpone(&mut self, by: Duration, is_late: impl Fn(&E) -> bool) {
+    /// Gives each event a new time. Those that get the same one are in the order in which they were added.
+    pub(crate) fn reschedule(&mut self, new_time: impl Fn(Time, &E) -> Time) {
         let events = std::mem::take(&mut self.events).into_iter();
-        let delay = |event: &E| if is_late(event) { by } else { Duration::ZERO };
-        self.events = events.map(|((due, added), it)| ((due + delay(&it), added), it)).collect();
+        self.events = events.map(|((due, added), it)| ((new_time(due, &it), added), it)).collect();
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &E> {

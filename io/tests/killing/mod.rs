@@ -33,6 +33,8 @@ const CODECS: &[&str] = &[
 ];
 /// How long a child is given to have records written. While a broker is down it may have none.
 const PROGRESS_WAIT: Duration = Duration::from_millis(500);
+/// One child in six is given this long, or on a loaded machine the file would stay full.
+const BACKLOG_WAIT: Duration = Duration::from_secs(5);
 const SIGKILL: i32 = 9;
 
 /// The children are copies of the calling test, which must begin with this, and return if it is true.
@@ -84,7 +86,8 @@ impl<'a> Killer<'a> {
             // Only the records with tokens are counted, which are about three in four.
             let backlog = if stage > 3 { child.board.recovered.load(SeqCst) * 3 / 4 } else { 0 };
             if stage != 2 {
-                child.wait_for(PROGRESS_WAIT, |board| board.written.load(SeqCst) > backlog);
+                let longest = if stage == 5 { BACKLOG_WAIT } else { PROGRESS_WAIT };
+                child.wait_for(longest, |board| board.written.load(SeqCst) > backlog);
             }
             self.pause(Duration::from_millis(if stage <= 3 { 20 } else { 200 }));
             if self.random.bool() {

@@ -17,6 +17,7 @@
 //! A batch from a buffer file may have waited for any time, so the leader is asked whatever its
 //! timestamps are. If it was its producer's first in the partition, no acknowledgement shows that the
 //! leader ever knew that producer. So before 3 is relied on, the log's last batches are searched for it.
+//! If that settles nothing, and the batch has waited long enough to be forgotten, it fails as unknown.
 
 use std::time::Duration;
 
@@ -42,6 +43,8 @@ const DROPPED: &str = "an earlier attempt went unanswered, and the broker has fo
 const FORGOTTEN: &str = "an earlier attempt went unanswered, and its timestamps are so old that the \
                          broker may have forgotten this producer (producer.id.expiration.ms), so a \
                          retry could duplicate it";
+const UNTRACED: &str = "an attempt before the restart went unanswered, and the broker may have forgotten \
+                        that producer since (producer.id.expiration.ms), so a retry could duplicate it";
 
 /// What the leader has said of the batches in doubt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -160,7 +163,10 @@ impl BatchQueue {
                 needs_search |= is_unlisted && !is_absent && batch.has_inherited_doubt();
             }
         }
-        self.search_before(log_end.filter(|_| needs_search), SEARCHED_BATCHES, route.connection);
+        self.resend_check = ResendCheck::Passed { on: route.connection };
+        if needs_search {
+            self.search_before((log_end, SEARCHED_BATCHES), route.connection, name, cx);
+        }
     }
 
     /// Fails the batches in doubt if the log's batch is their producer's, and the leader has not listed
@@ -170,6 +176,7 @@ impl BatchQueue {
         &mut self,
         found: Option<Authorship>,
         name: PartitionName<'_>,
+        cx: &Context,
     ) {
         let ResendCheck::Searching { offset, left, on, .. } = self.resend_check else { return };
         let is_ours = |batch: &ProducerBatch| {
@@ -189,17 +196,31 @@ impl BatchQueue {
                 next = None;
             }
         }
-        self.search_before(next, left, on);
+        self.search_before((next, left), on, name, cx);
     }
 
-    /// Goes on to the log's batch that ends at `end`. The check has passed if there is none to look at.
-    fn search_before(&mut self, end: Option<i64>, batches: u8, on: ConnectionId) {
-        self.resend_check = match end.filter(|end| *end > 0).zip(batches.checked_sub(1)) {
-            Some((end, left)) => {
-                ResendCheck::Searching { offset: end - 1, left, on, is_asking: false }
+    /// Goes on to the log's batch that ends at `end`, if `batches` more may be looked at. Only a search
+    /// that reaches offset 0 shows that the producer never wrote there.
+    fn search_before(
+        &mut self,
+        (end, batches): (Option<i64>, u8),
+        on: ConnectionId,
+        name: PartitionName<'_>,
+        cx: &Context,
+    ) {
+        if let Some((end, left)) = end.filter(|end| *end > 0).zip(batches.checked_sub(1)) {
+            self.resend_check =
+                ResendCheck::Searching { offset: end - 1, left, on, is_asking: false };
+            return;
+        }
+        self.resend_check = ResendCheck::Passed { on };
+        for index in 0..self.batches.len() {
+            let batch = &self.batches[index];
+            let has_waited = batch.inherited_wait(cx).is_some_and(|wait| wait > EXPIRATION_MIN);
+            if has_waited && batch.is_sendable() && end != Some(0) {
+                self.fail(index, Failure::new(ErrorKind::Broker, UNTRACED), name);
             }
-            None => ResendCheck::Passed { on },
-        };
+        }
     }
 
     /// The check starts again after a backoff.
@@ -219,10 +240,7 @@ impl BatchQueue {
     fn age_of_doubt(&self, cx: &Context) -> Duration {
         let age = |batch: &ProducerBatch| {
             // A recovered batch's clock has started anew, and its topic may never have shown its kind.
-            let waited = match batch.doubt.map(|doubt| doubt.first_sent) {
-                Some(FirstSent::Earlier(unix_millis)) => Some(cx.age_of(unix_millis)),
-                _ => None,
-            };
+            let waited = batch.inherited_wait(cx);
             match self.broker_sets_time {
                 true => waited.unwrap_or(cx.now.since(batch.opened_at)),
                 false => cx.age_of(batch.range.max_timestamp()).max(waited.unwrap_or_default()),

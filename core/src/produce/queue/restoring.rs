@@ -5,6 +5,7 @@
 //! after which every response was lost. The queue's rules for batches in doubt then do the rest.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::{BatchQueue, NewLog, PartitionName};
 use crate::base::time::Time;
@@ -162,6 +163,14 @@ impl ProducerBatch {
 
     pub(super) fn has_inherited_doubt(&self) -> bool {
         self.doubt.is_some_and(|doubt| matches!(doubt.first_sent, FirstSent::Earlier(_)))
+    }
+
+    /// How long ago an earlier producer first sent it, if it has been in doubt since.
+    pub(super) fn inherited_wait(&self, cx: &Context) -> Option<Duration> {
+        match self.doubt?.first_sent {
+            FirstSent::Earlier(unix_millis) => Some(cx.age_of(unix_millis)),
+            FirstSent::Here(..) => None,
+        }
     }
 
     /// What the journal keeps of it, as if its attempt in flight were lost.

@@ -12,8 +12,7 @@ use crate::simulation::context::{Context, ms};
 use crate::simulation::routes::Listener;
 use crate::simulation::scenario::Scenario;
 
-/// Three times Kafka's `producer.id.expiration.ms`.
-const THREE_DAYS_MS: i64 = 3 * 24 * 3_600_000;
+const HOUR_MS: i64 = 3_600_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Downtime {
@@ -21,9 +20,11 @@ pub(super) enum Downtime {
     Neighbours,
     /// The host starts again, and has lost whatever was not synced.
     Reboot,
-    /// It lasts so long that the brokers forget every producer.
+    /// It lasts longer than Kafka's `producer.id.expiration.ms`, so the brokers forget every producer.
     Days,
-    /// They forget though hardly any time has passed, as with a short `producer.id.expiration.ms`.
+    /// They forget sooner, because that setting is short. Others write behind the last batches.
+    Hours,
+    /// They forget though hardly any time has passed.
     Forgetting,
     TopicRecreated,
     /// The cluster is rebuilt, and gives our producer ids to others.
@@ -46,6 +47,8 @@ impl Downtime {
             ),
             (Self::Reboot, 0.2),
             (Self::Days, 0.12),
+            // Only a leader that lists its producers can show that it forgets sooner than most.
+            (Self::Hours, if scenario.is_backfill() { 0.0 } else { 0.12 * has_ids }),
             (Self::TopicRecreated, 0.1 * has_ids),
             (Self::Rebuild, 0.08 * has_ids),
             (Self::WrongCluster, 0.3),
@@ -78,23 +81,25 @@ impl World<'_> {
         let Self { scenario, cx, network, chaos, ledger, .. } = self;
         let (topics, partitions) = (&scenario.topics, chaos.partitions(&network.model));
         let model = &mut network.model;
-        match kind {
-            Downtime::Neighbours => {
-                for (topic, partition) in partitions {
-                    let producer = (model.issue_producer_id(), 0);
-                    for sequence in 0..cx.pick(&[1, 30]) {
-                        model
-                            .append_for(producer, sequence, &topics[topic].name, partition)
-                            .unwrap();
-                    }
+        if matches!(kind, Downtime::Neighbours | Downtime::Hours) {
+            for &(topic, partition) in &partitions {
+                let producer = (model.issue_producer_id(), 0);
+                for sequence in 0..cx.pick(&[1, 30]) {
+                    model.append_for(producer, sequence, &topics[topic].name, partition).unwrap();
                 }
             }
+        }
+        match kind {
             Downtime::Reboot => {
                 let is_intact = self.disk.reboot(cx);
                 ledger.reboot(is_intact, cx);
             }
-            Downtime::Days | Downtime::Forgetting => {
-                cx.clock.wall_origin_ms += if kind == Downtime::Days { THREE_DAYS_MS } else { 0 };
+            Downtime::Days | Downtime::Hours | Downtime::Forgetting => {
+                cx.clock.wall_origin_ms += match kind {
+                    Downtime::Days => 72 * HOUR_MS,
+                    Downtime::Hours => 12 * HOUR_MS,
+                    _ => 0,
+                };
                 for (topic, partition) in partitions {
                     model.forget_producers(&topics[topic].name, partition).unwrap();
                 }
@@ -115,7 +120,7 @@ impl World<'_> {
             Downtime::WrongCluster if ledger.surely_has_unsent_records() => {
                 self.visit_another_cluster()
             }
-            Downtime::WrongCluster => {}
+            Downtime::WrongCluster | Downtime::Neighbours => {}
         }
     }
 

@@ -64,6 +64,7 @@ pub(crate) const GOALS: &[&str] = &[
     "slab whole again",
     "topic re-created",
     "unknown after a host crash",
+    "unknown after a search that settled nothing",
     "unknown after the brokers forgot",
     "unknown after the topic was re-created",
 ];
@@ -154,6 +155,14 @@ fn draw_scenario(is_short: bool, cx: &mut Context) -> Scenario {
         (config.batch_size, config.linger) = (None, ms(5));
         for topic in &mut scenario.topics {
             (topic.batch_len_max, topic.compacted, topic.partitions) = (Some(700), false, 1);
+        }
+    } else if theme == Theme::Mixed && scenario.weather != Weather::Harsh && cx.chance(0.1) {
+        // Several partitions halve their batches at once, which takes the most room in the journal.
+        (scenario.names_no_records, scenario.value_len_max, scenario.records) = (true, 20, 300);
+        (config.batch_size, config.linger) = (None, ms(100));
+        config.delivery_timeout += config.linger;
+        for topic in &mut scenario.topics {
+            (topic.compacted, topic.partitions) = (true, 3);
         }
     }
     if is_short {
@@ -275,7 +284,9 @@ impl World<'_> {
         } else if app <= cx.clock.now {
             self.run_app();
         } else if chaos.next_due() <= cx.clock.now {
+            let wall_origin_ms = cx.clock.wall_origin_ms;
             chaos.step(network, cx);
+            self.ledger.clock_gained_ms += (cx.clock.wall_origin_ms - wall_origin_ms).max(0);
         }
         if self.chaos.wants_to_forget(&self.network.model)
             && self.is_alive()

@@ -234,7 +234,8 @@ impl World<'_> {
         self.cx.cover_if(is_resized, "file resized");
         (self.disk.image, self.disk.device, self.steps_lived) = (image, device, steps);
         if self.cx.chance(0.3) {
-            self.network.delay_requests(self.cx.up_to(self.scenario.latency * 60));
+            let longest = self.scenario.latency * self.cx.pick(&[60, 200]);
+            self.network.delay_requests(self.cx.up_to(longest));
         }
         self.disconnect();
         self.ledger.end(ending);

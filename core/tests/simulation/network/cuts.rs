@@ -26,8 +26,19 @@ impl Network<'_> {
 
     /// Holds up all the bytes that are on their way to a broker, and any that follow on those sockets.
     pub(crate) fn delay_requests(&mut self, delay: Duration) {
-        self.agenda.postpone(delay, |(_, event)| matches!(event, Event::AtBroker(_)));
+        self.agenda.reschedule(|due, (_, event)| match event {
+            Event::AtBroker(_) => due + delay,
+            _ => due,
+        });
         self.sockets.iter_mut().for_each(|socket| socket.up_until = socket.up_until + delay);
+    }
+
+    /// Lets all that earlier senders have on the way arrive now.
+    pub(super) fn hasten_late_requests(&mut self, cx: &Context) {
+        self.agenda.reschedule(|due, (at, event)| match event {
+            Event::AtBroker(_) if *at < self.first_own_socket => due.min(cx.clock.now),
+            _ => due,
+        });
     }
 
     /// No more damage is done. Connections that hang already go on hanging.

@@ -1,9 +1,10 @@
 //! The brokers' end of a connection.
 
+use kafka_protocol::messages::ApiKey;
 use kuring_fuzz::rig::take_request;
 use kuring_testkit::internal::Reply;
 
-use super::summary::Summary;
+use super::summary::{Summary, key_of};
 use super::{Event, Network, Socket};
 use crate::simulation::context::Context;
 use crate::simulation::theme::JAVA_BATCH_LEN;
@@ -61,6 +62,13 @@ impl Network<'_> {
         cx.cover_if(written > 0 && !self.is_live(at), "request from a dead connection");
         self.wrote_for_the_dead |=
             written > 0 && (at + 1..self.sockets.len()).contains(&self.first_own_socket);
+        // The worst moment for them is when the leader has just said which producers it knows.
+        if key_of(request) == ApiKey::DescribeProducers
+            && self.first_own_socket > 0
+            && cx.chance(0.7)
+        {
+            self.hasten_late_requests(cx);
+        }
         reply
     }
 }

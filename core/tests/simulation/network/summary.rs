@@ -60,6 +60,6 @@ pub(crate) fn batches_in(mut requests: &[u8]) -> Vec<SentBatch> {
     batches
 }
 
-fn key_of(request: &[u8]) -> ApiKey {
+pub(super) fn key_of(request: &[u8]) -> ApiKey {
     ApiKey::try_from(i16::from(request[5])).unwrap()
 }

@@ -156,7 +156,15 @@ impl Ledger<'_> {
         let is_early =
             error.kind() == ErrorKind::TimedOut && Some(cx.clock.now) < process.first_deadline;
         assert!(!is_early, "the timeout of record {id} did not start anew");
-        if !scenario.is_forgiving() || entry.may_be_refused(scenario) {
+        let is_untraced = is_recovered && error.to_string().contains("before the restart");
+        cx.cover_if(is_untraced, "unknown after a search that settled nothing");
+        // A failure that is handed over after a crash no longer has its cause.
+        let may_be_untraced = is_untraced || (is_unknown && error.kind() == ErrorKind::Interrupted);
+        let seems_long_stopped = self.clock_gained_ms + cx.clock.elapsed_ms() > 600_000;
+        if !scenario.is_forgiving()
+            || entry.may_be_refused(scenario)
+            || (may_be_untraced && seems_long_stopped)
+        {
             return;
         }
 

@@ -42,6 +42,8 @@ pub(super) struct Ledger<'a> {
     excuses: Vec<Option<Excuse>>,
     /// How many records crashes of the host have damaged, unless nobody can know.
     pub(super) lost: Option<u64>,
+    /// The sum of the wall clock's jumps forward, which a process cannot tell from a long stop.
+    pub(super) clock_gained_ms: i64,
 }
 
 /// The process that runs, or ran last.
@@ -121,6 +123,7 @@ impl<'a> Ledger<'a> {
             last_send_at: 0,
             excuses: vec![None; scenario.topics.len()],
             lost: Some(0),
+            clock_gained_ms: 0,
         }
     }
 
