@@ -3,6 +3,7 @@
 //! A crash is a copy of the file, made while its producer is stuck. Real kills, and crashes at every
 //! step, are tested elsewhere.
 
+mod claims;
 mod doubts;
 mod failures;
 mod sample;
