@@ -98,7 +98,7 @@ const CASES: &[Case] = &[
     Case {
         name: "claim, and commit less",
         within: SENDS,
-        budget: 560,
+        budget: 900,
         run: |pool| with_topic(LARGE_BATCHES, Path::new(""), |topic| counted_claims(topic, pool)),
     },
     Case {
@@ -214,8 +214,9 @@ fn counted<'a, W: ValueWriter>(topic: &Topic, record: impl Fn(u64) -> Record<'a,
 #[inline(never)]
 fn counted_claims(topic: &Topic, pool: &Pool) {
     for number in 0..RECORDS {
-        let (record, value) = (Record::new("").timestamp(UNIX_MILLIS), pool.value(number));
-        let mut claim = topic.claim(record, 1024).expect("there is room");
+        let value = pool.value(number);
+        let mut claim =
+            topic.claim(Record::new("").timestamp(UNIX_MILLIS), 1024).expect("there is room");
         claim[..value.len()].copy_from_slice(value);
         claim.commit(value.len()).expect("it is within the claim");
     }

@@ -29,10 +29,18 @@ pub struct Claimant(Cell<Option<(Arc<Partition>, Reserved)>>);
 pub struct Claimed<'a> {
     accumulator: &'a Accumulator,
     topic: &'a Topic,
-    partition: Cow<'a, Arc<Partition>>,
     room: ValueRoom,
     /// The commit takes this, so that the drop has nothing to withdraw.
-    open: Option<(Reserved, Receipt, Hearers)>,
+    open: Option<Open<'a>>,
+}
+
+/// All that a claim owns.
+#[derive(Debug)]
+struct Open<'a> {
+    partition: Cow<'a, Arc<Partition>>,
+    reserved: Reserved,
+    receipt: Receipt,
+    hearers: Hearers,
 }
 
 impl Topic {
@@ -53,8 +61,9 @@ impl Topic {
         let (partition, claim, reserved) = self.join_inlined(accumulator, &short, caller)?;
         let (reserved, receipt) = (reserved?, claim.into_receipt(record.info(timestamp)));
         let room = ValueRoom::new(reserved.size(), max, &record.headers);
-        let open = Some((reserved, receipt, Hearers::of(record)));
-        Some(Claimed { accumulator, topic: self, partition: Cow::Borrowed(partition), room, open })
+        let (partition, hearers) = (Cow::Borrowed(partition), Hearers::of(record));
+        let open = Some(Open { partition, reserved, receipt, hearers });
+        Some(Claimed { accumulator, topic: self, room, open })
     }
 
     /// Claims `max` bytes for the value of any record. `send` must [append](Self::append) the record
@@ -85,8 +94,9 @@ impl Topic {
         };
         let (partition, reserved) = record.writer.0.take().expect("the record was appended");
         let room = ValueRoom::new(reserved.size(), max, &record.headers);
-        let open = Some((reserved, receipt, Hearers::of(&record)));
-        Ok(Claimed { accumulator, topic: self, partition: Cow::Owned(partition), room, open })
+        let (partition, hearers) = (Cow::Owned(partition), Hearers::of(&record));
+        let open = Some(Open { partition, reserved, receipt, hearers });
+        Ok(Claimed { accumulator, topic: self, room, open })
     }
 }
 
@@ -99,14 +109,14 @@ impl Claimed<'_> {
     /// The room for the value. It holds whatever was in the slab.
     #[inline(always)]
     pub fn value(&self) -> &[u8] {
-        let Some((reserved, ..)) = &self.open else { return &[] };
+        let Some(Open { reserved, .. }) = &self.open else { return &[] };
         &reserved.bytes(&self.accumulator.budget.slab)[self.room.range()]
     }
 
     /// The same, to write to.
     #[inline(always)]
     pub fn value_mut(&mut self) -> &mut [u8] {
-        let Some((reserved, ..)) = &mut self.open else { return &mut [] };
+        let Some(Open { reserved, .. }) = &mut self.open else { return &mut [] };
         &mut reserved.bytes_mut(&self.accumulator.budget.slab)[self.room.range()]
     }
 
@@ -116,15 +126,18 @@ impl Claimed<'_> {
     /// There are not that many, or this is a forked child.
     #[inline(always)]
     pub fn commit(mut self, len: usize) -> Result<Receipt, Error> {
-        let (accumulator, max) = (self.accumulator, self.room.max());
-        let may_commit = len <= max as usize && !accumulator.is_inherited();
-        let Some((reserved, mut receipt, hearers)) = self.open.take_if(|_| may_commit) else {
-            return Err(refused_commit(accumulator, self.topic, len, max));
+        let (accumulator, room) = (self.accumulator, self.room);
+        let may_commit = len <= room.max() as usize && !accumulator.is_inherited();
+        let Some(open) = self.open.take_if(|_| may_commit) else {
+            return Err(refused_commit(accumulator, self.topic, len, room.max()));
         };
+        // It owns nothing now, and its drop would be a call that the compiler does not inline.
+        std::mem::forget(self);
+        let Open { partition, reserved, mut receipt, hearers } = open;
         let info = receipt.info_mut();
         info.value_len = len as i32;
-        if reserved.commit(&accumulator.budget.slab, self.room, *info, hearers) {
-            accumulator.announce(&self.partition, Work::Urgent);
+        if reserved.commit(&accumulator.budget.slab, room, *info, hearers) {
+            accumulator.announce(&partition, Work::Urgent);
         }
         Ok(receipt)
     }
@@ -142,18 +155,17 @@ fn refused_commit(accumulator: &Accumulator, topic: &Topic, len: usize, max: u32
 }
 
 impl Drop for Claimed<'_> {
-    #[inline(always)]
     fn drop(&mut self) {
+        let Some(Open { partition, reserved, mut receipt, hearers: _hearers }) = self.open.take()
+        else {
+            return;
+        };
+        let (accumulator, timestamp) = (self.accumulator, receipt.info_mut().timestamp);
         // In a forked child the record is still the parent's, and a buffer file is shared with it.
-        if let Some((reserved, mut receipt, _hearers)) = self.open.take()
-            && !self.accumulator.is_inherited()
-            && reserved.withdraw(
-                &self.accumulator.budget.slab,
-                self.room,
-                receipt.info_mut().timestamp,
-            )
+        if !accumulator.is_inherited()
+            && reserved.withdraw(&accumulator.budget.slab, self.room, timestamp)
         {
-            self.accumulator.announce(&self.partition, Work::Urgent);
+            accumulator.announce(&partition, Work::Urgent);
         }
     }
 }

@@ -76,6 +76,8 @@ const CACHE_LINE: usize = 64;
 /// `LINES_AHEAD`. Small batches mean many partitions, whose lines would evict each other.
 const BYTES_PER_LINE_AHEAD: usize = 4096;
 const LINES_AHEAD: RangeInclusive<usize> = 2..=16;
+/// A claim prefetches for no more than this, since most commit far less than they reserve.
+const CLAIM_LEN_LIKELY: usize = 4 * CACHE_LINE;
 
 /// The most pages that a slab can have. A page number and a generation must fit in a ring's `head`,
 /// so that one swap publishes a batch.
@@ -291,7 +293,8 @@ impl Slab {
         // records are prefetched now. The distance counts from this record's end, so that it covers
         // the next record's last line however long the records are.
         let ahead = base + batch.prefetch_distance();
-        self.prefetch(ahead + reservation.bytes.end, reservation.bytes.len());
+        let likely_len = if entry.is_claim() { size.min(CLAIM_LEN_LIKELY) } else { size };
+        self.prefetch(ahead + reservation.bytes.end, likely_len);
         batch.ticket.prefetch();
         // SAFETY: the caller reserved these bytes, so no other writer has them (rule 2). Nothing
         // reads them until the batch is complete, which needs the commit below (rule 5).
@@ -345,9 +348,7 @@ impl Slab {
         if flags != 0 && batch.flags.load(Relaxed) & flags != flags {
             batch.flags.fetch_or(flags, Relaxed);
         }
-        if timestamp > batch.max_timestamp.load(Relaxed) {
-            batch.max_timestamp.fetch_max(timestamp, Relaxed);
-        }
+        batch.note_timestamp(timestamp);
     }
 
     #[inline(always)]

@@ -11,6 +11,9 @@ use crate::protocol::record::{self, PADDED, WITHDRAWN};
 use crate::protocol::varint::{self, doubled};
 use crate::types::record::Headers;
 
+/// The lengths whose varints have two bytes.
+const TWO_BYTES: Range<usize> = 64..8192;
+
 /// Where the room for the value lies in a claim's record. The headers follow it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ValueRoom {
@@ -40,6 +43,21 @@ impl ValueRoom {
     /// the size of that.
     #[inline(always)]
     pub(crate) fn shorten(self, record: &mut [u8], len: usize) -> usize {
+        let Range { start, end } = self.range();
+        // Most often both varints have two bytes, before and after, and there are no headers to move.
+        if len < TWO_BYTES.start || record.len() >= TWO_BYTES.end || record.len() != end + 1 {
+            return self.shorten_any(record, len);
+        }
+        let two_bytes = |len| (varint::in_word(doubled(len)).0 as u16).to_le_bytes();
+        let size = start + len + 1;
+        record[size - 1] = 0;
+        record[start - 2..start].copy_from_slice(&two_bytes(len));
+        record[..2].copy_from_slice(&two_bytes(size - 2));
+        size
+    }
+
+    #[inline(never)]
+    fn shorten_any(self, record: &mut [u8], len: usize) -> usize {
         let Range { start, end } = self.range();
         let (width, value_width) = (length_width(record), varint::len(doubled(end - start)));
         // The attribute byte, the deltas and the key.

@@ -65,11 +65,24 @@ impl Reserved {
             batch.flags.fetch_or(HAS_PADDING, Relaxed);
             self.size()
         });
-        let as_long_as_key = usize::try_from(info.key_len).ok().map(|it| &self.bytes(slab)[..it]);
-        let record = hearers.into_record(as_long_as_key, len);
-        // SAFETY: this value is the reservation, and is consumed here. It commits only on the next line.
-        unsafe { slab.finish(batch, &self.reservation(slab), (&record, true), info.timestamp) };
+        if batch.tag_len.load(Relaxed) == 0 {
+            batch.note_timestamp(info.timestamp);
+        } else {
+            // SAFETY: this value is consumed here, and commits only below.
+            unsafe { self.finish_with_tag(slab, info, hearers) };
+        }
         batch.commit(committing as u32)
+    }
+
+    /// # Safety
+    /// This is called once at most, and before the record is committed.
+    #[inline(never)]
+    unsafe fn finish_with_tag(self, slab: &Slab, info: RecordInfo, hearers: Hearers) {
+        let batch = &slab.descriptors[usize::from(self.page)];
+        let as_long_as_key = usize::try_from(info.key_len).ok().map(|it| &self.bytes(slab)[..it]);
+        let record = hearers.into_record(as_long_as_key, info.value_len as usize);
+        // SAFETY: this value is the reservation, and the caller guarantees the rest.
+        unsafe { slab.finish(batch, &self.reservation(slab), (&record, true), info.timestamp) };
     }
 
     /// Commits the record as a withdrawn one, and says whether that completed its batch.

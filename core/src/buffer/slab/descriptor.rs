@@ -135,6 +135,13 @@ impl Descriptor {
         (count, self.first_len.load(Relaxed) as usize + (state % ONE_RECORD) as usize)
     }
 
+    #[inline(always)]
+    pub(super) fn note_timestamp(&self, timestamp: i64) {
+        if timestamp > self.max_timestamp.load(Relaxed) {
+            self.max_timestamp.fetch_max(timestamp, Relaxed);
+        }
+    }
+
     /// Takes `spare` bytes off the end of record `index`, unless another follows it (rule 7). Returns
     /// how many fewer bytes its writer is to commit.
     #[inline(always)]

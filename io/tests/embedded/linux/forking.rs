@@ -94,3 +94,23 @@ fn a_transaction_stays_the_parents_to_end(driver: Driver) {
         rig.assert_log([0]);
     });
 }
+
+#[test]
+fn a_claim_stays_the_parents() {
+    alone(|| {
+        let (rig, folder) =
+            (Rig::on_one_broker(Driver::io_uring(), 1), tempfile::tempdir().unwrap());
+        let path = folder.path().join("buffer");
+        let (_producer, topic) = rig.start(&[("buffer.path", path.to_str().unwrap())]);
+        let claims = [0, 1].map(|number| {
+            let mut claim = topic.claim(Record::new(""), 100).unwrap();
+            claim[..8].copy_from_slice(&numbered(number, 8));
+            claim
+        });
+        let claims = in_child(claims, |[committed, dropped]| {
+            assert_forked(committed.commit(4));
+            drop(dropped);
+        });
+        rig.assert_log_is_as(&all_written(claims.map(|claim| claim.commit(8).unwrap())));
+    });
+}
