@@ -3,6 +3,8 @@
 //! Unlike a time, a count is the same on a loaded machine. The budgets are for x86-64, and leave
 //! about a tenth for other compilers. When a count falls, lower its budget.
 
+mod turns;
+
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -32,7 +34,7 @@ const SENDER: &[&str] = &["*::handle_turn", "*::handle_received"];
 struct Case {
     name: &'static str,
     within: &'static [&'static str],
-    /// For each record.
+    /// For each record, or each turn.
     budget: u64,
     run: fn(&Pool) -> Result<()>,
 }
@@ -146,12 +148,16 @@ const CASES: &[Case] = &[
 ];
 
 fn main() -> Result<ExitCode> {
-    if let Some(case) = CASES.iter().find(|case| env::args().nth(1).as_deref() == Some(case.name)) {
+    let lone = turns::CASES.iter().map(|case| (case, turns::REPEATS));
+    let cases = CASES.iter().map(|case| (case, RECORDS)).chain(lone);
+    if let Some((case, _)) =
+        cases.clone().find(|(case, _)| env::args().nth(1).as_deref() == Some(case.name))
+    {
         return (case.run)(&Pool::new(VALUE_LEN)).map(|()| ExitCode::SUCCESS);
     }
     let mut status = ExitCode::SUCCESS;
-    for case in CASES {
-        let count = count(case)?;
+    for (case, repeats) in cases {
+        let count = count(case)? / repeats;
         println!("{}: {count} instructions, of a budget of {}", case.name, case.budget);
         // A count far below means that valgrind no longer finds the functions.
         if !(case.budget / 2..=case.budget).contains(&count) {
@@ -174,7 +180,7 @@ fn count(case: &Case) -> Result<u64> {
     ensure!(status.success(), "{} failed: {status}", case.name);
     let profile = fs::read_to_string(profile)?;
     let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
-    Ok(total.context("the profile has no total")?.parse::<u64>()? / RECORDS)
+    Ok(total.context("the profile has no total")?.parse()?)
 }
 
 fn send<'a, W: ValueWriter>(batch_size: &str, record: impl Fn(u64) -> Record<'a, W>) -> Result<()> {

@@ -89,6 +89,9 @@ use crate::config::Config;
 use crate::types::cluster::{ClusterInfo, PartitionInfo, TopicList};
 use crate::types::error::{Error, ErrorKind, Failure};
 
+/// Full batches of this many bytes wake the sender at once, so a stream at full speed never waits for it.
+const FILLED_LEN_MAX: usize = 256 << 10;
+
 /// Wakes the sender from its sleep in the driver.
 pub type SenderWaker = Box<dyn Fn() + Send + Sync>;
 
@@ -100,7 +103,8 @@ pub struct Accumulator {
     pub(crate) ready: CachePadded<Stack<Partition>>,
     pub(crate) wait_queue: wait_queue::WaitQueue,
     pub(crate) failures: failures::FailureCounts,
-    pub(crate) reports: Reports,
+    /// Padded, since the sender writes to it for each batch, and each send reads the fields around it.
+    pub(crate) reports: CachePadded<Reports>,
     /// Some topic has asked for its partitions to be counted again.
     pub(crate) recount_wanted: AtomicBool,
     /// Refuses sends from the moment that `close` is called. A send that races with it is refused,
@@ -108,6 +112,7 @@ pub struct Accumulator {
     closing: AtomicBool,
     /// There is a listener or a polled queue, to which a record's token can be reported.
     accepts_tokens: bool,
+    keeps_standbys: bool,
     observer: OnceLock<Box<dyn interception::Observer>>,
     /// What the sender has found in the buffer file, if there is one.
     pub(crate) findings: OnceLock<Findings>,
@@ -142,11 +147,12 @@ impl Accumulator {
             ready: CachePadded::new(Stack::new()),
             wait_queue: wait_queue::WaitQueue::new(),
             failures: failures::FailureCounts::default(),
-            reports: Reports::new(),
+            reports: CachePadded::new(Reports::new()),
             recount_wanted: AtomicBool::new(false),
             closing: AtomicBool::new(false),
             origin: Origin::here(),
             accepts_tokens,
+            keeps_standbys: config.keeps_standbys(),
             observer: OnceLock::new(),
             findings: OnceLock::new(),
             commands: command::Mailbox::new(),
@@ -299,6 +305,28 @@ impl Accumulator {
         self.ready.push(partition.clone());
         let opened_at = || partition.ring.front().map(|front| front.opened_at);
         if self.signal.announce(work, opened_at) {
+            (self.wake_sender)();
+        }
+    }
+
+    /// The same for a batch of `len` bytes that a record did not fit in. That record will linger in the
+    /// next batch, so its thread is not waiting for this one.
+    #[cold]
+    pub(crate) fn announce_filled(&self, partition: &Arc<Partition>, len: usize) {
+        self.ready.push(partition.clone());
+        let slab = &self.budget.slab;
+        // A small slab must not fill while the sender sleeps.
+        let len_max = FILLED_LEN_MAX.min(slab.len_of(slab.pages.total()) / 16);
+        if self.signal.announce_filled(len, len_max) {
+            (self.wake_sender)();
+        }
+    }
+
+    /// The same for the first record of a standby. With a linger, the sender comes back by itself.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn announce_standby(&self, partition: &Partition) {
+        if self.keeps_standbys && self.signal.announce_standby(partition.index().get()) {
             (self.wake_sender)();
         }
     }

@@ -30,7 +30,7 @@ const CLAIMS_IN_A_RUN: usize = 4;
 pub(crate) struct Partition {
     pub(crate) ring: Ring,
     link: Link<Self>,
-    /// Its [`PartitionIndex`], which only the sender uses. Until it sets this, no partition has it.
+    /// Its [`PartitionIndex`] in the sender's table. Until the sender sets this, no partition has it.
     index: AtomicU32,
     /// The bytes to ask for the next batch. This doubles when a batch fills, and halves when one
     /// stays small.
@@ -186,10 +186,19 @@ impl Partition {
         join: Join<V>,
     ) -> Result<Claim, Miss<V>> {
         let (claim, completed) = match join {
-            Join::Appended(Appended { claim, completed, .. }) => (Ok(claim), completed),
+            Join::Appended(Appended { claim, completed, .. }) => {
+                // Any other batch has its first record when it opens.
+                if claim.is_first() {
+                    accumulator.announce_standby(self);
+                }
+                (Ok(claim), completed)
+            }
             Join::Filled { run_len, completed, vacancy } => {
                 self.run_len.store(u32::try_from(2 * run_len).unwrap_or(u32::MAX), Relaxed);
-                (Err(Miss::NoBatch(vacancy)), completed)
+                if completed {
+                    accumulator.announce_filled(self, run_len);
+                }
+                (Err(Miss::NoBatch(vacancy)), false)
             }
             Join::Standby => (Err(Miss::Standby), false),
             Join::NoBatch(vacancy) => (Err(Miss::NoBatch(vacancy)), false),
@@ -209,6 +218,10 @@ impl Partition {
         timestamp: i64,
         caller: &(impl Caller + ?Sized),
     ) {
+        if accumulator.keeps_standbys {
+            // It arrives while the record is written, in time for announcing it.
+            prefetch(&accumulator.signal);
+        }
         if self.ring.begin(head, timestamp, || caller.now()) {
             accumulator.announce(self, Work::Urgent);
         }
@@ -320,8 +333,8 @@ impl Partition {
         hint
     }
 
-    /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. The
-    /// next send then joins it without announcing it, so the caller must review the partition later.
+    /// Seals the open batch and, if there is room to spare, leaves an empty one in its place. Unless
+    /// the sender keeps standbys, no send announces it, so the caller must review the partition later.
     pub(crate) fn seal_and_stand_by(&self, topic: &Topic, budget: &Budget, now: Time) {
         let hint = self.hint(topic, self.has_tags.load(Relaxed), self.account());
         let Some(standby) = budget.standby(hint, now) else { return self.ring.seal() };

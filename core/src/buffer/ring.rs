@@ -227,6 +227,19 @@ impl Ring {
         self.head().batch().is_some_and(|id| self.slab.descriptors[id.page()].has_withdrawn())
     }
 
+    /// Whether the newest batch is a standby with no record.
+    pub(crate) fn ends_with_standby(&self) -> bool {
+        let newest = self.head().batch().map(|id| &self.slab.descriptors[id.page()]);
+        newest.is_some_and(|batch| batch.reserved().0 == 0 && !batch.is_sealed())
+    }
+
+    /// Has the oldest batch count as opened at `now`. Only the consumer's thread may call it.
+    pub(crate) fn date_front(&self, now: Time) {
+        if let Some((_, batch)) = self.oldest() {
+            batch.opened_at.store(now.nanos(), Relaxed);
+        }
+    }
+
     /// Refuses all further records.
     pub(crate) fn close(&self) {
         self.head.fetch_or(CLOSED, AcqRel);

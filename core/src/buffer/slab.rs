@@ -79,6 +79,9 @@ const LINES_AHEAD: RangeInclusive<usize> = 2..=16;
 /// A claim prefetches for no more than this, since most commit far less than they reserve.
 const CLAIM_LEN_LIKELY: usize = 4 * CACHE_LINE;
 
+/// When a standby counts as opened, if it is the sender that will date its first record. That spares
+/// the send a reading of the clock.
+pub(crate) const UNDATED: Time = Time::NEVER;
 /// The most pages that a slab can have. A page number and a generation must fit in a ring's `head`,
 /// so that one swap publishes a batch.
 pub(crate) const PAGES_MAX: usize = 1 << PAGE_BITS;
@@ -250,6 +253,7 @@ impl Slab {
         batch.ticket.prefetch();
         let since = batch.opened_at.load(Relaxed);
         match batch.base_timestamp.compare_exchange(NO_TIMESTAMP, timestamp, Relaxed, Relaxed) {
+            Ok(_) if since == UNDATED.nanos() => false,
             Ok(_) => {
                 // Failing means that the page has a newer batch.
                 let _ = batch.opened_at.compare_exchange(since, now().nanos(), Relaxed, Relaxed);

@@ -311,6 +311,12 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
+    /// Whether its record is the first of its batch.
+    #[inline(always)]
+    pub(crate) fn is_first(&self) -> bool {
+        self.index == 0
+    }
+
     #[inline(always)]
     pub(crate) fn into_receipt(self, info: RecordInfo) -> Receipt {
         Receipt { reference: self.reference, info, index: self.index, waker_slot: NO_WAKER }

@@ -58,6 +58,7 @@ impl Backpressure {
             self.pressure_since = Some(cx.now);
             cx.accumulator.stats.buffer_exhaustions.add(1);
             produce.end_all_lingers(cx);
+            produce.end_kept_standbys(cx);
         }
         if self.pressure_since.is_some_and(|since| since + STARVED_AFTER <= cx.now) {
             self.lower_pressure(cx);

@@ -152,6 +152,14 @@ impl<T> NetworkClient<T> {
         }
     }
 
+    /// Whether some login waits for its mechanism's answer.
+    pub(crate) fn awaits_sasl_answer(&self) -> bool {
+        let mut logins =
+            self.nodes.iter().filter_map(|node| node.connection()?.sasl.as_ref()?.login.as_ref());
+        self.authenticator.is_some()
+            && logins.any(|login| matches!(login.step, Step::AwaitingMechanism))
+    }
+
     /// Begins the connection's login if one is due, and sends its next request.
     pub(super) fn advance_sasl_session(&mut self, index: NodeIndex, cx: &mut Context) {
         if self.authenticator.is_none() {

@@ -160,6 +160,12 @@ impl Config {
         self.linger.min(STATUS_INTERVAL)
     }
 
+    /// Whether the sender leaves a standby in each partition that it sends from, until a record takes it.
+    /// A transaction's commit has to find the rings empty.
+    pub(crate) fn keeps_standbys(&self) -> bool {
+        self.sender_spins && self.linger.is_zero() && self.transactional_id.is_none()
+    }
+
     /// Whether keyless records should prefer a leader whose `broker.rack` is this.
     pub(crate) fn prefers_rack(&self, rack: &str) -> bool {
         self.rack_aware && self.rack.as_deref() == Some(rack)

@@ -8,9 +8,9 @@ use loom::sync::atomic::Ordering::Relaxed;
 use loom::sync::{Condvar, Mutex};
 use loom::thread::spawn;
 
-use super::model;
+use super::{Rig, model, model_with_bound};
 use crate::base::time::Time;
-use crate::buffer::signal::{Signal, Sleep, Work};
+use crate::buffer::signal::{GROUPS, Signal, Sleep, Work};
 use crate::buffer::stack::{Link, Stack, impl_linked};
 
 struct Partition {
@@ -156,5 +156,57 @@ fn a_batch_that_is_announced_after_its_send_now_ends_a_light_sleep() {
             }
         }
         [opener, caller].into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn a_brief_sleep_ends_once_for_full_batches_that_add_up() {
+    model(|| {
+        let shared = Shared::new();
+        assert!(shared.signal.try_sleep(Sleep::Brief));
+        let fillers = [(); 3].map(|()| {
+            let shared = shared.clone();
+            spawn(move || usize::from(shared.signal.announce_filled(10, 20)))
+        });
+        assert_eq!(fillers.into_iter().map(|it| it.join().unwrap()).sum::<usize>(), 1);
+        assert!(shared.signal.take().has(Work::Filled));
+        assert!(shared.signal.try_sleep(Sleep::Brief) && !shared.signal.announce_filled(10, 20));
+    });
+}
+
+/// The sender replaces the standby while one thread after another takes it.
+#[test]
+fn no_record_of_a_kept_standby_goes_unannounced() {
+    model_with_bound(2, || {
+        let (rig, mut tickets) = Rig::new(4, 2);
+        let signal = Arc::new(Signal::default());
+        assert!(rig.stand_by());
+        let writers = [1, 1].map(|value| {
+            let (rig, signal) = (rig.clone(), signal.clone());
+            spawn(move || {
+                // Opening a batch and completing one are announced too, through the stack.
+                let appended = rig.append(value).unwrap();
+                if appended.claim.is_first() || appended.completed {
+                    let _ = signal.announce_standby(GROUPS + 7);
+                }
+            })
+        });
+        let mut values = Vec::new();
+        let mut turn = || {
+            for group in signal.take().groups() {
+                assert_eq!(group, 7);
+                values.extend(rig.take_values(&mut tickets));
+                if rig.ring.front().is_some_and(|front| front.records > 0 && !front.sealed) {
+                    if !rig.stand_by() {
+                        rig.ring.seal();
+                    }
+                    values.extend(rig.take_values(&mut tickets));
+                }
+            }
+        };
+        turn();
+        writers.into_iter().for_each(|thread| thread.join().unwrap());
+        turn();
+        assert_eq!(values, [1, 1]);
     });
 }

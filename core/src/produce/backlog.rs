@@ -18,8 +18,9 @@ impl ProduceQueues {
     /// The records that have no outcome now. With `skips_linger` they go as soon as they can.
     pub(crate) fn backlog(&mut self, skips_linger: bool, cx: &Context) -> Backlog {
         let end_of = |index: PartitionIndex| {
-            let partition = &self.partitions[index];
-            (index, partition.shared.ring.opened() - u64::from(partition.is_standing_by()))
+            // Only this thread opens standbys, so one that is newest now was the last to be counted.
+            let ring = &self.partitions[index].shared.ring;
+            (index, ring.opened() - u64::from(ring.ends_with_standby()))
         };
         let backlog: Vec<_> = self.busy_indexes().into_iter().map(end_of).collect();
         for &(index, _) in backlog.iter().filter(|_| skips_linger) {

@@ -12,6 +12,7 @@
 //! | `batch` | One batch: its sequence, its attempts and the bytes to send |
 //! | `queue` | The rules that keep one partition's batches in order and free of duplicates |
 //! | `schedule`, `linger` | Which partitions are ready for their leaders, and when the others will be |
+//! | `standby` | The empty batches that spare a send from opening one |
 //! | `request`, `response` | Writing a Produce request, and acting on its response |
 //! | `producer_id` | The producer id and epoch under which batches get sequence numbers |
 //! | `durable`, `recovery` | With a buffer file: keeping its journal, and going on from what it holds |
@@ -32,6 +33,7 @@ mod request;
 mod resend_check;
 mod response;
 mod schedule;
+mod standby;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod topics;
@@ -86,7 +88,7 @@ pub(crate) struct ProduceQueues {
     by_topic: Vec<TopicQueues>,
     /// One for each node that has ever led a partition.
     brokers: Vec<BrokerQueue>,
-    /// How many partitions have a record with no outcome, or a standby batch.
+    /// How many partitions have a record with no outcome, or a standby that is not kept.
     busy_count: usize,
     /// When to review a partition, for its backoff or its delivery timeout.
     timers: BTreeSet<(Time, PartitionIndex)>,
@@ -95,6 +97,8 @@ pub(crate) struct ProduceQueues {
     scratch: request::Scratch,
     events: VecDeque<Event>,
     has_freed_room: bool,
+    /// Some idle partition may have a kept standby.
+    has_kept_standbys: bool,
 }
 
 #[derive(Debug, Default)]
@@ -117,6 +121,7 @@ impl ProduceQueues {
             scratch: request::Scratch::new(&cx.config),
             events: VecDeque::new(),
             has_freed_room: false,
+            has_kept_standbys: false,
         }
     }
 

@@ -8,7 +8,8 @@ use super::queue::{BatchQueue, PartitionName};
 use crate::accumulator::{self, Budget, FIRST_HELD_BATCH, InFile, STALLED, Topic};
 use crate::base::ids::{Leader, NodeIndex, ProducerIdAndEpoch};
 use crate::base::time::Time;
-use crate::buffer::ring::Consumer;
+use crate::buffer::ring::{Consumer, Front};
+use crate::buffer::slab::UNDATED;
 use crate::context::Context;
 use crate::protocol::{NO_TOPIC_ID, TopicId};
 use crate::repack::record_range::RecordRange;
@@ -35,6 +36,8 @@ pub(crate) struct Partition {
     pub(super) is_listed_ready: bool,
     pub(super) is_listed_lingering: bool,
     pub(super) timer: Option<Time>,
+    /// Its ring may have a kept [standby](super::standby), which ends then.
+    pub(super) kept_until: Option<Time>,
     /// Whether it was not [idle](Self::is_idle) when it was last reviewed.
     pub(super) is_busy: bool,
     /// The verdicts so far on the oldest slab batch, which may have been split into several.
@@ -107,9 +110,9 @@ impl Partition {
 
     /// When its oldest record with no outcome was accepted.
     pub(crate) fn oldest_record_at(&self) -> Option<Time> {
+        let is_dated = |front: &Front| front.records > 0 && front.opened_at != UNDATED;
         let queued = self.queue.batches().front().map(|batch| batch.opened_at);
-        queued
-            .or_else(|| Some(self.shared.ring.front().filter(|front| front.records > 0)?.opened_at))
+        queued.or_else(|| Some(self.shared.ring.front().filter(is_dated)?.opened_at))
     }
 
     /// Whether it is in the open transaction, or has had sequence numbers under `producer`.
@@ -151,6 +154,7 @@ impl Partition {
             is_listed_ready: false,
             is_listed_lingering: false,
             timer: None,
+            kept_until: None,
             is_busy: false,
             sent_topic_id: NO_TOPIC_ID,
             pages: 0,
@@ -182,8 +186,8 @@ impl Partition {
             self.pages += pages;
             self.shared.observe(taken.batch.len());
             let number = self.shared.ring.taken() - 1;
-            let mut batch =
-                ProducerBatch::new(RecordRange::of(taken.batch), number, taken.opened_at);
+            let opened_at = if taken.opened_at == UNDATED { cx.now } else { taken.opened_at };
+            let mut batch = ProducerBatch::new(RecordRange::of(taken.batch), number, opened_at);
             (batch.promise, batch.callbacks) = (taken.promise, taken.callbacks);
             cx.count(&self.topic, |traffic| traffic.records_taken.add(batch.range.count().into()));
             self.queue.push(batch);
@@ -271,6 +275,10 @@ impl Partition {
         let Some(opened_at) = self.open_since().filter(|_| !self.awaits_placing) else {
             return Readiness::Nothing;
         };
+        // A batch may have been opened since the turn began, and so seem not to be due.
+        if cx.config.linger.is_zero() {
+            return if self.is_standing_by() { Readiness::Nothing } else { Readiness::Now(index) };
+        }
         let due = opened_at + cx.config.linger;
         let is_hurried = opened_at < cx.hurried_before;
         if due <= cx.now || is_hurried || self.shared.ring.taken() < self.no_linger_before {
@@ -283,12 +291,6 @@ impl Partition {
     /// When the ring's oldest batch was opened, if it still takes records.
     pub(super) fn open_since(&self) -> Option<Time> {
         self.shared.ring.front().filter(|front| !front.sealed).map(|front| front.opened_at)
-    }
-
-    /// Whether all that its ring holds is a *standby*: an empty batch that the sender has opened so
-    /// that the next send need not.
-    pub(super) fn is_standing_by(&self) -> bool {
-        self.shared.ring.front().is_some_and(|front| front.records == 0 && !front.sealed)
     }
 
     /// When its oldest record reaches `delivery.timeout.ms`.

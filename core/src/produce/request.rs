@@ -7,7 +7,6 @@ use super::{ProduceQueues, ProducerIdManager, ResendCheckRequest, Topology};
 use crate::accumulator::Topic;
 use crate::base::ids::{NodeIndex, PartitionIndex, TopicIndex};
 use crate::base::time::Time;
-use crate::buffer::ring::Front;
 use crate::client::{ConnectionId, NetworkClient, RequestBuilder};
 use crate::config::Config;
 use crate::context::Context;
@@ -18,8 +17,6 @@ use crate::repack::packer::Packer;
 /// Small requests share one send. Past this many bytes, checksumming another request would only keep
 /// the first ones waiting.
 const FRAME_LEN_ENOUGH: usize = 256 << 10;
-/// A partition that got this many records in one linger will most likely get one in the next.
-const STREAM_RECORDS: u32 = 3;
 
 /// The tag of a Produce request: which batches it carries.
 #[derive(Debug)]
@@ -142,14 +139,7 @@ impl ProduceQueues {
                 }
                 // Only now is the open batch sealed. Until it can really go, records may join it.
                 if place == partition.queue.batches().len() {
-                    let shared = &partition.shared;
-                    let is_stream = |front: Front| front.records >= STREAM_RECORDS;
-                    if may_stand_by(rules, &cx.config) && shared.ring.front().is_some_and(is_stream)
-                    {
-                        shared.seal_and_stand_by(&partition.topic, &cx.accumulator.budget, cx.now);
-                    } else {
-                        shared.ring.seal();
-                    }
+                    partition.seal_to_send(rules, cx);
                     self.has_freed_room |= partition.take_complete_batches(&mut self.outcomes, cx);
                 }
                 if !producer_id.is_enabled() {
@@ -252,15 +242,6 @@ impl ProduceQueues {
         self.scratch.watch_until = cx.now + config.light_sleep_max();
         self.brokers[node].last_request_at = Some(cx.now);
     }
-}
-
-/// Whether a standby may replace a batch that is sent. A standby's first record is not announced, so the
-/// sender must be due to look soon anyway. A flush or a commit must leave the ring empty.
-fn may_stand_by(rules: SendRules, config: &Config) -> bool {
-    !config.linger.is_zero()
-        && config.linger == config.light_sleep_max()
-        && config.transactional_id.is_none()
-        && !rules.is_flushing
 }
 
 fn write_batch<T>(

@@ -72,11 +72,7 @@ impl ProduceQueues {
         if partition.is_holding() {
             return self.review_holding(index, cx);
         }
-        // A standby's first record is not announced. So the standby stays open only if the end of a
-        // linger will bring the sender back to this partition.
-        if partition.is_standing_by() && !matches!(partition.readiness(cx), Readiness::At(_)) {
-            partition.shared.ring.seal();
-        }
+        partition.end_standby_if_due(cx);
         *has_freed_room |= partition.take_complete_batches(outcomes, cx);
         *has_freed_room |= partition.deliver_outcomes(outcomes, cx);
         *has_freed_room |= partition.update_account(cx);
@@ -85,10 +81,15 @@ impl ProduceQueues {
             *has_freed_room |= partition.take_complete_batches(outcomes, cx);
             *has_freed_room |= partition.deliver_outcomes(outcomes, cx);
         }
+        partition.update_kept_standby(cx);
+        let kept_until = partition.kept_until;
         partition.shared.set_queued_batches(partition.queue.batches().len());
         if self.update_busy(index, cx) {
             self.set_timer(index, cx);
             self.list_with_leader(index, cx);
+        } else if let Some(until) = kept_until {
+            self.has_kept_standbys = true;
+            self.review_by(index, until);
         }
     }
 
@@ -100,7 +101,7 @@ impl ProduceQueues {
         if self.busy_count == usize::from(partition.is_busy) {
             cx.accumulator.stats.status.oldest_record.set(partition.oldest_record_at());
         }
-        let is_busy = !partition.is_idle();
+        let is_busy = !(partition.is_idle() || partition.is_idle_with_standby());
         self.busy_count = self.busy_count + usize::from(is_busy) - usize::from(partition.is_busy);
         partition.is_busy = is_busy;
         is_busy

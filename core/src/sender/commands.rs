@@ -14,6 +14,7 @@ impl Sender {
     pub fn handle_breakdown(&mut self, cause: Cause) {
         self.cx
             .declare_fatal(Cause::explained("the sender thread has stopped", Some(cause.clone())));
+        self.rest.disturb();
         self.begin_close(Time::ZERO, Some(cause));
     }
 

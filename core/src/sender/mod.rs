@@ -18,7 +18,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `mod` | The components, and what a driver asks between turns |
-//! | `turn` | The order of the steps of a turn |
+//! | `turn` | The order of the steps of a turn, and when the next one comes |
 //! | `network` | Giving each response to the component that made its request |
 //! | `events` | Giving each component's events to the others |
 //! | `commands` | The calls of application threads, and the close |
@@ -52,7 +52,6 @@ use crate::accumulator::partitioner::Partitioner;
 use crate::accumulator::{Accumulator, ReplySender, SenderWaker, Sink};
 use crate::base::time::Time;
 use crate::buffer::file::OpenFile;
-use crate::buffer::signal::Sleep;
 use crate::buffer::ticket::TicketPool;
 use crate::calls::{Backpressure, Close, Flushes, Lookups};
 use crate::client::NetworkClient;
@@ -85,6 +84,7 @@ pub struct Sender {
     close: Option<Close>,
     /// The last turn ended with an event that an earlier step of a turn has to act on.
     needs_another_turn: bool,
+    rest: turn::Rest,
     was_busy: bool,
     is_finished: bool,
     /// The calls of `close` wait for these to be dropped. They come last, so that all else is gone by then.
@@ -137,6 +137,7 @@ impl Sender {
             flushes: Flushes::default(),
             close: None,
             needs_another_turn: true,
+            rest: turn::Rest::default(),
             was_busy: false,
             is_finished: false,
             closers: Vec::new(),
@@ -158,36 +159,6 @@ impl Sender {
     /// records, so the sender has to know how old those are.
     pub fn handle_wall_clock(&mut self, now: Time, unix_millis: i64) {
         self.cx.set_wall_clock(now, unix_millis);
-    }
-
-    /// When the next turn is due if nothing happens before.
-    pub fn poll_timeout(&self) -> Time {
-        let cx = &self.cx;
-        if self.needs_another_turn {
-            return cx.now;
-        }
-        let deadlines = [
-            self.client.next_deadline(cx),
-            self.metadata.next_deadline(cx),
-            self.produce.next_deadline(cx),
-            self.producer_id.next_deadline(cx),
-            self.transactions.next_deadline(cx),
-            self.health.next_deadline(),
-            self.availability.next_deadline(),
-            self.backpressure.next_deadline(cx),
-            self.lookups.next_deadline(),
-            self.flushes.next_deadline(),
-            self.close.as_ref().map_or(Time::NEVER, |close| cx.if_ahead(close.deadline)),
-        ];
-        deadlines.into_iter().fold(Time::NEVER, Time::min)
-    }
-
-    /// Whether the driver may sleep until [`poll_timeout`](Self::poll_timeout). If so, its waker will
-    /// be called for any work that cannot wait that long. A send that opens a batch does not wake a
-    /// sender that will wake by itself within `linger.ms`.
-    pub fn try_sleep(&self) -> bool {
-        let is_short = self.poll_timeout() <= self.cx.now + self.cx.config.light_sleep_max();
-        self.cx.accumulator.signal.try_sleep(if is_short { Sleep::Light } else { Sleep::Deep })
     }
 
     /// Whether, since the last call, the last record of a producer with no linger has had its outcome.

@@ -66,27 +66,27 @@ impl Sender {
         id: ConnectionId,
         found: io::Result<Vec<Endpoint>>,
     ) {
-        self.cx.now = now;
+        self.note_event(now);
         self.client.handle_resolved(id, found, &mut self.cx);
         self.route_events();
     }
 
     /// The socket of an [`Action::Connect`] is connected.
     pub fn handle_connected(&mut self, now: Time, id: ConnectionId) {
-        self.cx.now = now;
+        self.note_event(now);
         self.client.handle_connected(id, &self.cx);
     }
 
     /// The job of an [`Action::Pack`] has been run.
     pub fn handle_packed(&mut self, now: Time, job: Job) {
-        self.cx.now = now;
+        self.note_event(now);
         self.client.handle_packed(job, &self.cx);
         self.backpressure.note_room();
     }
 
     /// The socket has taken all of the frame of an [`Action::Send`].
     pub fn handle_sent(&mut self, now: Time, id: ConnectionId, frame: Frame) {
-        self.cx.now = now;
+        self.note_event(now);
         self.client.handle_sent(id, frame, &self.cx);
         self.backpressure.note_room();
         self.route_events();
@@ -94,18 +94,19 @@ impl Sender {
 
     /// The driver has dropped a frame that the kernel had borrowed, whose pages may now be free.
     pub fn handle_released(&mut self) {
+        self.rest.disturb();
         self.backpressure.note_room();
     }
 
     /// The driver's answer to [`poll_stalled`](Self::poll_stalled).
     pub fn handle_progress(&mut self, now: Time, id: ConnectionId, progress: Progress) {
-        self.cx.now = now;
+        self.note_event(now);
         self.client.handle_progress(id, progress, &self.cx);
     }
 
     /// Bytes have arrived.
     pub fn handle_received(&mut self, now: Time, id: ConnectionId, bytes: &[u8]) {
-        self.cx.now = now;
+        self.note_event(now);
         let Some(buffer) = self.client.take_unread(id, bytes, &self.cx) else { return };
         let mut unread = &buffer[..];
         while let Some((mut request, response)) =
@@ -124,7 +125,7 @@ impl Sender {
     /// The connection could not be made or has failed. With no `error`, the peer has closed it. The
     /// sender answers with an [`Action::Close`].
     pub fn handle_disconnected(&mut self, now: Time, id: ConnectionId, error: Option<io::Error>) {
-        self.cx.now = now;
+        self.note_event(now);
         self.client.handle_disconnected(id, error, &mut self.cx);
         self.route_events();
     }
@@ -151,6 +152,12 @@ impl Sender {
             // The next transaction asks again.
             Request::Features(_) => {}
         }
+    }
+
+    /// Each report of the driver begins with this, or the next turn could be skipped.
+    fn note_event(&mut self, now: Time) {
+        self.cx.now = now;
+        self.rest.disturb();
     }
 
     fn handle_response(

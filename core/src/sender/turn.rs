@@ -1,21 +1,60 @@
 //! One turn of the sender: new work first, then deadlines, then requests, and last the answers to calls.
+//!
+//! Between turns the sender rests. Waking it costs the sending thread a system call, so while a stream
+//! flows it wakes by itself: within `linger.ms` for batches that were opened, and within
+//! [`FULL_WAIT_MAX`] if batches have lately been filling up.
+
+use std::cell::Cell;
+use std::time::Duration;
 
 use super::Sender;
 use crate::base::time::Time;
-use crate::buffer::signal::Work;
+use crate::buffer::signal::{News, Sleep, Work};
 use crate::calls::Want;
 use crate::client::Priority;
 use crate::produce::{Partition, SendRules};
 use crate::protocol::Api;
 use crate::transaction::Outstanding;
 
+/// How long a full batch may wait for the sender, if a quarter of the linger is no less.
+const FULL_WAIT_MAX: Duration = Duration::from_millis(1);
+/// The sender expects more full batches for this long after one.
+const FULL_EXPECTED_FOR: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Default)]
+pub(super) struct Rest {
+    /// The driver has reported nothing since the last turn that was not skipped.
+    is_undisturbed: bool,
+    /// Finding these looks at every broker, so they are kept until something happens.
+    deadlines: Cell<Option<Deadlines>>,
+    expects_full_until: Time,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Deadlines {
+    /// The earliest of any component.
+    next: Time,
+    /// Turns before this have nothing to do, unless something happens.
+    idle_until: Time,
+}
+
+impl Rest {
+    /// For whatever may change a component between two turns.
+    pub(super) fn disturb(&mut self) {
+        self.is_undisturbed = false;
+        self.deadlines.set(None);
+    }
+}
+
 impl Sender {
     /// Does all that is due: takes in new work, judges deadlines and writes requests.
     pub fn handle_turn(&mut self, now: Time) {
-        self.cx.begin_turn(now);
-        self.needs_another_turn = false;
+        let news = self.cx.accumulator.signal.take();
+        if !self.begin_turn(now, news) {
+            return;
+        }
         self.produce.resume_if_due(&self.cx);
-        self.take_new_work();
+        self.take_new_work(news);
         self.client.collect_sasl_answers(&mut self.cx);
         self.judge_deadlines();
         self.advance_transaction();
@@ -38,12 +77,12 @@ impl Sender {
         self.backpressure.serve_waiting_sends(&diagnosis!(self));
     }
 
-    fn take_new_work(&mut self) {
-        let news = self.cx.accumulator.signal.take();
+    fn take_new_work(&mut self, news: News) {
         self.produce.reclaim_tickets();
         if news.is_any() {
             self.cx.hurried_before = self.cx.accumulator.signal.hurried_before();
-            if self.produce.review_announced(&self.cx) {
+            let has_used_standbys = self.produce.review_used_standbys(news, &self.cx);
+            if self.produce.review_announced(&self.cx) || has_used_standbys {
                 self.backpressure.note_open_batch();
             }
             if news.has(Work::SendNow) {
@@ -148,5 +187,88 @@ impl Sender {
         if !metadata.doubts_cluster() {
             producer_id.send_request(client, priority, cx);
         }
+    }
+}
+
+/// When the next turn comes.
+impl Sender {
+    /// When the next turn is due if nothing happens before.
+    pub fn poll_timeout(&self) -> Time {
+        if self.needs_another_turn {
+            return self.cx.now;
+        }
+        let (next, cx) = (self.deadlines().next, &self.cx);
+        let expects_full =
+            cx.now < self.rest.expects_full_until && next <= cx.now + cx.config.light_sleep_max();
+        if expects_full { next.min(cx.now + self.full_wait()) } else { next }
+    }
+
+    /// Whether the driver may sleep until [`poll_timeout`](Self::poll_timeout). If so, its waker will
+    /// be called for any work that cannot wait that long.
+    pub fn try_sleep(&self) -> bool {
+        let (wakes_at, cx) = (self.poll_timeout(), &self.cx);
+        let sleep = if wakes_at > cx.now + cx.config.light_sleep_max() {
+            Sleep::Deep
+        } else if wakes_at > cx.now + self.full_wait() {
+            Sleep::Light
+        } else {
+            Sleep::Brief
+        };
+        cx.accumulator.signal.try_sleep(sleep)
+    }
+
+    /// Says whether the turn at `now` has anything to do, at a cost that does not grow with the cluster.
+    ///
+    /// It skips only the turns that a sleeping sender would not have been woken for, so a spinning or a
+    /// driven one depends on nothing more than a sleeping one does.
+    fn begin_turn(&mut self, now: Time, news: News) -> bool {
+        if self.rest.is_undisturbed
+            && !(news.is_any() || self.needs_another_turn)
+            && self.cx.accumulator.wait_queue.len() == 0
+            && now < self.deadlines().idle_until
+        {
+            self.cx.now = now;
+            return false;
+        }
+        self.cx.begin_turn(now);
+        self.needs_another_turn = false;
+        self.rest.is_undisturbed = true;
+        self.rest.deadlines.set(None);
+        if news.has(Work::Filled) && !self.full_wait().is_zero() {
+            self.rest.expects_full_until = now + FULL_EXPECTED_FOR;
+        }
+        true
+    }
+
+    fn full_wait(&self) -> Duration {
+        FULL_WAIT_MAX.min(self.cx.config.linger / 4)
+    }
+
+    fn deadlines(&self) -> Deadlines {
+        let deadlines = self.rest.deadlines.get().unwrap_or_else(|| self.find_deadlines());
+        self.rest.deadlines.set(Some(deadlines));
+        deadlines
+    }
+
+    #[inline(never)]
+    fn find_deadlines(&self) -> Deadlines {
+        let cx = &self.cx;
+        let deadlines = [
+            self.client.next_deadline(cx),
+            self.metadata.next_deadline(cx),
+            self.produce.next_deadline(cx),
+            self.producer_id.next_deadline(cx),
+            self.transactions.next_deadline(cx),
+            self.health.next_deadline(),
+            self.availability.next_deadline(),
+            self.backpressure.next_deadline(cx),
+            self.lookups.next_deadline(),
+            self.flushes.next_deadline(),
+            self.close.as_ref().map_or(Time::NEVER, |close| cx.if_ahead(close.deadline)),
+        ];
+        let next = deadlines.into_iter().fold(Time::NEVER, Time::min);
+        // A login's answer wakes the driver, and only asking for it shows that it has come.
+        let idle_until = if self.client.awaits_sasl_answer() { Time::ZERO } else { next };
+        Deadlines { next, idle_until }
     }
 }

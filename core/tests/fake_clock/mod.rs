@@ -7,6 +7,7 @@ mod expiry;
 mod filling;
 mod fixture;
 mod hurrying;
+mod kept_standby;
 mod leaders;
 mod lingering;
 mod links;

@@ -97,7 +97,13 @@ fn check_slab(topic: usize, partition: i32, world: &mut World<'_>) {
         let World { app, cx, .. } = world;
         app.handles.append(&mut draft, (0, None), &mut app.ledger, cx).is_ok()
     };
-    assert!(accepts(pages, world), "pages have leaked");
+    // A spinning sender gives up its standbys once a send has been refused.
+    let accepts_on_retry = |world: &mut World<'_>| {
+        world.run_for(ms(30));
+        accepts(pages, world)
+    };
+    let spins = world.scenario.config.sender_spins;
+    assert!(accepts(pages, world) || (spins && accepts_on_retry(world)), "pages have leaked");
     settle(world);
     // A broker that holds just its share, seven eighths of what is outside the lane, may still
     // open a batch. It cannot if its account is charged for anything else.

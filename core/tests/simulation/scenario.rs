@@ -217,7 +217,9 @@ fn draw_config(
     const FOR_EVER: u64 = i32::MAX as u64;
     let harsh = weather == Weather::Harsh;
     let idempotent = cx.chance(0.7);
-    let linger = cx.pick(&[0, 0, 1, 5, 100]);
+    // The simulated driver sleeps all the same, but a spinning sender keeps standbys.
+    let (linger, idle) =
+        cx.pick(&[(0, "park"), (0, "spin"), (1, "park"), (5, "park"), (100, "park")]);
     let request_timeout =
         if weather == Weather::Calm { 30_000 } else { cx.pick(&[100, 300, 1000]) };
     let patience = if harsh { cx.pick(&[0, 200, 1000, 5000, 30_000]) } else { 600_000 };
@@ -261,6 +263,7 @@ fn draw_config(
         ("bootstrap.servers", bootstrap.join(",")),
         ("enable.idempotence", idempotent.to_string()),
         ("acks", acks.to_owned()),
+        ("sender.idle", idle.to_owned()),
         ("compression.type", cx.pick(&["none", "none", "none", "snappy"]).to_owned()),
         ("enable.gapless.guarantee", (harsh && idempotent && cx.chance(0.2)).to_string()),
     ];

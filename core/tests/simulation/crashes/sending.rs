@@ -138,7 +138,9 @@ impl World<'_> {
         self.process().handles.push(handle);
         assert!(accepts(self, 1, 1000), "the healed cluster takes no records");
         self.settle();
-        assert!(accepts(self, pages, 1), "pages have leaked");
+        // A spinning sender gives up its standbys once a send has been refused.
+        let tries = if self.scenario.config.sender_spins { 2 } else { 1 };
+        assert!(accepts(self, pages, tries), "pages have leaked");
         self.settle();
         // A broker that holds just its share may still open a batch, unless it is charged for more.
         let share = (pages - pages / 4) * 7 / 8;
