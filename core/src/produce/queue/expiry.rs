@@ -18,6 +18,8 @@
 //! timestamps are. If it was its producer's first in the partition, no acknowledgement shows that the
 //! leader ever knew that producer. So before 3 is relied on, the log's last batches are searched for it.
 //! If that settles nothing, and the batch has waited long enough to be forgotten, it fails as unknown.
+//! For 2, only its own records count. A broker that had forgotten the producer once before the crash
+//! may have refused an earlier batch and taken this one.
 
 use std::time::Duration;
 
@@ -152,7 +154,9 @@ impl BatchQueue {
             let batch = &self.batches[index];
             let Some(doubt) = batch.doubt.filter(|_| batch.is_sendable()) else { continue };
             records_in_doubt += i64::from(batch.range.count());
-            let is_absent = growth.is_some_and(|records| (0..records_in_doubt).contains(&records));
+            let own_records = i64::from(batch.range.count());
+            let needed = if batch.has_inherited_doubt() { own_records } else { records_in_doubt };
+            let is_absent = growth.is_some_and(|records| (0..needed).contains(&records));
             let is_reconnection = matches!(doubt.first_sent, FirstSent::Here(at, former)
                 if former.has_same_leader(route) && cx.now.since(at) <= RECONNECTION_MAX);
             if !is_absent && (was_dropped || !(is_within_expiration || is_reconnection)) {

@@ -27,6 +27,7 @@ pub(super) struct App {
 enum Event {
     Burst { writer: usize, records: usize },
     Flush,
+    SendNow,
     Purge,
 }
 
@@ -52,6 +53,7 @@ impl App {
             left -= records;
         }
         (0..cx.pick(&[0, 3, 20])).for_each(|_| sometime(Event::Flush, cx));
+        (0..cx.pick(&[0, 0, 5, 50])).for_each(|_| sometime(Event::SendNow, cx));
         if !scenario.is_forgiving() {
             (0..cx.pick(&[0, 0, 1, 8])).for_each(|_| sometime(Event::Purge, cx));
         }
@@ -111,6 +113,11 @@ impl World<'_> {
                 Event::Flush => {
                     let timeout = self.cx.pick(&[ms(30), ms(500), FOR_EVER]);
                     self.flush(timeout);
+                }
+                Event::SendNow => {
+                    self.cx.trace(format_args!("send now"));
+                    let process = self.process.as_ref().expect("a process has been started");
+                    process.accumulator.send_now(process.clock(&self.cx).now);
                 }
                 Event::Purge => {
                     self.cx.trace(format_args!("purge"));
