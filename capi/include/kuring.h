@@ -182,6 +182,12 @@ typedef struct kuring_bearer kuring_bearer;
 // The settings and the callbacks of a producer that is not started yet.
 typedef struct kuring_builder kuring_builder;
 
+// The sender of a producer that has no thread for it. Only the thread that built it may use it or
+// free it, and any other gets KURING_MISUSE. Any thread may use the producer.
+//
+// On the driver's thread, a call that waits, such as kuring_flush, runs turns meanwhile.
+typedef struct kuring_driver kuring_driver;
+
 // Says whether every record accepted before it was written. For checkpoints: save a position once
 // the mark made after it says KURING_OK.
 typedef struct kuring_mark kuring_mark;
@@ -211,6 +217,56 @@ typedef struct kuring_setting {
     // Such as "localhost:9092".
     const char *value;
 } kuring_setting;
+
+// One header of a record.
+typedef struct kuring_header {
+    // Text.
+    const char *key;
+    // NULL is null.
+    const void *value;
+    // In bytes.
+    size_t value_len;
+} kuring_header;
+
+// A send copies all of it. Start from zeros. A NULL key or value is null, which is not empty.
+typedef struct kuring_record {
+    // Any of the KURING_HAS_ flags, joined by |.
+    uint32_t flags;
+    // Numbered from 0.
+    int32_t partition;
+    // In milliseconds since the Unix epoch.
+    int64_t timestamp;
+    // Any number.
+    uint64_t token;
+    // It chooses the partition as in the Java client.
+    const void *key;
+    // In bytes.
+    size_t key_len;
+    // NULL makes a tombstone.
+    const void *value;
+    // In bytes, or with KURING_HAS_PIECES in pieces.
+    size_t value_len;
+    // They keep their order, and a key may repeat.
+    const struct kuring_header *headers;
+    // With more than 16, a send allocates.
+    size_t header_count;
+} kuring_record;
+
+// Room for one record's value, inside its batch. Keep it anywhere, as on the stack, and end it once:
+// by kuring_claim_commit or kuring_claim_withdraw. Its partition sends nothing further until then,
+// so do not wait in between.
+//
+// One thread at a time may use it. It may be moved, after which the old copy must not be used. Its
+// topic, and its transaction if it has one, must not be freed before it ends.
+typedef struct kuring_claimed {
+    // Where to write the value. It is not aligned, and holds old bytes. It is NULL if the call
+    // failed, and once the claim has ended.
+    void *value;
+    // In bytes.
+    size_t capacity;
+    // For the library.
+    uint64_t internal[30];
+} kuring_claimed;
 
 // What a readiness probe needs.
 typedef struct kuring_health {
@@ -284,40 +340,6 @@ typedef void (*kuring_sample_visitor)(void *context, const struct kuring_sample 
 
 // Hears a text of `len` bytes and a NUL, which is good until it returns.
 typedef void (*kuring_text_visitor)(void *context, const char *text, size_t len);
-
-// One header of a record.
-typedef struct kuring_header {
-    // Text.
-    const char *key;
-    // NULL is null.
-    const void *value;
-    // In bytes.
-    size_t value_len;
-} kuring_header;
-
-// A send copies all of it. Start from zeros. A NULL key or value is null, which is not empty.
-typedef struct kuring_record {
-    // Any of the KURING_HAS_ flags, joined by |.
-    uint32_t flags;
-    // Numbered from 0.
-    int32_t partition;
-    // In milliseconds since the Unix epoch.
-    int64_t timestamp;
-    // Any number.
-    uint64_t token;
-    // It chooses the partition as in the Java client.
-    const void *key;
-    // In bytes.
-    size_t key_len;
-    // NULL makes a tombstone.
-    const void *value;
-    // In bytes, or with KURING_HAS_PIECES in pieces.
-    size_t value_len;
-    // They keep their order, and a key may repeat.
-    const struct kuring_header *headers;
-    // With more than 16, a send allocates.
-    size_t header_count;
-} kuring_record;
 
 // What became of one record. Later versions may add fields at the end.
 typedef struct kuring_outcome {
@@ -461,6 +483,77 @@ kuring_status kuring_build_transactional(const struct kuring_builder *builder,
 // Frees a builder, or NULL. Its producers go on.
 void kuring_builder_free(struct kuring_builder *builder);
 
+// Like kuring_send, for a value that you then write yourself, of at most `capacity` bytes. `record`
+// gives the rest, and has no value.
+kuring_status kuring_claim(const struct kuring_topic *topic,
+                           const struct kuring_record *record,
+                           size_t capacity,
+                           struct kuring_claimed *claimed);
+
+// The same for kuring_try_send. Neither it nor the commit takes a lock or allocates.
+kuring_status kuring_try_claim(const struct kuring_topic *topic,
+                               const struct kuring_record *record,
+                               size_t capacity,
+                               struct kuring_claimed *claimed);
+
+// The same for kuring_transaction_send. Withdrawing the record fails the transaction.
+kuring_status kuring_transaction_claim(const struct kuring_transaction *transaction,
+                                       const struct kuring_topic *topic,
+                                       const struct kuring_record *record,
+                                       size_t capacity,
+                                       struct kuring_claimed *claimed);
+
+// The same for kuring_transaction_try_send.
+kuring_status kuring_transaction_try_claim(const struct kuring_transaction *transaction,
+                                           const struct kuring_topic *topic,
+                                           const struct kuring_record *record,
+                                           size_t capacity,
+                                           struct kuring_claimed *claimed);
+
+// Accepts the record, whose value is the first `len` bytes. You must have written all of those. It
+// ends the claim even if it fails: with a `len` over the capacity, the record is withdrawn.
+kuring_status kuring_claim_commit(struct kuring_claimed *claimed, size_t len);
+
+// Ends a claim without sending. The record has no outcome, and its neighbours are not affected.
+kuring_status kuring_claim_withdraw(struct kuring_claimed *claimed);
+
+// Like kuring_build, but starts no sender thread. The calling thread does that work, by calling
+// kuring_driver_turn. The producer and the driver may be freed in either order.
+kuring_status kuring_build_driven(const struct kuring_builder *builder,
+                                  struct kuring_producer **producer,
+                                  struct kuring_driver **driver);
+
+// The same for kuring_build_transactional.
+kuring_status kuring_build_transactional_driven(const struct kuring_builder *builder,
+                                                struct kuring_producer **producer,
+                                                struct kuring_driver **driver);
+
+// Sends what is ready, waits up to `timeout_ns` for something to happen, and queues the outcomes that
+// have come. It may return early, and with 0 or less it never sleeps. It returns KURING_CLOSED once
+// the producer has closed.
+kuring_status kuring_driver_turn(const struct kuring_driver *driver,
+                                 int64_t timeout_ns);
+
+// Gives the one descriptor to wait on for reading, by level or by edge. It stays the same until the
+// driver is freed. Never read it or close it.
+kuring_status kuring_driver_fd(const struct kuring_driver *driver, int *fd);
+
+// Arms the descriptor, and gives how long this thread may sleep. Call it last before each wait of
+// your own loop, and kuring_driver_turn with 0 after that wait.
+//
+// The descriptor becomes readable if a turn is needed sooner. A send from this thread makes no
+// system call and leaves it as it is, so after one, call this again before you sleep.
+kuring_status kuring_driver_before_sleep(const struct kuring_driver *driver, int64_t *timeout_ns);
+
+// The same for a callback of a loop that is not yours, such as Asio's or libuv's, where other code
+// runs before the thread sleeps. Its sends make the descriptor readable too, at the price of one
+// system call for the first of them.
+kuring_status kuring_driver_before_await(const struct kuring_driver *driver, int64_t *timeout_ns);
+
+// Frees a driver, or NULL. A producer that is not closed is first closed, which may take
+// request.timeout.ms. After an error the driver is not freed.
+kuring_status kuring_driver_free(struct kuring_driver *driver);
+
 // Fills in `health`. It never waits or takes a lock.
 kuring_status kuring_producer_health(const struct kuring_producer *producer,
                                      struct kuring_health *health);
@@ -508,6 +601,10 @@ kuring_status kuring_partition_count(const struct kuring_producer *producer,
                                      const char *topic,
                                      int32_t *count);
 
+// Ends the linger of every record accepted so far, and returns at once. Call it at the end of a
+// burst. It takes no lock and allocates nothing, and makes a system call only to wake the sender.
+kuring_status kuring_send_now(const struct kuring_producer *producer);
+
 // Waits for the outcomes of all records accepted so far. KURING_OK means that all were written,
 // except those whose failure an earlier flush on this thread has reported. Every thread is told
 // once of each failed record, whichever thread sent it.
@@ -543,6 +640,23 @@ kuring_status kuring_poll(const struct kuring_producer *producer,
                           kuring_visitor visit,
                           void *context,
                           size_t *count);
+
+// Gives the descriptor to wait on for reading after kuring_queue_arm, by level or by edge. It stays
+// the same until the producer is freed. Never read it or close it.
+kuring_status kuring_queue_fd(const struct kuring_producer *producer, int *fd);
+
+// Has the next outcome make the descriptor readable. Call it before every wait. `may_wait` is false
+// if you must poll first, and while a poll runs. A queue that is not armed costs no system call.
+kuring_status kuring_queue_arm(const struct kuring_producer *producer, bool *may_wait);
+
+// Makes another handle on the same producer, with an outcome queue of its own. The records of the
+// topics that are made from it have their outcomes there alone. Recovered records have theirs in the
+// first handle's queue.
+//
+// All handles share their batches, connections and buffer.memory, so a flush, a purge or a close is
+// for all of them. Freeing one discards its outcomes, and only freeing the last closes the producer.
+kuring_status kuring_shard_new(const struct kuring_producer *producer,
+                               struct kuring_producer **shard);
 
 // What the producer found, which is good until it is freed. It is NULL without buffer.path, and
 // for a NULL producer.

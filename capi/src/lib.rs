@@ -6,7 +6,9 @@
 
 mod bearer;
 mod builder;
+mod claim;
 mod context;
+mod driver;
 mod health;
 mod logging;
 mod mark;
@@ -25,7 +27,9 @@ mod version;
 
 pub use bearer::*;
 pub use builder::*;
+pub use claim::*;
 pub use context::*;
+pub use driver::*;
 pub use health::*;
 pub use logging::*;
 pub use mark::*;

@@ -76,6 +76,18 @@ pub unsafe extern "C" fn kuring_partition_count(
     })
 }
 
+/// Ends the linger of every record accepted so far, and returns at once. Call it at the end of a
+/// burst. It takes no lock and allocates nothing, and makes a system call only to wake the sender.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kuring_send_now(producer: *const kuring_producer) -> kuring_status {
+    guard(|| {
+        // SAFETY: the contract.
+        let producer = unsafe { borrow(producer) }?;
+        either!(producer, it => it.send_now());
+        Ok(())
+    })
+}
+
 /// Waits for the outcomes of all records accepted so far. KURING_OK means that all were written,
 /// except those whose failure an earlier flush on this thread has reported. Every thread is told
 /// once of each failed record, whichever thread sent it.

@@ -83,6 +83,7 @@ pub(crate) enum Problem {
     Kuring(Error),
     Misuse(&'static str),
     Pending,
+    Closed,
     Panic,
 }
 
@@ -150,6 +151,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Result<(), Problem>) -> kuring_status
         Problem::Kuring(error) => status_of(error),
         Problem::Misuse(_) => kuring_status::KURING_MISUSE,
         Problem::Pending => kuring_status::KURING_PENDING,
+        Problem::Closed => kuring_status::KURING_CLOSED,
         Problem::Panic => kuring_status::KURING_INTERNAL,
     };
     // A thread that is exiting may have lost its storage already.
@@ -211,6 +213,9 @@ impl fmt::Display for Problem {
             Self::Kuring(error) => error.fmt(f),
             Self::Misuse(what) => f.write_str(what),
             Self::Pending => f.write_str("some records before the mark have no outcome yet"),
+            Self::Closed => f.write_str(
+                "the producer has closed; if you did not close it, kuring_producer_health says why",
+            ),
             Self::Panic => f.write_str("kuring panicked, which is a bug in it; close the producer"),
         }
     }

@@ -20,7 +20,7 @@ enum AnyTopic {
 }
 
 impl kuring_topic {
-    fn plain(&self) -> Result<&Topic, Problem> {
+    pub(crate) fn plain(&self) -> Result<&Topic, Problem> {
         let AnyTopic::Plain(topic) = &self.0 else {
             return Err(Problem::Misuse("this producer sends only by kuring_transaction_send"));
         };

@@ -77,11 +77,11 @@ pub unsafe extern "C" fn kuring_transaction_send(
     record: *const kuring_record,
 ) -> kuring_status {
     // SAFETY: the contract.
-    unsafe {
-        send_by(transaction, topic, record, |open, topic, record| {
+    guard(|| unsafe {
+        with_transaction(transaction, topic, record, |open, topic, record| {
             open.send(topic, record).map(drop)
         })
-    }
+    })
 }
 
 /// As kuring_try_send. KURING_FULL and KURING_NOT_READY leave the transaction as it was.
@@ -92,11 +92,11 @@ pub unsafe extern "C" fn kuring_transaction_try_send(
     record: *const kuring_record,
 ) -> kuring_status {
     // SAFETY: the contract.
-    unsafe {
-        send_by(transaction, topic, record, |open, topic, record| {
+    guard(|| unsafe {
+        with_transaction(transaction, topic, record, |open, topic, record| {
             Ok(open.try_send(topic, record).map(drop)?)
         })
-    }
+    })
 }
 
 /// Makes `count` offsets the group's committed ones if, and when, the transaction commits.
@@ -167,14 +167,15 @@ fn transactional(producer: &kuring_producer) -> Result<&TransactionalProducer, P
     Ok(producer)
 }
 
-unsafe fn send_by(
+/// Calls `send` with the three. It needs the crate's contract to hold.
+pub(crate) unsafe fn with_transaction<'a, T>(
     transaction: *const kuring_transaction,
     topic: *const kuring_topic,
     record: *const kuring_record,
-    send: impl FnOnce(&Transaction, &TransactionalTopic, Record<'_>) -> Result<(), Error>,
-) -> kuring_status {
+    send: impl FnOnce(&'a Transaction, &'a TransactionalTopic, Record<'_>) -> Result<T, Error>,
+) -> Result<T, Problem> {
     // SAFETY: the contract.
-    guard(|| unsafe {
+    unsafe {
         if borrow(record)?.flags & KURING_HAS_TOKEN != 0 {
             return Err(Problem::Misuse(
                 "a transaction's record has no token; kuring_commit tells of all",
@@ -182,5 +183,5 @@ unsafe fn send_by(
         }
         let (transaction, topic) = (&borrow(transaction)?.0, borrow(topic)?.transactional()?);
         with_record(record, |record| Ok(send(transaction, topic, record)?))
-    })
+    }
 }

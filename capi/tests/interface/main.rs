@@ -6,6 +6,8 @@
 )]
 
 mod builder;
+mod claims;
+mod driving;
 mod header;
 mod monitoring;
 mod outcomes;
