@@ -23,6 +23,7 @@ use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use crate::base::time::Time;
 use crate::buffer::memory::prefetch;
+use crate::buffer::residency::Footprint;
 use crate::buffer::slab::{Appendable, Draft, Plan, Slab, Standby};
 use crate::config::Config;
 use crate::encoding::held::Held;
@@ -196,6 +197,11 @@ impl Budget {
         }
         let by_memory = limit < self.request_len_max;
         Err(Refusal::TooLarge { size: record.lone_batch_len(), limit: limit as u32, by_memory })
+    }
+
+    pub(super) fn trace(&self, footprint: &mut Footprint) {
+        self.slab.trace(footprint);
+        footprint.add(&*self.held);
     }
 
     pub(super) fn prefetch(&self, account: u8) {

@@ -27,6 +27,7 @@ mod budget;
 mod claim;
 mod command;
 mod failures;
+mod footprint;
 mod gate;
 mod holding;
 pub mod interception;
@@ -45,7 +46,7 @@ pub(crate) mod wait_queue;
 mod waiter;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -76,10 +77,12 @@ pub use waiter::Waiter;
 
 use crate::accumulator::partitioner::{PartitionRule, Partitioner};
 use crate::base::fork::Origin;
+use crate::base::sync::Mutex;
 use crate::base::sync::atomic::AtomicBool;
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::time::Time;
 use crate::buffer::file::{Found, OpenFile};
+pub use crate::buffer::residency::Footprint;
 use crate::buffer::signal::{Signal, Work};
 use crate::buffer::slab::Slab;
 use crate::buffer::stack::Stack;
@@ -116,6 +119,8 @@ pub struct Accumulator {
     observer: OnceLock<Box<dyn interception::Observer>>,
     /// What the sender has found in the buffer file, if there is one.
     pub(crate) findings: OnceLock<Findings>,
+    /// That of the newest transaction. It is kept only for [`trace_sends`](Self::trace_sends).
+    newest_gate: Mutex<Weak<Gate>>,
     origin: Origin,
     commands: command::Mailbox,
     rule: PartitionRule,
@@ -141,6 +146,9 @@ impl Accumulator {
             Some((slab, found)) => (slab, Some(found)),
             None => (Arc::new(anonymous_slab(config.buffer_memory, tickets)?), None),
         };
+        if config.locks_buffer {
+            slab.lock()?;
+        }
         let accumulator = Self {
             budget: Budget::new(config, slab),
             signal: CachePadded::default(),
@@ -150,6 +158,7 @@ impl Accumulator {
             reports: CachePadded::new(Reports::new()),
             recount_wanted: AtomicBool::new(false),
             closing: AtomicBool::new(false),
+            newest_gate: Mutex::default(),
             origin: Origin::here(),
             accepts_tokens,
             keeps_standbys: config.keeps_standbys(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::{Accumulator, Command, Flushed, Gate, Reply, ReplySender, Seen};
+use crate::base::sync::lock;
 use crate::base::text::quoted;
 use crate::base::time::Time;
 use crate::buffer::signal::Work;
@@ -112,6 +113,7 @@ impl Accumulator {
 
 impl Transaction {
     pub(crate) fn new(accumulator: Arc<Accumulator>, gate: Arc<Gate>) -> Self {
+        *lock(&accumulator.newest_gate) = Arc::downgrade(&gate);
         Self { accumulator, gate }
     }
 

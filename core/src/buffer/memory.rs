@@ -12,6 +12,7 @@ use crate::base::sync::atomic::Ordering::{Relaxed, Release};
 
 /// The kernel gives huge pages only to ranges aligned to their size.
 const HUGE_PAGE: usize = 2 << 20;
+/// The smallest page of any processor. Where pages have 16 or 64 KiB, each is touched several times.
 const SMALL_PAGE: usize = 4096;
 /// Sanitizers see the slab as one valid mapping, so debug builds fill its free pages with this.
 const POISON: [u8; SMALL_PAGE] = [0xdb; SMALL_PAGE];
@@ -19,10 +20,10 @@ const POISONS: bool = cfg!(all(debug_assertions, not(loom)));
 
 #[derive(Debug)]
 pub(super) struct Memory {
-    /// The first of `len` bytes in `_map`, at a multiple of 8.
+    /// The first of `len` bytes in `map`, at a multiple of 8.
     start: *mut u8,
     len: usize,
-    _map: Arc<MmapRaw>,
+    map: Arc<MmapRaw>,
     /// The free pages of a file are left alone, since it may be larger than memory.
     poisons: bool,
     /// One cell for each byte, so that loom reports any two accesses that are not ordered.
@@ -33,7 +34,8 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    /// Maps `len` bytes and touches them all, so that no send ever takes a page fault.
+    /// Maps `len` bytes and touches them all, so that no send ever takes a page fault. On Linux a forked
+    /// child sees zeros in their place.
     pub(super) fn new(len: usize) -> io::Result<Self> {
         let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { 1 };
         let mut map = MmapMut::map_anon(len + alignment - 1)?;
@@ -41,11 +43,27 @@ impl Memory {
         // Only a hint: a kernel without transparent huge pages refuses it.
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, start, len);
+        #[cfg(target_os = "linux")]
+        keep_from_children(&mut map);
         for page in map[start..start + len].chunks_mut(SMALL_PAGE) {
             let touched = if POISONS { page.len() } else { 1 };
             page[..touched].fill(POISON[0]);
         }
         Ok(Self::of(Arc::new(map.into()), start..start + len, true))
+    }
+
+    /// Keeps it from being paged out, with the rest of its file if it is part of one.
+    pub(super) fn lock(&self) -> io::Result<()> {
+        let (start, len) = self.resident();
+        // SAFETY: the range is inside the mapping, and locking changes none of its bytes.
+        let code = unsafe { libc::mlock(start.cast(), len) };
+        if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    /// The start and the length of what [`lock`](Self::lock) locks. The padding that aligns an
+    /// anonymous slab is left out.
+    pub(super) fn resident(&self) -> (*const u8, usize) {
+        if self.poisons { (self.start, self.len) } else { (self.map.as_ptr(), self.map.len()) }
     }
 
     /// Some of a buffer file, as it is.
@@ -59,7 +77,7 @@ impl Memory {
         Self {
             start,
             len,
-            _map: map,
+            map,
             poisons,
             #[cfg(loom)]
             shadow: (0..len).map(|_| crate::base::sync::UnsafeCell::new(())).collect(),
@@ -147,6 +165,24 @@ impl Memory {
     }
 }
 
+/// A fork makes each private page copy-on-write, so that the parent's next write to it faults. It
+/// skips the pages that the child is to get as zeros, and is quicker for that.
+#[cfg(target_os = "linux")]
+fn keep_from_children(map: &mut MmapMut) {
+    // SAFETY: the range is a whole anonymous mapping, and this process sees no change in it. A child
+    // keeps a valid mapping, in which zeros are ordinary bytes and delivery tags with no callback.
+    // Linux before 4.14 refuses the advice, which costs only those faults.
+    unsafe { libc::madvise(map.as_mut_ptr().cast(), map.len(), libc::MADV_WIPEONFORK) };
+}
+
+/// How many bytes this process may lock without privilege, if there is a limit.
+pub(super) fn lock_limit() -> Option<impl std::fmt::Display> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call writes only to `limit`, and leaves it alone if it fails.
+    unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &raw mut limit) };
+    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
+}
+
 /// A little-endian number in a buffer file, which changes at one stroke.
 #[derive(Debug)]
 #[cfg_attr(not(loom), repr(transparent))]
@@ -204,9 +240,14 @@ pub(crate) fn prefetch<T>(address: *const T) {
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
     }
+    // SAFETY: a prefetch changes no memory and cannot fault.
+    #[cfg(all(target_arch = "aarch64", not(loom)))]
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+    }
 }
 
-// SAFETY: `start` points into `_map`, which any thread may use and drop. Each access through it is an
+// SAFETY: `start` points into `map`, which any thread may use and drop. Each access through it is an
 // unsafe call whose caller rules out races. Loom's shadow cells hold no data that a race could corrupt.
 unsafe impl Send for Memory {}
 // SAFETY: as above.

@@ -21,7 +21,8 @@
 //! | ticket | Where a batch's outcomes wait for the `Delivery` of each record | [`ticket`] |
 //!
 //! [`stack`], [`signal`], [`alarm`] and [`published`] are general tools: a lock-free list, the wake-up
-//! flags of the sender and of an outcome queue, and a cell that is read with one load.
+//! flags of the sender and of an outcome queue, and a cell that is read with one load. [`residency`]
+//! keeps page faults out of a send.
 
 pub(crate) mod alarm;
 pub(crate) mod complete_batch;
@@ -30,6 +31,7 @@ pub mod file;
 pub(crate) mod memory;
 pub(crate) mod pages;
 pub(crate) mod published;
+pub(crate) mod residency;
 pub(crate) mod ring;
 pub(crate) mod selection;
 pub(crate) mod signal;

@@ -10,6 +10,7 @@ use std::ops::Range;
 use crossbeam_utils::CachePadded;
 
 use super::memory::prefetch;
+use super::residency::Footprint;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicU64, AtomicUsize};
 
@@ -102,6 +103,10 @@ impl PageMap {
     pub(crate) fn prefetch(&self) {
         prefetch(&self.usage);
         prefetch(self.words.as_ptr());
+    }
+
+    pub(super) fn trace(&self, footprint: &mut Footprint) {
+        footprint.add(&*self.words);
     }
 
     #[cfg(all(test, loom))]

@@ -26,6 +26,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::memory::prefetch;
+use super::residency::Footprint;
 use super::stack::{Link, Stack, impl_linked};
 use crate::base::fork::Origin;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -141,6 +142,11 @@ pub(super) struct TicketSlot(AtomicPtr<Ticket>);
 impl TicketSlot {
     pub(super) fn new(pool: &mut TicketPool) -> Self {
         Self(AtomicPtr::new(pool.take()))
+    }
+
+    /// A ticket that is installed later needs no tracing, because the sender has just written to it.
+    pub(super) fn trace(&self, footprint: &mut Footprint) {
+        footprint.add_raw(self.0.load(Relaxed));
     }
 
     /// Fetches the cache line of `holders`. Most receipts are dropped at once, which writes to it.

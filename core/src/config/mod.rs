@@ -5,6 +5,7 @@
 //! writes `docs/settings.md` from the same table. This layer uses only `types` and what is below it,
 //! and reads no file.
 
+mod cpus;
 mod given;
 mod jaas;
 mod kerberos;
@@ -25,6 +26,7 @@ use std::time::Duration;
 pub use crate::base::address::Address;
 pub use crate::protocol::compression::Compression;
 use crate::protocol::compression::LZ4_FAST;
+pub use cpus::CpuList;
 pub use given::KEYS_MAX;
 pub use jaas::{LoginModule, client_modules};
 pub use kerberos::Kerberos;
@@ -60,6 +62,7 @@ pub struct Config {
     pub batch_size: Option<usize>,
     pub buffer_memory: usize,
     pub buffer_path: Option<String>,
+    pub locks_buffer: bool,
     pub reports_recovered: bool,
     pub block_max: Duration,
     pub request_size_max: usize,
@@ -78,7 +81,8 @@ pub struct Config {
     pub refresh_interval: Option<Duration>,
     pub backend: BackendChoice,
     pub zero_copy_from: Option<usize>,
-    pub sender_cpu: Option<usize>,
+    pub sender_cpus: Option<CpuList>,
+    pub thread_cpus: Option<CpuList>,
     pub sender_spins: bool,
     pub gapless: bool,
     pub transactional_id: Option<String>,

@@ -52,7 +52,7 @@ fn backoff(base_ms: u64, max_ms: u64) -> Backoff {
 fn by_default_batches_grow_and_the_sender_is_neither_pinned_nor_spinning() {
     let config = accepted("");
     assert_eq!((config.batch_size, config.backend), (None, BackendChoice::Auto));
-    assert_eq!((config.sender_cpu, config.sender_spins), (None, false));
+    assert_eq!((config.sender_cpus, config.sender_spins), (None, false));
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn each_key_sets_its_own_field() {
          delivery.timeout.ms=100;retry.backoff.ms=11;retry.backoff.max.ms=12;\
          reconnect.backoff.ms=13;reconnect.backoff.max.ms=14;socket.connection.setup.timeout.ms=15;\
          socket.connection.setup.timeout.max.ms=16;metadata.max.age.ms=17;io.backend=poll;\
-         sender.cpu=18;sender.idle=spin",
+         sender.cpu=18;sender.idle=spin;threads.cpus=0-3, 8;buffer.lock=true",
     );
     assert_eq!(config.client_id.as_deref(), Some("me"));
     assert_eq!((config.acks, config.retries, config.in_flight_max), (1, 2, 3));
@@ -89,7 +89,9 @@ fn each_key_sets_its_own_field() {
     assert_eq!(config.reconnect_backoff, backoff(13, 14));
     assert_eq!((config.setup_timeout, config.metadata_age_max), (backoff(15, 16), ms(17)));
     assert_eq!(config.backend, BackendChoice::Poll);
-    assert_eq!((config.sender_cpu, config.sender_spins), (Some(18), true));
+    assert_eq!(config.sender_cpus.unwrap().to_string(), "18");
+    assert_eq!(config.thread_cpus.unwrap().to_string(), "0-3,8");
+    assert!(config.sender_spins && config.locks_buffer);
 }
 
 #[test]

@@ -42,6 +42,8 @@ impl Builder {
     }
 
     fn start_driven(&self, config: Config) -> Result<(Producer, Driver), Error> {
-        Producer::start_driven(self.plan(config)).map_err(|error| self.with_variables_named(error))
+        self.plan(config)
+            .and_then(Producer::start_driven)
+            .map_err(|error| self.with_variables_named(error))
     }
 }

@@ -15,6 +15,7 @@ mod shared;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod threads;
 #[cfg(feature = "tls")]
 mod tls;
 
@@ -38,6 +39,7 @@ use crate::outcome_queue::OutcomeQueue;
 use crate::producer::Producer;
 use crate::runtime::event_loop::Plan;
 use crate::sasl::{Hooks, Mechanism, TokenProvider};
+use crate::sys::threads::{StartHook, Threads};
 use crate::transaction::TransactionalProducer;
 
 static PRODUCERS_NAMED: AtomicU64 = AtomicU64::new(0);
@@ -71,6 +73,7 @@ pub struct Builder {
     /// Those of the settings that came from the environment.
     variables: Vec<Variable>,
     address_hook: Option<AddressHook>,
+    start_hook: Option<StartHook>,
     own_tls: OwnTls,
     sink: Sink,
     interceptors: RawChain,
@@ -167,7 +170,7 @@ impl Builder {
     ///
     /// # Errors
     /// [`Config`](ErrorKind::Config) for a bad setting, which includes a certificate that cannot be
-    /// read and a `sender.cpu` that the process may not run on. [`System`](ErrorKind::System) if
+    /// read and CPUs that the kernel does not allow. [`System`](ErrorKind::System) if
     /// memory, a thread or the chosen `io.backend` is refused.
     pub fn build(self) -> Result<Producer, Error> {
         let config = self.plain_config()?;
@@ -241,10 +244,12 @@ impl Builder {
     }
 
     fn start(self, config: Config) -> Result<Producer, Error> {
-        Producer::start(self.plan(config)).map_err(|error| self.with_variables_named(error))
+        self.plan(config)
+            .and_then(Producer::start)
+            .map_err(|error| self.with_variables_named(error))
     }
 
-    fn plan(&self, mut config: Config) -> Plan {
+    fn plan(&self, mut config: Config) -> Result<Plan, Error> {
         config.client_id.get_or_insert_with(|| match &config.transactional_id {
             Some(id) => format!("producer-{id}"),
             None => format!("producer-{}", PRODUCERS_NAMED.fetch_add(1, Ordering::Relaxed) + 1),
@@ -253,7 +258,8 @@ impl Builder {
         config.security.sasl.system_properties = self.system_properties.clone();
         #[cfg(feature = "tls")]
         self.fall_back_on_jvm_truststore(&mut config.security);
-        Plan {
+        Ok(Plan {
+            threads: Threads::new(&config, self.start_hook.clone())?,
             config,
             address_hook: self.address_hook.clone(),
             own_tls: self.own_tls.clone(),
@@ -264,7 +270,7 @@ impl Builder {
                 mechanism: self.sasl_mechanism.clone(),
                 token_provider: self.token_provider.as_ref().map(SharedTokenProvider::handle),
             },
-        }
+        })
     }
 }
 

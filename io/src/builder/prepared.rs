@@ -107,8 +107,9 @@ impl Builder {
         config.only_ends_prepared = true;
         // The records in that file are another producer's to send.
         config.buffer_path = None;
+        config.locks_buffer = false;
         config.buffer_memory = config.buffer_memory.min(BUFFER_MEMORY);
-        (config.compression_threads, config.sender_cpu, config.sender_spins) = (0, None, false);
+        (config.compression_threads, config.sender_cpus, config.sender_spins) = (0, None, false);
         let deadline = clock::now() + config.block_max;
         Ok((Ender(self.clone().start(config)?), deadline))
     }

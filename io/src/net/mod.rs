@@ -24,6 +24,7 @@ use kuring_core::types::error::{Error, ErrorKind, Failure};
 use socket2::{Domain, Socket, Type};
 
 use crate::sys::SenderWaker;
+use crate::sys::threads::Threads;
 
 /// Responses to Produce are small; a large Metadata response takes several reads.
 const RECEIVE_BUFFER_LEN: usize = 32 << 10;
@@ -147,13 +148,14 @@ pub(crate) fn with_tls(
     driver: Box<dyn Driver>,
     settings: &Security,
     own: OwnTls,
+    threads: &Threads,
 ) -> Result<Box<dyn Driver>, Error> {
     match (settings.uses_tls, own.config) {
         (false, None) => Ok(driver),
         (false, Some(_)) => {
             Err(invalid("a rustls configuration needs security.protocol=SSL or SASL_SSL"))
         }
-        (true, own) => match tls::TlsDriver::new(driver, &settings.tls, own) {
+        (true, own) => match tls::TlsDriver::new(driver, &settings.tls, own, threads.clone()) {
             Ok(driver) => Ok(Box::new(driver)),
             Err(cause) => Err(cause.into_failure(ErrorKind::Config).into()),
         },
@@ -165,6 +167,7 @@ pub(crate) fn with_tls(
     driver: Box<dyn Driver>,
     settings: &Security,
     _: OwnTls,
+    _: &Threads,
 ) -> Result<Box<dyn Driver>, Error> {
     let lack = || invalid(crate::security::lacks("this security.protocol", "tls"));
     if settings.uses_tls { Err(lack()) } else { Ok(driver) }

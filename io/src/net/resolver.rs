@@ -12,6 +12,7 @@ use kuring_core::sender::{ConnectionId, Endpoint, Lookup, Route};
 
 use crate::sys::SenderWaker;
 use crate::sys::blocking_tasks::BlockingTasks;
+use crate::sys::threads::Threads;
 
 /// A hook or a resolver that hangs keeps this many threads for one node, however often it is retried.
 const LOOKUPS_PER_NODE_MAX: usize = 4;
@@ -33,8 +34,8 @@ struct Running {
 }
 
 impl Resolver {
-    pub(crate) fn new(hook: Option<AddressHook>, waker: SenderWaker) -> Self {
-        Self { hook, tasks: BlockingTasks::new("kuring-dns", waker), running: Vec::new() }
+    pub(crate) fn new(hook: Option<AddressHook>, threads: Threads, waker: SenderWaker) -> Self {
+        Self { hook, tasks: BlockingTasks::new("kuring-dns", threads, waker), running: Vec::new() }
     }
 
     pub(crate) fn start(&mut self, id: ConnectionId, lookup: Lookup) {

@@ -11,7 +11,8 @@ use kuring_core::config::{Compression, Config};
 use kuring_core::repack::packer::Packer;
 use kuring_core::sender::Job;
 
-use crate::sys::{SenderWaker, affinity, threads};
+use crate::sys::SenderWaker;
+use crate::sys::threads::Threads;
 
 /// A job that has run, or the panic of its codec.
 type Finished = thread::Result<Job>;
@@ -25,7 +26,11 @@ pub(crate) struct Compressors {
 }
 
 impl Compressors {
-    pub(crate) fn start(config: &Config, waker: &SenderWaker) -> io::Result<Self> {
+    pub(crate) fn start(
+        config: &Config,
+        threads: &Threads,
+        waker: &SenderWaker,
+    ) -> io::Result<Self> {
         let ((jobs, waiting), (report, finished)) = (mpsc::channel(), mpsc::channel());
         let waiting = Arc::new(Mutex::new(waiting));
         let mut pool = Self { jobs: Some(jobs), waiting, finished, threads: Vec::new() };
@@ -34,7 +39,7 @@ impl Compressors {
         for _ in 0..count {
             let (waiting, report, waker) = (pool.waiting.clone(), report.clone(), waker.clone());
             let run = move || work(Packer::new(compression), &waiting, &report, &waker);
-            pool.threads.push(threads::spawn("kuring-compress", run)?);
+            pool.threads.push(threads.spawn("kuring-compress", run)?);
         }
         Ok(pool)
     }
@@ -66,7 +71,6 @@ fn work(
     report: &Sender<Finished>,
     waker: &SenderWaker,
 ) {
-    affinity::unpin();
     while let Some(mut job) = next_job(waiting) {
         let result = catch_unwind(AssertUnwindSafe(|| job.run(&mut packer)));
         if report.send(result.map(|()| job)).is_ok() {

@@ -26,8 +26,8 @@ use super::blocking::{self, CLOSE_GRACE};
 use super::event_loop::{EventLoop, Plan, guarded};
 use super::sender_thread::Started;
 use crate::net::HostDoorbell;
+use crate::sys::SenderWaker;
 use crate::sys::clock::{self, ThisThread};
-use crate::sys::{SenderWaker, fork};
 
 /// No thread has this number.
 const NO_THREAD: usize = 0;
@@ -83,7 +83,7 @@ impl Wake for BlockedCall {
 impl Driven {
     /// Makes the event loop, and adds it to this thread's list until [`retire`](Self::retire).
     pub(crate) fn start(plan: Plan) -> Result<(Started, Rc<Self>), Error> {
-        if let Some(cpu) = plan.config.sender_cpu {
+        if let Some(cpu) = &plan.config.sender_cpus {
             return Err(invalid(format!(
                 "sender.cpu={cpu} pins the sender thread, and a driven producer has none; remove \
                  the key or low_latency(), and pin the thread that runs the turns yourself"
@@ -93,7 +93,6 @@ impl Driven {
             let what = format!("cannot set up the driver: {error}");
             Failure::new(ErrorKind::System, what).with_source(error)
         };
-        fork::watch().map_err(refused)?;
         let span =
             tracing::error_span!(parent: None, "producer", client_id = plan.config.client_id);
         let (thread, drop_timeout) = (ThisThread.thread_number(), plan.config.broker_timeout);

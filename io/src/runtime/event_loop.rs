@@ -27,6 +27,7 @@ use crate::net::resolver::{AddressHook, Resolver};
 use crate::net::{self, Backend, Driver, Event, HostDoorbell};
 use crate::sasl;
 use crate::sys::clock::{self, ThisThread};
+use crate::sys::threads::Threads;
 use crate::sys::{SenderWaker, buffer_file};
 
 /// Long enough for a caller that is running on another core to get its record's outcome and send
@@ -54,6 +55,7 @@ pub(crate) struct Plan {
     pub(crate) observer: Option<Box<dyn Observer>>,
     pub(crate) partitioner: Option<Box<dyn Partitioner>>,
     pub(crate) login_hooks: sasl::Hooks,
+    pub(crate) threads: Threads,
 }
 
 /// Runs `turns`, and turns a broken driver or a panic into the cause that records then fail with.
@@ -98,13 +100,22 @@ impl EventLoop {
         plan: Plan,
         must_wake: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Result<(Self, Option<io::Error>), Error> {
-        let Plan { config, address_hook, own_tls, sink, observer, partitioner, login_hooks } = plan;
+        let Plan {
+            config,
+            address_hook,
+            own_tls,
+            sink,
+            observer,
+            partitioner,
+            login_hooks,
+            threads,
+        } = plan;
         let (driver, io_uring_refusal) = net::open(&config)?;
-        let driver = net::with_tls(driver, &config.security, own_tls)?;
+        let driver = net::with_tls(driver, &config.security, own_tls, &threads)?;
         let (waker, spins) = (driver.waker(), config.sender_spins);
-        let authenticator = sasl::authenticator(&config, login_hooks, &waker)?;
-        let lookups = Resolver::new(address_hook, waker.clone());
-        let compressors = Compressors::start(&config, &waker).map_err(|error| {
+        let authenticator = sasl::authenticator(&config, login_hooks, &threads, &waker)?;
+        let lookups = Resolver::new(address_hook, threads.clone(), waker.clone());
+        let compressors = Compressors::start(&config, &threads, &waker).map_err(|error| {
             Failure::new(ErrorKind::System, format!("cannot start compression.threads: {error}"))
                 .with_source(error)
         })?;
@@ -116,6 +127,8 @@ impl EventLoop {
         });
         let mut sender =
             Sender::with_file(config, file, sink, partitioner, waker, fastrand::u64(..))?;
+        #[cfg(target_os = "linux")]
+        crate::sys::after_fork::watch(sender.accumulator());
         if let Some(observer) = observer {
             sender.accumulator().observe_with(observer);
         }

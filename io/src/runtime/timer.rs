@@ -15,7 +15,7 @@ use kuring_core::base::time::Time;
 
 use crate::sys::fork::PerProcess;
 use crate::sys::mutex::lock;
-use crate::sys::{affinity, clock, threads};
+use crate::sys::{clock, threads};
 
 /// The pause between attempts to start the thread.
 const START_BACKOFF: Duration = Duration::from_millis(20);
@@ -51,7 +51,7 @@ impl Timer {
             if state.start_again_at.is_some_and(|again| clock::now() < again) {
                 return None;
             }
-            if let Err(error) = threads::spawn("kuring-timer", || self.run()) {
+            if let Err(error) = threads::spawn_shared("kuring-timer", || self.run()) {
                 let is_first = state.start_again_at.replace(clock::now() + START_BACKOFF).is_none();
                 drop(state);
                 if is_first {
@@ -75,7 +75,6 @@ impl Timer {
     }
 
     fn run(&self) {
-        affinity::unpin();
         loop {
             for waker in self.wait_for_due().into_values() {
                 // One executor's panic must not cost every other task its deadline.

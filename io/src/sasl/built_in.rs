@@ -11,10 +11,12 @@ use super::plain::Plain;
 use super::scram::Scram;
 use super::{Mechanism, TokenProvider, cloud, jaas_file, oauth};
 use crate::security::revealed;
+use crate::sys::threads::Threads;
 
 pub(super) fn mechanism(
     config: &Config,
     provider: Option<Box<dyn TokenProvider>>,
+    threads: &Threads,
 ) -> Result<Arc<dyn Mechanism>, Error> {
     let misconfigured = |cause: Cause| cause.into_failure(ErrorKind::Config);
     let mut config = config.clone();
@@ -31,12 +33,13 @@ pub(super) fn mechanism(
         MechanismName::OAuthBearer => {
             let extensions = oauth::extensions(settings).map_err(misconfigured)?;
             let provider = oauth::provider(config, provider).map_err(misconfigured)?;
-            Arc::new(OAuthBearer::new(provider, extensions, &settings.oauth).map_err(|error| {
+            let started = OAuthBearer::new(provider, extensions, &settings.oauth, threads);
+            Arc::new(started.map_err(|error| {
                 Failure::new(ErrorKind::System, format!("cannot start the token thread: {error}"))
                     .with_source(error)
             })?)
         }
-        MechanismName::Gssapi => cloud::gssapi(settings).map_err(misconfigured)?,
+        MechanismName::Gssapi => cloud::gssapi(settings, threads).map_err(misconfigured)?,
         MechanismName::AwsMskIam => cloud::aws_msk_iam(settings).map_err(misconfigured)?,
         MechanismName::Other(_) => unreachable!("the check refuses it"),
     })

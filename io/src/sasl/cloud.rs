@@ -6,14 +6,15 @@ use kuring_core::config::{Config, Sasl};
 use kuring_core::types::error::Cause;
 
 use super::{Mechanism, TokenProvider};
+use crate::sys::threads::Threads;
 
 #[cfg(feature = "kerberos")]
-pub(super) fn gssapi(settings: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
-    Ok(Arc::new(super::kerberos::Gssapi::new(settings)?))
+pub(super) fn gssapi(settings: &Sasl, threads: &Threads) -> Result<Arc<dyn Mechanism>, Cause> {
+    Ok(Arc::new(super::kerberos::Gssapi::new(settings, threads)?))
 }
 
 #[cfg(not(feature = "kerberos"))]
-pub(super) fn gssapi(_: &Sasl) -> Result<Arc<dyn Mechanism>, Cause> {
+pub(super) fn gssapi(_: &Sasl, _: &Threads) -> Result<Arc<dyn Mechanism>, Cause> {
     let lack = lacks("sasl.mechanism=GSSAPI, which is the default,", "kerberos");
     Err(format!("{lack}. For another login, set sasl.mechanism, such as to PLAIN").into())
 }

@@ -12,7 +12,8 @@ use kuring_core::sender::{self, Answer, Authenticator};
 use kuring_core::types::error::Cause;
 
 use super::{BoxError, Mechanism, Step};
-use crate::sys::{SenderWaker, blocking_tasks};
+use crate::sys::SenderWaker;
+use crate::sys::threads::Threads;
 
 /// A thread whose call never returns is lost. The limit is for each broker, so that the logins to
 /// one cannot use up the threads of another.
@@ -24,6 +25,7 @@ pub(super) struct LoginThreads {
     mechanism: Arc<dyn Mechanism>,
     /// How many threads each broker has.
     counts: Vec<(Address, Weak<AtomicUsize>)>,
+    threads: Threads,
     waker: SenderWaker,
 }
 
@@ -31,6 +33,7 @@ pub(super) struct LoginThreads {
 struct Login {
     /// The work, until there is a thread for it.
     unstarted: Option<LoginThread>,
+    threads: Threads,
     inputs: Sender<Input>,
     answers: Receiver<Result<Answer, Cause>>,
 }
@@ -50,8 +53,8 @@ enum Input {
 }
 
 impl LoginThreads {
-    pub(super) fn new(mechanism: Arc<dyn Mechanism>, waker: SenderWaker) -> Self {
-        Self { mechanism, counts: Vec::new(), waker }
+    pub(super) fn new(mechanism: Arc<dyn Mechanism>, threads: Threads, waker: SenderWaker) -> Self {
+        Self { mechanism, counts: Vec::new(), threads, waker }
     }
 
     fn thread_count(&mut self, broker: &Address) -> Arc<AtomicUsize> {
@@ -76,7 +79,8 @@ impl Authenticator for LoginThreads {
             answers: answer_sender,
             waker: self.waker.clone(),
         };
-        Box::new(Login { unstarted: Some(thread), inputs: input_sender, answers })
+        let threads = self.threads.clone();
+        Box::new(Login { unstarted: Some(thread), threads, inputs: input_sender, answers })
     }
 }
 
@@ -92,7 +96,7 @@ impl sender::Exchange for Login {
         if let Some(thread) = self.unstarted.take_if(has_room) {
             let count = thread.thread_count.clone();
             count.fetch_add(1, Ordering::AcqRel);
-            if let Err(error) = blocking_tasks::spawn_detached("kuring-login", || thread.run()) {
+            if let Err(error) = self.threads.spawn("kuring-login", || thread.run()) {
                 count.fetch_sub(1, Ordering::AcqRel);
                 let cause = Cause::new(format!("cannot start a thread for it: {error}"));
                 return Poll::Ready(Err(cause.with_source(error)));

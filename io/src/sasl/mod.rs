@@ -41,6 +41,7 @@ pub use mechanism::{Exchange, Mechanism, Step};
 pub(crate) use token::{BearerToken, TokenProvider};
 
 use crate::sys::SenderWaker;
+use crate::sys::threads::Threads;
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -54,6 +55,7 @@ pub(crate) struct Hooks {
 pub(crate) fn authenticator(
     config: &Config,
     hooks: Hooks,
+    threads: &Threads,
     waker: &SenderWaker,
 ) -> Result<Option<Box<dyn Authenticator>>, Error> {
     let name = config.security.uses_sasl.then_some(&config.security.sasl.mechanism);
@@ -74,11 +76,11 @@ pub(crate) fn authenticator(
             ));
         }
         #[cfg(feature = "sasl")]
-        (None, Some(_)) => built_in::mechanism(config, hooks.token_provider)?,
+        (None, Some(_)) => built_in::mechanism(config, hooks.token_provider, threads)?,
         #[cfg(not(feature = "sasl"))]
         (None, Some(_)) => {
             return Err(invalid(crate::security::lacks("this security.protocol", "sasl")));
         }
     };
-    Ok(Some(Box::new(login_thread::LoginThreads::new(mechanism, waker.clone()))))
+    Ok(Some(Box::new(login_thread::LoginThreads::new(mechanism, threads.clone(), waker.clone()))))
 }

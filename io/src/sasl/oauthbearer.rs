@@ -18,8 +18,9 @@ use kuring_core::types::error::Cause;
 use super::login_thread::cause_of;
 use super::oauth::{Outage, check_extension};
 use super::{BearerToken, BoxError, Exchange, Mechanism, Step, TokenProvider};
+use crate::sys::clock;
 use crate::sys::mutex::lock;
-use crate::sys::{blocking_tasks, clock};
+use crate::sys::threads::Threads;
 
 /// However short a token's lifetime or the backoff is, the provider is not called in a tight loop.
 const BETWEEN_RENEWALS_MIN: Duration = Duration::from_millis(100);
@@ -68,6 +69,7 @@ impl OAuthBearer {
         provider: Box<dyn TokenProvider>,
         extensions: Vec<(String, Secret)>,
         settings: &OAuth,
+        threads: &Threads,
     ) -> io::Result<Self> {
         let (latest, (refusal_sender, refusals)) =
             (Arc::<Latest>::default(), mpsc::sync_channel(1));
@@ -80,7 +82,7 @@ impl OAuthBearer {
             after_failure: settings.retry_backoff,
             failing_since: None,
         };
-        blocking_tasks::spawn_detached("kuring-token", move || _ = refresher.run())?;
+        threads.spawn("kuring-token", move || _ = refresher.run())?;
         Ok(Self { latest, refusals: refusal_sender })
     }
 }

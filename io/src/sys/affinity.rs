@@ -1,24 +1,36 @@
-//! CPU affinity of the library's threads: pinning the sender to `sender.cpu`, and freeing the other
-//! threads from a pin that they inherited.
+//! Reads and sets the CPUs and the scheduling policy of threads. Only Linux can, so elsewhere every
+//! set of CPUs is empty.
 
-use kuring_core::types::error::{ErrorKind, Failure};
+use std::collections::BTreeSet;
 
-fn cannot_pin(cpu: usize, why: impl std::fmt::Display) -> Failure {
-    Failure::new(ErrorKind::Config, format!("sender.cpu={cpu}: {why}"))
-}
+use kuring_core::config::CpuList;
 
+#[cfg(not(target_os = "linux"))]
+pub(super) use elsewhere::*;
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{pin, unpin};
+pub(super) use linux::*;
+
+pub(super) type Cpus = BTreeSet<usize>;
+
+/// How many CPUs the C library's sets hold.
+pub(super) const CPUS_MAX: usize = 1024;
+
+pub(super) fn listed(list: &CpuList) -> Cpus {
+    (0..CPUS_MAX).filter(|cpu| list.contains(*cpu)).collect()
+}
 
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 mod linux {
+    use std::os::unix::thread::JoinHandleExt;
     use std::sync::OnceLock;
+    use std::thread::JoinHandle;
+    use std::{io, mem};
 
-    use kuring_core::types::error::Error;
-    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+    use libc::{SCHED_FIFO, SCHED_OTHER, SCHED_RR, c_int, cpu_set_t, sched_param};
+    use rustix::thread::{CpuSet, sched_getaffinity};
 
-    use super::cannot_pin;
+    use super::{CPUS_MAX, Cpus};
 
     static AT_START: OnceLock<CpuSet> = OnceLock::new();
 
@@ -38,48 +50,77 @@ mod linux {
         record
     };
 
-    /// Pins the calling thread.
-    pub(crate) fn pin(cpu: usize) -> Result<(), Error> {
-        let allowed = process_cpus();
-        if !allowed.contains(&cpu) {
-            return Err(
-                cannot_pin(cpu, format!("this process may run only on CPUs {allowed:?}")).into()
-            );
-        }
-        run_on(&[cpu]).map_err(|error| {
-            let failure = cannot_pin(cpu, format!("the kernel refused: {error}"));
-            failure.with_source(std::io::Error::from(error)).into()
-        })
-    }
-
-    /// Frees the calling thread from a pin that it inherited.
-    pub(crate) fn unpin() {
-        if sched_getaffinity(None).is_ok_and(|inherited| inherited.count() == 1)
-            && let Err(error) = run_on(&process_cpus())
-        {
-            tracing::warn!("a kuring thread stays on the one CPU that it inherited: {error}");
-        }
+    pub(in crate::sys) fn of_this_thread() -> Cpus {
+        members(sched_getaffinity(None).ok())
     }
 
     /// The CPUs that the process started with, and any that its main thread has been given since.
-    fn process_cpus() -> Vec<usize> {
+    /// A main thread with one CPU is pinned, perhaps to an isolated core, which is not for others.
+    pub(in crate::sys) fn of_process() -> Cpus {
         let main = sched_getaffinity(Some(rustix::process::getpid())).ok();
-        let is_allowed =
-            |cpu: &usize| main.iter().chain(AT_START.get()).any(|set| set.is_set(*cpu));
-        (0..CpuSet::MAX_CPU).filter(is_allowed).collect()
+        &members(AT_START.get().copied()) | &members(main.filter(|set| set.count() > 1))
     }
 
-    fn run_on(cpus: &[usize]) -> rustix::io::Result<()> {
-        let mut set = CpuSet::new();
-        cpus.iter().for_each(|cpu| set.set(*cpu));
-        sched_setaffinity(None, &set)
+    fn members(set: Option<CpuSet>) -> Cpus {
+        (0..CPUS_MAX).filter(|cpu| set.as_ref().is_some_and(|set| set.is_set(*cpu))).collect()
+    }
+
+    /// Lets `thread` run only on those of `cpus` that the kernel allows, and returns them.
+    pub(in crate::sys) fn confine(thread: &JoinHandle<()>, cpus: &Cpus) -> io::Result<Cpus> {
+        let (thread, len) = (thread.as_pthread_t() as libc::pthread_t, size_of::<cpu_set_t>());
+        // SAFETY: a `cpu_set_t` is plain integers with a bit for each of `CPUS_MAX`, and `len` is
+        // its size. The thread's id is valid, because its handle has not been joined or dropped.
+        unsafe {
+            let mut set: cpu_set_t = mem::zeroed();
+            cpus.range(..CPUS_MAX).for_each(|cpu| libc::CPU_SET(*cpu, &mut set));
+            check(libc::pthread_setaffinity_np(thread, len, &raw const set))?;
+            check(libc::pthread_getaffinity_np(thread, len, &raw mut set))?;
+            Ok((0..CPUS_MAX).filter(|cpu| libc::CPU_ISSET(*cpu, &set)).collect())
+        }
+    }
+
+    /// Gives `thread` the ordinary policy, if it has inherited a real-time one from the caller.
+    pub(in crate::sys) fn leave_real_time(thread: &JoinHandle<()>) -> io::Result<()> {
+        // The kernel is asked, because musl has no such function and glibc's threads cache theirs.
+        // SAFETY: the call takes only a thread's id, of which 0 is the caller's.
+        let policy = unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) };
+        if !matches!(policy as c_int, SCHED_FIFO | SCHED_RR) {
+            return Ok(());
+        }
+        let thread = thread.as_pthread_t() as libc::pthread_t;
+        // SAFETY: a `sched_param` is plain integers, and the ordinary policy takes priority 0. The
+        // thread's id is valid, because its handle has not been joined or dropped.
+        unsafe {
+            let priority: sched_param = mem::zeroed();
+            check(libc::pthread_setschedparam(thread, SCHED_OTHER, &raw const priority))
+        }
+    }
+
+    fn check(code: c_int) -> io::Result<()> {
+        if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn pin(cpu: usize) -> Result<(), kuring_core::types::error::Error> {
-    Err(cannot_pin(cpu, "threads can be pinned only on Linux").into())
-}
+mod elsewhere {
+    use std::io;
+    use std::thread::JoinHandle;
 
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn unpin() {}
+    use super::Cpus;
+
+    pub(in crate::sys) fn of_this_thread() -> Cpus {
+        Cpus::new()
+    }
+
+    pub(in crate::sys) fn of_process() -> Cpus {
+        Cpus::new()
+    }
+
+    pub(in crate::sys) fn confine(_: &JoinHandle<()>, _: &Cpus) -> io::Result<Cpus> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "threads can be pinned only on Linux"))
+    }
+
+    pub(in crate::sys) fn leave_real_time(_: &JoinHandle<()>) -> io::Result<()> {
+        Ok(())
+    }
+}

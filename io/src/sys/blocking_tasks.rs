@@ -6,20 +6,22 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use kuring_core::sender::ConnectionId;
 
-use super::{SenderWaker, affinity, threads};
+use super::SenderWaker;
+use super::threads::Threads;
 
 /// Tasks that each yield a `T` for one connection. The sender is woken when one finishes.
 pub(crate) struct BlockingTasks<T> {
     thread_name: &'static str,
+    threads: Threads,
     report: Sender<(ConnectionId, io::Result<T>)>,
     results: Receiver<(ConnectionId, io::Result<T>)>,
     waker: SenderWaker,
 }
 
 impl<T: Send + 'static> BlockingTasks<T> {
-    pub(crate) fn new(thread_name: &'static str, waker: SenderWaker) -> Self {
+    pub(crate) fn new(thread_name: &'static str, threads: Threads, waker: SenderWaker) -> Self {
         let (report, results) = mpsc::channel();
-        Self { thread_name, report, results, waker }
+        Self { thread_name, threads, report, results, waker }
     }
 
     /// Each task has its own thread, so that one which hangs does not hold up the others.
@@ -35,7 +37,7 @@ impl<T: Send + 'static> BlockingTasks<T> {
                 waker();
             }
         };
-        if let Err(error) = spawn_detached(self.thread_name, run) {
+        if let Err(error) = self.threads.spawn(self.thread_name, run) {
             let _ = self.report.send((id, Err(error)));
             (self.waker)();
         }
@@ -44,16 +46,4 @@ impl<T: Send + 'static> BlockingTasks<T> {
     pub(crate) fn finished(&self) -> impl Iterator<Item = (ConnectionId, io::Result<T>)> {
         self.results.try_iter()
     }
-}
-
-/// Starts a thread that is never joined. It logs in its producer's span, and does not inherit the
-/// sender's pin to one CPU.
-pub(crate) fn spawn_detached(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let span = tracing::Span::current();
-    let run = move || {
-        let _entered = span.enter();
-        affinity::unpin();
-        work();
-    };
-    threads::spawn(name, run).map(drop)
 }

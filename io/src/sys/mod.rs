@@ -2,13 +2,17 @@
 //!
 //! Every other module may use these, and they use no other module of this crate.
 
-pub(crate) mod affinity;
+mod affinity;
+#[cfg(target_os = "linux")]
+pub(crate) mod after_fork;
 pub(crate) mod blocking_tasks;
 pub(crate) mod buffer_file;
 pub(crate) mod clock;
 pub(crate) mod doorbell;
 pub(crate) mod fork;
 pub(crate) mod mutex;
+mod placement;
+mod signals;
 pub(crate) mod threads;
 
 use std::sync::Arc;

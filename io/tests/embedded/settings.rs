@@ -41,6 +41,7 @@ fn a_bad_value_is_shown_with_what_was_expected() {
         ("io.backend", "epoll", "io_uring or poll"),
         ("sender.idle", "sleep", "park or spin"),
         ("sender.cpu", "-1", "from 0"),
+        ("threads.cpus", "3-1", "such as 3 or 0-3,8"),
         ("compression.type", "brotli", "none"),
     ] {
         assert_refused(&[(key, value)], &[key, &format!("{value:?}"), expected]);

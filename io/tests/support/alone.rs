@@ -15,7 +15,11 @@ pub(crate) fn alone_after(prepare: impl FnOnce(&mut Command), body: impl FnOnce(
     if env::var_os(MARK).is_some() {
         return body();
     }
-    let mut command = Command::new(env::current_exe().unwrap());
+    // A program for another processor can be started only through its emulator.
+    let mut words =
+        env::var_os("KURING_TEST_EMULATOR").into_iter().chain([env::current_exe().unwrap().into()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
     command.args([
         "--include-ignored",
         "--nocapture",

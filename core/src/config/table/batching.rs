@@ -33,6 +33,14 @@ pub(super) const SETTINGS: &[Setting] = &[
                `batch.size` fits in it, and is otherwise an error.",
     },
     Setting {
+        key: "buffer.lock",
+        default: Value("false"),
+        apply: |c, v| boolean(v).map(|v| c.locks_buffer = v),
+        help: "`true` locks the slab, or the whole file of `buffer.path`, in memory, so that it is \
+               never paged out. Building fails unless `ulimit -l` has room for it or the process \
+               has `CAP_IPC_LOCK`.",
+    },
+    Setting {
         key: "buffer.path",
         default: Described("none"),
         apply: |c, v| if_given(v).map(|v| c.buffer_path = v),

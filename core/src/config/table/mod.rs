@@ -42,7 +42,7 @@ pub(super) const SUBJECTS: &[(&str, &[Setting])] = &[
     ("Partitioning", partitioning::SETTINGS),
     ("Metadata", metadata::SETTINGS),
     ("Config providers", providers::SETTINGS),
-    ("The sender thread (not in Java)", sender::SETTINGS),
+    ("Threads and I/O (not in Java)", sender::SETTINGS),
 ];
 
 /// The settings whose values no message may show, under any of their names.

@@ -1,9 +1,9 @@
-//! The sender thread. These are kuring's own.
+//! The sender and the other threads. These are kuring's own.
 
 use super::DefaultValue::{Described, Value};
 use super::Setting;
-use crate::config::BackendChoice;
 use crate::config::parse::{INT_MAX, choice, number};
+use crate::config::{BackendChoice, CpuList};
 
 pub(super) const SETTINGS: &[Setting] = &[
     Setting {
@@ -30,8 +30,9 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting {
         key: "sender.cpu",
         default: Described("not pinned"),
-        apply: |c, v| number(v, 0..=INT_MAX).map(|v| c.sender_cpu = Some(v)),
-        help: "The CPU to pin the sender thread to. It must be in the process's affinity set.",
+        apply: |c, v| CpuList::parse(v).map(|v| c.sender_cpus = Some(v)),
+        help: "The CPU to pin the sender thread to, or a list such as `2-3`. It may be any that the \
+               kernel allows, even an isolated one outside the process's affinity. Linux only.",
     },
     Setting {
         key: "sender.idle",
@@ -40,5 +41,13 @@ pub(super) const SETTINGS: &[Setting] = &[
         help: "`park` sleeps when there is no work, and a send may have to wake it with a system \
                call. With `linger.ms=0` it first looks for the next record for 30 µs, while that \
                pays. `spin` keeps one core busy so that no send ever does.",
+    },
+    Setting {
+        key: "threads.cpus",
+        default: Described("off a pinned thread's CPU"),
+        apply: |c, v| CpuList::parse(v).map(|v| c.thread_cpus = Some(v)),
+        help: "The CPUs for the producer's threads, as in `0-3,8`. `sender.cpu` overrides it for the \
+               sender. Without it they get the CPUs of the thread that builds the producer, or the \
+               process's other CPUs if that thread is pinned to one. Linux only.",
     },
 ];

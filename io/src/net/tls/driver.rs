@@ -21,6 +21,7 @@ use crate::net::{Backend, Driver, Event, HostDoorbell, unsent_slices};
 use crate::sys::SenderWaker;
 use crate::sys::blocking_tasks::BlockingTasks;
 use crate::sys::mutex::lock;
+use crate::sys::threads::Threads;
 
 /// About this much of a frame is encrypted ahead of its socket, which bounds a connection's memory.
 const ENCRYPT_AHEAD_LEN: usize = 256 << 10;
@@ -59,12 +60,13 @@ impl TlsDriver {
         inner: Box<dyn Driver>,
         settings: &Tls,
         own: Option<Arc<ClientConfig>>,
+        threads: Threads,
     ) -> Result<Self, Cause> {
         let context = Context::load(settings, own)?;
         Ok(Self {
             fixed_connector: context.fixed(),
             context: Arc::new(Mutex::new(context)),
-            reloads: BlockingTasks::new("kuring-tls", inner.waker()),
+            reloads: BlockingTasks::new("kuring-tls", threads, inner.waker()),
             inner,
             awaiting_config: HashMap::new(),
             sessions: HashMap::new(),

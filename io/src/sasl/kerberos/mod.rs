@@ -23,7 +23,7 @@ use self::krb5::described;
 use self::settings::Settings;
 use self::tickets::{Tgt, Tickets};
 use super::{BoxError, Exchange, Mechanism, Step};
-use crate::sys::blocking_tasks;
+use crate::sys::threads::Threads;
 
 /// KRB5KDC_ERR_S_PRINCIPAL_UNKNOWN.
 const UNKNOWN_SERVICE: u32 = -1_765_328_377_i32 as u32;
@@ -38,7 +38,7 @@ pub(super) struct Gssapi {
 }
 
 impl Gssapi {
-    pub(super) fn new(sasl: &Sasl) -> Result<Self, Cause> {
+    pub(super) fn new(sasl: &Sasl, threads: &Threads) -> Result<Self, Cause> {
         let settings = Settings::read(sasl)?;
         let service_name = settings.service_name.clone();
         let tickets = Arc::new(Tickets::new(settings));
@@ -51,7 +51,8 @@ impl Gssapi {
                 let _ = renewed.tgt();
             }
         };
-        blocking_tasks::spawn_detached("kuring-kerberos", renew)
+        threads
+            .spawn("kuring-kerberos", renew)
             .map_err(|error| format!("cannot start the thread that renews tickets: {error}"))?;
         Ok(Self { service_name, tickets, _renewing: renewing })
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use crate::sys::mutex::lock;
-use crate::sys::{affinity, threads};
+use crate::sys::threads;
 
 /// A service that starts with a thousand topics must not start a thousand threads.
 const THREADS_MAX: usize = 4;
@@ -27,7 +27,7 @@ impl Workers {
         let mut state = lock(&self.0);
         if state.threads < THREADS_MAX {
             let workers = self.clone();
-            match threads::spawn("kuring-registry", move || workers.work()) {
+            match threads::spawn_shared("kuring-registry", move || workers.work()) {
                 Ok(_) => state.threads += 1,
                 Err(error) if state.threads == 0 => return Err(error),
                 Err(_) => {}
@@ -38,7 +38,6 @@ impl Workers {
     }
 
     fn work(&self) {
-        affinity::unpin();
         while let Some(job) = self.next_or_retire() {
             job();
         }

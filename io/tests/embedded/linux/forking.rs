@@ -3,7 +3,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use kuring::{Recovery, State};
+use kuring::{Outcome, Recovery, State};
 use pollster::block_on;
 use rustix::process::{Pid, WaitOptions, waitpid};
 
@@ -70,6 +70,25 @@ fn every_call_fails_at_once_and_the_parent_goes_on(driver: Driver) {
         producer.close(PATIENCE).unwrap();
         scope.flush(PATIENCE).unwrap();
         rig.assert_log([1, 0, 3, 2]);
+    });
+}
+
+/// The child sees zeros in place of the slab, which holds the tokens of outcomes that are not polled.
+#[test]
+fn outcomes_that_wait_in_the_slab_stay_the_parents() {
+    alone(|| {
+        let rig = Rig::on_one_broker(Driver::POLL, 1);
+        let (producer, topic, outcomes) = rig.start_polled(&[]);
+        topic.send(Record::new("").token(7)).unwrap();
+        producer.flush(PATIENCE).unwrap();
+
+        let (_producer, _, mut outcomes) =
+            in_child((producer, topic, outcomes), |mut inherited| {
+                assert_eq!(inherited.2.poll(10, |_, _| ()), 0);
+            });
+        let written =
+            |token, outcome: &Outcome<'_>| assert!(token == 7 && outcome.result().is_ok());
+        assert_eq!(outcomes.poll(10, written), 1);
     });
 }
 

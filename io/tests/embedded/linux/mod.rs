@@ -8,6 +8,7 @@ mod forking;
 mod idling;
 mod leaks;
 mod long_outage;
+mod page_faults;
 mod pinning;
 mod signals;
 mod sockets;
