@@ -391,6 +391,9 @@ typedef struct kuring_recovered {
     bool host_crashed;
 } kuring_recovered;
 
+// Runs on a new thread. `name` is the thread's, such as "kuring-sender", and is good until it returns.
+typedef void (*kuring_thread_hook)(void *context, const char *name);
+
 // How far a consumer has got in one partition.
 typedef struct kuring_offset {
     // The topic that it reads.
@@ -687,6 +690,13 @@ bool kuring_last_is_retriable(void);
 
 // Kafka's error code if that error was a broker's answer, or 0.
 int16_t kuring_last_broker_code(void);
+
+// Has each of the producer's threads call `hook` before its work, for instance to set its priority.
+// Several may do so at once. `release` may be NULL.
+kuring_status kuring_builder_on_thread_start(const struct kuring_builder *builder,
+                                             kuring_thread_hook hook,
+                                             void *context,
+                                             kuring_release release);
 
 // Makes a handle for sending to a topic, without waiting. Keep it: this call takes a lock.
 kuring_status kuring_topic_new(const struct kuring_producer *producer,

@@ -272,6 +272,15 @@ public:
         };
         return status(kuring_builder_token_provider(get(), call, new F(std::move(provide)), detail::release<F>));
     }
+    // Several threads may call it at once.
+    template <class F>
+        requires callback<const F, std::string_view>
+    status on_thread_start(F hook) const {
+        const auto call = [](void *context, const char *name) noexcept {
+            (*static_cast<const F *>(context))(std::string_view(name));
+        };
+        return status(kuring_builder_on_thread_start(get(), call, new F(std::move(hook)), detail::release<F>));
+    }
 
     result<producer> build() const noexcept {
         return detail::fetch<producer, kuring_producer *>(kuring_build, get());

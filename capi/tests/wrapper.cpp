@@ -219,7 +219,7 @@ void a_driven_producer_sends_what_a_buffer_file_has_kept(const char *path) {
 
 void callbacks_log_in_and_are_destroyed(const char *secured, const char *token) {
     struct shared {
-        std::atomic<bool> has_token = false;
+        std::atomic<bool> has_token = false, has_sender = false;
     };
     const auto state = std::make_shared<shared>();
     {
@@ -228,6 +228,11 @@ void callbacks_log_in_and_are_destroyed(const char *secured, const char *token) 
                                                          {"sasl.mechanism", "OAUTHBEARER"}}));
         ok(builder.token_provider([state, token](kuring::bearer answer) noexcept {
             state->has_token ? answer.set(token, 1h) : answer.fail("the vault is sealed");
+        }));
+        ok(builder.on_thread_start([state](std::string_view thread) noexcept {
+            if (thread == "kuring-sender") {
+                state->has_sender = true;
+            }
         }));
         const auto producer = must(builder.build());
         wait_until([&] {
@@ -243,6 +248,7 @@ void callbacks_log_in_and_are_destroyed(const char *secured, const char *token) 
         ok(topic.send(record().key("logged-in").value("v")));
         ok(producer.close(patience));
     }
+    expect(state->has_sender);
     wait_until([&] { return state.use_count() == 1; });
 }
 

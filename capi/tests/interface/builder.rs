@@ -131,3 +131,24 @@ fn settings_can_name_a_jaas_file() {
     let rig = Rig::on(Cluster::builder().sasl(sasl).start().unwrap(), &settings);
     assert!(rig.cluster.stats().logins() > 0);
 }
+
+#[test]
+fn the_hook_runs_on_the_new_thread_and_is_released_once() {
+    unsafe extern "C" fn hook(calls: *mut c_void, name: *const c_char) {
+        assert_eq!(text(name).as_deref(), std::thread::current().name());
+        if text(name).unwrap() == "kuring-sender" {
+            unsafe { &*calls.cast::<Calls>() }.made.fetch_add(1, SeqCst);
+        }
+    }
+    let cluster = Cluster::start(1).unwrap();
+    let (builder, (calls, context), mut producer) =
+        (builder_for(&cluster), Calls::leaked(), null_mut());
+    unsafe {
+        ok(kuring_builder_on_thread_start(builder, Some(hook), context, Some(release)));
+        ok(kuring_build(builder, &mut producer));
+        kuring_builder_free(builder);
+        wait_until(|| calls.made.load(SeqCst) == 1);
+        kuring_producer_free(producer);
+    }
+    wait_until(|| calls.released.load(SeqCst) == 1);
+}

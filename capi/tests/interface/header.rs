@@ -60,6 +60,7 @@ fn a_null_handle_or_place_is_refused() {
             kuring_builder_set(null(), name, name),
             kuring_build(null(), &mut null_mut()),
             kuring_build_transactional(null(), &mut null_mut()),
+            kuring_builder_on_thread_start(null(), None, null_mut(), None),
             kuring_build_driven(null(), &mut null_mut(), &mut null_mut()),
             kuring_build_transactional_driven(null(), null_mut(), null_mut()),
             kuring_driver_turn(null(), 0),
