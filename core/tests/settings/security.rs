@@ -73,6 +73,7 @@ fn in_file(text: &str) -> Result<Vec<String>, (usize, &'static str)> {
 fn a_jaas_file_is_read_as_java_reads_it() {
     for (text, expected) in [
         ("", &[][..]),
+        ("\n# a comment\nKafkaClient { M required p=a; };", &["a"]),
         ("Other { M required p=\"${unset}\"; }; KafkaClient {};", &[]),
         ("KafkaClient{M required p=a/* b */;N optional p=b p=c;}", &["a", "c"]),
         ("\"KafkaClient\" { M required p=\"{//}\n; };", &["{//}"]),
@@ -84,7 +85,7 @@ fn a_jaas_file_is_read_as_java_reads_it() {
         ("M required p=a;", 1, "KafkaClient {"),
         ("/*\n*/ KafkaClient {\r\n// a\r M required\n p=a\n};", 6, "semicolons"),
         ("KafkaClient {\n M required;", 2, "semicolons"),
-        ("\n# a comment\nKafkaClient { M required; };", 2, "comments as in Java"),
+        ("\nKafkaClient { # a comment\n M required; };", 2, "comments as in Java"),
         ("KafkaClient { M required\n p=\"${b}\"; };", 2, "not set"),
         ("KafkaClient { M required; };\nKafkaClient { M required; };", 2, "second"),
         ("\n\n/* a", 3, "not closed"),
