@@ -60,12 +60,12 @@ pub(crate) enum Event<'a> {
     Released,
     Received(&'a [u8]),
     /// The connection has failed, or with no error the peer has closed it. The driver keeps the
-    /// socket until [`Driver::close`].
+    /// socket until [`IoDriver::close`].
     Disconnected(Option<io::Error>),
 }
 
 /// What goes wrong with one connection is an [`Event`]. An `Err` means that the driver is broken.
-pub(crate) trait Driver {
+pub(crate) trait IoDriver {
     fn backend(&self) -> Backend;
     fn waker(&self) -> SenderWaker;
     /// Begins to connect. `host` is the name that `address` was resolved from, which TLS checks.
@@ -111,7 +111,7 @@ pub(crate) fn unsent_slices<'a, 'b>(
 }
 
 /// Opens the chosen driver. If it fell back to poll, it also says why io_uring was refused.
-pub(crate) fn open(config: &Config) -> Result<(Box<dyn Driver>, Option<io::Error>), Error> {
+pub(crate) fn open(config: &Config) -> Result<(Box<dyn IoDriver>, Option<io::Error>), Error> {
     let choice = config.backend;
     let Config { send_buffer, receive_buffer, zero_copy_from, .. } = *config;
     let options = SocketOptions { send_buffer, receive_buffer, zero_copy_from };
@@ -145,11 +145,11 @@ pub(crate) struct OwnTls {
 /// Puts TLS over the driver, if the settings ask for it.
 #[cfg(feature = "tls")]
 pub(crate) fn with_tls(
-    driver: Box<dyn Driver>,
+    driver: Box<dyn IoDriver>,
     settings: &Security,
     own: OwnTls,
     threads: &Threads,
-) -> Result<Box<dyn Driver>, Error> {
+) -> Result<Box<dyn IoDriver>, Error> {
     match (settings.uses_tls, own.config) {
         (false, None) => Ok(driver),
         (false, Some(_)) => {
@@ -164,22 +164,22 @@ pub(crate) fn with_tls(
 
 #[cfg(not(feature = "tls"))]
 pub(crate) fn with_tls(
-    driver: Box<dyn Driver>,
+    driver: Box<dyn IoDriver>,
     settings: &Security,
     _: OwnTls,
     _: &Threads,
-) -> Result<Box<dyn Driver>, Error> {
+) -> Result<Box<dyn IoDriver>, Error> {
     let lack = || invalid(crate::security::lacks("this security.protocol", "tls"));
     if settings.uses_tls { Err(lack()) } else { Ok(driver) }
 }
 
 #[cfg(target_os = "linux")]
-fn open_uring(options: SocketOptions) -> io::Result<Box<dyn Driver>> {
+fn open_uring(options: SocketOptions) -> io::Result<Box<dyn IoDriver>> {
     Ok(Box::new(uring::UringDriver::new(options)?))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn open_uring(_: SocketOptions) -> io::Result<Box<dyn Driver>> {
+fn open_uring(_: SocketOptions) -> io::Result<Box<dyn IoDriver>> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
 }
 

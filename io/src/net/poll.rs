@@ -14,7 +14,7 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::Socket;
 
 use super::{
-    Backend, Driver, Event, HostDoorbell, RECEIVE_BUFFER_LEN, SocketOptions, send_queue,
+    Backend, Event, HostDoorbell, IoDriver, RECEIVE_BUFFER_LEN, SocketOptions, send_queue,
     unsent_slices,
 };
 use crate::sys::SenderWaker;
@@ -90,7 +90,7 @@ impl PollDriver {
     }
 }
 
-impl Driver for PollDriver {
+impl IoDriver for PollDriver {
     fn backend(&self) -> Backend {
         Backend::Poll
     }

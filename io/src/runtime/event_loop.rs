@@ -24,7 +24,7 @@ use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
 use super::compressors::Compressors;
 use super::spinner::Spinner;
 use crate::net::resolver::{AddressHook, Resolver};
-use crate::net::{self, Backend, Driver, Event, HostDoorbell};
+use crate::net::{self, Backend, Event, HostDoorbell, IoDriver};
 use crate::sasl;
 use crate::sys::clock::{self, ThisThread};
 use crate::sys::threads::Threads;
@@ -69,7 +69,7 @@ pub(super) fn guarded<T>(turns: impl FnOnce() -> io::Result<T>) -> Result<T, Cau
 }
 
 pub(super) struct EventLoop {
-    driver: Box<dyn Driver>,
+    driver: Box<dyn IoDriver>,
     lookups: Resolver,
     compressors: Compressors,
     sender: Sender,

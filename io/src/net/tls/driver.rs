@@ -17,7 +17,7 @@ use rustls::{ClientConfig, ClientConnection};
 
 use super::context::{Connector, Context};
 use super::diagnosis;
-use crate::net::{Backend, Driver, Event, HostDoorbell, unsent_slices};
+use crate::net::{Backend, Event, HostDoorbell, IoDriver, unsent_slices};
 use crate::sys::SenderWaker;
 use crate::sys::blocking_tasks::BlockingTasks;
 use crate::sys::mutex::lock;
@@ -28,7 +28,7 @@ const ENCRYPT_AHEAD_LEN: usize = 256 << 10;
 const SLICES_MAX: usize = 64;
 
 pub(in crate::net) struct TlsDriver {
-    inner: Box<dyn Driver>,
+    inner: Box<dyn IoDriver>,
     /// The connector, if it comes from no file and so never changes.
     fixed_connector: Option<Connector>,
     context: Arc<Mutex<Context>>,
@@ -57,7 +57,7 @@ struct Session {
 
 impl TlsDriver {
     pub(in crate::net) fn new(
-        inner: Box<dyn Driver>,
+        inner: Box<dyn IoDriver>,
         settings: &Tls,
         own: Option<Arc<ClientConfig>>,
         threads: Threads,
@@ -106,7 +106,7 @@ impl TlsDriver {
     }
 }
 
-impl Driver for TlsDriver {
+impl IoDriver for TlsDriver {
     fn backend(&self) -> Backend {
         self.inner.backend()
     }

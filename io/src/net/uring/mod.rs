@@ -30,7 +30,9 @@ use kuring_core::sender::{ConnectionId, Frame, Progress};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
-use super::{Backend, Driver, Event, HostDoorbell, RECEIVE_BUFFER_LEN, SocketOptions, send_queue};
+use super::{
+    Backend, Event, HostDoorbell, IoDriver, RECEIVE_BUFFER_LEN, SocketOptions, send_queue,
+};
 use crate::sys::SenderWaker;
 use loans::Loans;
 use wakeups::Wakeups;
@@ -373,7 +375,7 @@ impl UringDriver {
     }
 }
 
-impl Driver for UringDriver {
+impl IoDriver for UringDriver {
     fn backend(&self) -> Backend {
         Backend::IoUring
     }
