@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use kuring::Record;
 use kuring_bench::Pool;
-use kuring_core::accumulator::{Handle, Receipt, Sink};
+use kuring_core::accumulator::{Caller, Handle, Receipt, Sink};
 use kuring_core::base::time::Time;
 use kuring_core::config::Config;
 use kuring_core::sender::{ConnectionId, Lookup, Progress, Sender};
@@ -26,25 +26,25 @@ const IDLE_TURN: &[&str] = &["instructions::turns::idle_turn"];
 const ROUND_TRIP: &[&str] =
     &["*::handle_turn", "*Sender>::handle_sent", "*::handle_received", "*::poll_timeout"];
 /// One budget for both sizes of cluster holds the cost constant.
-const IDLE_BUDGET: u64 = 80;
+const IDLE_BUDGET: u64 = 85;
 
 pub(crate) const CASES: &[Case] = &[
     Case {
         name: "a lone send with no linger",
         within: LONE_SEND,
-        budget: 1500,
+        budget: 1420,
         run: |pool| round_trips("park", pool),
     },
     Case {
         name: "a lone send to a spinning sender",
         within: LONE_SEND,
-        budget: 600,
+        budget: 670,
         run: |pool| round_trips("spin", pool),
     },
     Case {
         name: "the sender, for one round trip",
         within: ROUND_TRIP,
-        budget: 15_000,
+        budget: 13_300,
         run: |pool| round_trips("park", pool),
     },
     Case {
@@ -89,7 +89,9 @@ fn idle(size: u16, pool: &Pool) -> Result<()> {
 
 #[inline(never)]
 fn lone_send(rig: &Rig, topic: &Handle, record: &Record<'_>) -> Receipt {
-    topic.append(rig.sender.accumulator(), record, &rig.clock, None).expect("there is room")
+    topic
+        .append(rig.sender.accumulator(), record, &ThisThread(rig.clock), None)
+        .expect("there is room")
 }
 
 /// All that an event loop asks of the sender when nothing has happened.
@@ -128,6 +130,24 @@ fn start(idle: &str, size: u16) -> Result<(Rig, Brokers, Vec<Handle>)> {
         rig.block_on(&mut brokers, deadline, answer).flatten().context("no answer")??;
     }
     Ok((rig, brokers, topics))
+}
+
+/// The send path is compiled for each type of caller. With the rig's own, this program would be given
+/// the rig's copy, which is not optimized.
+struct ThisThread(Clock);
+
+impl Caller for ThisThread {
+    fn unix_millis(&self) -> i64 {
+        UNIX_MILLIS
+    }
+
+    fn now(&self) -> Time {
+        self.0.now
+    }
+
+    fn thread_number(&self) -> usize {
+        1
+    }
 }
 
 /// Model brokers that answer at once. A broker's id is its port.
