@@ -100,7 +100,7 @@ const CASES: &[Case] = &[
     Case {
         name: "claim, and commit less",
         within: SENDS,
-        budget: 900,
+        budget: 660,
         run: |pool| with_topic(LARGE_BATCHES, Path::new(""), |topic| counted_claims(topic, pool)),
     },
     Case {
