@@ -137,6 +137,19 @@ impl Outcome<'_> {
     pub fn failed_record(&self) -> Option<FailedRecord<'_>> {
         self.record
     }
+
+    /// `ack` begins at this record.
+    #[inline(always)]
+    pub(crate) fn set_written(&mut self, ack: Ack, info: RecordInfo) {
+        let written = &mut self.written;
+        written.offset = ack.base_offset;
+        written.info =
+            RecordInfo { timestamp: ack.log_append_time.unwrap_or(info.timestamp), ..info };
+        written.timestamp_type = match ack.log_append_time {
+            Some(_) => TimestampType::LogAppendTime,
+            None => TimestampType::CreateTime,
+        };
+    }
 }
 
 /// The parts of an outcome that come from the record and not from the broker's response. A length
@@ -226,14 +239,7 @@ impl Resolution {
         let (verdict, place) = self.verdicts.of(index);
         outcome.error = verdict.as_ref().err();
         if let Ok(ack) = verdict {
-            let written = &mut outcome.written;
-            written.offset = ack.after(place).base_offset;
-            written.info =
-                RecordInfo { timestamp: ack.log_append_time.unwrap_or(info.timestamp), ..info };
-            written.timestamp_type = match ack.log_append_time {
-                Some(_) => TimestampType::LogAppendTime,
-                None => TimestampType::CreateTime,
-            };
+            outcome.set_written(ack.after(place), info);
         }
     }
 }

@@ -63,9 +63,10 @@ impl Cursor {
         limit: usize,
         mut visitor: impl FnMut(u64, &Outcome<'_>),
     ) -> usize {
-        if self.selection.is_some() || self.only.is_some() {
-            return self.visit_some(batch, resolution, limit, &mut visitor);
-        }
+        let is_whole = self.selection.is_none() && self.only.is_none();
+        let Some((first, ack)) = resolution.verdicts.only_ack().filter(|_| is_whole) else {
+            return self.visit_any(batch, resolution, limit, &mut visitor);
+        };
         let mut outcome = resolution.blank_outcome();
         let mut visited = 0;
         let mut tokens = batch.tokens(self.next);
@@ -73,19 +74,18 @@ impl Cursor {
             && let Some((index, token, info)) = tokens.next()
         {
             self.next = index + 1;
-            self.fill(&mut outcome, batch, resolution, index, info);
-            if outcome.result().is_err() {
-                resolution.verdicts.unheard.hear(index);
-            }
+            outcome
+                .set_written(ack.after(index.wrapping_sub(first)), self.plain(batch, index, info));
             visitor(token, &outcome);
             visited += 1;
         }
         visited
     }
 
-    /// The same for a part of the batch. It is apart so that the usual loop has no branch for it.
+    /// The same for a part of the batch, or one with failures. It is apart so that the usual loop has no
+    /// branch for those.
     #[inline(never)]
-    fn visit_some(
+    fn visit_any(
         &mut self,
         batch: &CompleteBatch,
         resolution: &Resolution,
@@ -115,13 +115,19 @@ impl Cursor {
         batch: &'a CompleteBatch,
         resolution: &'a Resolution,
         index: u32,
-        mut info: RecordInfo,
+        info: RecordInfo,
     ) {
+        resolution.fill(outcome, index, self.plain(batch, index, info));
+        outcome.record = if outcome.result().is_err() { self.walk_to(batch, index) } else { None };
+    }
+
+    /// Puts the key's length back where a tag has the number of a queue.
+    #[inline(always)]
+    fn plain(&mut self, batch: &CompleteBatch, index: u32, mut info: RecordInfo) -> RecordInfo {
         if info.names_queue() {
             info.key_len = info.short_key_len().unwrap_or_else(|| self.key_len(batch, index));
         }
-        resolution.fill(outcome, index, info);
-        outcome.record = if outcome.result().is_err() { self.walk_to(batch, index) } else { None };
+        info
     }
 
     #[cold]

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use super::Verdict;
+use super::{Ack, Verdict};
 use crate::types::error::Error;
 use crate::types::unheard::UnheardBits;
 
@@ -56,6 +56,15 @@ impl Verdicts {
             }
             next = end + 1;
         }
+    }
+
+    /// If every record was written in one batch: the index of the first, and that batch's answer.
+    #[inline(always)]
+    pub(crate) fn only_ack(&self) -> Option<(u32, Ack)> {
+        let ([], [(first, Ok(ack)), ..]) = (&self.runs[..], &self.distinct[..]) else {
+            return None;
+        };
+        Some((*first, *ack))
     }
 
     /// The verdict on the record at `index`, and how many records it has covered before that one.
