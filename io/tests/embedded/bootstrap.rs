@@ -57,7 +57,7 @@ fn an_unreachable_address_is_named_by_ready_and_by_send(driver: Driver) {
         assert_error(&error, ErrorKind::TimedOut, &phrases);
     }
     let refused = topic.try_send(Record::new("")).unwrap_err();
-    assert_error(refused.error(), ErrorKind::NotReady, &["ready()"]);
+    assert_error(refused.error(), ErrorKind::NotReady, &["topic is ready"]);
     producer.close(PATIENCE).unwrap();
 }
 

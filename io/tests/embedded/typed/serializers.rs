@@ -138,7 +138,7 @@ fn a_refused_record_comes_back_as_it_was_with_its_callback() {
         tell.send(outcome.result().unwrap().offset()).unwrap();
     });
     let refused = topic.try_send(record).unwrap_err();
-    assert_error(refused.error(), ErrorKind::NotReady, &["ready()"]);
+    assert_error(refused.error(), ErrorKind::NotReady, &["topic is ready"]);
 
     rig.cluster.resume_broker(1).unwrap();
     topic.ready(PATIENCE).unwrap();
