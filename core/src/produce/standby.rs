@@ -5,6 +5,7 @@
 //!
 //! A spinning sender with no linger *keeps* one behind every batch, since each lone send would otherwise
 //! open its own. Its first record sets one bit of the signal. Until then the partition counts as idle.
+//! That send reads no clock for the batch, so its delivery timeout starts when the sender sees the bit.
 
 use std::time::Duration;
 

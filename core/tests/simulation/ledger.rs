@@ -78,6 +78,8 @@ pub(crate) struct Entry {
     pub(crate) draft: Draft,
     pub(crate) timestamp: i64,
     pub(crate) deadline: Time,
+    /// The same, unless its timeout may start only when the sender sees it.
+    due: Time,
     pub(crate) send: Sending,
     receipt: Option<Receipt>,
     was_placed: bool,
@@ -132,9 +134,13 @@ impl<'a> Ledger<'a> {
             assert!(early.is_pending(), "record {id} had an outcome at once: {early:?}");
         }
         self.tokens_unheard += usize::from(draft.has_token);
+        let config = &self.scenario.config;
+        let deadline = cx.clock.now + config.delivery_timeout;
+        let may_join_kept_standby = config.sender_spins && config.linger.is_zero();
         self.entries.push(Entry {
             timestamp,
-            deadline: cx.clock.now + self.scenario.config.delivery_timeout,
+            deadline,
+            due: if may_join_kept_standby { Time::NEVER } else { deadline },
             send: Sending::default(),
             receipt,
             was_placed: false,
@@ -183,6 +189,13 @@ impl<'a> Ledger<'a> {
         self.hear(Channel::Token, token as usize, outcome, cx);
     }
 
+    /// A spinning sender with no linger starts a record's timeout in its next turn, which is now.
+    pub(crate) fn start_timeouts(&mut self, now: Time) {
+        let due = now + self.scenario.config.delivery_timeout;
+        let unseen = self.entries.iter_mut().rev().take_while(|entry| entry.due == Time::NEVER);
+        unseen.for_each(|entry| entry.due = due);
+    }
+
     /// The oldest record whose outcome would show at once and has not, and when it is due. A
     /// polled token does not count, because it waits for the application.
     pub(crate) fn oldest_awaited(&mut self) -> Option<(usize, Time)> {
@@ -192,7 +205,7 @@ impl<'a> Ledger<'a> {
                 || entry.callback_is_unheard
                 || (entry.token_is_unheard && !self.scenario.polls)
             {
-                return Some((self.first_awaited, entry.deadline));
+                return Some((self.first_awaited, entry.due));
             }
             self.first_awaited += 1;
         }

@@ -172,6 +172,7 @@ impl World<'_> {
             self.scenario.theme == Theme::Pause && cx.clock.now == self.chaos.stalled_until;
         cx.cover_if(was_paused && network.holds_answer(), "answer waited through a pause");
         run_turn(rig, network, cx);
+        app.ledger.start_timeouts(cx.clock.now);
         if rig.sender.is_finished() {
             cx.trace(format_args!("the sender has finished"));
             network.close_all(cx);
