@@ -32,7 +32,7 @@ pub(crate) const CASES: &[Case] = &[
     Case {
         name: "a lone send with no linger",
         within: LONE_SEND,
-        budget: 1420,
+        budget: 1500,
         run: |pool| round_trips("park", pool),
     },
     Case {

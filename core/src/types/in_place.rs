@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use crate::types::outcome::QueueId;
 use crate::types::record::{Callback, Record, Value};
 
-/// The second parameter of a [`Record`](crate::types::record::Record): `()`, or
+/// The second parameter of a [`Record`]: `()`, or
 /// [`InPlace`] for one made by [`in_place`](crate::types::record::Record::in_place).
 /// It cannot be implemented elsewhere.
 pub trait ValueWriter: Fill {}
