@@ -80,6 +80,28 @@ each_package() {
     cargo metadata --no-deps --format-version 1 | jq -r ".packages[] | $1"
 }
 
+# Runs a Cargo command that links nothing, without compiling the C and C++ of librdkafka, zstd and
+# libFuzzer. Their bindings come ready-made, so all of our code is still checked.
+cargo_without_c() {
+    local target
+    target=target.$(rustc --print host-tuple)
+    CUSTOM_LIBFUZZER_PATH=/dev/null cargo "$1" --config "$target.rdkafka.rustc-link-lib=['rdkafka']" \
+        --config "$target.zstd.rustc-link-lib=['zstd']" "${@:2}"
+}
+
+# Checks each package on its own and without its tests, so that nothing else turns a feature on for it.
+# The jq filter $1 gives the flags of each check, and has the package's features in `$features`.
+check_features() {
+    need_kerberos
+    local sets flags
+    sets=$(each_package "(.features | del(.default) | keys) as \$features
+        | \"-p \(.name) --no-default-features\" + ($1)")
+    while read -ra flags; do
+        echo "cargo check ${flags[*]}"
+        cargo_without_c check --quiet "${flags[@]}"
+    done <<< "$sets"
+}
+
 # The programs that stop brokers for long, need a cluster of a special kind, or start their own.
 run_apart='real_(certificates|chaos|failover|ingestion|logins|prepared|registry|settings|versus_java)'
 run_apart+='|security|services'
