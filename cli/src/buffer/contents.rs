@@ -77,12 +77,14 @@ impl State {
         [Self::Unsent, Self::InDoubt, Self::NotWritten, Self::Unknown];
 
     /// `None` for a record that is there only because others in its batch are.
-    fn of(state: journal::State) -> Option<Self> {
+    fn of(state: journal::RecordState) -> Option<Self> {
         match state {
-            journal::State::Unsent => Some(Self::Unsent),
-            journal::State::InDoubt => Some(Self::InDoubt),
-            journal::State::Failed { may_be_written, .. } => Some(Self::failed(may_be_written)),
-            journal::State::Done => None,
+            journal::RecordState::Unsent => Some(Self::Unsent),
+            journal::RecordState::InDoubt => Some(Self::InDoubt),
+            journal::RecordState::Failed { may_be_written, .. } => {
+                Some(Self::failed(may_be_written))
+            }
+            journal::RecordState::Done => None,
         }
     }
 

@@ -25,5 +25,5 @@ mod tests;
 
 pub(crate) use entry::{Order, Part, PartDoubt, Progress, SentHead, abridged};
 pub(crate) use ledger::{Handover, Ledger, SharedLedger};
-pub use standings::{NotSent, RunStandings, Standing, Standings, State, check};
+pub use standings::{NotSent, RecordState, RunStandings, Standing, Standings, check};
 pub(crate) use standings::{RunName, Sent};

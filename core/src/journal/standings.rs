@@ -50,14 +50,14 @@ pub(crate) struct RunName<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Standing {
     /// What the next producer will do with it.
-    pub state: State,
+    pub state: RecordState,
     /// `None` if it waits for its topic's partitions, whether or not it has named one.
     pub partition: Option<i32>,
 }
 
 /// What the next producer will do with a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
+pub enum RecordState {
     /// Send it. It is not in the log.
     Unsent,
     /// Send it again under its old sequence number, if the broker would know that.
@@ -197,16 +197,16 @@ impl RunStandings<'_> {
         let partition = self.run.partition.or_else(|| *self.placement.get(index as usize)?);
         let doubts = partition.and_then(|number| self.all.in_doubt.get(&(self.run.stamp, number)));
         let is_in_doubt = doubts.into_iter().flatten().any(|records| records.contains(&index));
-        let failed = |why, may_be_written| State::Failed { why, may_be_written };
+        let failed = |why, may_be_written| RecordState::Failed { why, may_be_written };
         let state = match self.progress.get(index as usize).copied().unwrap_or_default() {
-            Progress::Done => State::Done,
+            Progress::Done => RecordState::Done,
             Progress::Failed(fate) => failed(NotSent::HadFailed, fate == Fate::Unknown),
             Progress::Pending if self.run.is_suspect => failed(NotSent::HostCrashed, true),
             Progress::Pending if self.is_cut_off(index, partition) => {
                 failed(NotSent::Halted, is_in_doubt)
             }
-            Progress::Pending if is_in_doubt => State::InDoubt,
-            Progress::Pending => State::Unsent,
+            Progress::Pending if is_in_doubt => RecordState::InDoubt,
+            Progress::Pending => RecordState::Unsent,
         };
         Standing { state, partition }
     }

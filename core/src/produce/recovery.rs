@@ -20,7 +20,7 @@ use crate::buffer::file::{AdoptedRun, Ending, Found, Unreadable};
 use crate::buffer::ring::Ring;
 use crate::context::Context;
 use crate::journal::{
-    Ledger, NotSent, Order, Progress, RunName, SharedLedger, Standing, Standings, State,
+    Ledger, NotSent, Order, Progress, RecordState, RunName, SharedLedger, Standing, Standings,
 };
 use crate::protocol::metadata::TOPIC_PARTITIONS_MAX;
 use crate::protocol::{NO_TOPIC_ID, TopicId};
@@ -155,8 +155,8 @@ impl ProduceQueues {
             standings.of_named(RunName { topic: &topic, partition, session, stamp, is_suspect });
         // A queue finds out which of its records are in doubt when it is restored.
         let standing_of = |index| match run.of(index) {
-            Standing { state: State::InDoubt, partition } => {
-                Standing { state: State::Unsent, partition }
+            Standing { state: RecordState::InDoubt, partition } => {
+                Standing { state: RecordState::Unsent, partition }
             }
             standing => standing,
         };
@@ -169,15 +169,15 @@ impl ProduceQueues {
         for (Standing { state, partition }, ProducerBatch { range, .. }) in &shares {
             let records = range.kept_indexes().map(|place| range.index_in_batch(place));
             match *state {
-                State::Done => ledger.set_done(&range.batch, range.count(), records),
-                State::Failed { may_be_written, .. } => {
+                RecordState::Done => ledger.set_done(&range.batch, range.count(), records),
+                RecordState::Failed { may_be_written, .. } => {
                     let failed = Progress::Failed(fate(may_be_written));
                     ledger.set_progress(&range.batch, &records.collect::<Vec<_>>(), failed);
                 }
                 _ => placed_and_pending += partition.map_or(0, |_| range.count() as usize),
             }
         }
-        shares.retain(|(standing, _)| standing.state != State::Done);
+        shares.retain(|(standing, _)| standing.state != RecordState::Done);
         if let Some((_, share)) = shares.first().filter(|_| !run.placement().is_empty()) {
             ledger.set_placement(&share.range.batch, run.placement(), placed_and_pending);
         }
@@ -199,7 +199,7 @@ impl ProduceQueues {
             let records = u64::from(share.range.count());
             findings.records += records;
             cx.count(topic, |traffic| traffic.records_taken.add(records));
-            if let State::Failed { why, may_be_written } = state {
+            if let RecordState::Failed { why, may_be_written } = state {
                 findings.failed += records;
                 let error = failure(why, cx).fate(fate(may_be_written)).at(topic.name(), partition);
                 let holding = self.holding_for_recovery(topic, cx);
