@@ -1,6 +1,7 @@
 //! Choosing a partition for a record that names none.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use crate::accumulator::{Budget, Condition, Partition};
@@ -51,6 +52,10 @@ pub struct TopicView<'a> {
     pub(crate) table: &'a [Arc<Partition>],
     pub(crate) budget: &'a Budget,
 }
+
+// It only reads atomics, so a panic can leave nothing behind it half changed.
+impl UnwindSafe for TopicView<'_> {}
+impl RefUnwindSafe for TopicView<'_> {}
 
 impl TopicView<'_> {
     /// The topic's name.

@@ -23,7 +23,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         let line = item.to_string();
         match line.strip_prefix("pub use kuring::") {
             Some(name) => {
-                lines.extend(family(&inner, definition(&inner, name)?).map(ToString::to_string));
+                let root = definition(&inner, name)?;
+                let members = family(&inner, root).map(ToString::to_string);
+                match root.to_string().strip_prefix("pub mod ") {
+                    Some(path) => {
+                        lines.extend(members.map(|it| it.replace(path, &format!("kuring::{name}"))))
+                    }
+                    None => lines.extend(members),
+                }
                 exported.insert(name.to_owned());
             }
             None => lines.push(line),
@@ -44,16 +51,20 @@ fn read(path: &str) -> Result<Vec<PublicItem>, String> {
     Ok(api.map_err(|error| format!("{path}: {error}"))?.into_items().collect())
 }
 
-/// The one type or trait that has this name.
+/// The one type, trait or module that has this name.
 fn definition<'a>(items: &'a [PublicItem], name: &str) -> Result<&'a PublicItem, String> {
     let defines_it = |item: &&PublicItem| {
         let mut tokens = item.tokens().skip_while(|token| !matches!(token, Token::Kind(_)));
-        tokens.next().is_some_and(|kind| ["struct", "enum", "trait"].contains(&kind.text()))
-            && tokens.find(|token| matches!(token, Token::Type(_))).map(Token::text) == Some(name)
+        let defined = match tokens.next().map(Token::text) {
+            Some("struct" | "enum" | "trait") => tokens.find(|it| matches!(it, Token::Type(_))),
+            Some("mod") => tokens.last(),
+            _ => None,
+        };
+        defined.map(Token::text) == Some(name)
     };
     match items.iter().filter(defines_it).collect::<Vec<_>>()[..] {
         [item] => Ok(item),
-        _ => Err(format!("kuring-core must have exactly one public type or trait named {name}")),
+        _ => Err(format!("kuring-core must have exactly one public item named {name}")),
     }
 }
 
