@@ -181,29 +181,34 @@ fn a_first_record_by_name_has_its_topic_created() {
     rig.assert_log_is_as(&all_written(sent));
 }
 
-#[test]
-fn a_commit_waits_for_held_records_and_an_abort_fails_them() {
-    let rig = Rig::before_its_topic(Driver::io_uring());
-    let builder = rig.holding(&[("max.block.ms", "60000")]).transactional_id(&rig.topic);
-    let producer = builder.build_transactional().unwrap();
-    let topic = producer.topic(&rig.topic).unwrap();
+/// These need Kafka 2.5, so the runs on imitations of older brokers leave them out by this name.
+mod transactions {
+    use super::*;
 
-    let aborted = producer.begin().unwrap();
-    let lost = aborted.try_send(&topic, Record::new("lost")).unwrap();
-    aborted.abort().unwrap();
-    assert_eq!(outcome(lost).unwrap_err().kind(), ErrorKind::Aborted);
+    #[test]
+    fn a_commit_waits_for_held_records_and_an_abort_fails_them() {
+        let rig = Rig::before_its_topic(Driver::io_uring());
+        let builder = rig.holding(&[("max.block.ms", "60000")]).transactional_id(&rig.topic);
+        let producer = builder.build_transactional().unwrap();
+        let topic = producer.topic(&rig.topic).unwrap();
 
-    let transaction = producer.begin().unwrap();
-    let send = |number: u64| {
-        let value = numbered(number, 50);
-        transaction.try_send(&topic, Record::new(&value).key(&value)).unwrap()
-    };
-    let sent: Vec<_> = (0..100).map(send).collect();
-    let (task, commit) = start_waiting(transaction.commit_async());
-    rig.create(3);
-    task.finish(commit).unwrap();
-    let written = all_written(sent);
-    // A consumer sees the records once the coordinator has written its markers.
-    wait_until("the records can be read", || rig.read().len() == written.len());
-    rig.assert_log_is_as(&written);
+        let aborted = producer.begin().unwrap();
+        let lost = aborted.try_send(&topic, Record::new("lost")).unwrap();
+        aborted.abort().unwrap();
+        assert_eq!(outcome(lost).unwrap_err().kind(), ErrorKind::Aborted);
+
+        let transaction = producer.begin().unwrap();
+        let send = |number: u64| {
+            let value = numbered(number, 50);
+            transaction.try_send(&topic, Record::new(&value).key(&value)).unwrap()
+        };
+        let sent: Vec<_> = (0..100).map(send).collect();
+        let (task, commit) = start_waiting(transaction.commit_async());
+        rig.create(3);
+        task.finish(commit).unwrap();
+        let written = all_written(sent);
+        // A consumer sees the records once the coordinator has written its markers.
+        wait_until("the records can be read", || rig.read().len() == written.len());
+        rig.assert_log_is_as(&written);
+    }
 }
