@@ -180,8 +180,8 @@ mutant "resend a forgotten producer's first batch without searching the log" cra
     'if needs_search {' 'if false {'
 mutant "resend a first batch that has waited for hours, though the search settled nothing" crashes produce/queue/expiry.rs \
     'wait > EXPIRATION_MIN' 'wait > USUAL_EXPIRATION'
-mutant "take a batch for absent because the one before it is" crashes produce/queue/expiry.rs \
-    '(0..own_records)' '(0..own_records * (index as i64 + 1))'
+mutant "take a recovered batch for absent because the one before it is" crashes produce/queue/expiry.rs \
+    '(0..needed)' '(0..needed.max(records_in_doubt))'
 mutant "let no partition split its batches when the journal is short of room" crashes journal/ledger.rs \
     'is_stuck && former > 0' 'false'
 mutant "take a late request of the dead process for a forgotten one" crashes produce/queue/expiry.rs \

@@ -133,14 +133,13 @@ fn only_the_batches_that_the_log_has_room_for_stay_unknown() {
     test.written(&first);
     test.network.model.inject(Fault::write_then_never_answer()).unwrap();
     test.network.model.inject(Fault::never_answer().times(2)).unwrap();
-    // The log grows by one record, which may be either of the first two batches but not the third.
-    let mut receipts = Vec::new();
-    for batch in [&[1][..], &[2], &[3, 4]] {
-        receipts.extend(batch.iter().map(|number| append(&test, &topic, *number, 48)));
+    let receipts = [1, 2, 3].map(|number| {
+        let receipt = append(&test, &topic, number, 48);
         test.run_for(2 * TRIP);
-    }
+        receipt
+    });
     test.network.model.restart_broker(1).unwrap();
     test.cut(1);
-    assert_eq!(test.fates(&receipts), [Err(Fate::Unknown), Err(Fate::Unknown), Ok(2), Ok(3)]);
-    assert_eq!(test.lines_in(TOPIC), [0, 1, 3, 4]);
+    assert_eq!(test.fates(&receipts), [Err(Fate::Unknown), Ok(2), Ok(3)]);
+    assert_eq!(test.lines_in(TOPIC), [0, 1, 2, 3]);
 }

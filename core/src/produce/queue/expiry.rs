@@ -6,9 +6,8 @@
 //! and the leader is asked first. The retry goes, on the same connection, if any of these holds:
 //!
 //! 1. The leader still lists the producer.
-//! 2. Its log has not grown by as many records as the batch has, so the batch cannot be there. Earlier
-//!    batches in doubt do not add to that count: a broker that has forgotten the producer takes any
-//!    sequence, so it may have refused one of those and written this one.
+//! 2. Its log has not grown by as many records as the batch and those in doubt before it have.
+//!    A broker writes a producer's batches in order, so the batch cannot be there.
 //! 3. Nothing suggests that it has forgotten: it has not been seen to drop the producer, and either
 //!    the timestamps are within the default expiration, or it has had no restart and hardly any
 //!    time for a sweep. This is all that a client with no right to read the topic can know.
@@ -19,6 +18,8 @@
 //! timestamps are. If it was its producer's first in the partition, no acknowledgement shows that the
 //! leader ever knew that producer. So before 3 is relied on, the log's last batches are searched for it.
 //! If that settles nothing, and the batch has waited long enough to be forgotten, it fails as unknown.
+//! For 2, only its own records count. A broker that had forgotten the producer once before the crash
+//! may have refused an earlier batch and taken this one.
 
 use std::time::Duration;
 
@@ -148,12 +149,14 @@ impl BatchQueue {
         let was_dropped = is_unlisted && self.acknowledged_until.is_some();
         let is_within_expiration = self.age_of_doubt(cx) < USUAL_EXPIRATION;
         let growth = log_end.map(|end| end.saturating_sub(self.acknowledged_until.unwrap_or(0)));
-        let mut needs_search = false;
+        let (mut records_in_doubt, mut needs_search) = (0, false);
         for index in 0..self.batches.len() {
             let batch = &self.batches[index];
             let Some(doubt) = batch.doubt.filter(|_| batch.is_sendable()) else { continue };
+            records_in_doubt += i64::from(batch.range.count());
             let own_records = i64::from(batch.range.count());
-            let is_absent = growth.is_some_and(|records| (0..own_records).contains(&records));
+            let needed = if batch.has_inherited_doubt() { own_records } else { records_in_doubt };
+            let is_absent = growth.is_some_and(|records| (0..needed).contains(&records));
             let is_reconnection = matches!(doubt.first_sent, FirstSent::Here(at, former)
                 if former.has_same_leader(route) && cx.now.since(at) <= RECONNECTION_MAX);
             if !is_absent && (was_dropped || !(is_within_expiration || is_reconnection)) {
