@@ -1,4 +1,5 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
 
 use super::Cluster;
 use super::security::Security;
@@ -88,6 +89,13 @@ impl ClusterBuilder {
     /// read records. Their memory stays level, and only [`Cluster::stats`] tells what arrived.
     pub fn count_only(mut self, on: bool) -> Self {
         self.config.count_only = on;
+        self
+    }
+
+    /// How long a broker takes over each Produce request, as if it waited for its followers. Like
+    /// Kafka, it serves no other request of that connection meanwhile. The default is no time.
+    pub fn produce_time(mut self, time: Duration) -> Self {
+        self.config.produce_time = time;
         self
     }
 

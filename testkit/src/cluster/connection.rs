@@ -74,6 +74,9 @@ impl Server<'_> {
             if idle_until.is_some_and(|until| until < Instant::now()) {
                 return io::copy(&mut input, &mut io::sink()).map(drop);
             }
+            if request.as_ref().is_ok_and(|(_, frame)| is_produce(frame)) {
+                thread::sleep(self.shared.config.produce_time);
+            }
             let Some(mut state) = self.lock_when_resumed() else { return Ok(()) };
             let (model, broker) = (&mut state.model, self.broker);
             let reply = match request {
@@ -149,6 +152,11 @@ impl Drop for Closer<'_> {
     fn drop(&mut self) {
         self.0.shared.change(|state| state.connections.remove(&self.0.id));
     }
+}
+
+/// A frame has its size, and then the key of its API.
+fn is_produce(frame: &[u8]) -> bool {
+    frame.get(4..6) == Some(&[0, 0])
 }
 
 /// Reads a frame with its size prefix into `buffer`, and returns a view of it.

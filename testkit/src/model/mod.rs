@@ -89,6 +89,7 @@ pub struct ModelConfig {
     pub answers_without_acks: bool,
     pub names_no_records: bool,
     pub idle_limit: Option<Duration>,
+    pub produce_time: Duration,
     /// Kafka's `producer.id.expiration.ms`.
     pub producer_expiration_ms: i64,
     /// Only [`Model::handle_in`] enforces it.
@@ -107,6 +108,7 @@ impl Default for ModelConfig {
             answers_without_acks: false,
             names_no_records: false,
             idle_limit: None,
+            produce_time: Duration::ZERO,
             producer_expiration_ms: 86_400_000,
             sasl: None,
         }
