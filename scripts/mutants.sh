@@ -39,6 +39,18 @@ holding() {
     cargo --config .cargo/editing.toml test -q -p kuring --test embedded holding::
 }
 
+bursts() {
+    cargo --config .cargo/editing.toml test -q -p kuring --test embedded bursts::
+}
+
+bursts_in_a_file() {
+    cargo --config .cargo/editing.toml test -q -p kuring-core --test core_suite fake_clock::bursts
+}
+
+loom_stretches() {
+    loom stretches
+}
+
 survivors=0
 
 # mutant WHAT CHECK FILE OLD NEW
@@ -113,7 +125,13 @@ mutant "keep a cancelled send's place in line" simulation accumulator/waiter.rs 
 mutant "keep keyless records on a sick partition" simulation accumulator/partition.rs \
     'if budget.is_healthy(self.account()) {' 'if !budget.is_down(self.leader_account.load(Relaxed)) {'
 mutant "charge a sick partition's pages to its broker" simulation produce/partition.rs \
-    'self.leader.filter(|_| !is_retrying)' 'self.leader'
+    'if is_retrying { STALLED }' 'if is_retrying && false { STALLED }'
+mutant "accept the records of a burst behind one that is refused" bursts accumulator/burst.rs \
+    'place < accepted)' 'place < usize::MAX)'
+mutant "write a burst to a buffer file partition by partition" bursts_in_a_file accumulator/burst.rs \
+    'is_in_file() && !self.groups.is_empty()' 'is_in_file() && false'
+mutant "reserve a stretch in a batch that has been sealed" loom_stretches buffer/slab/stretch.rs \
+    'self.id.is_open(state) && is_as_wide' 'is_as_wide'
 mutant "place a held record without regard to its key" simulation accumulator/placer.rs \
     '(record.key(), record.value()' '(None, record.value()'
 mutant "forget the partition that a held record named" simulation encoding/held.rs \
@@ -209,7 +227,7 @@ mutant "cut a run short though its tags overlap their new place" buffer_file buf
     'used_len <= run_len - tags_len' 'used_len < run_len'
 mutant "mark a file as closed, and never sync it" crashes buffer/file/mapped.rs \
     'storage.sync().map(|()| status)' 'Ok(status)'
-mutant "commit a record without a release" loom buffer/slab.rs \
+mutant "commit a record without a release" loom buffer/slab/descriptor.rs \
     'self.committed.fetch_add(amount, AcqRel)' 'self.committed.fetch_add(amount, Relaxed)'
 mutant "reserve without handing over a standby's timestamp" loom buffer/slab.rs \
     'compare_exchange_weak(state, next, Release, Acquire)' 'compare_exchange_weak(state, next, Relaxed, Relaxed)'

@@ -21,6 +21,7 @@ use kuring_testkit::internal::ModelConfig;
 
 /// They fit in the slab, so no send waits.
 const RECORDS: u64 = 20_000;
+const BURST_LEN: u64 = 250;
 const VALUE_LEN: usize = 100;
 const PARTITIONS: i32 = 16;
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -28,7 +29,7 @@ const LARGE_BATCHES: &str = "1048576";
 const BATCHES_OF_16: &str = "1850";
 
 /// valgrind counts while a thread is in a function that matches.
-const SENDS: &[&str] = &["instructions::counted", "instructions::counted_claims"];
+const SENDS: &[&str] = &["instructions::counted", "instructions::counted_*"];
 const SENDER: &[&str] = &["*::handle_turn", "*::handle_received"];
 
 struct Case {
@@ -43,25 +44,25 @@ const CASES: &[Case] = &[
     Case {
         name: "send",
         within: SENDS,
-        budget: 480,
+        budget: 455,
         run: |pool| send(LARGE_BATCHES, |n| Record::new(pool.value(n))),
     },
     Case {
         name: "send with a key",
         within: SENDS,
-        budget: 590,
+        budget: 540,
         run: |pool| send(LARGE_BATCHES, |n| Record::new(pool.value(n)).key(pool.key(n))),
     },
     Case {
         name: "send with a token",
         within: SENDS,
-        budget: 550,
+        budget: 530,
         run: |pool| send(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
     },
     Case {
         name: "send with a header",
         within: SENDS,
-        budget: 820,
+        budget: 670,
         run: |pool| send(LARGE_BATCHES, |n| Record::new(pool.value(n)).header("id", pool.key(n))),
     },
     Case {
@@ -71,9 +72,21 @@ const CASES: &[Case] = &[
         run: |pool| send(BATCHES_OF_16, |n| Record::new(pool.value(n))),
     },
     Case {
+        name: "send_all",
+        within: SENDS,
+        budget: 350,
+        run: |pool| send_in_bursts(|n| Record::new(pool.value(n))),
+    },
+    Case {
+        name: "send_all with keys",
+        within: SENDS,
+        budget: 550,
+        run: |pool| send_in_bursts(|n| Record::new(pool.value(n)).key(pool.key(n))),
+    },
+    Case {
         name: "send in place",
         within: SENDS,
-        budget: 405,
+        budget: 330,
         run: |pool| {
             send(LARGE_BATCHES, |n| {
                 Record::in_place(VALUE_LEN, move |out| {
@@ -86,7 +99,7 @@ const CASES: &[Case] = &[
     Case {
         name: "send in place, of any length",
         within: SENDS,
-        budget: 455,
+        budget: 390,
         run: |pool| {
             send(LARGE_BATCHES, |n| {
                 let value = pool.value(n);
@@ -106,13 +119,13 @@ const CASES: &[Case] = &[
     Case {
         name: "send to a file",
         within: SENDS,
-        budget: 600,
+        budget: 575,
         run: |pool| send_to_file(LARGE_BATCHES, |n| Record::new(pool.value(n))),
     },
     Case {
         name: "send to a file, with a token",
         within: SENDS,
-        budget: 660,
+        budget: 640,
         run: |pool| send_to_file(LARGE_BATCHES, |n| Record::new(pool.value(n)).token(n)),
     },
     Case {
@@ -124,7 +137,7 @@ const CASES: &[Case] = &[
     Case {
         name: "the sender, in batches of 16",
         within: SENDER,
-        budget: 400,
+        budget: 425,
         run: |pool| ship(BATCHES_OF_16, |n| Record::new(pool.value(n))),
     },
     Case {
@@ -187,6 +200,10 @@ fn send<'a, W: ValueWriter>(batch_size: &str, record: impl Fn(u64) -> Record<'a,
     with_topic(batch_size, Path::new(""), |topic| counted(topic, record))
 }
 
+fn send_in_bursts<'a>(record: impl Fn(u64) -> Record<'a>) -> Result<()> {
+    with_topic(LARGE_BATCHES, Path::new(""), |topic| counted_bursts(topic, record))
+}
+
 fn send_to_file<'a>(batch_size: &str, record: impl Fn(u64) -> Record<'a>) -> Result<()> {
     let folder = tempfile::tempdir()?;
     with_topic(batch_size, &folder.path().join("buffer"), |topic| counted(topic, record))
@@ -214,6 +231,14 @@ fn counted<'a, W: ValueWriter>(topic: &Topic, record: impl Fn(u64) -> Record<'a,
     for number in 0..RECORDS {
         // Under valgrind the clock would be read for a different share of the records in each run.
         topic.send(record(number).timestamp(UNIX_MILLIS)).expect("there is room");
+    }
+}
+
+#[inline(never)]
+fn counted_bursts<'a>(topic: &Topic, record: impl Fn(u64) -> Record<'a>) {
+    for first in (0..RECORDS).step_by(BURST_LEN as usize) {
+        let records = (first..first + BURST_LEN).map(|n| record(n).timestamp(UNIX_MILLIS));
+        topic.send_all(records).expect("there is room");
     }
 }
 

@@ -30,7 +30,7 @@ const IO: Layers = &[
     &["net"],
     &["sasl"],
     &["runtime"],
-    &["delivery"],
+    &["delivery", "deliveries"],
     &["outcome_queue"],
     &["scratch"],
     &["interceptor"],

@@ -59,6 +59,7 @@
 //! A setting that needs a feature which the build lacks fails [`Builder::build`].
 
 mod builder;
+mod deliveries;
 mod delivery;
 mod interceptor;
 mod net;
@@ -91,6 +92,7 @@ pub use kuring_core::types::prepared::PreparedTransaction;
 pub use kuring_core::types::record::{Header, Record};
 
 pub use builder::{Acks, Builder, Compression};
+pub use deliveries::Deliveries;
 pub use delivery::Delivery;
 pub use interceptor::{InterceptedRecord, Interceptor};
 pub use net::Backend;
@@ -100,7 +102,7 @@ pub use sasl::token::{BearerToken, TokenProvider};
 // For the `kuring` command, and no part of the API.
 #[doc(hidden)]
 pub use sys::buffer_file::BufferReader;
-pub use topic::{Claim, Topic, TrySendError};
+pub use topic::{Claim, SendAllError, Topic, TrySendError};
 pub use transaction::{
     Transaction, TransactionalProducer, TransactionalTopic, TransactionalTypedTopic,
 };

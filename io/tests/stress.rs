@@ -46,6 +46,11 @@ fn records_that_are_compressed_on_threads(driver: Driver) {
     stress(driver, &[("compression.type", "snappy"), ("compression.threads", "2")], Duration::ZERO);
 }
 
+#[apply(over_both_drivers)]
+fn records_over_several_connections(driver: Driver) {
+    stress(driver, &[("connections.per.broker", "2")], Duration::ZERO);
+}
+
 /// With room to spare and a linger, the sender opens batches too.
 #[apply(over_both_drivers)]
 fn records_that_linger(driver: Driver) {

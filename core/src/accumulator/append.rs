@@ -2,8 +2,8 @@
 //!
 //! A send tries three paths in order. Each does more than the one before, and is taken less often:
 //!
-//! 1. `join_short` adds a small record without headers to an open batch. `join_inlined` does the same for
-//!    one whose value is written in place.
+//! 1. `join_short` adds a small record to an open batch. `join_inlined` does the same for one whose
+//!    value is written in place.
 //! 2. `append_any` takes a record of any kind, and may open a batch.
 //! 3. `open_or_refuse` also calls the partitioner, draws a sticky partition and respects the sends
 //!    that wait. It holds a record whose topic has no table, and only it says why one is refused.
@@ -25,6 +25,7 @@ use crate::encoding::short::{Short, ShortValue};
 use crate::protocol::ErrorCode;
 use crate::types::error::{Error, Refusal};
 use crate::types::in_place::Fill;
+use crate::types::outcome::RecordInfo;
 use crate::types::record::{AnyRecord, Record, Value};
 
 /// What the send path needs from the thread that it runs on.
@@ -71,17 +72,18 @@ impl Topic {
         caller: &impl Caller,
         turn: Option<&Turn>,
     ) -> Result<Receipt, Refused> {
-        let timestamp = match record.timestamp {
-            Some(timestamp) => timestamp,
-            None => caller.unix_millis(),
-        };
-        // The short encoder writes no headers. Asking here spares a record that has some a call.
+        if W::has_closure()
+            && let Some(short) = Short::in_place(record, || caller.unix_millis())
+            && let info = record.info(short.timestamp())
+            && let Some((_, claim, _)) = self.join_inlined(accumulator, &short, caller)
+        {
+            return receipt(record, claim, info);
+        }
+        let timestamp = record.timestamp.unwrap_or_else(|| caller.unix_millis());
         let joined = match record.headers.is_empty() {
-            true if W::has_closure() => Short::in_place(record, timestamp)
-                .and_then(|short| self.join_inlined(accumulator, &short, caller))
-                .map(|(_, claim, _)| claim),
-            true => self.join_short(accumulator, record, timestamp, caller),
-            false => None,
+            _ if W::has_closure() => None,
+            true => self.join_short::<false>(accumulator, record, timestamp, caller),
+            false => self.join_short::<true>(accumulator, record, timestamp, caller),
         };
         let joined = match joined {
             None => self.append_any(accumulator, record, timestamp, caller),
@@ -91,16 +93,13 @@ impl Topic {
             Some(claim) => claim,
             None => self.open_or_refuse(accumulator, record, timestamp, caller, turn)?,
         };
-        if record.writer.was_withdrawn() {
-            return Err(Refused::new(Refusal::Withdrawn, record.partition));
-        }
-        Ok(claim.into_receipt(record.info(timestamp)))
+        receipt(record, claim, record.info(timestamp))
     }
 
     /// Nearly every send ends here. The result fits in two registers, which measurably matters:
     /// a larger one is stored field by field, and the caller stalls when it copies it whole.
     #[inline(never)]
-    fn join_short(
+    fn join_short<const HEADERS: bool>(
         &self,
         accumulator: &Accumulator,
         record: &AnyRecord<'_>,
@@ -108,12 +107,16 @@ impl Topic {
         caller: &impl Caller,
     ) -> Option<Claim> {
         // The size needs no check: a record that is too large for a request fits in no open batch.
-        let short = Short::new(record, timestamp)?;
+        let short = Short::<_, HEADERS>::new(record, timestamp)?;
         let partition = self.route(accumulator, record, timestamp, caller)?;
         match partition.join(accumulator, &short) {
-            (head, Err(Miss::Standby)) => {
-                self.begin_short(accumulator, record, timestamp, caller, (partition, head))
-            }
+            (head, Err(Miss::Standby)) => self.begin_short::<HEADERS>(
+                accumulator,
+                record,
+                timestamp,
+                caller,
+                (partition, head),
+            ),
             (_, joined) => joined.ok(),
         }
     }
@@ -122,7 +125,7 @@ impl Topic {
     /// same code as any other, which is likely to be in the CPU's cache.
     #[cold]
     #[inline(never)]
-    fn begin_short(
+    fn begin_short<const HEADERS: bool>(
         &self,
         accumulator: &Accumulator,
         record: &AnyRecord<'_>,
@@ -131,7 +134,7 @@ impl Topic {
         (partition, head): (&Arc<Partition>, Head),
     ) -> Option<Claim> {
         partition.begin(accumulator, head, timestamp, caller);
-        self.join_short(accumulator, record, timestamp, caller)
+        self.join_short::<HEADERS>(accumulator, record, timestamp, caller)
     }
 
     /// Like `join_short`, but compiled into each caller, beside the code that writes the value. All that
@@ -189,23 +192,52 @@ impl Topic {
         timestamp: i64,
         caller: &impl Caller,
     ) -> Option<&'a Arc<Partition>> {
+        let table = self.open_table(accumulator)?;
+        let sticky = || self.healthy_sticky(table, accumulator, caller);
+        table.get(self.index_for(table, accumulator, (record, timestamp), sticky)?)
+    }
+
+    /// The topic's partitions, if it takes records and no send waits for it.
+    #[inline(always)]
+    pub(super) fn open_table(&self, accumulator: &Accumulator) -> Option<&[Arc<Partition>]> {
         if self.has_waiters() {
             return None;
         }
-        check(accumulator, record, timestamp).ok()?;
-        let view = self.view(self.table.get()?, accumulator);
-        let index = match (record.partition, record.key) {
-            (Some(partition), _) => partition,
-            (None, Some(_)) if !accumulator.rule.hashes_keys_as_java => return None,
-            (None, None) if !accumulator.rule.sticks_keyless => return None,
-            _ if view.table.len() == 1 => 0,
-            (None, Some(key)) => view.partition_for_key(key),
-            (None, None) => {
-                let sticky = self.sticky_partition(view.table, caller.thread_number())?;
-                return accumulator.budget.is_healthy(sticky.account()).then_some(sticky);
+        check_producer(accumulator).ok()?;
+        Some(self.table.get()?)
+    }
+
+    /// The number of a valid record's partition, which may be beyond the table.
+    #[inline(always)]
+    pub(super) fn index_for(
+        &self,
+        table: &[Arc<Partition>],
+        accumulator: &Accumulator,
+        (record, timestamp): (&AnyRecord<'_>, i64),
+        sticky: impl FnOnce() -> Option<usize>,
+    ) -> Option<usize> {
+        check_record(accumulator, record, timestamp).ok()?;
+        match (record.partition, record.key) {
+            (Some(partition), _) => Some(partition as usize),
+            (None, Some(_)) if !accumulator.rule.hashes_keys_as_java => None,
+            (None, None) if !accumulator.rule.sticks_keyless => None,
+            _ if table.len() == 1 => Some(0),
+            (None, Some(key)) => {
+                Some(self.view(table, accumulator).partition_for_key(key) as usize)
             }
-        };
-        view.table.get(index as usize)
+            (None, None) => sticky(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn healthy_sticky(
+        &self,
+        table: &[Arc<Partition>],
+        accumulator: &Accumulator,
+        caller: &impl Caller,
+    ) -> Option<usize> {
+        let index = self.sticky_index(table, caller.thread_number())?;
+        accumulator.budget.is_healthy(table[index].account()).then_some(index)
     }
 
     #[inline(always)]
@@ -230,7 +262,8 @@ impl Topic {
         let attempt = &Attempt { accumulator, topic: self, record, caller, turn };
         let given = record.record.partition.or(turn.and_then(|turn| turn.partition));
         let refused = |refusal| Refused::new(refusal, given);
-        check(accumulator, record.record, timestamp).map_err(refused)?;
+        check_producer(accumulator).map_err(refused)?;
+        check_record(accumulator, record.record, timestamp).map_err(refused)?;
         accumulator.budget.check_size(record).map_err(refused)?;
         let table = match (self.table.get(), &self.holding) {
             (Some(table), _) => table,
@@ -295,6 +328,18 @@ impl Topic {
     }
 }
 
+#[inline(always)]
+fn receipt(
+    record: &Record<'_, impl Fill>,
+    claim: Claim,
+    info: RecordInfo,
+) -> Result<Receipt, Refused> {
+    if record.writer.was_withdrawn() {
+        return Err(Refused::new(Refusal::Withdrawn, record.partition));
+    }
+    Ok(claim.into_receipt(info))
+}
+
 #[cold]
 #[inline(never)]
 fn begin_standby(
@@ -306,15 +351,24 @@ fn begin_standby(
     partition.begin(accumulator, head, timestamp, caller);
 }
 
-/// The checks that depend on neither the record's size nor its topic.
 #[inline(always)]
-fn check(accumulator: &Accumulator, record: &AnyRecord<'_>, timestamp: i64) -> Result<(), Refusal> {
+fn check_producer(accumulator: &Accumulator) -> Result<(), Refusal> {
     if accumulator.is_inherited() {
         return Err(Refusal::Forked);
     }
     if accumulator.is_closing() {
         return Err(Refusal::Closed);
     }
+    Ok(())
+}
+
+/// The checks that depend on neither the record's size nor its topic.
+#[inline(always)]
+fn check_record(
+    accumulator: &Accumulator,
+    record: &AnyRecord<'_>,
+    timestamp: i64,
+) -> Result<(), Refusal> {
     if timestamp < 0 {
         return Err(Refusal::NegativeTimestamp(timestamp));
     }

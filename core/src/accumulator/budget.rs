@@ -142,7 +142,7 @@ impl Budget {
         budget
     }
 
-    /// The account of this node's broker.
+    /// The account of the broker whose first node this is.
     pub(crate) fn account_of(node: NodeIndex) -> u8 {
         (node.get() % (ACCOUNTS - 2) + 1) as u8
     }

@@ -31,14 +31,14 @@ const PROBES_MAX: usize = 64;
 impl Topic {
     /// The thread's sticky partition, while the batch for which it was drawn is still its newest.
     #[inline(always)]
-    pub(super) fn sticky_partition<'a>(
+    pub(super) fn sticky_index(
         &self,
-        table: &'a [Arc<Partition>],
+        table: &[Arc<Partition>],
         thread_number: usize,
-    ) -> Option<&'a Arc<Partition>> {
+    ) -> Option<usize> {
         let choice = self.sticky_choices[thread_number % STICKY_CHOICES].load(Relaxed);
-        let partition = table.get((choice >> 32) as usize)?;
-        (partition.ring.head().position() == choice as u32).then_some(partition)
+        let index = (choice >> 32) as usize;
+        (table.get(index)?.ring.head().position() == choice as u32).then_some(index)
     }
 
     pub(super) fn append_keyless(
@@ -55,8 +55,8 @@ impl Topic {
                 && (condition == Condition::Healthy
                     || others.all(|other| standing(other, budget) >= standing(sticky, budget)))
         };
-        let sticky =
-            self.sticky_partition(table, attempt.caller.thread_number()).filter(is_worth_staying);
+        let sticky = self.sticky_index(table, attempt.caller.thread_number());
+        let sticky = sticky.map(|index| &table[index]).filter(is_worth_staying);
         let joined =
             sticky.and_then(|sticky| sticky.join(attempt.accumulator, attempt.record).1.ok());
         joined.map_or_else(|| self.append_to_new_choice(table, attempt), Ok)

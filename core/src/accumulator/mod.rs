@@ -15,6 +15,7 @@
 //! | Pressure | A send has been refused for want of room, and none has been made since |
 //! | Sticky partition | Where a thread's records without a key go, for the length of one batch |
 //! | Standby | An empty batch that the sender opens, so that the next send need not |
+//! | Burst | The records of one `send_all` |
 //! | Waiter | A send that waits for metadata or for room |
 //! | Line | The waiters of one partition or topic, oldest first |
 //! | Turn | The right of the first waiter in a line to try its append |
@@ -24,6 +25,7 @@
 mod activity;
 mod append;
 mod budget;
+mod burst;
 mod claim;
 mod command;
 mod failures;
@@ -35,6 +37,7 @@ mod keyless;
 mod partition;
 pub mod partitioner;
 mod placer;
+mod receipts;
 mod recovered;
 mod registry;
 mod reports;
@@ -55,6 +58,7 @@ pub(crate) use activity::SLOW_COMPRESSION;
 pub use activity::{Activity, SlowWork};
 pub use append::{Caller, Refused};
 pub(crate) use budget::{Budget, Condition, HOLDING, STALLED};
+pub use burst::Unsent;
 pub use claim::{Claimant, Claimed};
 pub use command::Reply;
 pub(crate) use command::{Command, Goal, ReplySender};
@@ -63,6 +67,7 @@ pub(crate) use gate::Gate;
 pub(crate) use holding::FIRST_HELD_BATCH;
 pub(crate) use partition::Partition;
 pub(crate) use placer::{Placer, Unplaceable};
+pub use receipts::Receipts;
 pub use recovered::Recovered;
 pub(crate) use recovered::{Findings, Untaken};
 pub use registry::Handle;
@@ -130,6 +135,7 @@ pub struct Accumulator {
     waits_for_metadata: bool,
     pub(crate) topics: registry::Registry,
     pub(crate) stats: Box<stats::Stats>,
+    spare_lists: receipts::SpareLists,
     wake_sender: SenderWaker,
 }
 
@@ -172,6 +178,7 @@ impl Accumulator {
             rack_aware: config.rack_aware,
             topics: registry::Registry::default(),
             stats: Box::new(stats::Stats::new(config)),
+            spare_lists: receipts::SpareLists::new(),
             wake_sender,
         };
         Ok((accumulator, found))

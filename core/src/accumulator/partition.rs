@@ -92,6 +92,10 @@ impl Partition {
         self.account.load(Relaxed)
     }
 
+    pub(crate) fn leader_account(&self) -> u8 {
+        self.leader_account.load(Relaxed)
+    }
+
     pub(crate) fn leader_id(&self) -> Option<i32> {
         Some(self.leader_id.load(Relaxed)).filter(|id| *id >= 0)
     }
@@ -118,7 +122,7 @@ impl Partition {
             Condition::Halted
         } else if budget.is_healthy(self.account()) {
             Condition::Healthy
-        } else if budget.is_down(self.leader_account.load(Relaxed)) {
+        } else if budget.is_down(self.leader_account()) {
             Condition::Down
         } else {
             Condition::Lagging

@@ -41,8 +41,15 @@ macro_rules! table_index {
 }
 
 table_index! {
-    /// An entry in the network client's table of nodes: a bootstrap address or a broker.
+    /// An entry in the network client's table of nodes: a bootstrap address, or one connection to a broker.
     NodeIndex into Vec
+}
+
+impl NodeIndex {
+    /// For a broker's first node: all of its nodes, which follow each other in the table.
+    pub(crate) fn and_next(self, connections: usize) -> impl Iterator<Item = Self> + Clone {
+        (self.get()..self.get() + connections).map(Self::new)
+    }
 }
 
 table_index! {
@@ -89,7 +96,7 @@ impl ProducerIdAndEpoch {
     }
 }
 
-/// The broker that leads a partition, and its entry in the table of nodes.
+/// The broker that leads a partition, and its first entry in the table of nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Leader {
     pub(crate) broker: BrokerId,

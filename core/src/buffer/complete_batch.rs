@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use super::delivery_tag::{self, DeliveryTag, TAG_LEN};
 use super::file::RunId;
+use super::memory::prefetch;
 use super::slab::{Descriptor, HAS_CALLBACKS, Slab};
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::protocol::batch::{Contents, HEADER_LEN};
@@ -109,6 +110,11 @@ impl CompleteBatch {
 
     pub(crate) fn count(&self) -> u32 {
         self.count
+    }
+
+    /// Fetches its descriptor.
+    pub(crate) fn prefetch(&self) {
+        prefetch(self.descriptor());
     }
 
     pub(crate) fn pages(&self) -> usize {

@@ -155,7 +155,13 @@ impl Memory {
     /// Asks for the cache line at `offset` to be fetched for writing. It may be past the end.
     #[inline(always)]
     pub(super) fn prefetch(&self, offset: usize) {
-        prefetch(self.start.wrapping_add(offset));
+        prefetch(self.address(offset));
+    }
+
+    /// Where `offset` is, for a prefetch. It may be past the end.
+    #[inline(always)]
+    pub(super) fn address(&self, offset: usize) -> *const u8 {
+        self.start.wrapping_add(offset)
     }
 
     #[inline(always)]
@@ -244,6 +250,24 @@ pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(all(target_arch = "aarch64", not(loom)))]
     unsafe {
         std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+    }
+}
+
+/// Asks for all of `value` to be fetched, and leaves other cores their copies.
+#[inline(always)]
+pub(crate) fn prefetch_to_read<T: ?Sized>(value: &T) {
+    let start = std::ptr::from_ref(value).addr();
+    for _line in (start & !63..start + size_of_val(value)).step_by(64) {
+        // SAFETY: a prefetch changes no memory and cannot fault.
+        #[cfg(all(target_arch = "x86_64", not(loom)))]
+        unsafe {
+            std::arch::asm!("prefetcht0 [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        }
+        // SAFETY: as above.
+        #[cfg(all(target_arch = "aarch64", not(loom)))]
+        unsafe {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        }
     }
 }
 

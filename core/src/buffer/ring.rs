@@ -31,8 +31,10 @@ use std::sync::Arc;
 
 use super::complete_batch::{Callbacks, CompleteBatch};
 use super::file::Stream;
+use super::memory::prefetch_to_read;
 use super::slab::{
-    Appendable, Appended, BatchId, Descriptor, Draft, Join, Links, Slab, Standby, Unpublished,
+    Appendable, Appended, BatchId, Descriptor, Draft, Join, Links, Outline, Slab, Standby,
+    Unpublished,
 };
 use super::ticket::{Promise, TicketPool};
 use crate::base::ids::Unique;
@@ -160,6 +162,13 @@ impl Ring {
         (head, join)
     }
 
+    /// Begins to plan several records for the newest batch, if that is open and has one already.
+    #[inline(always)]
+    pub(crate) fn outline(&self) -> Option<Outline<'_>> {
+        // SAFETY: as in `join`.
+        unsafe { self.slab.outline(self.head().batch()?) }
+    }
+
     /// Readies the standby for its first record, after a join at `head` gave [`Join::Standby`].
     /// Returns whether that completed the batch, as [`Slab::begin`] does.
     #[inline(always)]
@@ -264,6 +273,11 @@ impl Ring {
             records: batch.reserved().0,
             account: batch.account.load(Relaxed),
         })
+    }
+
+    /// Fetches what [`front`](Self::front) reads.
+    pub(crate) fn prefetch_front(&self) {
+        self.oldest().iter().for_each(|(_, batch)| prefetch_to_read(*batch));
     }
 
     /// How many records are in batches that are still in the ring, up to batch number `end`.

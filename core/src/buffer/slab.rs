@@ -26,6 +26,7 @@
 //!    the rest back by compare-and-swap on `state`, with release ordering, once it has stopped writing
 //!    there. The count stays as it is, so no value of `state` comes twice. After a seal it still commits
 //!    all that it reserved, which is what the sealer subtracted. If a record follows, the rest is padding.
+//! 8. A [`Stretch`] is several consecutive records that one swap reserves and one addition commits.
 //!
 //! The generation wraps. A reservation could land in the wrong batch only if a thread stalled between
 //! its load and its swap while one page started an exact multiple of 2^24 batches, and then found the
@@ -36,6 +37,7 @@ mod claiming;
 mod descriptor;
 mod in_file;
 mod opening;
+mod stretch;
 
 use std::io;
 use std::ops::{Range, RangeInclusive};
@@ -45,10 +47,11 @@ pub(crate) use self::claiming::Reserved;
 pub(super) use self::descriptor::{BatchId, Descriptor, Links};
 pub(super) use self::opening::Unpublished;
 pub(crate) use self::opening::{Draft, Plan, Standby};
+pub(crate) use self::stretch::{Outline, Stretch};
 use super::delivery_tag::{self, TAG_LEN};
 use super::file::MappedFile;
 use super::file::format::MARK_LEN;
-use super::memory::Memory;
+use super::memory::{Memory, prefetch};
 use super::pages::PageMap;
 use super::ticket::{Claim, TicketPool};
 use crate::base::ids::Unique;
@@ -129,7 +132,7 @@ unsafe impl Appendable for Measured<'_> {}
 // SAFETY: it has the size of its `Measured` record, with another varint for the offset delta.
 unsafe impl Appendable for Held<'_> {}
 // SAFETY: a size includes the attribute byte, and a `Short` has only a few kilobytes.
-unsafe impl<V: ShortValue> Appendable for Short<'_, V> {}
+unsafe impl<V: ShortValue, const HEADERS: bool> Appendable for Short<'_, V, HEADERS> {}
 
 /// What came of an attempt to append to the open batch. `V` comes with the results after which the
 /// caller may open a new batch: it is a [`Vacancy`](super::ring::Vacancy), or nothing.
@@ -205,6 +208,8 @@ impl Slab {
     #[inline(always)]
     pub(super) unsafe fn join<E: Appendable>(&self, id: BatchId, entry: &E) -> Join {
         let batch = &self.descriptors[id.page()];
+        // If another core has the line, a plain load would fetch it once to read and once to write.
+        prefetch(batch);
         let mut state = batch.state.load(Acquire);
         while id.is_open(state) {
             let (index, start) = batch.extent(state);
@@ -357,13 +362,19 @@ impl Slab {
 
     #[inline(always)]
     fn prefetch(&self, start: usize, len: usize) {
-        self.memory.prefetch(start);
-        self.memory.prefetch(start + CACHE_LINE);
-        if len > 2 * CACHE_LINE {
-            let further =
-                (2 * CACHE_LINE..len.min(LINES_AHEAD.end() * CACHE_LINE)).step_by(CACHE_LINE);
-            further.for_each(|offset| self.memory.prefetch(start + offset));
-        }
+        prefetch_lines(self.memory.address(start), len);
+    }
+}
+
+/// Fetches at least two lines, and enough for `len` bytes if those are not very many.
+#[inline(always)]
+fn prefetch_lines(start: *const u8, len: usize) {
+    prefetch(start);
+    prefetch(start.wrapping_add(CACHE_LINE));
+    let mut offset = 2 * CACHE_LINE;
+    while offset < len.min(LINES_AHEAD.end() * CACHE_LINE) {
+        prefetch(start.wrapping_add(offset));
+        offset += CACHE_LINE;
     }
 }
 

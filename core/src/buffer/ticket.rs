@@ -8,23 +8,30 @@
 //!    and a send must not allocate.
 //! 2. Each record of the batch gets one receipt. Making one does not touch the ticket: `holders`
 //!    goes negative as receipts are dropped, and the sender adds the record count once it is final.
+//!    A [`Span`] is the receipts of several records in one.
 //! 3. If every receipt is gone by then, the ticket stays installed for the next batch. If not, the
 //!    sender *detaches* it and installs a spare. The detached ticket belongs jointly to its receipts
 //!    and one promise, and has no tie to the slab any more.
 //! 4. The promise writes `resolution` and then sets `resolved` with release ordering. A receipt
 //!    reads `resolution` only after it has seen that flag with acquire ordering.
-//! 5. Whoever brings `holders` from one to zero returns the ticket to its pool. So an application
+//! 5. Whoever brings `holders` down to zero returns the ticket to its pool. So an application
 //!    thread never frees a ticket, unless the producer is gone.
 //! 6. If a batch's records go to several partitions, its promise *forwards* the ticket. It makes a
 //!    detached ticket for each part, and resolves its own, by rule 4, with where each record went.
 //!    The forwarded ticket is a holder of those, so a receipt may become a holder of one at any time.
 #![allow(unsafe_code)]
 
+mod receipt;
+mod span;
+
 use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 
+pub(crate) use self::receipt::Claim;
+pub use self::receipt::Receipt;
+pub(crate) use self::span::{Listening, Span};
 use super::memory::prefetch;
 use super::residency::Footprint;
 use super::stack::{Link, Stack, impl_linked};
@@ -33,13 +40,13 @@ use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use crate::base::sync::{Mutex, UnsafeCell, lock};
 use crate::base::waker::wake;
-use crate::types::error::{Error, ErrorKind, Failure, Fate};
 use crate::types::failed_record::FailedBatch;
-use crate::types::outcome::{RecordInfo, Resolution, Written};
-use crate::types::unheard::UnheardBits;
+use crate::types::outcome::Resolution;
 
 /// Spare tickets beyond this many are freed.
 const SPARES_MAX: usize = 4096;
+/// A ticket keeps the room for this many wakers, so that the tasks of its next batch need not allocate.
+const WAKERS_KEPT_MAX: usize = 32;
 
 #[derive(Debug)]
 pub(super) struct Ticket {
@@ -231,7 +238,18 @@ impl TicketRef {
     }
 
     /// # Safety
-    /// The caller has just brought `holders` from one to zero.
+    /// The caller stands for this many holders, and does not use the reference again.
+    #[inline(always)]
+    unsafe fn release(&self, holders: i32) {
+        if self.ticket().holders.fetch_sub(holders, AcqRel) == holders {
+            // SAFETY: the subtraction has just brought `holders` down to zero. That happens only to a
+            // detached ticket, since the count of an installed one is never above zero.
+            unsafe { Self::return_to_pool(self.0) };
+        }
+    }
+
+    /// # Safety
+    /// The caller has just brought `holders` down to zero.
     #[cold]
     unsafe fn return_to_pool(ticket: NonNull<Ticket>) {
         // SAFETY: the caller was the last holder, so it owns the `Arc` count that `detach` passed on.
@@ -243,11 +261,8 @@ impl TicketRef {
 impl Drop for TicketRef {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.ticket().holders.fetch_sub(1, AcqRel) == 1 {
-            // SAFETY: the subtraction has just brought `holders` from one to zero. That happens only
-            // to a detached ticket, since the count of an installed one is never above zero.
-            unsafe { Self::return_to_pool(self.0) };
-        }
+        // SAFETY: it is one holder, and this is its end.
+        unsafe { self.release(1) };
     }
 }
 
@@ -302,123 +317,12 @@ impl Drop for Promise {
         }
         let ticket = self.reference.ticket();
         ticket.resolved.store(true, Release);
-        let wakers = std::mem::take(&mut *lock(&ticket.wakers));
-        wakers.into_iter().for_each(wake);
-    }
-}
-
-const NO_WAKER: u32 = u32::MAX;
-
-/// A [`Receipt`] without the parts that the sending thread already has. It fits in two registers.
-#[derive(Debug)]
-pub(crate) struct Claim {
-    reference: TicketRef,
-    index: u32,
-}
-
-impl Claim {
-    /// Whether its record is the first of its batch.
-    #[inline(always)]
-    pub(crate) fn is_first(&self) -> bool {
-        self.index == 0
-    }
-
-    #[inline(always)]
-    pub(crate) fn into_receipt(self, info: RecordInfo) -> Receipt {
-        Receipt { reference: self.reference, info, index: self.index, waker_slot: NO_WAKER }
-    }
-}
-
-/// What an accepted record's outcome is read from.
-#[derive(Debug)]
-pub struct Receipt {
-    reference: TicketRef,
-    info: RecordInfo,
-    index: u32,
-    /// Where in the ticket's list our waker is, so that polling again replaces it.
-    waker_slot: u32,
-}
-
-impl Receipt {
-    /// What its outcome will say of the record itself.
-    #[inline(always)]
-    pub(crate) fn info_mut(&mut self) -> &mut RecordInfo {
-        &mut self.info
-    }
-
-    /// The outcome, if there is one yet.
-    pub fn result(&self) -> Option<Result<Written, Error>> {
-        let Some((ticket, index)) = self.resolved() else {
-            // In a forked child no outcome will come, though the parent goes on sending the record.
-            let forked = || Err(Failure::forked().fate(Fate::Unknown).into());
-            return self.reference.ticket().origin.is_a_parent().then(forked);
-        };
-        // SAFETY: `resolved` is set, so the promise has finished writing (rule 4). Nothing writes
-        // again until the last holder is gone, and `ticket` is borrowed from a holder.
-        Some(ticket.resolution.with(|cell| match unsafe { &*cell } {
-            Some(resolution) => resolution.result(index, self.info),
-            None => {
-                let failure = Failure::new(ErrorKind::Closed, "the sender thread stopped");
-                Err(failure.fate(Fate::Unknown).into())
-            }
-        }))
-    }
-
-    /// Notes that the application has been given this record's error.
-    pub fn hear(&self) {
-        self.with_unheard(UnheardBits::hear);
-    }
-
-    /// Lends the bits that say which failures of its batch were heard, with the record's index.
-    pub(crate) fn with_unheard(&self, visit: impl FnOnce(&UnheardBits, u32)) {
-        if let Some((ticket, index)) = self.resolved() {
-            let visit = |resolution: &Resolution| visit(&resolution.verdicts.unheard, index);
-            // SAFETY: `resolved` is set and `ticket` is borrowed from a holder, so nothing writes (rule 4).
-            ticket.resolution.with(|cell| unsafe { &*cell }.as_deref().map(visit));
+        let mut wakers = std::mem::take(&mut *lock(&ticket.wakers));
+        wakers.drain(..).for_each(wake);
+        // Nobody adds a waker to a resolved ticket, so this takes the place of an empty list.
+        if (1..=WAKERS_KEPT_MAX).contains(&wakers.capacity()) {
+            *lock(&ticket.wakers) = wakers;
         }
-    }
-
-    /// The outcome, if there is one yet. If not, `waker` is woken when there is.
-    pub fn poll(&mut self, waker: &Waker) -> Poll<Result<Written, Error>> {
-        loop {
-            if let Some(result) = self.result() {
-                return Poll::Ready(result);
-            }
-            if let Some((part, index)) = self.part() {
-                (self.reference, self.index, self.waker_slot) = (part.share(), index, NO_WAKER);
-            }
-            let ticket = self.reference.ticket();
-            let mut wakers = lock(&ticket.wakers);
-            // The promise sets the flag before it takes this lock, so one of us sees the other.
-            if ticket.resolved.load(Acquire) {
-                continue;
-            }
-            match wakers.get_mut(self.waker_slot as usize) {
-                Some(earlier) => earlier.clone_from(waker),
-                None => {
-                    self.waker_slot = wakers.len() as u32;
-                    wakers.push(waker.clone());
-                }
-            }
-            return Poll::Pending;
-        }
-    }
-
-    /// The ticket that has the record's outcome, if one has it yet, and the record's index there.
-    fn resolved(&self) -> Option<(&Ticket, u32)> {
-        let own = self.reference.ticket();
-        if !own.resolved.load(Acquire) {
-            return None;
-        }
-        let Some((part, index)) = self.part() else { return Some((own, self.index)) };
-        part.ticket().resolved.load(Acquire).then(|| (part.ticket(), index))
-    }
-
-    /// If its ticket has been forwarded, that of the record's part and its index there (rule 6).
-    fn part(&self) -> Option<(&TicketRef, u32)> {
-        let Forwarding { parts, places } = self.reference.forwarding()?;
-        let place = places[self.index as usize];
-        Some((&parts[usize::from(place.part)], place.index.into()))
     }
 }
 

@@ -7,6 +7,7 @@ use crate::base::ids::{NodeIndex, TopicIndex};
 use crate::base::time::Time;
 use crate::client::giving_up_on;
 use crate::metadata::Topic;
+use crate::produce::Partition;
 use crate::protocol::ErrorCode;
 use crate::status::Diagnosis;
 use crate::types::cluster::{ClusterInfo, TopicList};
@@ -258,7 +259,7 @@ fn judge<T>(
 fn why_cold<T>(topic: &Topic, wants: &mut Vec<Want>, view: &Diagnosis<'_, T>) -> Option<Cause> {
     let (client, index) = (view.client, topic.shared().index());
     let (mut any_established, mut untried) = (false, None);
-    for node in topic.leaders().map(|leader| leader.node) {
+    for node in view.produce.partitions_of(index).filter_map(Partition::leader) {
         any_established |= client.is_established(node);
         if !client.is_established(node) && !client.has_failed(node) {
             wants.push(Want::Connection(node));

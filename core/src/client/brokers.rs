@@ -15,39 +15,55 @@ impl<T> NetworkClient<T> {
         self.nodes.iter().any(Node::is_broker)
     }
 
+    /// The first node of each broker.
+    pub(crate) fn brokers(&self) -> impl Iterator<Item = NodeIndex> {
+        self.indexes().filter(|index| self.nodes[*index].stands_for_broker())
+    }
+
     pub(crate) fn node_of(&self, broker: BrokerId) -> Option<NodeIndex> {
-        self.indexes().find(|index| self.name(*index).broker_id() == Some(broker))
+        self.brokers().find(|index| self.name(*index).broker_id() == Some(broker))
     }
 
     /// The broker that has not failed and has the fewest requests in flight, connected if possible.
     pub(crate) fn least_loaded_broker(&self) -> Option<BrokerId> {
-        let usable = self.nodes.iter().filter(|node| node.is_broker() && node.failures == 0);
-        let load =
-            |node: &&Node<T>| (!node.is_established(), node.connection().map(|c| c.requests.len()));
-        usable.min_by_key(load)?.name.broker_id()
+        let nodes_of = |first: NodeIndex| {
+            let extra = self.nodes[first.get() + 1..].iter().take_while(|node| node.rank > 0);
+            extra.chain([&self.nodes[first]])
+        };
+        let load = |first: &NodeIndex| {
+            let requests = nodes_of(*first).filter_map(Node::connection).map(|c| c.requests.len());
+            (!nodes_of(*first).any(Node::is_established), requests.reduce(usize::saturating_add))
+        };
+        let usable = self.brokers().filter(|first| !self.has_failed(*first));
+        self.name(usable.min_by_key(load)?).broker_id()
     }
 
-    /// Adds a node for a broker.
+    /// Adds the nodes of a broker, and returns the first.
     pub(crate) fn add_broker(&mut self, id: BrokerId, address: Address, cx: &Context) -> NodeIndex {
+        // A broker's nodes become vacant together, so there is room for all.
         let vacant = self.indexes().find(|index| !self.nodes[*index].is_in_use());
-        // The serial goes on counting, so that no connection id is ever used twice.
-        let serial = vacant.map_or(0, |index| self.nodes[index].serial);
-        let mut node = Node::new(Role::Broker(id), address, serial);
-        node.counters = lock(&cx.accumulator.stats.brokers).entry(id.0).or_default().clone();
-        match vacant {
-            Some(index) => self.nodes[index] = node,
-            None => self.nodes.push(node),
+        let first = vacant.unwrap_or(NodeIndex::new(self.nodes.len()));
+        let counters = lock(&cx.accumulator.stats.brokers).entry(id.0).or_default().clone();
+        for (rank, index) in first.and_next(cx.config.connections_per_broker).enumerate() {
+            // The serial goes on counting, so that no connection id is ever used twice.
+            let serial = vacant.map_or(0, |_| self.nodes[index].serial);
+            let mut node = Node::new(Role::Broker(id), address.clone(), serial);
+            (node.rank, node.counters) = (rank, counters.clone());
+            match vacant {
+                Some(_) => self.nodes[index] = node,
+                None => self.nodes.push(node),
+            }
         }
-        vacant.unwrap_or(NodeIndex::new(self.nodes.len() - 1))
+        first
     }
 
-    /// Gives the node of each listed broker. A broker that is new, or has moved, gets a new node.
+    /// Gives the first node of each listed broker. A broker that is new, or has moved, gets new nodes.
     pub(crate) fn add_brokers(
         &mut self,
         listed: &BTreeMap<BrokerId, Address>,
         cx: &Context,
     ) -> BTreeMap<BrokerId, NodeIndex> {
-        let unchanged = self.indexes().filter_map(|index| {
+        let unchanged = self.brokers().filter_map(|index| {
             let name = self.name(index);
             name.broker_id().filter(|id| listed.get(id) == Some(&name.address)).zip(Some(index))
         });

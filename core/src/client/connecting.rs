@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use super::bootstrap::Resolution;
 use super::connection::{Connection, Stage};
-use super::node::{Link, Node};
+use super::node::Link;
 use super::{Action, ConnectionId, Endpoint, Event, Lookup, NetworkClient, Progress, Route};
 use crate::base::ids::NodeIndex;
 use crate::context::Context;
@@ -171,7 +171,7 @@ impl<T> NetworkClient<T> {
             tracing::info!("connected to {} again", node.name);
         }
         node.counters.connections.add(1);
-        node.counters.connected.set(1);
+        node.show_connected(true);
         self.events.push_back(Event::Connected { features: versions.features, sampled_topic });
     }
 
@@ -239,10 +239,11 @@ impl<T> NetworkClient<T> {
 
     /// Closes the socket without failing any request. `close` fails those in flight first.
     fn close_idle(&mut self, index: NodeIndex) {
-        let Node { link, counters, .. } = &mut self.nodes[index];
-        counters.connected.set(0);
-        counters.requests_in_flight.set(0);
-        if let Link::Connecting | Link::Open(_) = std::mem::replace(link, Link::Down) {
+        let node = &mut self.nodes[index];
+        let link = std::mem::replace(&mut node.link, Link::Down);
+        node.show_connected(false);
+        node.show_requests_in_flight();
+        if let Link::Connecting | Link::Open(_) = link {
             self.actions.push_back(Action::Close(self.connection_id(index)));
         }
     }

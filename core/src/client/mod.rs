@@ -1,8 +1,11 @@
 //! The network client: connections to brokers, and the requests in flight on them.
 //!
-//! A *node* is an entry of `bootstrap.servers` or a broker, and has at most one connection. A new
-//! connection agrees on API versions, logs in if SASL is set, and verifies that it has reached the
-//! broker that was meant. Only then is it *established* and takes the requests of other components.
+//! A *node* is an entry of `bootstrap.servers` or a broker, and has at most one connection. A broker has
+//! `connections.per.broker` nodes in a row. The first stands for the broker, and the *extra* ones are
+//! dialled only for the partitions that are given to them.
+//!
+//! A new connection agrees on API versions, logs in if SASL is set, and verifies that it has reached
+//! the broker that was meant. Only then is it *established* and takes the requests of other components.
 //!
 //! The client does not know what those requests mean. Each carries a tag of type `T`, which comes
 //! back with its [`Response`], or in an [`Event`] if there will be none. The client owns the table of
@@ -178,8 +181,8 @@ impl<T> NetworkClient<T> {
     }
 
     /// Shows in the metrics that no broker is connected any longer.
-    pub(crate) fn mark_all_closed(&self) {
-        self.nodes.iter().for_each(|node| node.counters.connected.set(0));
+    pub(crate) fn mark_all_closed(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.show_connected(false));
     }
 }
 

@@ -26,6 +26,8 @@ pub(super) const SETUP_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(super) struct Node<T> {
     pub(super) name: NodeName,
+    /// How many nodes of the same broker come before it.
+    pub(super) rank: usize,
     pub(super) link: Link<T>,
     /// Counts connections, so that an event of an old one is not taken for one of the current one.
     pub(super) serial: u32,
@@ -51,7 +53,11 @@ pub(super) struct Node<T> {
     /// A recovery is logged only if the failure was.
     pub(super) is_failure_logged: bool,
     pub(super) throttle_warnings: LogThrottle,
+    /// A broker's nodes share these.
     pub(super) counters: Arc<BrokerCounters>,
+    /// What it has added to their two gauges.
+    shown_connected: u64,
+    shown_in_flight: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +90,7 @@ impl<T> Node<T> {
     pub(super) fn new(role: Role, address: Address, serial: u32) -> Self {
         Self {
             name: NodeName { role, address, route: Route::Direct },
+            rank: 0,
             link: Link::Down,
             serial,
             untried: Vec::new(),
@@ -101,7 +108,25 @@ impl<T> Node<T> {
             is_failure_logged: false,
             throttle_warnings: LogThrottle::default(),
             counters: Arc::default(),
+            shown_connected: 0,
+            shown_in_flight: 0,
         }
+    }
+
+    pub(super) fn show_connected(&mut self, is_connected: bool) {
+        let before = std::mem::replace(&mut self.shown_connected, is_connected.into());
+        self.counters.connected.add(self.shown_connected.wrapping_sub(before));
+    }
+
+    pub(super) fn show_requests_in_flight(&mut self) {
+        let count = self.connection().map_or(0, |connection| connection.requests.len() as u64);
+        let before = std::mem::replace(&mut self.shown_in_flight, count);
+        self.counters.requests_in_flight.add(count.wrapping_sub(before));
+    }
+
+    /// Whether it is a broker's first node.
+    pub(super) fn stands_for_broker(&self) -> bool {
+        self.is_broker() && self.rank == 0
     }
 
     pub(super) fn is_broker(&self) -> bool {

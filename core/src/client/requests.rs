@@ -216,10 +216,10 @@ impl<T> NetworkClient<T> {
     /// Hands the connection's frame to the driver, once it has requests and all of their batches.
     pub(super) fn transmit(&mut self, index: NodeIndex) {
         let id = self.connection_id(index);
+        self.nodes[index].show_requests_in_flight();
         let Node { link: Link::Open(connection), counters, .. } = &mut self.nodes[index] else {
             return;
         };
-        counters.requests_in_flight.set(connection.requests.len() as u64);
         let jobs = connection.frame.iter_mut().flat_map(|frame| frame.hand_out_jobs(id));
         self.actions.extend(jobs.map(Action::Pack));
         let is_complete = |frame: &mut Frame| frame.len() > 0 && !frame.awaits_jobs();
@@ -247,7 +247,7 @@ impl<T> NetworkClient<T> {
             && (cx.config.rebootstrap_after.is_some() || !self.knows_brokers());
         let candidates = self.indexes().filter(|index| {
             let node = &self.nodes[*index];
-            let may_dial = node.is_broker() || (node.is_bootstrap() && may_bootstrap);
+            let may_dial = node.stands_for_broker() || (node.is_bootstrap() && may_bootstrap);
             may_dial && node.is_down() && node.retry_at <= cx.now
         });
         // Brokers that have not failed come first. The rest take turns with the bootstrap list.

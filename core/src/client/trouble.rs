@@ -39,7 +39,7 @@ impl<T> NetworkClient<T> {
     /// The failure of a node that matters: one for which `is_needed`, or any if every broker has
     /// failed. To have no connection is not a failure, since idle ones are closed.
     pub(crate) fn failure_among(&self, is_needed: impl Fn(NodeIndex) -> bool) -> Option<Cause> {
-        let mut brokers = self.nodes.iter().filter(|node| node.is_broker());
+        let mut brokers = self.nodes.iter().filter(|node| node.stands_for_broker());
         let is_cut_off = self.trouble().is_some() && brokers.all(|node| node.trouble.is_some());
         let matters =
             |index: &NodeIndex| is_needed(*index) || (is_cut_off && self.nodes[*index].is_in_use());
@@ -58,7 +58,7 @@ impl<T> NetworkClient<T> {
         for node in &self.nodes {
             if node.is_established() {
                 return None;
-            } else if node.is_broker() || (node.is_in_use() && !knows_brokers) {
+            } else if node.stands_for_broker() || (node.is_in_use() && !knows_brokers) {
                 denial = denial.or(Some(node.trouble.as_ref()?).filter(|cause| cause.is_denial));
             }
         }

@@ -110,7 +110,7 @@ impl<T> NetworkClient<T> {
         cx: &Context,
     ) {
         let node = &mut self.nodes[index];
-        let broker = node.name.broker_id();
+        let (broker, first) = (node.name.broker_id(), NodeIndex::new(index.get() - node.rank));
         let Some(connection) = node.connection_mut() else { return };
         let Stage::Verifying(versions) = connection.stage else { return };
         if !connection.requests.is_empty() {
@@ -130,7 +130,7 @@ impl<T> NetworkClient<T> {
         // A cluster that has been rebuilt under the same id shows only in its topics' ids. Where
         // Produce requests do not carry those, one topic is asked about before any is sent.
         let goes_by_name = cx.config.idempotent && versions.of(Api::Produce) < Some(TOPIC_IDS_FROM);
-        let topic = goes_by_name.then(|| sample_topic(index)).flatten();
+        let topic = goes_by_name.then(|| sample_topic(first)).flatten();
         builder.finish_setup(|writer| metadata::write_request(writer, topic.into_iter(), false));
     }
 

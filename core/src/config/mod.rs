@@ -58,6 +58,7 @@ pub struct Config {
     pub idempotent: bool,
     pub retries: u32,
     pub in_flight_max: usize,
+    pub connections_per_broker: usize,
     pub linger: Duration,
     pub batch_size: Option<usize>,
     pub buffer_memory: usize,

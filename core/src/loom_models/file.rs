@@ -118,6 +118,21 @@ fn a_record_survives_whoever_opens_its_batch() {
 }
 
 #[test]
+fn a_send_survives_beside_a_stretch_that_is_half_written() {
+    for has_tokens in [false, true] {
+        model(move || {
+            let (watched, _found, _) = Watched::new(2, 4, has_tokens);
+            assert!(watched.send(1));
+            let other = watched.spawn(&[9]);
+            watched.rig.append_stretch([2, 3]).unwrap();
+            watched.known.lock().unwrap().accepted.extend([(2, vec![1]), (3, vec![1, 2])]);
+            other.join().unwrap();
+            check(&watched.image(), &watched.known.lock().unwrap(), has_tokens);
+        });
+    }
+}
+
+#[test]
 fn any_writer_of_a_standby_may_finish_first() {
     model(|| {
         let (watched, _found, _) = Watched::new(3, 2, false);

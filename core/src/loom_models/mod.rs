@@ -11,6 +11,7 @@ mod outcome_queue;
 mod pages;
 mod partition_table;
 mod ring;
+mod stretches;
 mod tickets;
 mod wait_queue;
 mod wake_up;
@@ -20,8 +21,9 @@ use std::sync::{Arc, Mutex};
 use crate::base::time::Time;
 use crate::buffer::ring::{Consumer, Ring, Taken};
 use crate::buffer::slab::{Appended, Join, Plan, Slab};
-use crate::buffer::ticket::TicketPool;
+use crate::buffer::ticket::{Span, TicketPool};
 use crate::encoding::record::Measured;
+use crate::encoding::short::AnyShort;
 use crate::protocol::batch::HEADER_LEN;
 use crate::protocol::record::{self, Stored};
 use crate::types::record::Record;
@@ -77,10 +79,23 @@ impl Rig {
     /// The loop of `accumulator::Partition::append`, without the budget. `completed` also covers a
     /// batch that this call sealed.
     fn append(&self, value: u8) -> Option<Appended> {
-        let bytes = [value];
-        let mut record = Record::new(&bytes);
-        record.token = self.has_tokens.then_some(value.into());
-        self.append_measured(Measured::new(&record, value.into()))
+        self.append_measured(Measured::new(&self.record(&[value]), value.into()))
+    }
+
+    /// `None` unless both join the newest batch. It also says whether they completed that.
+    fn append_stretch(&self, values: [u8; 2]) -> Option<(Span, bool)> {
+        let bytes = values.map(|value| [value]);
+        let records = bytes.each_ref().map(|value| self.record(value));
+        let entry = |at: usize| AnyShort::new(&records[at], values[at].into()).unwrap();
+        let mut outline = self.ring.outline()?;
+        (outline.add(&entry(0)) && outline.add(&entry(1))).then_some(())?;
+        Some(outline.reserve()?.commit((0..2).map(|at| (entry(at), true))))
+    }
+
+    fn record<'a>(&self, value: &'a [u8; 1]) -> Record<'a> {
+        let mut record = Record::new(value);
+        record.token = self.has_tokens.then_some(value[0].into());
+        record
     }
 
     fn append_measured(&self, record: Measured<'_>) -> Option<Appended> {

@@ -20,16 +20,18 @@ impl Wake for Parker {
 }
 
 /// Loom reports a deadlock if the wake-up is lost.
-fn wait(mut receipt: Receipt) -> Result<Option<i64>, Option<Fate>> {
+pub(super) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
     let parker = Arc::new(Parker(Notify::new()));
     loop {
-        match receipt.poll(&Waker::from(parker.clone())) {
-            Poll::Ready(result) => {
-                return result.map(|at| at.offset()).map_err(|error| error.fate());
-            }
+        match poll(&Waker::from(parker.clone())) {
+            Poll::Ready(result) => return result,
             Poll::Pending => parker.0.wait(),
         }
     }
+}
+
+fn wait(mut receipt: Receipt) -> Result<Option<i64>, Option<Fate>> {
+    block_on(|waker| receipt.poll(waker)).map(|at| at.offset()).map_err(|error| error.fate())
 }
 
 fn send(rig: &Rig, value: u8) -> Receipt {
@@ -37,7 +39,7 @@ fn send(rig: &Rig, value: u8) -> Receipt {
 }
 
 /// Takes the open batch as the sender does, and acknowledges it at `base_offset`.
-fn acknowledge(rig: &Rig, tickets: &mut TicketPool, base_offset: i64) {
+pub(super) fn acknowledge(rig: &Rig, tickets: &mut TicketPool, base_offset: i64) {
     tickets.reclaim();
     rig.ring.seal();
     if let Some(promise) = rig.take(tickets).unwrap().promise {

@@ -107,11 +107,6 @@ impl Topic {
         self.counted_by > request
     }
 
-    /// The leaders of those of its present partitions that have one.
-    pub(crate) fn leaders(&self) -> impl Iterator<Item = Leader> {
-        self.leaderships[..self.count].iter().filter_map(|leadership| leadership.leader)
-    }
-
     /// The leader epoch that the partition's leader will check requests against.
     pub(crate) fn leader_epoch(&self, partition: i32) -> Option<i32> {
         let reported = || self.layout.partitions.get(partition as usize)?.reported_epoch;
@@ -124,7 +119,8 @@ impl Topic {
     }
 
     pub(super) fn has_leader_on(&self, node: NodeIndex) -> bool {
-        self.leaders().any(|leader| leader.node == node)
+        let mut leaders = self.leaderships[..self.count].iter().filter_map(|it| it.leader);
+        leaders.any(|leader| leader.node == node)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The partitions that have something for one broker.
+//! The partitions that have something for one connection to a broker.
 
 use std::collections::VecDeque;
 
@@ -14,7 +14,7 @@ pub(super) struct BrokerQueue {
     pub(super) lingering: VecDeque<PartitionIndex>,
     /// No later than when the first of those has lingered enough.
     pub(super) linger_until: Option<Time>,
-    /// How many partitions the broker leads.
+    /// How many partitions use it.
     pub(super) leads: usize,
     pub(super) capacity: Capacity,
     pub(super) last_request_at: Option<Time>,
@@ -42,6 +42,16 @@ impl BrokerQueue {
 }
 
 impl BrokerLoad {
+    /// That of two connections together.
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self {
+            is_leader: self.is_leader || other.is_leader,
+            has_ready_batches: self.has_ready_batches || other.has_ready_batches,
+            has_lingering_batches: self.has_lingering_batches || other.has_lingering_batches,
+            last_request_at: self.last_request_at.max(other.last_request_at),
+        }
+    }
+
     /// Whether a broker that has no connection should be dialled. Keyless records avoid a leader that
     /// `has_failed`, so only trying again can bring them back to it.
     pub(crate) fn needs_connection(self, has_failed: bool) -> bool {

@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use super::ProduceQueues;
+use super::lookahead::look_ahead;
 use crate::base::ids::{NodeIndex, PartitionIndex};
 use crate::context::Context;
 
@@ -60,7 +61,9 @@ impl ProduceQueues {
         }
         // A standby that no record has joined ends by itself, and takes no other batch along.
         for place in 0..self.brokers[node].lingering.len() {
-            let index = self.brokers[node].lingering[place];
+            let lingering = &self.brokers[node].lingering;
+            look_ahead(&self.partitions, |steps| lingering.get(place + steps).copied());
+            let index = lingering[place];
             if self.partitions[index].is_standing_by() {
                 self.review(index, cx);
             }
@@ -81,6 +84,7 @@ impl ProduceQueues {
     fn end_linger(&mut self, node: NodeIndex, cx: &Context) {
         self.brokers[node].linger_until = None;
         for _ in 0..self.brokers[node].lingering.len() {
+            look_ahead(&self.partitions, |steps| self.brokers[node].lingering.get(steps).copied());
             if let Some(index) = self.brokers[node].lingering.pop_front() {
                 self.partitions[index].is_listed_lingering = false;
                 self.skip_linger(index, cx);

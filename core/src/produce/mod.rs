@@ -24,6 +24,7 @@ mod capacity;
 mod durable;
 mod holding;
 mod linger;
+mod lookahead;
 mod outcomes;
 mod partition;
 mod producer_id;
@@ -95,6 +96,8 @@ pub(crate) struct ProduceQueues {
     outcomes: outcomes::Outcomes,
     recovery: recovery::Recovery,
     scratch: request::Scratch,
+    /// Empty between turns. Only its memory is kept.
+    announced: Vec<PartitionIndex>,
     events: VecDeque<Event>,
     has_freed_room: bool,
     /// Some idle partition may have a kept standby.
@@ -119,6 +122,7 @@ impl ProduceQueues {
             outcomes: outcomes::Outcomes::new(sink, tickets),
             recovery: recovery::Recovery::default(),
             scratch: request::Scratch::new(&cx.config),
+            announced: Vec::new(),
             events: VecDeque::new(),
             has_freed_room: false,
             has_kept_standbys: false,
@@ -166,7 +170,9 @@ impl ProduceQueues {
 
     /// Has the accumulator size new batches for the number of partitions that there are now.
     pub(crate) fn divide_budget(&self, cx: &Context) {
-        cx.accumulator.budget.size_runs(self.partitions.len(), self.busy_count);
+        // The requests in flight on an extra connection take as much room as a few busy partitions.
+        let busy_count = self.busy_count + 4 * (cx.config.connections_per_broker - 1);
+        cx.accumulator.budget.size_runs(self.partitions.len(), busy_count);
     }
 
     /// Every record from now on is in the transaction that has this gate, and its failure fails that.

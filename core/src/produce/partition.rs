@@ -26,6 +26,7 @@ pub(crate) struct Partition {
     /// Its number within the topic, or -1 for the topic's [holding ring](super::holding).
     pub(super) number: i32,
     pub(super) queue: BatchQueue,
+    /// Its connection to its leader.
     pub(super) leader: Option<NodeIndex>,
     pub(super) admission: Admission,
     /// The topic's holding ring may still have records for it, so it leaves its own ring alone.
@@ -310,9 +311,14 @@ impl Partition {
         self.first_unsettled() == self.shared.ring.opened()
     }
 
-    pub(super) fn set_leader(&mut self, leader: Option<Leader>, cx: &Context) {
-        self.leader = leader.map(|leader| leader.node);
-        let account = self.leader.map_or(STALLED, Budget::account_of);
+    pub(super) fn set_leader(
+        &mut self,
+        leader: Option<Leader>,
+        node: Option<NodeIndex>,
+        cx: &Context,
+    ) {
+        self.leader = node;
+        let account = leader.map_or(STALLED, |leader| Budget::account_of(leader.node));
         self.shared.set_leader(leader.map(|leader| leader.broker.0), account);
         self.shared.set_in_rack(leader.is_some_and(|leader| leader.is_in_rack));
         (self.is_listed_ready, self.is_listed_lingering) = (false, false);
@@ -328,7 +334,7 @@ impl Partition {
     pub(super) fn update_account(&mut self, cx: &Context) -> bool {
         let was_refused = self.trouble().is_some_and(|(cause, _)| cause.code.is_some());
         let is_retrying = was_refused && !self.queue.batches().is_empty();
-        let account = self.leader.filter(|_| !is_retrying).map_or(STALLED, Budget::account_of);
+        let account = if is_retrying { STALLED } else { self.shared.leader_account() };
         let former = self.shared.account();
         if account != former {
             cx.accumulator.budget.charge(account, self.pages);

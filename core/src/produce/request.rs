@@ -1,6 +1,7 @@
 //! Building Produce requests from a broker's ready partitions. A request has one batch of each.
 
 use super::batch::{Payload, ProducerBatch, Route};
+use super::lookahead::{look_ahead, look_ahead_at_records};
 use super::partition::Readiness;
 use super::queue::PartitionName;
 use super::{ProduceQueues, ProducerIdManager, ResendCheckRequest, Topology};
@@ -113,6 +114,9 @@ impl ProduceQueues {
                     self.send_request(client, node, request, topology, rules, cx);
                 }
                 while let Some(index) = self.scratch.drained.pop() {
+                    look_ahead(&self.partitions, |steps| {
+                        self.scratch.drained.iter().nth_back(steps).copied()
+                    });
                     self.review(index, cx);
                 }
             }
@@ -132,6 +136,7 @@ impl ProduceQueues {
     ) -> Option<Api> {
         let broker = &mut self.brokers[connection.node()];
         while let Some(&index) = broker.ready.front() {
+            look_ahead(&self.partitions, |steps| broker.ready.get(steps).copied());
             let partition = &mut self.partitions[index];
             if let Readiness::Now(place) = partition.readiness(cx) {
                 if let check @ Some(_) = partition.queue.needed_check(place, connection, cx) {
@@ -216,7 +221,10 @@ impl ProduceQueues {
                 topology.topic_id(group[0].topic),
                 group.len(),
             );
-            for entry in group {
+            for (at, entry) in group.iter().enumerate() {
+                let ahead = |steps: usize| Some(group.get(at + steps)?.index);
+                look_ahead(&self.partitions, ahead);
+                look_ahead_at_records(&self.partitions, ahead(1));
                 let partition = &mut self.partitions[entry.index];
                 let goes_by_name = builder.version() < TOPIC_IDS_FROM;
                 if let Some(batch) = partition.queue.batch_in(request.attempt, goes_by_name) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::lookahead::look_ahead;
 use super::queue::{Blame, PartitionName, ProduceFailure};
 use super::{Event, InFlightProduce, ProduceQueues, Topology};
 use crate::base::ids::{NodeIndex, PartitionIndex, TopicIndex};
@@ -50,7 +51,9 @@ impl ProduceQueues {
             let found = request
                 .entries
                 .binary_search_by_key(&(topic, answer.partition), |e| (e.topic, e.number));
-            let Some(entry) = found.ok().map(|at| &mut request.entries[at]) else { return };
+            let Ok(at) = found else { return };
+            look_ahead(&self.partitions, |steps| Some(request.entries.get(at + steps)?.index));
+            let entry = &mut request.entries[at];
             if std::mem::replace(&mut entry.is_answered, true) {
                 return;
             }

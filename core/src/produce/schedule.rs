@@ -2,6 +2,7 @@
 //!
 //! Whatever happens to a partition, it is then *reviewed*. The sender never scans for work.
 
+use super::lookahead::look_ahead;
 use super::partition::{Admission, Readiness};
 use super::{Event, ProduceQueues};
 use crate::base::ids::PartitionIndex;
@@ -18,14 +19,18 @@ impl ProduceQueues {
     /// Reviews the partitions in which an application thread has opened or completed a batch, and
     /// says whether there were any.
     pub(crate) fn review_announced(&mut self, cx: &Context) -> bool {
-        let mut any = false;
-        for partition in cx.accumulator.ready.take_all() {
-            any = true;
+        let mut announced = std::mem::take(&mut self.announced);
+        announced.extend(cx.accumulator.ready.take_all().map(|partition| partition.index()));
+        for (at, index) in announced.iter().enumerate() {
+            look_ahead(&self.partitions, |steps| announced.get(at + steps).copied());
             // Its batch may have had its outcomes, and its topic been forgotten, since it was announced.
-            if self.partitions.contains(partition.index().get()) {
-                self.review(partition.index(), cx);
+            if self.partitions.contains(index.get()) {
+                self.review(*index, cx);
             }
         }
+        let any = !announced.is_empty();
+        announced.clear();
+        self.announced = announced;
         any
     }
 

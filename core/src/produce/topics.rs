@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::holding::FIRST_DIRECT_BATCH;
 use super::{BrokerQueue, Partition, ProduceQueues};
 use crate::accumulator::{self, Topic};
-use crate::base::ids::{LeaderChange, TopicIndex};
+use crate::base::ids::{LeaderChange, NodeIndex, TopicIndex};
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::buffer::ring::Ring;
 use crate::client::ConnectionId;
@@ -59,10 +59,9 @@ impl ProduceQueues {
             if let Some(former) = partition.leader {
                 self.brokers[former].leads -= 1;
             }
-            if let Some(node) = leader.map(|leader| leader.node) {
-                if self.brokers.len() <= node.get() {
-                    self.brokers.resize_with(node.get() + 1, BrokerQueue::default);
-                }
+            let former = partition.leader.or(partition.queue.last_node());
+            let node = leader.map(|leader| choose_node(&mut self.brokers, leader.node, former, cx));
+            if let Some(node) = node {
                 let broker = &mut self.brokers[node];
                 // The node may be another broker by now, on another link.
                 if broker.leads == 0 {
@@ -70,7 +69,7 @@ impl ProduceQueues {
                 }
                 broker.leads += 1;
             }
-            partition.set_leader(leader, cx);
+            partition.set_leader(leader, node, cx);
             moved.push(index);
         }
         for broker in &mut self.brokers {
@@ -119,4 +118,18 @@ impl ProduceQueues {
             broker.lingering.retain(|index| self.partitions.contains(index.get()));
         }
     }
+}
+
+/// Which connection to its leader a partition is to use: the one that it had, or else the one with the
+/// fewest partitions. With `acks=0`, records could overtake those that wait in another socket.
+fn choose_node(
+    queues: &mut Vec<BrokerQueue>,
+    first: NodeIndex,
+    former: Option<NodeIndex>,
+    cx: &Context,
+) -> NodeIndex {
+    let connections = cx.config.connections_per_broker;
+    queues.resize_with(queues.len().max(first.get() + connections), BrokerQueue::default);
+    let rank = |node: &NodeIndex| (Some(*node) != former, queues[*node].leads);
+    first.and_next(connections).min_by_key(rank).unwrap_or(first)
 }

@@ -9,6 +9,7 @@
 use std::time::Duration;
 
 use crate::accumulator::Budget;
+use crate::base::ids::NodeIndex;
 use crate::base::time::Time;
 use crate::client::NetworkClient;
 use crate::context::Context;
@@ -21,7 +22,7 @@ const LAG_MIN: Duration = Duration::from_millis(25);
 
 #[derive(Debug)]
 pub(crate) struct Availability {
-    /// One for each node.
+    /// One for each node. Only those of the brokers' first nodes are used.
     waits: Vec<Wait>,
     /// When a broker that goes on not answering will be down, or will lag.
     next_change_at: Time,
@@ -60,13 +61,21 @@ impl Availability {
         self.waits.resize(client.indexes().count(), Wait::default());
         self.next_change_at = Time::NEVER;
         let (mut quickest, mut leaders) = (Duration::MAX, 0);
-        for node in client.indexes().filter(|node| client.name(*node).broker_id().is_some()) {
-            let (wait, oldest_request) = (&mut self.waits[node], client.oldest_request_at(node));
-            wait.observe(produce.load_of(node), oldest_request, cx.now);
+        for node in client.brokers() {
+            let nodes = node.and_next(cx.config.connections_per_broker);
+            let loads = nodes.clone().map(|node| produce.load_of(node));
+            let load = loads.reduce(BrokerLoad::with).unwrap_or_default();
+            let oldest_request =
+                nodes.clone().filter_map(|node| client.oldest_request_at(node)).min();
+            // A connection that no partition uses is not dialled again, so its failure would never end.
+            let matters = |node: &NodeIndex| !load.is_leader || produce.load_of(*node).is_leader;
+            let has_failed = nodes.filter(matters).any(|node| client.has_failed(node));
+            let wait = &mut self.waits[node];
+            wait.observe(load, oldest_request, cx.now);
             let waiting = oldest_request.into_iter().chain(wait.stalled_since).min();
             let slow_at =
                 waiting.zip(timeout).map_or(Time::NEVER, |(since, timeout)| since + timeout);
-            budget.set_down(Budget::account_of(node), client.has_failed(node) || slow_at <= cx.now);
+            budget.set_down(Budget::account_of(node), has_failed || slow_at <= cx.now);
             self.next_change_at = self.next_change_at.min(cx.if_ahead(slow_at));
             if wait.is_leader {
                 (quickest, leaders) = (quickest.min(wait.latency(cx.now)), leaders + 1);
@@ -74,7 +83,7 @@ impl Availability {
         }
         let patience = quickest.saturating_mul(LAG_FACTOR).max(LAG_MIN);
         let mut has_changed = false;
-        for node in client.indexes().filter(|node| produce.load_of(*node).is_leader) {
+        for node in client.brokers().filter(|node| self.waits[*node].is_leader) {
             let since = self.waits[node].since.filter(|_| leaders > 1);
             let lags_at = since.map_or(Time::NEVER, |since| since + patience);
             has_changed |= budget.set_lagging(Budget::account_of(node), lags_at <= cx.now);

@@ -77,12 +77,14 @@ impl Health {
         let outage = client.failure_among(|_| false);
         let no_id = producer_id.trouble().and_then(|_| view.of_producer_id());
 
-        let mut problems = Vec::new();
-        for node in client.indexes().filter(|node| outage.is_some() || is_leader(*node)) {
-            if let Some((id, cause)) = client.name(node).broker_id().zip(client.failure_of(node)) {
-                problems.push(Problem::of_broker(id.0, cause.clone()));
-            }
-        }
+        let needed = client.indexes().filter(|node| outage.is_some() || is_leader(*node));
+        let failure = |node| client.name(node).broker_id().zip(client.failure_of(node));
+        let mut failures: Vec<_> = needed.filter_map(failure).collect();
+        failures.dedup_by_key(|(id, _)| *id);
+        let mut problems: Vec<_> = failures
+            .into_iter()
+            .map(|(id, cause)| Problem::of_broker(id.0, cause.clone()))
+            .collect();
         let outage = outage.map(|why| Cause::explained("no broker can be reached", Some(why)));
         problems.extend(outage.into_iter().chain(no_id.clone()).map(Problem::of_cluster));
 

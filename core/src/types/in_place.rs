@@ -76,6 +76,18 @@ impl<F> InPlace<F> {
             panic: Cell::new(None),
         }
     }
+
+    /// For a record whose closure has been called already.
+    #[cold]
+    fn fill_again(&self, value: &mut [u8]) -> bool {
+        let kept = self.kept.take();
+        match &kept {
+            Some(kept) => value.copy_from_slice(kept),
+            None => value.fill(0),
+        }
+        self.withdrawn.set(kept.is_none());
+        kept.is_some()
+    }
 }
 
 #[doc(hidden)]
@@ -87,13 +99,14 @@ impl<F: FnOnce(&mut [u8]) -> bool> Fill for InPlace<F> {
 
     #[inline(always)]
     fn fill(&self, value: &mut [u8]) -> bool {
-        // These bytes may still hold earlier records, which the closure must not see or send again.
-        value.fill(0);
-        let write = || match self.write.take() {
-            Some(write) => write(value),
-            None => self.kept.take().map(|kept| value.copy_from_slice(&kept)).is_some(),
-        };
-        let kept = catch_unwind(AssertUnwindSafe(write)).unwrap_or_else(|panic| {
+        let Some(write) = self.write.take() else { return self.fill_again(value) };
+        let zero_and_write = AssertUnwindSafe(move || {
+            // These bytes may still hold earlier records, which the closure must not see or send again.
+            // Zeroing them here lets the compiler leave out all that the closure overwrites.
+            value.fill(0);
+            write(value)
+        });
+        let kept = catch_unwind(zero_and_write).unwrap_or_else(|panic| {
             self.panic.set(Some(panic));
             false
         });

@@ -207,7 +207,10 @@ impl Resolution {
     /// Copies into `target`, reusing the memory that it has.
     pub(crate) fn copy_to(&self, target: &mut Option<Box<Self>>, failed: Option<FailedBatch>) {
         let target = target.get_or_insert_with(|| Box::new(Self::new(self.topic.clone(), 0)));
-        target.topic.clone_from(&self.topic);
+        // The count of the name is on a cache line that those who read outcomes write to.
+        if !Arc::ptr_eq(&target.topic, &self.topic) {
+            target.topic = self.topic.clone();
+        }
         target.partition = self.partition;
         target.verdicts.copy_from(&self.verdicts);
         target.failed = failed;

@@ -83,6 +83,13 @@ pub fn address<W: ?Sized>(record: &Record<'_, W>, queue: QueueId) {
     }
 }
 
+/// Whether a record that has been accepted has anything to drop. The send has taken its callback and
+/// its closure, so it seldom has, and forgetting it spares a call.
+#[inline(always)]
+pub fn owns_memory<W>(accepted: &Record<'_, W>) -> bool {
+    accepted.headers.are_owned()
+}
+
 impl fmt::Debug for Callback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Callback").field("token", &self.token).finish_non_exhaustive()
@@ -160,14 +167,21 @@ impl<'a, W> Record<'a, W> {
     ///
     /// The first four are held in the record itself. A fifth allocates, which
     /// [`headers`](Self::headers) avoids.
-    #[inline]
+    #[inline(always)]
     pub fn header(mut self, key: &'a str, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         self.headers.push(Header::new(key, value));
         self
     }
 
+    /// The same for a header whose value is null.
+    #[inline(always)]
+    pub fn null_header(mut self, key: &'a str) -> Self {
+        self.headers.push(Header::null(key));
+        self
+    }
+
     /// Adds any number of headers without allocating, if they are the last to be added.
-    #[inline]
+    #[inline(always)]
     pub fn headers(mut self, headers: &'a [Header<'a>]) -> Self {
         self.headers.extend(headers);
         self
@@ -301,6 +315,21 @@ enum Rest<'a> {
     Owned(Vec<Header<'a>>),
 }
 
+impl<'a> Rest<'a> {
+    /// It can fail only as allocating can. The ABI says that it does not unwind, so a caller has no
+    /// cleanup that needs the address of its record, which would then be copied at each step.
+    #[cold]
+    #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
+    extern "C" fn followed_by(self, more: &[Header<'a>]) -> Self {
+        let mut all = match self {
+            Self::Borrowed(earlier) => earlier.to_vec(),
+            Self::Owned(earlier) => earlier,
+        };
+        all.extend_from_slice(more);
+        Self::Owned(all)
+    }
+}
+
 /// A constant would be copied whole, unused inline headers included.
 impl Default for Headers<'_> {
     #[inline(always)]
@@ -315,6 +344,11 @@ impl<'a> Headers<'a> {
         self.inline_count == 0 && matches!(self.rest, Rest::Borrowed([]))
     }
 
+    #[inline(always)]
+    pub(crate) fn are_owned(&self) -> bool {
+        matches!(self.rest, Rest::Owned(_))
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.inline_count + self.rest().len()
     }
@@ -322,26 +356,34 @@ impl<'a> Headers<'a> {
     /// The headers, in order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &Header<'a>> {
-        self.inline
-            .as_ref()
-            .map_or(&[][..], |inline| &inline[..self.inline_count])
-            .iter()
-            .chain(self.rest())
+        let [inline, rest] = self.parts();
+        inline.iter().chain(rest)
+    }
+
+    /// The same as two slices, for loops that must be tight.
+    #[inline(always)]
+    pub(crate) fn parts(&self) -> [&[Header<'a>]; 2] {
+        [self.inline.as_ref().map_or(&[], |inline| &inline[..self.inline_count]), self.rest()]
     }
 
     /// Adds a header at the end.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, header: Header<'a>) {
-        if self.inline_count < INLINE_HEADERS && self.rest().is_empty() {
-            self.inline.get_or_insert([header; INLINE_HEADERS])[self.inline_count] = header;
-            self.inline_count += 1;
-        } else {
-            self.spill(&[header]);
+        if self.inline_count == INLINE_HEADERS || !matches!(self.rest, Rest::Borrowed([])) {
+            return self.spill(&[header]);
         }
+        // An index that varies would keep the record in memory, where each step of its building copies it.
+        self.inline = Some(match (self.inline, self.inline_count) {
+            (Some([a, ..]), 1) => [a, header, header, header],
+            (Some([a, b, ..]), 2) => [a, b, header, header],
+            (Some([a, b, c, _]), _) => [a, b, c, header],
+            (None, _) => [header; INLINE_HEADERS],
+        });
+        self.inline_count += 1;
     }
 
     /// Adds headers at the end. They are borrowed, and are copied only if more are added later.
-    #[inline]
+    #[inline(always)]
     pub fn extend(&mut self, headers: &'a [Header<'a>]) {
         match self.rest {
             Rest::Borrowed([]) => self.rest = Rest::Borrowed(headers),
@@ -349,11 +391,10 @@ impl<'a> Headers<'a> {
         }
     }
 
+    #[inline(always)]
     fn spill(&mut self, more: &[Header<'a>]) {
-        match &mut self.rest {
-            Rest::Borrowed(earlier) => self.rest = Rest::Owned([earlier, more].concat()),
-            Rest::Owned(earlier) => earlier.extend_from_slice(more),
-        }
+        let rest = std::mem::replace(&mut self.rest, Rest::Borrowed(&[]));
+        self.rest = rest.followed_by(more);
     }
 
     #[inline]

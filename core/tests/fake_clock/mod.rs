@@ -2,6 +2,7 @@
 //! the load of the machine cannot change their results.
 
 mod breakdown;
+mod bursts;
 mod connections;
 mod expiry;
 mod filling;

@@ -22,6 +22,7 @@ pub(crate) const GOALS: &[&str] = &[
     "batch longer than Java's",
     "batch packed on another thread",
     "batch split",
+    "burst joined a batch",
     "close with records pending",
     "cluster rebuilt",
     "connection cut on a narrow link",

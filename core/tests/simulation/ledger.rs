@@ -123,12 +123,12 @@ impl<'a> Ledger<'a> {
         &mut self,
         draft: Draft,
         timestamp: i64,
-        receipt: Receipt,
+        receipt: Option<Receipt>,
         cx: &mut Context,
     ) {
         let id = self.entries.len();
         cx.trace(format_args!("record {id} is accepted"));
-        let mut receipt = draft.keeps_receipt.then_some(receipt);
+        let mut receipt = receipt.filter(|_| draft.keeps_receipt);
         if let Some(receipt) = &mut receipt {
             let early = receipt.poll(&self.woken.waker(id));
             assert!(early.is_pending(), "record {id} had an outcome at once: {early:?}");

@@ -243,6 +243,7 @@ fn draw_config(
         ("connections.max.idle.ms", cx.pick(&[1, 200, 540_000, 540_000])),
         ("partitioner.availability.timeout.ms", cx.pick(&[0, 0, 20])),
         ("compression.threads", cx.pick(&[0, 2])),
+        ("connections.per.broker", cx.random.clone().choice([1, 1, 1, 2, 3]).unwrap_or(1)),
     ];
     numbers
         .extend(cx.pick(&[None, None, Some(0), Some(200), Some(2000)]).map(|n| ("batch.size", n)));

@@ -2,9 +2,12 @@
 
 use std::task::{Poll, Waker};
 
-use kuring_core::accumulator::{Accumulator, Caller, Handle, Refused, Turn, Waiter};
+use kuring_core::accumulator::{
+    Accumulator, Caller, Handle, Receipt, Receipts, Refused, Turn, Unsent, Waiter,
+};
 use kuring_core::base::time::Time;
 use kuring_core::types::error::{Error, ErrorKind};
+use kuring_core::types::outcome::QueueId;
 use kuring_core::types::record::Record;
 
 use crate::simulation::context::Context;
@@ -46,17 +49,34 @@ impl Handles<'_> {
             cx.cover_if(refused.error(&topic).kind() == ErrorKind::Withdrawn, "record withdrawn");
         }
         let post = draft.has_callback.then(|| ledger.called_back.poster());
+        let is_burst = !draft.keeps_receipt && turn.is_none() && id % 2 == 0;
         let receipt = draft.lend(id, |mut record| {
             if let Some(post) = post {
                 record = record.on_delivery(move |outcome| {
                     post((id, outcome.result().cloned().map_err(Error::clone)))
                 });
             }
-            topic.append(self.accumulator, &record, &caller, turn)
+            match is_burst {
+                true => append_burst(&topic, self.accumulator, record, &caller),
+                false => topic.append(self.accumulator, &record, &caller, turn).map(Some),
+            }
         })?;
+        cx.cover_if(receipt.is_none(), "burst joined a batch");
         ledger.accept(draft.clone(), draft.timestamp.unwrap_or(caller.unix_millis()), receipt, cx);
         Ok(())
     }
+}
+
+/// A `try_send_all` of one record. There is a receipt only if the record had to go by itself.
+pub(crate) fn append_burst(
+    topic: &Handle,
+    accumulator: &Accumulator,
+    record: Record<'_>,
+    caller: &impl Caller,
+) -> Result<Option<Receipt>, Refused> {
+    let burst = (&mut Unsent::new([record].into_iter()), QueueId::OWN);
+    let alone = topic.append_all(accumulator, burst, caller, &mut Receipts::default());
+    alone.map(|record| topic.append(accumulator, &record, caller, None)).transpose()
 }
 
 /// One call of `send`, or of `try_send` if it does not block.

@@ -19,12 +19,14 @@ impl Topic {
         chain: &RawChain,
         given: &AnyRecord<'_>,
     ) -> Result<Receipt, Box<Error>> {
-        let (bytes, pending) = self.intercept(chain, given, &mut None)?;
+        let mut joined = None;
+        let (bytes, pending) = self.intercept(chain, given, &mut joined)?;
         let headers = bytes.headers();
         let mut record = stand_in(given, bytes.record(&headers));
         let sent = self
             .append(&record, None)
             .or_else(|refused| self.block_and_append(&mut record, refused).map_err(|error| *error));
+        restore_if_refused(&sent, given, &record, joined);
         Ok(pending.finish(sent).map_err(|error| self.counted(error))?)
     }
 
@@ -34,13 +36,15 @@ impl Topic {
         chain: &RawChain,
         given: &mut Record<'_, impl ValueWriter>,
     ) -> Result<Receipt, Error> {
-        let (bytes, pending) = self.intercept(chain, given, &mut None)?;
+        let mut joined = None;
+        let (bytes, pending) = self.intercept(chain, given, &mut joined)?;
         let headers = bytes.headers();
         let mut record = stand_in(given, bytes.record(&headers));
         let sent = match self.append(&record, None) {
             Ok(receipt) => Ok(receipt),
             Err(refused) => self.yield_and_append(&mut record, refused).await,
         };
+        restore_if_refused(&sent, given, &record, joined);
         pending.finish(sent).map_err(|error| self.counted(error))
     }
 
@@ -55,10 +59,8 @@ impl Topic {
         let (bytes, pending) = self.intercept(chain, given, &mut joined)?;
         let headers = bytes.headers();
         let record = stand_in(given, bytes.record(&headers));
-        let sent = self.append(&record, None).map_err(|refused| {
-            restore(given, &record, joined.as_mut().map(|joined| &mut joined.0));
-            refused.error(&self.shared)
-        });
+        let sent = self.append(&record, None).map_err(|refused| refused.error(&self.shared));
+        restore_if_refused(&sent, given, &record, joined);
         pending.finish(sent).map_err(|error| self.counted(error))
     }
 
@@ -71,5 +73,16 @@ impl Topic {
         chain
             .run(&self.accumulator, &self.shared, given, joined)
             .map_err(|error| self.counted(error))
+    }
+}
+
+fn restore_if_refused(
+    sent: &Result<Receipt, Error>,
+    given: &AnyRecord<'_>,
+    stand_in: &Record<'_>,
+    mut joined: Option<Spare>,
+) {
+    if sent.is_err() {
+        restore(given, stand_in, joined.as_mut().map(|joined| &mut joined.0));
     }
 }

@@ -3,14 +3,15 @@
 //! A send appends to the core's accumulator on the calling thread. It uses `runtime` only when it
 //! has to wait.
 
+mod burst;
 mod claim;
 mod intercepted;
 mod refusal;
 mod waiting;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use kuring_core::accumulator::{Accumulator, Handle, Receipt, Refused, Reply, Turn};
 use kuring_core::base::time::Time;
@@ -18,8 +19,10 @@ use kuring_core::types::cluster::PartitionInfo;
 use kuring_core::types::error::{Error, Failure};
 use kuring_core::types::in_place::ValueWriter;
 use kuring_core::types::outcome::QueueId;
-use kuring_core::types::record::{Record, address};
+use kuring_core::types::record::{Record, address, owns_memory};
 
+pub(crate) use burst::Burst;
+pub use burst::SendAllError;
 pub use claim::Claim;
 pub use refusal::TrySendError;
 
@@ -96,17 +99,10 @@ impl Topic {
     /// [do not say how to place](crate::ErrorKind::Config), has waited too long, or the producer is closed.
     #[inline(always)]
     pub fn send<W: ValueWriter>(&self, mut record: Record<'_, W>) -> Result<Delivery, Error> {
-        if let Some(chain) = &self.interceptors {
-            return Ok(Delivery::new(
-                self.send_intercepted(chain, &record).map_err(|error| *error)?,
-            ));
+        let receipt = self.send_borrowed(&mut record)?;
+        if !owns_memory(&record) {
+            mem::forget(record);
         }
-        let receipt = match self.append(&record, None) {
-            Ok(receipt) => receipt,
-            Err(refused) => {
-                self.block_and_append(&mut record, refused).map_err(|error| self.counted(*error))?
-            }
-        };
         Ok(Delivery::new(receipt))
     }
 
@@ -131,15 +127,7 @@ impl Topic {
         &self,
         mut record: Record<'_, W>,
     ) -> Result<Delivery, Error> {
-        if let Some(chain) = &self.interceptors {
-            return self.send_intercepted_async(chain, &mut record).await.map(Delivery::new);
-        }
-        let refused = match self.append(&record, None) {
-            Ok(receipt) => return Ok(Delivery::new(receipt)),
-            Err(refused) => refused,
-        };
-        let waited = self.yield_and_append(&mut record, refused).await;
-        waited.map(Delivery::new).map_err(|error| self.counted(error))
+        self.send_borrowed_async(&mut record).await.map(Delivery::new)
     }
 
     /// Accepts a record or hands it back, at once.
@@ -168,15 +156,14 @@ impl Topic {
         &self,
         record: Record<'a, W>,
     ) -> Result<Delivery, TrySendError<'a, W>> {
-        if let Some(chain) = &self.interceptors {
-            let sent = self.try_send_intercepted(chain, &record);
-            return sent.map(Delivery::new).map_err(|error| TrySendError { error, record });
-        }
-        match self.append(&record, None) {
-            Ok(receipt) => Ok(Delivery::new(receipt)),
-            Err(refused) => {
-                Err(TrySendError { error: self.counted(refused.error(&self.shared)), record })
+        match self.try_send_borrowed(&record) {
+            Ok(receipt) => {
+                if !owns_memory(&record) {
+                    mem::forget(record);
+                }
+                Ok(Delivery::new(receipt))
             }
+            Err(error) => Err(TrySendError { error, record }),
         }
     }
 
@@ -212,6 +199,45 @@ impl Topic {
 
     pub(crate) fn unsent(&self, failure: Failure) -> Error {
         self.shared.unsent(failure)
+    }
+
+    /// The three sends, each of which leaves a record that it refuses fit to be sent again.
+    #[inline(always)]
+    fn send_borrowed(&self, record: &mut Record<'_, impl ValueWriter>) -> Result<Receipt, Error> {
+        if let Some(chain) = &self.interceptors {
+            return self.send_intercepted(chain, record).map_err(|error| *error);
+        }
+        match self.append(record, None) {
+            Ok(receipt) => Ok(receipt),
+            Err(refused) => {
+                self.block_and_append(record, refused).map_err(|error| self.counted(*error))
+            }
+        }
+    }
+
+    async fn send_borrowed_async(
+        &self,
+        record: &mut Record<'_, impl ValueWriter>,
+    ) -> Result<Receipt, Error> {
+        if let Some(chain) = &self.interceptors {
+            return self.send_intercepted_async(chain, record).await;
+        }
+        let refused = match self.append(record, None) {
+            Ok(receipt) => return Ok(receipt),
+            Err(refused) => refused,
+        };
+        self.yield_and_append(record, refused).await.map_err(|error| self.counted(error))
+    }
+
+    #[inline(always)]
+    fn try_send_borrowed(&self, record: &Record<'_, impl ValueWriter>) -> Result<Receipt, Error> {
+        if let Some(chain) = &self.interceptors {
+            return self.try_send_intercepted(chain, record);
+        }
+        match self.append(record, None) {
+            Ok(receipt) => Ok(receipt),
+            Err(refused) => Err(self.counted(refused.error(&self.shared))),
+        }
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@
 //! core.
 
 mod producer;
+mod sending;
 mod typed;
 
 use std::fmt;
@@ -11,23 +12,19 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kuring_core::accumulator::{self, Accumulator, Pass};
+use kuring_core::accumulator::{self, Accumulator};
 use kuring_core::base::time::Time;
 use kuring_core::types::error::{Error, ErrorKind, Failure, Recovery};
-use kuring_core::types::in_place::ValueWriter;
 use kuring_core::types::offsets::{ConsumerOffset, GroupMetadata};
 use kuring_core::types::prepared::PreparedTransaction;
-use kuring_core::types::record::Record;
 
 pub use producer::{TransactionalProducer, TransactionalTopic};
 pub use typed::TransactionalTypedTopic;
 
-use crate::delivery::Delivery;
 use crate::producer::Mark;
 use crate::runtime::blocking::{self, GRACE};
 use crate::runtime::yielding;
 use crate::sys::clock;
-use crate::topic::{Claim, TrySendError};
 
 /// An open transaction. Made by [`TransactionalProducer::begin`].
 ///
@@ -37,7 +34,7 @@ use crate::topic::{Claim, TrySendError};
 /// and never blocks.
 ///
 /// A record that fails, at its send or later, fails the transaction. So there is no need to wait
-/// for a [`Delivery`], and an acknowledged record is not yet a committed one.
+/// for a [`Delivery`](crate::Delivery), and an acknowledged record is not yet a committed one.
 ///
 /// Every call that waits does so for at most `max.block.ms`, and [`Error::recovery`] says what to
 /// do about an error.
@@ -49,95 +46,6 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    /// As [`Topic::send`](crate::Topic::send).
-    ///
-    /// # Errors
-    /// As there, and the transaction fails. Or the transaction had already failed or begun to end.
-    #[inline]
-    pub fn send<W: ValueWriter>(
-        &self,
-        topic: &TransactionalTopic,
-        record: Record<'_, W>,
-    ) -> Result<Delivery, Error> {
-        let pass = self.enter(topic)?;
-        topic.inner.send(record).map_err(|error| pass.fail(error))
-    }
-
-    /// The async twin of [`send`](Self::send). If it is cancelled it has sent nothing, and the
-    /// transaction goes on. Until it is ready or dropped, the transaction cannot end.
-    pub async fn send_async<W: ValueWriter>(
-        &self,
-        topic: &TransactionalTopic,
-        record: Record<'_, W>,
-    ) -> Result<Delivery, Error> {
-        let pass = self.enter(topic)?;
-        topic.inner.send_async(record).await.map_err(|error| pass.fail(error))
-    }
-
-    /// As [`Topic::try_send`](crate::Topic::try_send).
-    ///
-    /// # Errors
-    /// [`Full`](ErrorKind::Full) and [`NotReady`](ErrorKind::NotReady) leave the transaction as it
-    /// was. The rest are as for [`send`](Self::send), and may allocate.
-    #[inline]
-    #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
-    pub fn try_send<'a, W: ValueWriter>(
-        &self,
-        topic: &TransactionalTopic,
-        record: Record<'a, W>,
-    ) -> Result<Delivery, TrySendError<'a, W>> {
-        match self.enter(topic) {
-            Ok(pass) => topic.inner.try_send(record).map_err(|refused| TrySendError {
-                error: pass.refuse(refused.error),
-                record: refused.record,
-            }),
-            Err(error) => Err(TrySendError { error, record }),
-        }
-    }
-
-    /// As [`Topic::claim`](crate::Topic::claim). The transaction cannot end while the claim is held,
-    /// and fails if the claim is dropped without a commit.
-    ///
-    /// # Errors
-    /// As for [`send`](Self::send).
-    #[inline]
-    pub fn claim<'a>(
-        &'a self,
-        topic: &'a TransactionalTopic,
-        record: Record<'_>,
-        max: usize,
-    ) -> Result<Claim<'a>, Error> {
-        let pass = self.enter(topic)?;
-        match topic.inner.claim(record, max) {
-            Ok(claim) => Ok(claim.in_transaction(pass)),
-            Err(error) => Err(pass.fail(error)),
-        }
-    }
-
-    /// Like [`claim`](Self::claim), but it never waits.
-    ///
-    /// # Errors
-    /// As for [`try_send`](Self::try_send).
-    #[inline]
-    #[expect(clippy::result_large_err, reason = "boxing the record would allocate")]
-    pub fn try_claim<'a, 'r>(
-        &'a self,
-        topic: &'a TransactionalTopic,
-        record: Record<'r>,
-        max: usize,
-    ) -> Result<Claim<'a>, TrySendError<'r>> {
-        let pass = match self.enter(topic) {
-            Ok(pass) => pass,
-            Err(error) => return Err(TrySendError { error, record }),
-        };
-        match topic.inner.try_claim(record, max) {
-            Ok(claim) => Ok(claim.in_transaction(pass)),
-            Err(TrySendError { error, record }) => {
-                Err(TrySendError { error: pass.refuse(error), record })
-            }
-        }
-    }
-
     /// Makes `offsets` the group's committed offsets if, and when, the transaction commits.
     ///
     /// ```
@@ -303,20 +211,6 @@ impl Transaction {
             self.shared.abort(deadline),
         )
         .await
-    }
-
-    #[inline]
-    fn enter(&self, topic: &TransactionalTopic) -> Result<Pass<'_>, Error> {
-        let refuse = |error| {
-            self.shared.accumulator().count_refusal(&error);
-            accumulator::unsent(error)
-        };
-        let pass = self.shared.enter().map_err(refuse)?;
-        if !self.shared.is_of(topic.inner.accumulator()) {
-            let what = "the topic's handle is another producer's; get one from this producer";
-            return Err(refuse(pass.fail(Failure::new(ErrorKind::Misuse, what).into())));
-        }
-        Ok(pass)
     }
 
     async fn flush_by(&self, deadline: Time) -> Result<(), Error> {

@@ -1,8 +1,10 @@
 //! Tests that hold on any cluster. They run on the embedded one and on real Kafka.
 
 mod awaiting;
+mod bursts;
 pub(crate) mod claims;
 pub(crate) mod codecs;
+mod connections;
 mod delivery;
 mod driving;
 mod finishing;

@@ -91,8 +91,11 @@ fn no_way_to_send_passes_the_interceptors_by(driver: Driver) {
     block_on(typed.send_async(typed_card())).unwrap();
     producer.try_send(&rig.topic, card()).unwrap();
     producer.scope().send(&topic, card()).unwrap();
+    topic.send_all([card(), card()]).unwrap();
+    topic.try_send_all([card(), card()]).unwrap();
+    block_on(topic.send_all_async([card(), card()])).unwrap();
     producer.close(PATIENCE).unwrap();
-    assert_redacted(&rig, &heard, 12);
+    assert_redacted(&rig, &heard, 18);
 }
 
 #[test]

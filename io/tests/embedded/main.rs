@@ -16,9 +16,11 @@ mod batching;
 mod bootstrap;
 mod borrowed_pages;
 mod building;
+mod bursts;
 mod callbacks;
 mod closing;
 mod compression;
+mod connections;
 #[cfg(target_os = "linux")]
 mod descriptors;
 mod driving;

@@ -17,7 +17,24 @@ const VALUE: [u8; 50] = [b'v'; 50];
 fn a_million_sends_allocate_nothing() {
     on_each_backend(|rig| {
         let (producer, topic) = warmed_up(rig, 32 << 20);
-        assert_eq!(heap_use_of(|| send_all(&topic)), HeapUse::default());
+        assert_eq!(heap_use_of(|| send_each(&topic)), HeapUse::default());
+        assert_all_arrive(rig, &producer);
+    });
+}
+
+#[test]
+fn a_million_records_in_bursts_allocate_nothing() {
+    on_each_backend(|rig| {
+        let (producer, topic) = warmed_up(rig, 32 << 20);
+        let keys: Vec<_> = (0..250u64).map(u64::to_be_bytes).collect();
+        let send_bursts = || {
+            for _ in 0..RECORDS / 500 {
+                topic.send_all(keys.iter().map(|_| Record::new(&VALUE))).unwrap();
+                let keyed = keys.iter().map(|key| Record::new(&VALUE).key(key).header("a", "b"));
+                topic.send_all(keyed).unwrap();
+            }
+        };
+        assert_eq!(heap_use_of(send_bursts), HeapUse::default());
         assert_all_arrive(rig, &producer);
     });
 }
@@ -53,7 +70,7 @@ fn a_million_sends_that_wait_for_room_allocate_nothing() {
                 (1..=BROKERS).for_each(|broker| rig.cluster.resume_broker(broker).unwrap());
             });
             is_sending.store(true, SeqCst);
-            assert_eq!(heap_use_of(|| send_all(&topic)), HeapUse::default());
+            assert_eq!(heap_use_of(|| send_each(&topic)), HeapUse::default());
         });
         assert_all_arrive(rig, &producer);
     });
@@ -68,7 +85,7 @@ fn warmed_up(rig: &Rig, buffer_memory: usize) -> (Producer, Topic) {
     (producer, topic)
 }
 
-fn send_all(topic: &Topic) {
+fn send_each(topic: &Topic) {
     for number in 0..RECORDS {
         let (record, key) = (Record::new(&VALUE), number.to_be_bytes());
         topic.send(if number % 2 == 0 { record } else { record.key(&key) }).unwrap();

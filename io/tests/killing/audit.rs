@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::board::Board;
-use super::records::{LANES, Name, PARTITIONS};
+use super::records::{BURST_MAX, LANES, Name, PARTITIONS};
 use crate::support::*;
 
 /// A child's board, as its death left it.
@@ -71,6 +71,10 @@ pub(super) fn audit(rig: &Rig, children: &[Remains], kills: usize) -> Tally {
                 (is_logged.iter().take_while(|is| **is).count(), remains.accepted[lane]);
             let next = Name { lane, child, number: count as u64 };
             assert!(next.number >= accepted, "{next:?} was accepted, and is lost");
+            assert!(
+                !is_logged[count..].contains(&true),
+                "{next:?} is lost, and a later one is not"
+            );
             if let Some(number) = next.number.checked_sub(1) {
                 last_tokens[lane] = Name { number, ..next }.token().unwrap_or(0);
             }
@@ -83,10 +87,11 @@ pub(super) fn audit(rig: &Rig, children: &[Remains], kills: usize) -> Tally {
     tally
 }
 
-/// For each child and lane, which records are in the log: of those that were accepted, and the one
+/// For each child and lane, which records are in the log: of those that were accepted, and the burst
 /// after them, whose send may have been under way.
 fn read_log(rig: &Rig, children: &[Remains]) -> Vec<[Vec<bool>; LANES]> {
-    let blank = |child: &Remains| child.accepted.map(|count| vec![false; count as usize + 1]);
+    let blank =
+        |child: &Remains| child.accepted.map(|count| vec![false; (count + BURST_MAX) as usize]);
     let mut logged: Vec<_> = children.iter().map(blank).collect();
     let mut latest = [(0, [None; LANES]); PARTITIONS as usize];
     let check = |stored: Stored| {

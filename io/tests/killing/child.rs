@@ -11,7 +11,7 @@ use kuring::Producer;
 use serde::{Deserialize, Serialize};
 
 use super::board::{Board, SharedBoard};
-use super::records::{LANES, Name};
+use super::records::{BURST_MAX, LANES, Name};
 use crate::support::*;
 
 const VARIABLE: &str = "KURING_TEST_CHILD";
@@ -93,10 +93,17 @@ impl Orders {
 
     fn send_for_ever(&self, lane: usize, topic: &Topic, board: &Board) {
         let mut random = fastrand::Rng::with_seed((self.number * LANES + lane) as u64);
-        for number in 0.. {
+        let mut number = 0;
+        loop {
             let name = Name { lane, child: self.number, number };
             let value = name.value();
-            let sent = if random.u8(..100) == 0 {
+            let count = if random.u8(..20) == 0 { random.u64(1..=BURST_MAX) } else { 1 };
+            let sent = if count > 1 {
+                let names = (number..number + count).map(|number| Name { number, ..name });
+                let burst: Vec<_> = names.map(|name| (name, name.value())).collect();
+                let records = burst.iter().map(|(name, it)| addressed(Record::new(it), *name));
+                topic.send_all(records).map(drop).map_err(Error::from)
+            } else if random.u8(..100) == 0 {
                 // The other threads append behind a record that is half written.
                 let write = |place: &mut [u8]| {
                     let half = value.len() / 2;
@@ -105,15 +112,16 @@ impl Orders {
                     place[half..].copy_from_slice(&value[half..]);
                     true
                 };
-                topic.send(addressed(Record::in_place(value.len(), write), name))
+                topic.send(addressed(Record::in_place(value.len(), write), name)).map(drop)
             } else {
-                topic.send(addressed(Record::new(&value), name))
+                topic.send(addressed(Record::new(&value), name)).map(drop)
             };
             if let Err(error) = sent {
                 println!("{name:?} was refused: {error}");
                 process::exit(1);
             }
-            board.accepted[lane].store(number + 1, SeqCst);
+            number += count;
+            board.accepted[lane].store(number, SeqCst);
             if random.u8(..15) == 0 && !board.must_hurry.load(SeqCst) {
                 thread::sleep(Duration::from_micros(random.u64(..8000)));
             }

@@ -5,6 +5,8 @@ use crate::support::Stored;
 /// Each sending thread has a lane.
 pub(super) const LANES: usize = 4;
 pub(super) const PARTITIONS: i32 = 4;
+/// The most records that one call sends.
+pub(super) const BURST_MAX: u64 = 8;
 const NAME_LEN: usize = 8;
 
 /// The fields are in the order in which a lane sends its records.

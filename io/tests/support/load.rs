@@ -9,7 +9,9 @@ use kuring::Producer;
 use super::*;
 
 /// Each lane sends in its own way.
-const LANES: u64 = 6;
+const LANES: u64 = 7;
+/// This one sends each burst in one call.
+const BURST_LANE: u64 = LANES - 1;
 const BURST: u64 = 20;
 
 pub(crate) struct Load<'a> {
@@ -33,8 +35,12 @@ impl Load<'_> {
         let is_over = AtomicBool::new(false);
         let sent: Vec<u64> = thread::scope(|scope| {
             let (producer, topic, ledger, is_over) = (&producer, &topic, &ledger, &is_over);
-            let spawn =
-                |lane| scope.spawn(move || self.send_lane(producer, topic, ledger, lane, is_over));
+            let spawn = |lane| {
+                scope.spawn(move || match lane {
+                    BURST_LANE => self.send_bursts(topic, ledger, is_over),
+                    _ => self.send_lane(producer, topic, ledger, lane, is_over),
+                })
+            };
             let lanes: Vec<_> = (0..LANES).map(spawn).collect();
             let ending = RaiseOnDrop(is_over);
             trouble(producer);
@@ -47,6 +53,24 @@ impl Load<'_> {
             }
             ledger.audit(self.rig, &sent)
         }
+    }
+
+    fn send_bursts(&self, topic: &Topic, ledger: &Ledger, is_over: &AtomicBool) -> u64 {
+        let (mut numbers, mut sent) = (ledger.numbers(BURST_LANE), 0);
+        while !is_over.load(Relaxed) && !numbers.is_empty() {
+            let with_value = |number| (number, numbered(number, 8 + number as usize % 200));
+            let burst: Vec<_> = numbers.by_ref().take(BURST as usize).map(with_value).collect();
+            let mut rest = &burst[..];
+            while let Err(stopped) =
+                topic.send_all(rest.iter().map(|(n, it)| Record::new(it).key(&it[7..8]).token(*n)))
+            {
+                ledger.enter(rest[stopped.accepted()].0, Err(stopped.error()));
+                rest = &rest[stopped.accepted() + 1..];
+            }
+            sent += burst.len() as u64;
+            thread::sleep(self.rest);
+        }
+        sent
     }
 
     fn send_lane(

@@ -30,6 +30,32 @@ fn a_consumer_sees_what_was_committed_and_nothing_else() {
 }
 
 #[test]
+fn bursts_are_committed_and_aborted_whole() {
+    each(|case| {
+        let (producer, topic) = case.start(&[]);
+        let values: Vec<_> = (0..900).map(|number| numbered(number, 100)).collect();
+        let burst = |at: usize| values[at..at + 300].iter().map(|it| Record::new(it).partition(0));
+
+        let failed = producer.begin().unwrap();
+        let stopped = failed.send_all(&topic, burst(0).chain([Record::new("").timestamp(-1)]));
+        let stopped = stopped.unwrap_err();
+        assert_eq!((stopped.accepted(), stopped.error().recovery()), (300, Some(Recovery::Abort)));
+        assert_eq!(failed.try_send_all(&topic, burst(0)).unwrap_err().accepted(), 0);
+        failed.commit().unwrap_err();
+        failed.abort().unwrap();
+
+        let transaction = producer.begin().unwrap();
+        let mut first = transaction.send_all(&topic, burst(0)).unwrap();
+        transaction.try_send_all(&topic, burst(300)).unwrap();
+        run(transaction.send_all_async(&topic, burst(600))).unwrap();
+        first.wait().unwrap();
+        transaction.commit().unwrap();
+        assert_eq!(transaction.send_all(&topic, burst(0)).unwrap_err().accepted(), 0);
+        assert!(case.committed().into_iter().eq(0..900));
+    });
+}
+
+#[test]
 fn one_transaction_spans_threads_topics_and_brokers() {
     const EACH: u64 = 500;
     each(|case| {

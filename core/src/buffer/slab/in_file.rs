@@ -37,6 +37,11 @@ impl Slab {
         Self { tag_lens: [MARK_LEN as u8, FULL_TAG_LEN as u8], file: Some(file), ..slab }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_in_file(&self) -> bool {
+        self.file.is_some()
+    }
+
     /// Whether its file is being synced and closed, or has been.
     pub(crate) fn is_closing_file(&self) -> bool {
         self.file.as_ref().is_some_and(|file| file.is_closing())

@@ -50,6 +50,15 @@ pub(super) const SETTINGS: &[Setting] = &[
                given, as Kerberos needs behind an alias.",
     },
     Setting {
+        key: "connections.per.broker",
+        default: Value("1"),
+        apply: |c, v| number(v, 1..=16).map(|v| c.connections_per_broker = v),
+        help: "A broker serves the requests of one connection one at a time, and with `acks=all` \
+               waits for its followers in between. Its partitions are dealt out among this many \
+               connections, up to 16, so each keeps its order. A connection is made only if it has \
+               a partition, and counts against the broker's `max.connections.per.ip`.",
+    },
+    Setting {
         key: "reconnect.backoff.ms",
         default: Value("50"),
         apply: |c, v| millis(v, 0).map(|v| c.reconnect_backoff.base = v),

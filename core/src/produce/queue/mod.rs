@@ -185,7 +185,7 @@ impl BatchQueue {
         self.denials
     }
 
-    fn last_node(&self) -> Option<NodeIndex> {
+    pub(super) fn last_node(&self) -> Option<NodeIndex> {
         self.last_connection.map(ConnectionId::node)
     }
 

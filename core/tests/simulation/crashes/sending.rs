@@ -16,6 +16,7 @@ use super::mortality::Vitals;
 use crate::simulation::context::{Context, ms};
 use crate::simulation::draft::Draft;
 use crate::simulation::ledger::Mailbox;
+use crate::simulation::writer::append_burst;
 
 /// A writer gives a record up after this many refusals.
 const TRIES_MAX: u32 = 30;
@@ -62,8 +63,23 @@ impl Attempt {
         record: Record<'_, W>,
         names: (usize, Option<u64>),
         draft: &Draft,
-    ) -> Result<Receipt, Error> {
-        draft.lend_with_value(record, |record| self.send(&self.with_hearers(record, names, draft)))
+    ) -> Result<Option<Receipt>, Error> {
+        draft
+            .lend_with_value(record, |record| self.send(&self.with_hearers(record, names, draft)))
+            .map(Some)
+    }
+
+    fn append_burst(
+        &self,
+        value: &[u8],
+        names: (usize, Option<u64>),
+        draft: &Draft,
+    ) -> Result<Option<Receipt>, Error> {
+        let Self { accumulator, topic, caller, .. } = self;
+        draft.lend_with_value(Record::new(value), |record| {
+            append_burst(topic, accumulator, self.with_hearers(record, names, draft), caller)
+                .map_err(|refused| refused.error(topic))
+        })
     }
 
     fn claim(
@@ -170,19 +186,21 @@ impl World<'_> {
         }
 
         let (draft, names) = (entry.draft.clone(), (id, entry.token));
+        let needs_receipt = draft.keeps_receipt || (entry.token.is_none() && !draft.has_callback);
         self.ledger.begin_send(id, &self.cx);
         let result = match draft.value() {
             None => attempt.append(Record::tombstone(), names, &draft),
-            Some(value) if !self.cx.chance(self.app.stalling) => {
-                attempt.append(Record::new(value), names, &draft)
-            }
+            Some(value) if !self.cx.chance(self.app.stalling) => match needs_receipt {
+                true => attempt.append(Record::new(value), names, &draft),
+                false => attempt.append_burst(value, names, &draft),
+            },
             Some(value) if self.cx.chance(0.5) => {
                 let max = value.len() + self.cx.random.usize(..200);
                 attempt.claim(max, names, &draft).and_then(|mut claim| {
                     claim.value_mut().fill(0xff);
                     self.stall(id);
                     claim.value_mut()[..value.len()].copy_from_slice(value);
-                    claim.commit(value.len())
+                    claim.commit(value.len()).map(Some)
                 })
             }
             Some(value) => {

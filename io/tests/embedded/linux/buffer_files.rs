@@ -59,7 +59,10 @@ fn the_file_is_private_and_has_all_its_room_whoever_made_it(driver: Driver) {
     for bytes in [fs::read(&case.path).unwrap(), Vec::new()] {
         let copy = File::create(&case.path).unwrap();
         copy.set_len(bytes.len() as u64).unwrap();
-        copy.write_all_at(&bytes[..bytes.len().min(64 << 10)], 0).unwrap();
+        let blocks = (0..).step_by(4096).zip(bytes.chunks(4096));
+        for (at, block) in blocks.filter(|(_, block)| block.iter().any(|byte| *byte != 0)) {
+            copy.write_all_at(block, at).unwrap();
+        }
         copy.set_permissions(Permissions::from_mode(0o664)).unwrap();
         let _producer = case.builder().build().unwrap();
         case.assert_private_and_allocated();

@@ -48,7 +48,9 @@ fn a_spool_fills_over_several_lives_with_no_cluster_and_then_drains_in_order() {
         assert_eq!(found(&producer), (next, 0, 0));
         let accepts = |number: &u64| {
             let value = numbered(*number, 100);
-            topic.try_send(Record::new(&value).partition(*number as i32 % 2)).is_ok()
+            let send = || topic.try_send(Record::new(&value).partition(*number as i32 % 2)).is_ok();
+            // The unused pages of a full batch are free only after a turn of the sender.
+            send() || (producer.purge_topic("no-such-topic", PATIENCE).is_ok() && send())
         };
         next +=
             (next..if life < 2 { next + 500 } else { u64::MAX }).take_while(accepts).count() as u64;

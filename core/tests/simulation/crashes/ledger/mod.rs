@@ -194,7 +194,7 @@ impl<'a> Ledger<'a> {
     pub(super) fn end_send(
         &mut self,
         id: usize,
-        result: Result<Receipt, ErrorKind>,
+        result: Result<Option<Receipt>, ErrorKind>,
         cx: &mut Context,
     ) {
         let now = self.tick();
@@ -203,11 +203,13 @@ impl<'a> Ledger<'a> {
             self.last_send_at = now;
         }
         let entry = &mut self.entries[id];
-        let Ok(mut receipt) = result else { return entry.state = State::Unaccepted };
+        let Ok(receipt) = result else { return entry.state = State::Unaccepted };
         cx.trace(format_args!("record {id} is accepted for t{}", entry.draft.topic));
         entry.state = State::Accepted;
         self.expected.accept(entry);
-        if entry.draft.keeps_receipt || entry.is_unheard() {
+        if let Some(mut receipt) =
+            receipt.filter(|_| entry.draft.keeps_receipt || entry.is_unheard())
+        {
             // A stalled writer's record may have its outcome already.
             if receipt.poll(&self.woken.waker(id)).is_ready() {
                 self.woken.poster()(id);
