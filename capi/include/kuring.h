@@ -182,6 +182,9 @@ typedef struct kuring_bearer kuring_bearer;
 // The settings and the callbacks of a producer that is not started yet.
 typedef struct kuring_builder kuring_builder;
 
+// The outcomes of the records that one kuring_send_all has accepted.
+typedef struct kuring_deliveries kuring_deliveries;
+
 // The sender of a producer that has no thread for it. Only the thread that built it may use it or
 // free it, and any other gets KURING_MISUSE. Any thread may use the producer.
 //
@@ -485,6 +488,50 @@ kuring_status kuring_build_transactional(const struct kuring_builder *builder,
 
 // Frees a builder, or NULL. Its producers go on.
 void kuring_builder_free(struct kuring_builder *builder);
+
+// Does what a kuring_send of each of `count` records in turn would, for much less CPU. It stops at the
+// first that is refused, and returns that error.
+//
+// Whatever it returns, `accepted` gets the number of records that were accepted, and `deliveries` a
+// handle on their outcomes, which must be freed. Either may be NULL. Asking for the handle allocates.
+kuring_status kuring_send_all(const struct kuring_topic *topic,
+                              const struct kuring_record *records,
+                              size_t count,
+                              size_t *accepted,
+                              struct kuring_deliveries **deliveries);
+
+// Like kuring_send_all, but stops with KURING_FULL or KURING_NOT_READY where that would wait. It takes
+// no lock.
+kuring_status kuring_try_send_all(const struct kuring_topic *topic,
+                                  const struct kuring_record *records,
+                                  size_t count,
+                                  size_t *accepted,
+                                  struct kuring_deliveries **deliveries);
+
+// As kuring_send_all, with the rules of kuring_transaction_send.
+kuring_status kuring_transaction_send_all(const struct kuring_transaction *transaction,
+                                          const struct kuring_topic *topic,
+                                          const struct kuring_record *records,
+                                          size_t count,
+                                          size_t *accepted,
+                                          struct kuring_deliveries **deliveries);
+
+// As kuring_try_send_all, with the rules of kuring_transaction_try_send.
+kuring_status kuring_transaction_try_send_all(const struct kuring_transaction *transaction,
+                                              const struct kuring_topic *topic,
+                                              const struct kuring_record *records,
+                                              size_t count,
+                                              size_t *accepted,
+                                              struct kuring_deliveries **deliveries);
+
+// Gives KURING_OK once all of the records are written, or KURING_PENDING if some have no outcome after
+// the timeout. With 0 it only looks. Once all have one, it gives the error of one that has failed, if
+// any has. Tokens say which. One thread at a time may call it.
+kuring_status kuring_deliveries_wait(const struct kuring_deliveries *deliveries,
+                                     uint32_t timeout_ms);
+
+// Frees the handle, or NULL. Its records are still sent, and a flush reports their failures.
+void kuring_deliveries_free(struct kuring_deliveries *deliveries);
 
 // Like kuring_send, for a value that you then write yourself, of at most `capacity` bytes. `record`
 // gives the rest, and has no value.

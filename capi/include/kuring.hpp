@@ -72,6 +72,33 @@ private:
     kuring_claimed raw_;
 };
 
+// The outcomes of the records that one send_all has accepted.
+class deliveries : public detail::owner<kuring_deliveries, kuring_deliveries_free> {
+public:
+    using owner::owner;
+
+    // KURING_PENDING if some have no outcome yet.
+    status wait(std::chrono::milliseconds timeout) const noexcept {
+        return status(kuring_deliveries_wait(get(), detail::millis(timeout)));
+    }
+};
+
+// What a send_all came to. The first `accepted` records are on their way, also after an error.
+struct [[nodiscard]] burst : status {
+    template <class Function, class... Arguments>
+    burst(std::span<const record> records, deliveries *outcomes, Function function, Arguments... arguments) noexcept
+        : status(KURING_OK) {
+        kuring_deliveries *made = nullptr;
+        code_ = function(arguments..., reinterpret_cast<const kuring_record *>(records.data()), records.size(),
+                         &accepted, outcomes ? &made : nullptr);
+        if (outcomes) {
+            *outcomes = deliveries(made);
+        }
+    }
+
+    std::size_t accepted = 0;
+};
+
 class topic : public detail::owner<kuring_topic, kuring_topic_free> {
 public:
     using owner::owner;
@@ -82,6 +109,13 @@ public:
     status send(const record &sent) const noexcept { return status(kuring_send(get(), sent.get())); }
     status try_send(const record &sent) const noexcept {
         return status(kuring_try_send(get(), sent.get()));
+    }
+    // Asking for the outcomes allocates.
+    burst send_all(std::span<const record> records, deliveries *outcomes = nullptr) const noexcept {
+        return {records, outcomes, kuring_send_all, get()};
+    }
+    burst try_send_all(std::span<const record> records, deliveries *outcomes = nullptr) const noexcept {
+        return {records, outcomes, kuring_try_send_all, get()};
     }
     // `sent` has all but the value, which will be at most `capacity` bytes.
     result<kuring::claim> claim(const record &sent, std::size_t capacity) const noexcept {
@@ -112,6 +146,13 @@ public:
     }
     status try_send(const topic &to, const record &sent) const noexcept {
         return status(kuring_transaction_try_send(get(), to.get(), sent.get()));
+    }
+    burst send_all(const topic &to, std::span<const record> records, deliveries *outcomes = nullptr) const noexcept {
+        return {records, outcomes, kuring_transaction_send_all, get(), to.get()};
+    }
+    burst try_send_all(const topic &to, std::span<const record> records,
+                       deliveries *outcomes = nullptr) const noexcept {
+        return {records, outcomes, kuring_transaction_try_send_all, get(), to.get()};
     }
     result<kuring::claim> claim(const topic &to, const record &sent, std::size_t capacity) const noexcept {
         return claim::open(kuring_transaction_claim, get(), to.get(), sent.get(), capacity);

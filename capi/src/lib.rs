@@ -6,6 +6,7 @@
 
 mod bearer;
 mod builder;
+mod burst;
 mod claim;
 mod context;
 mod driver;
@@ -28,6 +29,7 @@ mod version;
 
 pub use bearer::*;
 pub use builder::*;
+pub use burst::*;
 pub use claim::*;
 pub use context::*;
 pub use driver::*;

@@ -22,6 +22,8 @@ const FLAGS: u32 =
 
 /// How many headers, and how many pieces, are converted without allocating.
 const ON_STACK: usize = 16;
+/// How many headers a `Record` holds without allocating.
+const HEADERS_IN_A_RECORD: usize = 4;
 
 /// A send copies all of it. Start from zeros. A NULL key or value is null, which is not empty.
 #[repr(C)]
@@ -88,7 +90,7 @@ pub(crate) unsafe fn with_record<T>(
     }
 
     let mut piece_room = Room::Unused;
-    let mut record = if given.flags & KURING_HAS_PIECES == 0 {
+    let record = if given.flags & KURING_HAS_PIECES == 0 {
         // SAFETY: the contract.
         let value = unsafe { slice(given.value.cast::<u8>(), given.value_len) }?;
         value.map_or_else(Record::tombstone, Record::new)
@@ -112,8 +114,36 @@ pub(crate) unsafe fn with_record<T>(
             unsafe { (text(from.key)?, slice(from.value.cast::<u8>(), from.value_len)?) };
         *to = value.map_or(Header::null(key), |value| Header::new(key, value));
     }
-    record = record.headers(headers);
+    send(with_fields(record.headers(headers), key, given))
+}
 
+/// The record, if it is valid and needs no room beside itself. It needs the crate's contract to hold.
+#[inline]
+pub(crate) unsafe fn self_contained(given: &kuring_record) -> Option<Record<'_>> {
+    if given.flags & !(FLAGS ^ KURING_HAS_PIECES) != 0 || given.header_count > HEADERS_IN_A_RECORD {
+        return None;
+    }
+    // SAFETY: the contract.
+    unsafe {
+        let value = slice(given.value.cast::<u8>(), given.value_len).ok()?;
+        let mut record = value.map_or_else(Record::tombstone, Record::new);
+        for header in slice(given.headers, given.header_count).ok()?.unwrap_or_default() {
+            let key = text(header.key).ok()?;
+            record = match slice(header.value.cast::<u8>(), header.value_len).ok()? {
+                Some(value) => record.header(key, value),
+                None => record.null_header(key),
+            };
+        }
+        Some(with_fields(record, slice(given.key.cast::<u8>(), given.key_len).ok()?, given))
+    }
+}
+
+#[inline(always)]
+fn with_fields<'a>(
+    mut record: Record<'a>,
+    key: Option<&'a [u8]>,
+    given: &kuring_record,
+) -> Record<'a> {
     if let Some(key) = key {
         record = record.key(key);
     }
@@ -126,7 +156,7 @@ pub(crate) unsafe fn with_record<T>(
     if given.flags & KURING_HAS_TOKEN != 0 {
         record = record.token(given.token);
     }
-    send(record)
+    record
 }
 
 /// Room for the Rust form of a C array. A record that needs none does not pay to fill it.

@@ -176,12 +176,17 @@ pub(crate) unsafe fn with_transaction<'a, T>(
 ) -> Result<T, Problem> {
     // SAFETY: the contract.
     unsafe {
-        if borrow(record)?.flags & KURING_HAS_TOKEN != 0 {
-            return Err(Problem::Misuse(
-                "a transaction's record has no token; kuring_commit tells of all",
-            ));
-        }
+        check_no_token(borrow(record)?)?;
         let (transaction, topic) = (&borrow(transaction)?.0, borrow(topic)?.transactional()?);
         with_record(record, |record| Ok(send(transaction, topic, record)?))
+    }
+}
+
+pub(crate) fn check_no_token(record: &kuring_record) -> Result<(), Problem> {
+    match record.flags & KURING_HAS_TOKEN {
+        0 => Ok(()),
+        _ => {
+            Err(Problem::Misuse("a transaction's record has no token; kuring_commit tells of all"))
+        }
     }
 }

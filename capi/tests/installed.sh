@@ -95,8 +95,8 @@ check_wrapper() {
     c++ -std=c++20 -fno-exceptions --coverage -fkeep-inline-functions "${cflags[@]}" "$PWD/capi/tests/wrapper.cpp" \
         "${shared[@]}" -o "$work/wrapper"
     "$work/wrapper" "$plain" "localhost:$((${plain#*:} + 2))" "$topic" "$work/buffer" "$token"
-    read_back "$topic" '%k %h %S %s' -c 13 | diff - <(printf '%s\n' 'send  1 v' 'headers a=1,null=NULL 1 v' \
-        'pieces  2 av' 'empty  0 ' 'tombstone  -1 ' 'claim  3 abc' 'again a=1,null=NULL 1 v' 'committed  1 '{1,2,3} \
+    read_back "$topic" '%k %h %S %s' -c 15 | diff - <(printf '%s\n' 'send  1 v' 'headers a=1,null=NULL 1 v' \
+        'pieces  2 av' 'empty  0 ' 'tombstone  -1 ' 'claim  3 abc' 'again a=1,null=NULL 1 v' 'committed  1 '{1..5} \
         'kept  1 v' 'awaited  1 v' 'logged-in  1 v')
 
     gcov --stdout --relative-only --source-prefix "$prefix/include" "$work"/wrapper*.gcda > "$work/coverage"

@@ -33,7 +33,7 @@ using kuring::record;
 template <class... T>
 constexpr bool are_move_only = ((std::is_nothrow_move_assignable_v<T> && !std::is_copy_constructible_v<T>) && ...);
 static_assert(are_move_only<kuring::builder, kuring::producer, kuring::driver, kuring::topic, kuring::claim,
-                            kuring::mark, kuring::transaction>);
+                            kuring::deliveries, kuring::mark, kuring::transaction>);
 static_assert(!kuring::callback<void (*)(const kuring_outcome &), const kuring_outcome &>);
 static_assert(!std::is_convertible_v<std::span<const int>, kuring::bytes>);
 #if KURING_VERSION < 1000
@@ -108,7 +108,9 @@ void sending_allocates_nothing() {
     const kuring::bytes pieces[] = {"a", std::string_view(), std::span(vector)};
     ok(topic.try_send(record().key("pieces").pieces(pieces)));
     ok(topic.try_send(record().key("empty").pieces(pieces).value(std::string_view())));
-    ok(topic.try_send(record().key("tombstone")));
+    const std::array burst{record().key("tombstone"), record().partition(1), record().key("never")};
+    const auto stopped = topic.try_send_all(burst);
+    expect(stopped.code() == KURING_NO_DESTINATION && stopped.accepted == 1);
 
     auto claim = must(topic.try_claim(record().key("replaced"), 8));
     expect(claim.room().size() == 8);
@@ -176,6 +178,9 @@ void transactions_commit_and_abort() {
     ok(open.try_send(topic, record().key("committed").value("1")));
     ok(commit(must(open.claim(topic, record().key("committed"), 8)), "2"));
     ok(commit(must(open.try_claim(topic, record().key("committed"), 8)), "3"));
+    const std::array burst{record().key("committed").value("4"), record().key("committed").value("5")};
+    ok(open.send_all(topic, std::span(burst).first(1)));
+    ok(open.try_send_all(topic, std::span(burst).last(1)));
     ok(must(open.mark()).wait(patience));
     const kuring_offset offsets[] = {{name, 0, -1, 1}};
     ok(open.send_offsets(offsets, {name, nullptr, nullptr, 0}));
@@ -245,7 +250,9 @@ void callbacks_log_in_and_are_destroyed(const char *secured, const char *token) 
         state->has_token = true;
         const auto topic = must(producer.topic(name));
         wait_until([&] { return topic.ready(1s).ok(); });
-        ok(topic.send(record().key("logged-in").value("v")));
+        kuring::deliveries outcomes;
+        ok(topic.send_all(std::array{record().key("logged-in").value("v")}, &outcomes));
+        ok(outcomes.wait(patience));
         ok(producer.close(patience));
     }
     expect(state->has_sender);

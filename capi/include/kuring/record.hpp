@@ -104,6 +104,9 @@ private:
     kuring_record raw_;
 };
 
+static_assert(std::is_standard_layout_v<record> && sizeof(record) == sizeof(kuring_record),
+              "an array of records is passed as an array of kuring_record");
+
 // The parts of a failed record. A null key or value gives std::nullopt.
 using field = std::optional<std::span<const std::byte>>;
 

@@ -6,6 +6,7 @@
 )]
 
 mod builder;
+mod bursts;
 mod claims;
 mod driving;
 mod header;
