@@ -158,6 +158,29 @@ impl Run {
         Ok(())
     }
 
+    /// Sends records that have their tokens. Returns how many were accepted, and why the next was
+    /// refused if it was. It also stops, with no error, where it `minds_timeouts` and
+    /// [`check_cluster`](Self::check_cluster) would fail, or if it would have to begin a transaction.
+    pub(crate) fn send_all<'a>(
+        &mut self,
+        records: impl Iterator<Item = Record<'a>>,
+        minds_timeouts: bool,
+    ) -> (usize, Option<Error>) {
+        let has_timed_out = &self.failures.has_timed_out;
+        let records = records.take_while(|_| !(minds_timeouts && has_timed_out.load(Relaxed)));
+        let sent = match (&self.client, &self.transaction) {
+            (Client::Plain(_, topic), _) => topic.send_all(records),
+            (Client::Transactional(_, topic), Some(open)) => open.send_all(topic, records),
+            (Client::Transactional(..), None) => return (0, None),
+        };
+        let (accepted, refusal) = match sent {
+            Ok(deliveries) => (deliveries.count(), None),
+            Err(stopped) => (stopped.accepted(), Some(stopped.into())),
+        };
+        self.accepted += accepted as u64;
+        (accepted, refusal)
+    }
+
     pub(crate) fn count_unsent(&mut self, records: u64) {
         self.totals.not_written += records;
     }

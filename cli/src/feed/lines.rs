@@ -1,8 +1,11 @@
 //! Splitting a stream of bytes into lines, in bounded memory. The caller does the reading.
 
+use std::ops::Range;
+
 use memchr::memmem::Finder;
 
 const READ_LEN: usize = 256 << 10;
+const PIECES_MAX: usize = 256;
 
 /// What ends a line, besides the end of its input.
 #[derive(Clone)]
@@ -35,13 +38,13 @@ impl Ending {
 }
 
 /// None of these holds the line's ending.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Piece<'a> {
-    Line(&'a [u8]),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Piece<Bytes> {
+    Line(Bytes),
     /// Part of a line that is too long to keep. More of it follows.
-    Excess(&'a [u8]),
+    Excess(Bytes),
     /// The last part of such a line, and the length of all of it.
-    ExcessEnd(&'a [u8], u64),
+    ExcessEnd(Bytes, u64),
 }
 
 pub(super) struct Lines {
@@ -74,7 +77,7 @@ impl Lines {
         }
     }
 
-    /// Where to read to, once [`next`](Self::next) has returned `None`.
+    /// Where to read to, once [`take`](Self::take) has returned nothing.
     pub(super) fn space(&mut self) -> &mut [u8] {
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
@@ -98,8 +101,20 @@ impl Lines {
         self.excess_len + (self.end - self.start) as u64
     }
 
+    /// The next few hundred pieces, or as many as have been read.
+    pub(super) fn take(&mut self) -> Vec<Piece<&[u8]>> {
+        let mut found = Vec::with_capacity(PIECES_MAX);
+        found.extend(std::iter::from_fn(|| self.next()).take(PIECES_MAX));
+        let with_bytes = |piece| match piece {
+            Piece::Line(range) => Piece::Line(&self.buffer[range]),
+            Piece::Excess(range) => Piece::Excess(&self.buffer[range]),
+            Piece::ExcessEnd(range, len) => Piece::ExcessEnd(&self.buffer[range], len),
+        };
+        found.into_iter().map(with_bytes).collect()
+    }
+
     #[inline]
-    pub(super) fn next(&mut self) -> Option<Piece<'_>> {
+    fn next(&mut self) -> Option<Piece<Range<usize>>> {
         if self.is_after_cr && self.start < self.end {
             self.is_after_cr = false;
             self.start += usize::from(self.buffer[self.start] == b'\n');
@@ -113,7 +128,7 @@ impl Lines {
         Some(self.end_line(at, self.ending.bytes().len()))
     }
 
-    fn without_ending(&mut self) -> Option<Piece<'_>> {
+    fn without_ending(&mut self) -> Option<Piece<Range<usize>>> {
         if self.has_ended {
             return (self.unfinished_len() > 0).then(|| self.end_line(self.end, 0));
         }
@@ -126,18 +141,19 @@ impl Lines {
         }
         self.excess_len += len as u64;
         self.start = self.searched;
-        Some(Piece::Excess(&self.buffer[self.start - len..self.start]))
+        Some(Piece::Excess(self.start - len..self.start))
     }
 
     #[inline]
-    fn end_line(&mut self, at: usize, ending_len: usize) -> Piece<'_> {
-        let bytes = &self.buffer[self.start..at];
+    fn end_line(&mut self, at: usize, ending_len: usize) -> Piece<Range<usize>> {
+        let bytes = self.start..at;
         self.start = at + ending_len;
         self.searched = self.start;
         if self.excess_len == 0 && bytes.len() <= self.len_max {
             return Piece::Line(bytes);
         }
-        Piece::ExcessEnd(bytes, std::mem::take(&mut self.excess_len) + bytes.len() as u64)
+        let len = std::mem::take(&mut self.excess_len) + bytes.len() as u64;
+        Piece::ExcessEnd(bytes, len)
     }
 }
 
@@ -156,7 +172,7 @@ mod tests {
         while !lines.has_ended {
             let len = rest.read(&mut lines.space()[..random.usize(1..12)]).unwrap();
             lines.fill(len);
-            while let Some(piece) = lines.next() {
+            for piece in lines.take() {
                 match piece {
                     Piece::Line(line) => found.push((line.to_vec(), true)),
                     Piece::Excess(part) => excess.extend(part),
@@ -206,10 +222,10 @@ mod tests {
         while input.limit() > 0 {
             let len = input.read(lines.space()).unwrap();
             lines.fill(len);
-            while lines.next().is_some() {}
+            while !lines.take().is_empty() {}
         }
         lines.fill(0);
-        assert_eq!(lines.next(), Some(Piece::ExcessEnd(b"", LEN)));
+        assert_eq!(lines.take(), [Piece::ExcessEnd(&b""[..], LEN)]);
         assert!(lines.buffer.capacity() <= 3 << 20);
     }
 }

@@ -32,8 +32,8 @@ use crate::target::Settings;
 pub(crate) trait Format: Send + Sync + 'static {
     const SKIPS_EMPTY_LINES: bool;
 
-    /// Lends the line's record to `send`. An error stops the run.
-    fn with_record<T>(&self, line: &[u8], send: impl FnOnce(Record<'_>) -> T) -> Result<T>;
+    /// An error stops the run.
+    fn record<'a>(&'a self, line: &'a [u8]) -> Result<Record<'a>>;
 
     /// A line, without its ending, that gives this record again.
     fn line_of(&self, record: &FailedRecord<'_>) -> Vec<u8>;

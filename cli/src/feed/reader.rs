@@ -61,8 +61,8 @@ impl<'a, F: Format> Reader<'a, F> {
             };
             lines.fill(len);
             self.bar.inc(len as u64);
-            while let Some(piece) = lines.next() {
-                self.sink.take(piece);
+            while let pieces @ [_, ..] = &lines.take()[..] {
+                self.sink.take_all(pieces);
                 if self.sink.records_left == 0 {
                     return Ok(false);
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kuring::ErrorKind;
+use kuring::{Error, ErrorKind};
 
 use super::failed::FailedFile;
 use super::input::{Input, Place};
@@ -32,22 +32,15 @@ pub(super) struct Sink<'a, F> {
 }
 
 impl<F: Format> Sink<'_, F> {
-    #[inline]
-    pub(super) fn take(&mut self, piece: Piece<'_>) {
-        match piece {
-            Piece::Line([]) if F::SKIPS_EMPTY_LINES => return self.place.advance(),
-            Piece::Line(line) if self.stopped_at.is_some() => self.set_aside(line),
-            Piece::Line(line) => {
-                if let Err(error) = self.send(line) {
-                    self.stop(error);
-                    self.set_aside(line);
-                }
+    /// Takes the pieces, or as many as `records_left` allows.
+    pub(super) fn take_all(&mut self, mut pieces: &[Piece<&[u8]>]) {
+        while let Some(&first) = pieces.first().filter(|_| self.records_left > 0) {
+            let taken = self.send_burst(pieces);
+            if taken == 0 {
+                self.take(first);
             }
-            Piece::Excess(part) => return self.save_excess(part, false),
-            Piece::ExcessEnd(part, len) => self.refuse_excess(part, len),
+            pieces = &pieces[taken.max(1)..];
         }
-        self.records_left -= 1;
-        self.place.advance();
     }
 
     /// Called before each wait for input, so that a quiet pipe holds nothing up.
@@ -83,24 +76,78 @@ impl<F: Format> Sink<'_, F> {
         }
     }
 
-    /// An error means that the lines after this one would fare no better.
+    /// Sends the first pieces together, for as long as they are lines that need nothing else done.
+    /// Returns how many it has dealt with.
+    fn send_burst(&mut self, pieces: &[Piece<&[u8]>]) -> usize {
+        if self.stopped_at.is_some() || self.plan.is_sync || self.place.line <= 1 {
+            return 0;
+        }
+        let lines = pieces.iter().map_while(|piece| match *piece {
+            Piece::Line([]) if F::SKIPS_EMPTY_LINES => None,
+            Piece::Line(line) => Some(line),
+            _ => None,
+        });
+        let mut lines = lines.take(self.records_left.try_into().unwrap_or(usize::MAX));
+        let (format, mut place) = (self.format, self.place);
+        let records = lines.clone().map_while(|line| {
+            let record = format.record(line).ok()?.token(place.token());
+            place.advance();
+            Some(record)
+        });
+        let (accepted, refusal) = self.run.send_all(records, !self.plan.outlasts_timeouts);
+        for line in lines.by_ref().take(accepted) {
+            self.follow_up(line);
+            self.pass_record();
+        }
+        let Some((error, line)) = refusal.zip(lines.next()) else { return accepted };
+        self.handle_refusal(line, error);
+        self.pass_record();
+        accepted + 1
+    }
+
+    fn take(&mut self, piece: Piece<&[u8]>) {
+        match piece {
+            Piece::Line([]) if F::SKIPS_EMPTY_LINES => return self.place.advance(),
+            Piece::Line(line) if self.stopped_at.is_some() => self.set_aside(line),
+            Piece::Line(line) => {
+                if let Err(error) = self.send(line) {
+                    self.stop(error);
+                    self.set_aside(line);
+                }
+            }
+            Piece::Excess(part) => return self.save_excess(part, false),
+            Piece::ExcessEnd(part, len) => self.refuse_excess(part, len),
+        }
+        self.pass_record();
+    }
+
     #[inline]
+    fn pass_record(&mut self) {
+        self.records_left -= 1;
+        self.place.advance();
+    }
+
+    /// An error means that the lines after this one would fare no better.
     fn send(&mut self, line: &[u8]) -> Result<()> {
         self.check_cluster()?;
         ensure!(!(self.plan.is_sync && self.run.interrupt().is_raised()), "interrupted");
         if self.place.line == 1 {
             self.point_out_byte_order_mark(line);
         }
-        let token = self.place.token();
-        match self.format.with_record(line, |record| self.run.send(record, token))? {
+        match self.run.send(self.format.record(line)?, self.place.token()) {
             Ok(()) => self.follow_up(line),
-            Err(error) if error.kind() == ErrorKind::RecordTooLarge => {
-                self.refuse(error);
-                self.set_aside(line);
-            }
-            Err(error) => return Err(error.into()),
+            Err(error) => self.handle_refusal(line, error),
         }
         Ok(())
+    }
+
+    #[cold]
+    fn handle_refusal(&mut self, line: &[u8], error: Error) {
+        match error.kind() {
+            ErrorKind::RecordTooLarge => self.refuse(error),
+            _ => self.stop(error.into()),
+        }
+        self.set_aside(line);
     }
 
     #[inline]

@@ -52,7 +52,7 @@ impl Format for KcatFormat {
     const SKIPS_EMPTY_LINES: bool = true;
 
     #[inline]
-    fn with_record<T>(&self, line: &[u8], send: impl FnOnce(Record<'_>) -> T) -> Result<T> {
+    fn record<'a>(&'a self, line: &'a [u8]) -> Result<Record<'a>> {
         let (key, value) = self.key_and_value(line);
         let mut record = value.map_or_else(Record::tombstone, Record::new).headers(&self.headers);
         if let Some(key) = key {
@@ -61,7 +61,7 @@ impl Format for KcatFormat {
         if let Some(partition) = self.partition {
             record = record.partition(partition);
         }
-        Ok(send(record))
+        Ok(record)
     }
 
     fn line_of(&self, record: &FailedRecord<'_>) -> Vec<u8> {

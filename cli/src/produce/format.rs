@@ -48,13 +48,14 @@ impl Format for LineFormat {
     const SKIPS_EMPTY_LINES: bool = false;
 
     #[inline]
-    fn with_record<T>(&self, line: &[u8], send: impl FnOnce(Record<'_>) -> T) -> Result<T> {
-        let Some((delimiter, each)) = &self.headers else {
-            return Ok(send(self.key_and_value(line)?));
-        };
+    fn record<'a>(&'a self, line: &'a [u8]) -> Result<Record<'a>> {
+        let Some((delimiter, each)) = &self.headers else { return self.key_and_value(line) };
         let (headers, rest) = delimiter.split(line)?;
         let headers = headers.map_or(Ok(Vec::new()), |text| each.read(text))?;
-        Ok(send(self.key_and_value(rest)?.headers(&headers)))
+        Ok(headers.iter().fold(self.key_and_value(rest)?, |record, header| match header.value() {
+            Some(value) => record.header(header.key(), value),
+            None => record.null_header(header.key()),
+        }))
     }
 
     fn line_of(&self, record: &FailedRecord<'_>) -> Vec<u8> {
