@@ -7,7 +7,7 @@ use kuring_testkit::Cluster;
 use serde::{Deserialize, Serialize};
 
 use crate::child::{Child, own_program};
-use crate::workload::{Brokers, Workload};
+use crate::workload::{Brokers, SLOW_REQUEST, Workload};
 
 pub(crate) struct CountingBroker {
     child: Child,
@@ -47,8 +47,12 @@ pub(crate) fn confirm(counted: u64, sent: u64) -> Result<()> {
 /// The child's side. It prints its address, and then its counts for each line of its standard
 /// input. So it also stops if the parent is killed.
 pub(crate) fn serve(workload: &Workload) -> Result<()> {
-    let Brokers::Counting(brokers) = workload.brokers else { bail!("it is for real Kafka") };
-    let cluster = Cluster::builder().brokers(brokers).count_only(true).start()?;
+    ensure!(!workload.is_on_kafka(), "it is for real Kafka");
+    let mut builder = Cluster::builder().brokers(workload.broker_count()).count_only(true);
+    if workload.brokers == Brokers::CountingSlowly {
+        builder = builder.produce_time(SLOW_REQUEST);
+    }
+    let cluster = builder.start()?;
     for topic in workload.topic_names("bench") {
         cluster.create_topic(&topic, workload.partitions)?;
     }

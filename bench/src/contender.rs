@@ -22,7 +22,7 @@ pub(crate) enum ClientKind {
     Kacrab,
     ConfluentKafka,
     Partitionline,
-    /// Not a client, but the least that any can take for a round trip.
+    /// Not a client, but the least that any can take for the work.
     Floor,
 }
 
@@ -81,6 +81,11 @@ pub(crate) enum Variant {
     DrivenPoll,
     /// A peer's Tokio tasks run on the thread that sends, which is often slower but cheaper.
     OneThread,
+    FourConnections,
+    /// The floor of a stream that sends one finished request again and again.
+    Replay,
+    /// The floor of a stream in which one thread writes the records, and another sends them.
+    OneWriter,
 }
 
 impl Contender {
@@ -101,6 +106,10 @@ impl Contender {
         let is_zstd = workload.settings.contains(&("compression.type", "zstd"));
         let is_round_trip = workload.mode == Mode::RoundTrip;
         let (has_peers, variant) = match workload.question {
+            _ if self.client == ClientKind::Floor && workload.has_stream_floors() => {
+                let variants = [Variant::Replay, Variant::OneWriter];
+                return variants.map(|it| Self { variant: Some(it), ..self.clone() }).into();
+            }
             _ if self.client == ClientKind::Floor => {
                 return is_round_trip.then(|| self.clone()).into_iter().collect();
             }
@@ -111,7 +120,10 @@ impl Contender {
                 return [self.clone()].into_iter().chain(others).collect();
             }
             _ if is_zstd && self.client == ClientKind::Partitionline => return Vec::new(),
-            Question::Throughput(Some(_)) if self.client.is_on_tokio() && workload.threads == 1 => {
+            Question::Throughput(Some(_))
+                if self.client.is_on_tokio()
+                    && (workload.threads == 1 || workload.mode == Mode::Awaited) =>
+            {
                 let on_one_thread = Self { variant: Some(Variant::OneThread), ..self.clone() };
                 return vec![self.clone(), on_one_thread];
             }
@@ -122,6 +134,7 @@ impl Contender {
             Question::File => (false, Some(Variant::File)),
             Question::Scale => (false, Some(Variant::TenTimes)),
             Question::Drivers => (false, Some(Variant::Poll)),
+            Question::Connections(_) => (false, Some(Variant::FourConnections)),
         };
         match (self.is_peer(), variant) {
             (true, _) if !has_peers => Vec::new(),
@@ -159,6 +172,9 @@ impl fmt::Display for Contender {
             Some(Variant::Driven) => ", driven",
             Some(Variant::DrivenPoll) => ", driven, poll",
             Some(Variant::OneThread) => " on one thread",
+            Some(Variant::FourConnections) => ", 4 connections",
+            Some(Variant::Replay) => ", replay",
+            Some(Variant::OneWriter) => ", one writer",
         })
     }
 }

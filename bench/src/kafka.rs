@@ -1,10 +1,10 @@
-//! Real Kafka: one broker of `scripts/kafka.sh`, and a topic of its own for each run.
+//! Real Kafka: a cluster of `scripts/kafka.sh`, and a topic of its own for each run.
 
 use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kuring_testkit::internal::{Listener, RealKafka};
 
 use crate::BENCH_FOLDER;
@@ -19,20 +19,29 @@ pub(crate) struct Kafka {
 }
 
 impl Kafka {
-    pub(crate) fn attach_or_start() -> Result<Self> {
+    pub(crate) fn attach_or_start(brokers: i32) -> Result<Self> {
         let attach = || RealKafka::attach(format!("{BENCH_FOLDER}/../scripts/kafka.sh"));
         if let Ok(cluster) = attach() {
+            let running = cluster.broker_count();
+            ensure!(
+                running == brokers,
+                "the cluster at KAFKA_PORT has {running} brokers, and this row needs {brokers}; take it down"
+            );
             return Ok(Self { cluster, keeper: None });
         }
         eprintln!("starting Kafka");
         let script = format!("{BENCH_FOLDER}/kafka.sh");
-        let mut keeper = Child::spawn("Kafka", &mut Command::new(script))?;
+        let mut keeper = Child::spawn("Kafka", Command::new(script).arg(brokers.to_string()))?;
         keeper.read_line()?;
         Ok(Self { cluster: attach()?, keeper: Some(keeper) })
     }
 
-    pub(crate) fn process_id(&self) -> Result<u32> {
-        Ok(self.cluster.process_id(1)?)
+    pub(crate) fn broker_count(&self) -> i32 {
+        self.cluster.broker_count()
+    }
+
+    pub(crate) fn process_ids(&self) -> Result<Vec<u32>> {
+        (1..=self.broker_count()).map(|broker| Ok(self.cluster.process_id(broker)?)).collect()
     }
 
     pub(crate) fn create_topic(&self, workload: &Workload) -> Result<Topic<'_>> {

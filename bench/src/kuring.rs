@@ -6,7 +6,9 @@ use anyhow::{Result, bail};
 use kuring::{
     Driver, Producer, Record, Topic, Transaction, TransactionalProducer, TransactionalTopic,
 };
-use kuring_bench_job::{Client, Job, Mode, Outgoing, PATIENCE, heard};
+use kuring_bench_job::{
+    CONTENT_TYPE, Client, Job, Mode, Outgoing, PATIENCE, Placing, TRACEPARENT, heard,
+};
 
 /// The setting that asks for a producer with no sender thread.
 pub(crate) const DRIVEN: &str = "bench.driven";
@@ -33,6 +35,9 @@ fn record(outgoing: Outgoing) -> Record<'static> {
     if let Some(partition) = outgoing.partition {
         record = record.partition(partition);
     }
+    if let Some(trace) = outgoing.trace {
+        record = record.header(TRACEPARENT, trace).header(CONTENT_TYPE.0, CONTENT_TYPE.1);
+    }
     record
 }
 
@@ -43,6 +48,7 @@ fn version(backend: kuring::Backend) -> String {
 struct Plain {
     producer: Producer,
     topics: Vec<Topic>,
+    is_keyed: bool,
 }
 
 impl Client for Plain {
@@ -64,7 +70,8 @@ impl Client for Plain {
             builder.build()?
         };
         let topics = job.topics.iter().map(|name| producer.topic(name));
-        Ok(Self { topics: topics.collect::<Result<_, _>>()?, producer })
+        let is_keyed = job.placing == Placing::Keyed;
+        Ok(Self { topics: topics.collect::<Result<_, _>>()?, producer, is_keyed })
     }
 
     fn version(&self) -> String {
@@ -74,6 +81,23 @@ impl Client for Plain {
     #[inline(always)]
     fn send(&self, outgoing: Outgoing) -> Result<()> {
         self.topics[outgoing.topic].send(record(outgoing))?;
+        Ok(())
+    }
+
+    /// As in a program of its own, the compiler knows which parts the records have.
+    fn send_burst(&self, records: impl ExactSizeIterator<Item = Outgoing>) -> Result<()> {
+        let topic = &self.topics[0];
+        if self.is_keyed {
+            let keyed = |it: Outgoing| Record::new(it.value).key(it.key.unwrap_or_default());
+            topic.send_all(records.map(keyed)).map_err(kuring::Error::from)?;
+        } else {
+            topic.send_all(records.map(|it| Record::new(it.value))).map_err(kuring::Error::from)?;
+        }
+        Ok(())
+    }
+
+    async fn send_awaited(&self, outgoing: Outgoing) -> Result<()> {
+        self.topics[outgoing.topic].send_async(record(outgoing)).await?.await?;
         Ok(())
     }
 
@@ -119,10 +143,6 @@ impl Client for Transactional {
             open.as_ref().expect("a transaction is open").send(&self.topic, record(outgoing))?;
             Ok(())
         })
-    }
-
-    fn send_heard(&self, _: Outgoing) -> Result<()> {
-        bail!("a transaction's outcome is its commit's")
     }
 
     fn send_and_wait(&self, outgoing: Outgoing) -> Result<()> {

@@ -43,7 +43,7 @@ struct Options {
     /// The clients to run, separated by commas [default: all]
     ///
     /// They are kuring, librdkafka, java, franz-go, kacrab, confluent-kafka, partitionline, and floor,
-    /// which is a bare socket for the rows that go one record at a time. A name may come twice, and
+    /// which is the least that a bare socket needs for the work. A name may come twice, and
     /// settings may follow it, as in kuring,kuring+linger.ms=1+io.backend=poll
     #[arg(long, value_delimiter = ',')]
     client: Vec<Contender>,
@@ -108,7 +108,7 @@ fn main() -> ExitCode {
         None => session::run(&options),
         Some(Role::Broker { workload }) => broker::serve(workload),
         Some(Role::Client { job }) => kuring::serve(job),
-        Some(Role::Floor { .. }) => kuring_bench_job::serve::<floor::Floor>(),
+        Some(Role::Floor { job }) => floor::serve(job),
     };
     result.map_or_else(
         |error| {

@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use kuring_bench_job::Mode;
 use kuring_core::config::Config;
 
+use crate::contender::Variant;
 use crate::results::{AtBroker, Measure, Row, Sample, Series, Spread, cpu_ns, millions_a_second};
 use crate::workload::Question;
 
 const OUTCOMES_CPU_MAX: f64 = 1.3;
 const FILE_CPU_MAX: f64 = 1.2;
+const GROWTH_MAX: f64 = 10.0;
 /// For a driven producer, as ratios to the floor's.
 const DRIVEN_P50_MAX: f64 = 1.15;
 const DRIVEN_CPU_MAX: f64 = 1.6;
@@ -25,6 +27,12 @@ const SECTIONS: &[Section] = &[
         "Work | kuring, million a second | Best peer | Ratio | Target | kuring, CPU ns a record \
          | Best peer | Ratio | Target",
         throughput,
+    ),
+    (
+        "Streams, beside their floors",
+        "Work | Replay, million a second | kuring's share | Target | CPU ns a record \
+         | One writer, million a second | kuring's share | CPU ns a record",
+        beside_stream_floors,
     ),
     ("Latency", "Work | Percentile | kuring, µs | Best peer | Ratio | Target", latency),
     (
@@ -84,6 +92,24 @@ fn throughput(row: &Row) -> Vec<String> {
     row.kuring().map(line).collect()
 }
 
+fn beside_stream_floors(row: &Row) -> Vec<String> {
+    let floors = row.floor(Some(Variant::Replay)).zip(row.floor(Some(Variant::OneWriter)));
+    let Some((replay, writer)) = floors else { return Vec::new() };
+    let line = |kuring: &Series| {
+        let share =
+            |floor: &Series| kuring.median(millions_a_second) / floor.median(millions_a_second);
+        let [replay_rate, writer_rate] = [replay, writer].map(|floor| {
+            format!("{} | {:.2}", show(floor.spread(millions_a_second)), share(floor))
+        });
+        let [replay_cpu, writer_cpu] = [replay, writer].map(|floor| show(floor.spread(cpu_ns)));
+        let target = row.workload().share_of_replay.map(Target::AtLeast);
+        let verdict = target.map(|target| target.judge(share(replay))).unwrap_or_default();
+        let work = work(row, kuring);
+        format!("{work} | {replay_rate} | {verdict} | {replay_cpu} | {writer_rate} | {writer_cpu}")
+    };
+    row.kuring().map(line).collect()
+}
+
 fn latency(row: &Row) -> Vec<String> {
     let Question::Latency(targets) = row.workload().question else { return Vec::new() };
     let line = |(kuring, index): (&Series, usize)| {
@@ -98,7 +124,7 @@ fn latency(row: &Row) -> Vec<String> {
 }
 
 fn beside_floor(row: &Row) -> Vec<String> {
-    let Some(floor) = row.floor() else { return Vec::new() };
+    let Some(floor) = row.floor(None) else { return Vec::new() };
     let line = |series: &Series| {
         let cells = |measure: &dyn Fn(&Sample) -> f64, most| {
             let ratio = series.median(measure) / floor.median(measure);
@@ -125,21 +151,27 @@ fn beside_floor(row: &Row) -> Vec<String> {
 }
 
 fn beside_itself(row: &Row) -> Vec<String> {
-    let (unit, measure, most): (_, fn(&Sample) -> f64, _) = match row.workload().question {
-        Question::Outcomes => ("CPU ns a record", cpu_ns, OUTCOMES_CPU_MAX),
-        Question::File => ("CPU ns a record", cpu_ns, FILE_CPU_MAX),
-        Question::Scale => ("seconds", |sample| sample.seconds, 10.0),
+    let at_most = |most| Some(Target::AtMost(most));
+    let (unit, measure, target): (_, fn(&Sample) -> f64, _) = match row.workload().question {
+        Question::Outcomes => ("CPU ns a record", cpu_ns, at_most(OUTCOMES_CPU_MAX)),
+        Question::File => ("CPU ns a record", cpu_ns, at_most(FILE_CPU_MAX)),
+        Question::Scale => ("seconds", |sample| sample.seconds, at_most(GROWTH_MAX)),
+        Question::Connections(least) => (
+            "million a second over 1 and 4 connections",
+            millions_a_second,
+            least.map(Target::AtLeast),
+        ),
         _ => return Vec::new(),
     };
     let line = |[without, with]: &[Series; 2]| {
         let (before, after) = (without.spread(measure), with.spread(measure));
         let ratio = after.median / before.median;
         // Linear growth lands on its target, so noise alone would decide.
-        let is_level =
-            row.workload().question == Question::Scale && after.lowest <= most * before.highest;
-        let verdict = match Target::AtMost(most) {
-            _ if is_level && ratio > most => format!("≤ {most}: within the spread"),
-            target => target.judge(ratio),
+        let is_level = row.workload().question == Question::Scale
+            && after.lowest <= GROWTH_MAX * before.highest;
+        let verdict = match target {
+            _ if is_level && ratio > GROWTH_MAX => format!("≤ {GROWTH_MAX}: within the spread"),
+            target => target.map(|target| target.judge(ratio)).unwrap_or_default(),
         };
         let (work, before, after) = (work(row, without), show(before), show(after));
         format!("{work}, {unit} | {before} | {after} | {ratio:.2} | {verdict}")
@@ -176,7 +208,11 @@ fn memory(row: &Row) -> Vec<String> {
         let own_settings = kuring.settings.iter().filter(|(key, _)| !key.starts_with("bench."));
         settings.extend(own_settings.map(|(key, value)| (key.as_str(), value.as_str())));
         let buffer_mib = Config::parse(&settings).ok()?.buffer_memory as f64 / f64::from(1 << 20);
-        let verdict = Target::AtMost(buffer_mib + BEYOND_BUFFER_MIB_MAX).judge(own(worst));
+        // A buffer file has its journal besides the slab.
+        let verdict = match kuring.contender.variant {
+            Some(Variant::File) => String::new(),
+            _ => Target::AtMost(buffer_mib + BEYOND_BUFFER_MIB_MAX).judge(own(worst)),
+        };
         let Sample { peak_mib, harness_mib, .. } = worst;
         let (work, own) = (work(row, kuring), own(worst));
         Some(format!("{work} | {peak_mib:.1} | {harness_mib:.1} | {own:.1} | {verdict}"))
@@ -265,7 +301,7 @@ impl Target {
             Self::AtMost(limit) => ('≤', limit, value <= limit),
         };
         let verdict = if is_met { "met" } else { "**missed**" };
-        format!("{sign} {}: {verdict}", (limit * 100.0).round() / 100.0)
+        format!("{sign} {}: {verdict}", (limit * 1000.0).round() / 1000.0)
     }
 }
 
@@ -354,10 +390,10 @@ mod tests {
 
     #[test]
     fn rate_and_cpu_are_each_held_against_their_own_best_peer() {
-        let rate = "12.5 (10.0 to 20.0) | 3.00 (2.00 to 4.00), java | 4.17 | ≥ 4: met";
+        let rate = "12.5 (10.0 to 20.0) | 3.00 (2.00 to 4.00), java | 4.17 | ≥ 1.5: met";
         let cpu = "110 (50.0 to 190) | 400 (400 to 400), franz-go | 0.275 | ≤ 0.25: **missed**";
-        let expected = format!("1 thread, 1 partition | {rate} | {cpu}");
-        assert_eq!(throughput(&row("single", three_clients())), [expected]);
+        let expected = format!("real Kafka, 1 partition | {rate} | {cpu}");
+        assert_eq!(throughput(&row("kafka-single", three_clients())), [expected]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::contender::{ClientKind, Contender};
+use crate::contender::{ClientKind, Contender, Variant};
 use crate::workload::{WORKLOADS, Workload};
 
 /// All runs of one workload, which were interleaved.
@@ -80,8 +80,10 @@ impl Row {
         self.series.iter().filter(|series| series.contender.client == ClientKind::Kuring)
     }
 
-    pub(crate) fn floor(&self) -> Option<&Series> {
-        self.series.iter().find(|series| series.contender.client == ClientKind::Floor)
+    /// With no `variant`, this is the floor of a round trip.
+    pub(crate) fn floor(&self, variant: Option<Variant>) -> Option<&Series> {
+        let is_it = |it: &Contender| it.client == ClientKind::Floor && it.variant == variant;
+        self.series.iter().find(|series| is_it(&series.contender))
     }
 
     pub(crate) fn peer_with_least(&self, measure: impl Measure) -> Option<&Series> {

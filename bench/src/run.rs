@@ -10,6 +10,7 @@ use kuring_core::config::setting_of;
 use crate::broker::{CountingBroker, confirm};
 use crate::child::Child;
 use crate::contender::{ClientKind, Contender, Setting, Variant};
+use crate::floor;
 use crate::kafka::Kafka;
 use crate::kuring::DRIVEN;
 use crate::probe::{self, SystemCalls};
@@ -54,6 +55,8 @@ impl Run<'_> {
             Some(Variant::Driven) => _ = settings.set(DRIVEN, true),
             Some(Variant::DrivenPoll) => _ = settings.set(DRIVEN, true).set("io.backend", "poll"),
             Some(Variant::OneThread) => _ = settings.set("bench.workers", 0),
+            Some(Variant::FourConnections) => _ = settings.set("connections.per.broker", 4),
+            Some(Variant::Replay) => _ = settings.set(floor::REPLAYS, true),
             _ => {}
         }
         Ok(settings.0)
@@ -71,7 +74,7 @@ impl Run<'_> {
         let Some(kafka) = self.kafka.filter(|_| self.workload.is_on_kafka()) else {
             let mut broker = CountingBroker::start(self.workload)?;
             let job = self.job(&broker.bootstrap, self.workload.topic_names("bench"), settings);
-            return Ok(self.observe(&job, broker.process_id(), Some(&mut broker))?.0);
+            return Ok(self.observe(&job, &[broker.process_id()], Some(&mut broker))?.0);
         };
         // Only the counting broker can tell what a client asked for.
         for Setting { key, .. } in self.given.iter().chain(&self.contender.extras) {
@@ -88,22 +91,29 @@ impl Run<'_> {
             settings.set("transactional.id", &topic.name);
         }
         let job = self.job(&topic.bootstrap, vec![topic.name.clone()], settings);
-        let (sample, report) = self.observe(&job, kafka.process_id()?, None)?;
+        let (sample, report) = self.observe(&job, &kafka.process_ids()?, None)?;
         topic.confirm(report.warm_up_records + report.records, report.commits)?;
         Ok(sample)
     }
 
     fn job(&self, bootstrap: &str, topics: Vec<String>, settings: Settings) -> Job {
-        let &Workload { mode, partitions, placing, threads, pool_len, value_len, .. } =
-            self.workload;
+        let &Workload { partitions, placing, has_headers, pool_len, value_len, .. } = self.workload;
+        let &Workload { mode, threads, is_in_bursts, .. } = self.workload;
+        let (mode, threads, is_in_bursts) = match self.contender.variant {
+            Some(Variant::Tokens) => (Mode::Heard, threads, is_in_bursts),
+            Some(Variant::Replay | Variant::OneWriter) => (Mode::FlatOut, 1, true),
+            _ => (mode, threads, is_in_bursts),
+        };
         let (warm_up, measured) = self.lengths();
         Job {
-            mode: if self.contender.variant == Some(Variant::Tokens) { Mode::Heard } else { mode },
+            mode,
             bootstrap: bootstrap.to_owned(),
             topics,
             partitions,
             placing,
             threads,
+            has_headers,
+            is_in_bursts,
             pool_len,
             value_len,
             interval_ns: INTERVAL_NS,
@@ -139,7 +149,7 @@ impl Run<'_> {
     fn observe(
         &self,
         job: &Job,
-        broker_process: u32,
+        broker_processes: &[u32],
         mut counter: Option<&mut CountingBroker>,
     ) -> Result<(Sample, Report)> {
         let mut command = Command::new(&self.program[0]);
@@ -152,7 +162,8 @@ impl Run<'_> {
         let mut counts = || counter.as_mut().map(|counter| counter.counts()).transpose();
         let cpu = || {
             let (whole, main) = (probe::cpu_ns(process)?, probe::main_thread_cpu_ns(process)?);
-            anyhow::Ok((whole, main, probe::cpu_ns(broker_process)?))
+            let brokers = broker_processes.iter().map(|broker| probe::cpu_ns(*broker));
+            anyhow::Ok((whole, main, brokers.sum::<Result<u64>>()?))
         };
 
         await_stage(&mut client, "loaded")?;

@@ -93,8 +93,11 @@ impl Session<'_> {
     /// The contenders take turns, and take turns to go first, so that a drift in the machine's
     /// speed falls on all of them.
     fn measure(&mut self, workload: &'static Workload, contenders: &[Contender]) -> Result<Row> {
+        if workload.is_on_kafka() {
+            drop(self.kafka.take_if(|kafka| kafka.broker_count() != workload.broker_count()));
+        }
         if workload.is_on_kafka() && self.kafka.is_none() {
-            self.kafka = Some(Kafka::attach_or_start()?);
+            self.kafka = Some(Kafka::attach_or_start(workload.broker_count())?);
             self.warm_kafka_for_requests()?;
         }
         let runs: Vec<_> = contenders.iter().map(|entry| self.prepare(workload, entry)).collect();

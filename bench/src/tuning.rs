@@ -41,6 +41,9 @@ impl Settings {
             }
             ClientKind::Partitionline => settings.tune_tokio(workload),
         }
+        if workload.mode == Mode::Awaited && !client.is_foreign() {
+            settings.tune_tokio(workload);
+        }
         for (key, value) in workload.settings {
             settings.set(key, value);
         }
@@ -71,8 +74,13 @@ impl Settings {
 
     /// These clients reserve a whole batch for each partition.
     fn tune_like_java(&mut self, workload: &Workload) {
-        let is_small = workload.partitions > 100 || workload.mode == Mode::RoundTrip;
-        self.set("batch.size", if is_small { 16_384 } else { 262_144 });
+        let batch_size = match workload.partitions {
+            2000.. => 2048,
+            101.. => 16_384,
+            _ if matches!(workload.mode, Mode::RoundTrip | Mode::Awaited) => 16_384,
+            _ => 262_144,
+        };
+        self.set("batch.size", batch_size);
         self.set("send.buffer.bytes", -1);
     }
 

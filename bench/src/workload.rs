@@ -1,5 +1,7 @@
 //! The rows of the table.
 
+use std::time::Duration;
+
 use kuring_bench_job::{Mode, Placing, Pool};
 
 #[derive(Debug)]
@@ -10,7 +12,12 @@ pub(crate) struct Workload {
     pub(crate) question: Question,
     pub(crate) brokers: Brokers,
     pub(crate) mode: Mode,
+    /// Or tasks, if the outcomes are awaited.
     pub(crate) threads: u64,
+    pub(crate) has_headers: bool,
+    pub(crate) is_in_bursts: bool,
+    /// The least that kuring's rate may be, as a share of that of a replayed request.
+    pub(crate) share_of_replay: Option<f64>,
     pub(crate) topics: u64,
     /// Of each topic.
     pub(crate) partitions: i32,
@@ -38,14 +45,22 @@ pub(crate) enum Question {
     Scale,
     /// kuring over each driver.
     Drivers,
+    /// kuring with four connections to a broker and with one, and the least that their ratio may be.
+    Connections(Option<f64>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Brokers {
     Counting(i32),
+    /// One that takes [`SLOW_REQUEST`] over each Produce request.
+    CountingSlowly,
     Kafka,
     KafkaWithTls,
+    /// Three, with a replica of each partition on each.
+    KafkaReplicated,
 }
+
+pub(crate) const SLOW_REQUEST: Duration = Duration::from_millis(2);
 
 /// The paced rows send 100,000 records a second.
 pub(crate) const INTERVAL_NS: u64 = 10_000;
@@ -61,17 +76,36 @@ impl Workload {
     }
 
     pub(crate) fn is_on_kafka(&self) -> bool {
-        !matches!(self.brokers, Brokers::Counting(_))
+        !matches!(self.brokers, Brokers::Counting(_) | Brokers::CountingSlowly)
+    }
+
+    pub(crate) fn broker_count(&self) -> i32 {
+        match self.brokers {
+            Brokers::Counting(count) => count,
+            Brokers::KafkaReplicated => 3,
+            _ => 1,
+        }
+    }
+
+    /// Whether the floors of a stream can do its work. They know one plain broker, and no codec. On real
+    /// Kafka the broker is the limit, so they would show nothing.
+    pub(crate) fn has_stream_floors(&self) -> bool {
+        matches!(self.question, Question::Throughput(_))
+            && self.brokers == Brokers::Counting(1)
+            && self.settings.iter().all(|(key, _)| *key != "compression.type")
     }
 }
 
 const SINGLE: Workload = Workload {
     name: "single",
     title: "1 thread, 1 partition",
-    question: Question::Throughput(Some((4.0, 0.25))),
+    question: Question::Throughput(Some((5.5, 1.0 / 6.0))),
     brokers: Brokers::Counting(1),
     mode: Mode::FlatOut,
     threads: 1,
+    has_headers: false,
+    is_in_bursts: false,
+    share_of_replay: None,
     topics: 1,
     partitions: 1,
     placing: Placing::Keyless,
@@ -83,9 +117,28 @@ const SINGLE: Workload = Workload {
 const KEYED: Workload = Workload {
     name: "keyed",
     title: "keyed, 16 partitions",
+    question: Question::Throughput(Some((7.0, 1.0 / 8.0))),
     partitions: 16,
     placing: Placing::Keyed,
     ..SINGLE
+};
+
+const HEADERS: Workload = Workload {
+    name: "headers",
+    title: "keyed, with two headers",
+    question: Question::Throughput(Some((7.5, 1.0 / 9.0))),
+    has_headers: true,
+    ..KEYED
+};
+
+const AWAITED: Workload = Workload {
+    name: "awaited",
+    title: "1,000 tasks await each outcome",
+    question: Question::Throughput(Some((3.5, 0.28))),
+    mode: Mode::Awaited,
+    threads: 1000,
+    settings: &[("linger.ms", "0")],
+    ..HEADERS
 };
 
 /// The pool is larger than any batch, or a codec would find whole values again.
@@ -147,21 +200,51 @@ pub(crate) const KAFKA_ROUND_TRIP: Workload = Workload {
 
 /// Those on real Kafka come last, so that it does not run beside the others.
 pub(crate) const WORKLOADS: &[Workload] = &[
+    Workload {
+        name: "burst",
+        title: "bursts of 256, 1 partition",
+        question: Question::Throughput(Some((6.5, 1.0 / 7.0))),
+        is_in_bursts: true,
+        ..SINGLE
+    },
     SINGLE,
     KEYED,
     Workload {
+        name: "burst-keyed",
+        title: "bursts of 256, keyed, 16 partitions",
+        question: Question::Throughput(None),
+        is_in_bursts: true,
+        ..KEYED
+    },
+    HEADERS,
+    AWAITED,
+    Workload {
         name: "threads",
         title: "4 threads, keyless, 16 partitions",
-        question: Question::Throughput(Some((5.0, 0.2))),
+        question: Question::Throughput(Some((6.5, 1.0 / 7.0))),
         threads: 4,
         partitions: 16,
         ..SINGLE
     },
-    Workload { name: "wide", title: "keyed, 1,000 partitions", partitions: 1000, ..KEYED },
+    Workload {
+        name: "wide",
+        title: "keyed, 1,000 partitions",
+        question: Question::Throughput(Some((6.0, 1.0 / 7.0))),
+        partitions: 1000,
+        ..KEYED
+    },
+    Workload {
+        name: "wider",
+        title: "keyed, 10,000 partitions",
+        question: Question::Throughput(Some((6.5, 1.0 / 7.0))),
+        partitions: 10_000,
+        ..KEYED
+    },
     Workload {
         name: "large",
         title: "1,000-byte values",
         question: Question::Throughput(Some((1.4, 2.0 / 3.0))),
+        share_of_replay: Some(0.9),
         value_len: 1000,
         ..SINGLE
     },
@@ -243,6 +326,13 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         mode: Mode::Paced,
         ..DRIVERS
     },
+    Workload {
+        name: "connections",
+        title: "a broker that takes 2 ms a request",
+        question: Question::Connections(Some(3.0)),
+        brokers: Brokers::CountingSlowly,
+        ..KEYED
+    },
     KAFKA,
     Workload {
         name: "kafka-keyed",
@@ -265,7 +355,35 @@ pub(crate) const WORKLOADS: &[Workload] = &[
         mode: Mode::Transactions,
         ..KAFKA
     },
+    Workload {
+        name: "kafka-awaited",
+        title: "real Kafka, 1,000 tasks",
+        question: Question::Throughput(Some((1.4, 0.4))),
+        brokers: Brokers::Kafka,
+        ..AWAITED
+    },
     KAFKA_ROUND_TRIP,
+    Workload {
+        name: "kafka-connections",
+        title: "real Kafka, one broker",
+        question: Question::Connections(None),
+        brokers: Brokers::Kafka,
+        ..KEYED
+    },
+    Workload {
+        name: "replicated",
+        title: "real Kafka, 3 brokers at replication 3, keyed",
+        question: Question::Throughput(None),
+        brokers: Brokers::KafkaReplicated,
+        ..KEYED
+    },
+    Workload {
+        name: "replicated-connections",
+        title: "real Kafka, 3 brokers at replication 3",
+        question: Question::Connections(None),
+        brokers: Brokers::KafkaReplicated,
+        ..KEYED
+    },
 ];
 
 impl clap::ValueEnum for &'static Workload {

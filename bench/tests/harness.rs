@@ -64,10 +64,11 @@ fn contenders_take_turns_and_send_the_records_asked_for() {
 
 #[test]
 fn the_throughput_workloads_run() {
-    let rows = "single,keyed,wide,large,lz4,zstd,contended,partitions-100,partitions-10000";
+    let rows = "burst,single,keyed,burst-keyed,headers,awaited,wide,wider,large,lz4,zstd,contended,\
+                partitions-100,partitions-10000,connections";
     let (table, _) = Bench::new("throughput")
         .run(&format!("--client kuring --rounds 1 --records 20000 --workload {rows}"));
-    assert_eq!(table.matches(" | kuring | ").count(), 9, "{table}");
+    assert_eq!(table.matches(" | kuring | ").count(), 15, "{table}");
 }
 
 #[test]
@@ -92,6 +93,21 @@ fn round_trips_are_held_against_a_bare_socket() {
         assert!(beside_floor.contains(&format!(" | {client} | ")), "{table}");
     }
     assert!(beside_floor.matches("≤ 1.15").count() == 2 && !table.contains("NaN"), "{table}");
+}
+
+#[test]
+fn the_floors_of_a_stream_send_records_of_the_same_size_as_kuring_does() {
+    let bench = Bench::new("streams");
+    let (table, _) = bench.run("--client kuring,floor --rounds 1 --records 20000 --workload large");
+    assert!(table.contains("≥ 0.9: ") && !table.contains("NaN"), "{table}");
+    bench.run("--client kuring,floor --rounds 1 --records 20000 --workload headers");
+    let rows: serde_json::Value = serde_json::from_str(&bench.read("samples.json")).unwrap();
+    for row in rows.as_array().unwrap() {
+        let size =
+            |at: usize| row["series"][at]["samples"][0]["at_broker"]["bytes_a_record"].as_f64();
+        let [kuring, replay, one_writer] = [0, 1, 2].map(|at| size(at).unwrap());
+        assert!((kuring - replay).abs() < 4.0 && (kuring - one_writer).abs() < 4.0, "{row}");
+    }
 }
 
 #[test]
@@ -120,7 +136,7 @@ fn rows_are_kept_from_call_to_call_and_can_be_redrawn() {
     rows[0]["series"].as_array_mut().unwrap().push(peer);
     fs::write(bench.0.join("samples.json"), format!("\u{feff}{rows}\r\n")).unwrap();
     let (table, _) = bench.run("--redraw");
-    assert!(table.contains(", franz-go | 1.00 | ≥ 4: **missed** |"), "{table}");
+    assert!(table.contains(", franz-go | 1.00 | ≥ 5.5: **missed** |"), "{table}");
     assert_eq!(table, bench.read("table.md"));
     assert_eq!(bench.read("chart.svg").matches("<rect").count(), 4);
 
@@ -137,7 +153,7 @@ fn a_run_that_fails_or_is_unfair_prints_no_table() {
         ("--kuring max.request.size=50", "the client process failed"),
         ("--kuring acks=1 --kuring enable.idempotence=false", "compared at acks=all"),
         ("--kuring enable.idempotence=false", "compared with idempotence"),
-        ("--workload all", "single, keyed, threads"),
+        ("--workload all", "single, keyed, burst-keyed"),
         ("--client sarama", "the clients are kuring, librdkafka"),
         ("--rounds 0", "--rounds"),
     ] {

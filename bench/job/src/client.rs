@@ -12,8 +12,13 @@ use crate::Job;
 /// How long a client may wait for the broker before the run fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The name of the header that has a record's [`trace`](Outgoing::trace).
+pub const TRACEPARENT: &str = "traceparent";
+/// The other header, which is the same in each record.
+pub const CONTENT_TYPE: (&str, &[u8]) = ("content-type", b"application/json");
+
 /// A producer under test.
-pub trait Client: Sized + Sync {
+pub trait Client: Sized + Sync + 'static {
     /// Builds it from the job's address, topics and settings.
     fn connect(job: &Job) -> Result<Self>;
 
@@ -26,11 +31,31 @@ pub trait Client: Sized + Sync {
     /// reading it back stalls the processor for some nanoseconds.
     fn send(&self, record: Outgoing) -> Result<()>;
 
+    /// The same for a few hundred records, in a job that [is in bursts](Job::is_in_bursts).
+    fn send_burst(&self, mut records: impl ExactSizeIterator<Item = Outgoing>) -> Result<()> {
+        records.try_for_each(|record| self.send(record))
+    }
+
     /// Sends, and calls [`heard`] once the record is written.
-    fn send_heard(&self, record: Outgoing) -> Result<()>;
+    fn send_heard(&self, _record: Outgoing) -> Result<()> {
+        bail!("this client hears no outcomes")
+    }
 
     /// Sends, and returns once the record is written.
-    fn send_and_wait(&self, record: Outgoing) -> Result<()>;
+    fn send_and_wait(&self, record: Outgoing) -> Result<()> {
+        self.send(record)?;
+        self.flush()
+    }
+
+    /// Sends from a task, and is ready once the record is written.
+    fn send_awaited(&self, _record: Outgoing) -> impl Future<Output = Result<()>> + Send {
+        async { bail!("this client is not set up for tasks") }
+    }
+
+    /// Where those tasks run, if the client has a runtime for its own.
+    fn runtime(&self) -> Option<&tokio::runtime::Runtime> {
+        None
+    }
 
     /// Does the client's chores. It is called every few hundred sends, outside their timing.
     fn tend(&self) -> Result<()> {
@@ -59,6 +84,8 @@ pub struct Outgoing {
     pub key: Option<&'static [u8]>,
     /// The value.
     pub value: &'static [u8],
+    /// If the job has headers, the value of [`TRACEPARENT`], which [`CONTENT_TYPE`] follows.
+    pub trace: Option<&'static [u8]>,
 }
 
 /// Notes that the record with this number is written. Only one thread at a time may call it,

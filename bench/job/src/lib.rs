@@ -13,14 +13,16 @@
 mod client;
 mod pool;
 mod run;
+mod tasks;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use client::{Client, Outgoing, PATIENCE, heard};
+pub use client::{CONTENT_TYPE, Client, Outgoing, PATIENCE, TRACEPARENT, heard};
 pub use pool::Pool;
 pub use run::serve;
+pub use tasks::runtime;
 
 /// One run of one client.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -36,8 +38,12 @@ pub struct Job {
     pub partitions: i32,
     /// How a record gets its partition.
     pub placing: Placing,
-    /// The threads that send.
+    /// The threads that send, or in [`Mode::Awaited`] the tasks.
     pub threads: u64,
+    /// Each record has a `traceparent` and a `content-type` header.
+    pub has_headers: bool,
+    /// A client that has a call for many records at once is to use it.
+    pub is_in_bursts: bool,
     /// How many different keys and values there are.
     pub pool_len: usize,
     /// The bytes in a value.
@@ -72,6 +78,8 @@ pub enum Mode {
     Heard,
     /// As fast as the client takes them, in transactions.
     Transactions,
+    /// From many tasks, each of which awaits a record's outcome before it sends the next.
+    Awaited,
     /// Paced by spinning. Each send call is timed.
     Call,
     /// One at a time. Each is timed from before its send until its sender knows the outcome.

@@ -1,6 +1,8 @@
 //! The keys and values that every benchmark sends.
 
 const KEY_LEN: usize = 16;
+/// That of a W3C `traceparent`.
+const TRACE_LEN: usize = 55;
 
 /// Varied keys and JSON-like values, made ahead of time and the same in every process.
 ///
@@ -10,6 +12,7 @@ const KEY_LEN: usize = 16;
 pub struct Pool {
     keys: Vec<u8>,
     values: Vec<u8>,
+    traces: Vec<u8>,
     value_len: usize,
     mask: usize,
 }
@@ -36,7 +39,12 @@ impl Pool {
             }
             values.truncate(count * value_len);
         }
-        Self { keys, values, value_len, mask: len - 1 }
+        let mut traces = Vec::with_capacity(len * TRACE_LEN);
+        for _ in 0..len {
+            traces
+                .extend(format!("00-{:032x}-{:016x}-01", random.u128(..), random.u64(..)).bytes());
+        }
+        Self { keys, values, traces, value_len, mask: len - 1 }
     }
 
     /// The key of the record with this number.
@@ -51,9 +59,16 @@ impl Pool {
         &self.values[(number as usize & self.mask) * self.value_len..][..self.value_len]
     }
 
-    /// All keys, of 16 bytes each, and then all values: for the clients in other languages.
+    /// The `traceparent` of the record with this number.
+    #[inline]
+    pub fn trace(&self, number: u64) -> &[u8] {
+        &self.traces[(number as usize & self.mask) * TRACE_LEN..][..TRACE_LEN]
+    }
+
+    /// All keys, of 16 bytes each, then all values, and then all traces, of 55 bytes each: for the
+    /// clients in other languages.
     pub fn to_bytes(&self) -> Vec<u8> {
-        [&self.keys[..], &self.values].concat()
+        [&self.keys[..], &self.values, &self.traces].concat()
     }
 }
 
@@ -84,6 +99,7 @@ mod tests {
         assert_eq!((keys.len(), values.len()), (Pool::LEN, Pool::LEN));
         assert!(keys.iter().all(|key| key.starts_with(b"user-")));
         assert!(values.iter().all(|value| value.len() == 100 && value.starts_with(b"{\"id\":")));
-        assert!(pool.keys == again.keys && pool.values == again.values);
+        assert!(pool.trace(4095).starts_with(b"00-") && pool.trace(4095).ends_with(b"-01"));
+        assert!(pool.to_bytes() == again.to_bytes());
     }
 }

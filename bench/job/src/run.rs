@@ -9,9 +9,9 @@ use std::{env, hint, io, thread};
 use anyhow::{Context, Result, ensure};
 
 use crate::client::{OUTCOMES, Times, UNHEARD};
-use crate::{Client, Job, Length, Mode, Outgoing, PATIENCE, Placing, Pool, Report};
+use crate::{Client, Job, Length, Mode, Outgoing, PATIENCE, Placing, Pool, Report, tasks};
 
-/// The sends between two calls of [`Client::tend`], and two looks at the clock.
+/// The sends between two calls of [`Client::tend`], and the records of a burst.
 const STRIDE: u64 = 256;
 
 /// Does the job that is the process's last argument.
@@ -28,7 +28,10 @@ pub fn serve<C: Client>() -> Result<()> {
     }
     pause("loaded")?;
 
-    let run = Run { client: C::connect(&job)?, job: &job, pool };
+    let client = C::connect(&job)?;
+    let needs_runtime = job.mode == Mode::Awaited && client.runtime().is_none();
+    let runtime = needs_runtime.then(|| tasks::runtime(&job)).transpose()?;
+    let run = &*Box::leak(Box::new(Run { client, runtime, job: job.clone(), pool }));
     report.warm_up_records = run.pass(job.warm_up, &mut report)?;
     pause("warm")?;
 
@@ -56,15 +59,17 @@ fn timer_ns() -> f64 {
     (last - start).as_nanos() as f64 / f64::from(READINGS)
 }
 
-struct Run<'a, C> {
+struct Run<C> {
     client: C,
-    job: &'a Job,
+    /// For the tasks of a client that has no runtime of its own.
+    runtime: Option<tokio::runtime::Runtime>,
+    job: Job,
     pool: &'static Pool,
 }
 
-impl<C: Client> Run<'_, C> {
+impl<C: Client> Run<C> {
     /// Returns how many records it sent, once all are acknowledged.
-    fn pass(&self, length: Length, report: &mut Report) -> Result<u64> {
+    fn pass(&'static self, length: Length, report: &mut Report) -> Result<u64> {
         let deadline = Instant::now() + Duration::from_secs_f64(length.seconds);
         report.latencies_ns.clear();
         let all = 0..length.records;
@@ -76,6 +81,11 @@ impl<C: Client> Run<'_, C> {
                     report.commits += 1;
                     self.client.transact(|| self.send_all(numbers))
                 });
+            }
+            Mode::Awaited => {
+                let runtime = self.runtime.as_ref().or(self.client.runtime());
+                let send = |number| self.client.send_awaited(self.record(number));
+                tasks::run(runtime.context("no runtime")?, self.job.threads, all, deadline, send)?
             }
             Mode::Call => self.time_calls(length.records, &mut report.latencies_ns)?,
             Mode::RoundTrip => in_strides(all, 1, deadline, |numbers| {
@@ -104,13 +114,18 @@ impl<C: Client> Run<'_, C> {
         })
     }
 
-    fn send_all(&self, mut numbers: Range<u64>) -> Result<()> {
-        numbers.try_for_each(|number| {
-            if number.is_multiple_of(STRIDE) {
-                self.client.tend()?;
+    fn send_all(&self, numbers: Range<u64>) -> Result<()> {
+        for first in numbers.clone().step_by(STRIDE as usize) {
+            self.client.tend()?;
+            let len = (numbers.end - first).min(STRIDE) as usize;
+            let mut records = (0..len).map(|index| self.record(first + index as u64));
+            if self.job.is_in_bursts {
+                self.client.send_burst(records)?;
+            } else {
+                records.try_for_each(|record| self.client.send(record))?;
             }
-            self.client.send(self.record(number))
-        })
+        }
+        Ok(())
     }
 
     fn hearing_all(&self, numbers: Range<u64>, deadline: Instant) -> Result<u64> {
@@ -161,10 +176,11 @@ impl<C: Client> Run<'_, C> {
         Ok(records)
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&self, number: u64) -> Outgoing {
         let value = self.pool.value(number);
-        let record = Outgoing { number, topic: 0, partition: None, key: None, value };
+        let trace = self.job.has_headers.then(|| self.pool.trace(number));
+        let record = Outgoing { number, topic: 0, partition: None, key: None, value, trace };
         match self.job.placing {
             Placing::Keyless => record,
             Placing::Keyed => Outgoing { key: Some(self.pool.key(number)), ..record },

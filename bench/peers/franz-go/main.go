@@ -20,6 +20,7 @@ type job struct {
 	PoolLen, ValueLen          int64
 	IntervalNs, TransactionLen int64
 	WarmUp, Measured           length
+	HasHeaders                 bool
 	Settings                   map[string]string
 }
 
@@ -38,7 +39,7 @@ type report struct {
 	TimerNs       float64         `json:"timerNs"`
 }
 
-const keyLen = 16
+const keyLen, traceLen = 16, 55
 
 var (
 	input  = bufio.NewReader(os.Stdin)
@@ -50,6 +51,7 @@ func main() {
 	var r run
 	check(json.Unmarshal([]byte(os.Args[len(os.Args)-1]), &r.job))
 	r.keys, r.values = read(r.PoolLen*keyLen), read(r.PoolLen*r.ValueLen)
+	r.traces = read(r.PoolLen * traceLen)
 	r.latencies = []time.Duration{}
 	if r.Mode == "call" || r.Mode == "roundTrip" || r.Mode == "paced" {
 		r.latencies = make([]time.Duration, max(r.WarmUp.Records, r.Measured.Records))

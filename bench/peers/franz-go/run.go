@@ -14,15 +14,20 @@ import (
 // stride is the number of sends between two looks at the clock.
 const stride = 1024
 
+// taskStride is the same for a goroutine that awaits each outcome.
+const taskStride = 8
+
 var (
-	background = context.Background()
-	records    = sync.Pool{New: func() any { return new(kgo.Record) }}
+	contentType = kgo.RecordHeader{Key: "content-type", Value: []byte("application/json")}
+	background  = context.Background()
+	records     = sync.Pool{New: func() any { return new(kgo.Record) }}
 )
 
 type run struct {
 	job
 	client       *kgo.Client
 	keys, values []byte
+	traces       []byte
 	latencies    []time.Duration
 	commits      int64
 }
@@ -33,7 +38,9 @@ func (r *run) pass(l length) int64 {
 	sent := l.Records
 	switch r.Mode {
 	case "flatOut":
-		sent = r.flatOut(l.Records, deadline)
+		sent = r.share(l.Records, stride, deadline, r.sendAll)
+	case "awaited":
+		sent = r.share(l.Records, taskStride, deadline, r.awaitEach)
 	case "transactions":
 		sent = inStrides(0, l.Records, r.TransactionLen, deadline, r.transact)
 	case "call":
@@ -49,12 +56,13 @@ func (r *run) pass(l length) int64 {
 	return sent
 }
 
-func (r *run) flatOut(count int64, deadline time.Duration) int64 {
+// share divides the records among the job's goroutines.
+func (r *run) share(count, stride int64, deadline time.Duration, send func(first, end int64)) int64 {
 	var sent atomic.Int64
 	var senders sync.WaitGroup
 	for thread := range r.Threads {
 		first, end := count*thread/r.Threads, count*(thread+1)/r.Threads
-		senders.Go(func() { sent.Add(inStrides(first, end, stride, deadline, r.sendAll)) })
+		senders.Go(func() { sent.Add(inStrides(first, end, stride, deadline, send)) })
 	}
 	senders.Wait()
 	return sent.Load()
@@ -63,6 +71,13 @@ func (r *run) flatOut(count int64, deadline time.Duration) int64 {
 func (r *run) sendAll(first, end int64) {
 	for number := first; number < end; number++ {
 		r.client.Produce(background, r.record(number), recycle)
+	}
+}
+
+func (r *run) awaitEach(first, end int64) {
+	for number := first; number < end; number++ {
+		record := r.record(number)
+		recycle(record, r.client.ProduceSync(background, record).FirstErr())
 	}
 }
 
@@ -119,7 +134,12 @@ func (r *run) flush() {
 func (r *run) record(number int64) *kgo.Record {
 	index := number & (r.PoolLen - 1)
 	record := records.Get().(*kgo.Record)
+	headers := record.Headers[:0]
 	*record = kgo.Record{Topic: r.Topics[0], Value: r.values[index*r.ValueLen:][:r.ValueLen]}
+	if r.HasHeaders {
+		trace := kgo.RecordHeader{Key: "traceparent", Value: r.traces[index*traceLen:][:traceLen]}
+		record.Headers = append(headers, trace, contentType)
+	}
 	switch r.Placing {
 	case "keyed":
 		record.Key = r.keys[index*keyLen:][:keyLen]

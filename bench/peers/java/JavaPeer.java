@@ -1,23 +1,29 @@
+import com.fasterxml.jackson.annotation.JsonProperty;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Executors;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.LongStream;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.header.Header;
+import org.apache.kafka.common.header.internals.RecordHeader;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.utils.internals.AppInfoParser;
 
 /** Does one job of the side-by-side benchmark. bench/job describes the protocol. */
 public final class JavaPeer {
     record Job(String mode, String bootstrap, List<String> topics, int partitions, String placing, int threads,
-            int poolLen, int valueLen, long intervalNs, long transactionLen, Length warmUp, Length measured,
-            Map<String, String> settings) {}
+            boolean hasHeaders, @JsonProperty("isInBursts") boolean isInBursts, int poolLen, int valueLen,
+            long intervalNs, long transactionLen, Length warmUp, Length measured, Map<String, String> settings) {}
 
     record Length(long records, double seconds) {}
 
@@ -29,8 +35,13 @@ public final class JavaPeer {
     }
 
     private static final int KEY_LEN = 16;
+    private static final int TRACE_LEN = 55;
+    private static final Header CONTENT_TYPE =
+            new RecordHeader("content-type", "application/json".getBytes(StandardCharsets.UTF_8));
     /** The sends between two looks at the clock. */
     private static final long STRIDE = 1024;
+    /** The same for a task that awaits each outcome. */
+    private static final long TASK_STRIDE = 8;
     /** The warm-up is cut into this many passes, so that the compiler has seen a pass end. */
     private static final int WARM_UP_PASSES = 3;
 
@@ -40,7 +51,9 @@ public final class JavaPeer {
     private final boolean isInTurn;
     private final byte[][] keys;
     private final byte[][] values;
+    private final byte[][] traces;
     private final long[] latencies;
+    private final Executor worker = Executors.newSingleThreadExecutor();
     private final KafkaProducer<byte[], byte[]> producer;
     private long commits;
 
@@ -71,6 +84,7 @@ public final class JavaPeer {
         isInTurn = job.placing.equals("inTurn");
         keys = read(job.poolLen, KEY_LEN);
         values = read(job.poolLen, job.valueLen);
+        traces = read(job.poolLen, TRACE_LEN);
         boolean isTimed = List.of("call", "roundTrip", "paced").contains(job.mode);
         latencies = new long[isTimed ? (int) Math.max(job.warmUp.records, job.measured.records) : 0];
         pause("loaded");
@@ -87,6 +101,7 @@ public final class JavaPeer {
         long sent = switch (job.mode) {
             case "flatOut" -> flatOut(length.records, deadline);
             case "transactions" -> inStrides(0, length.records, job.transactionLen, deadline, this::transact);
+            case "awaited" -> awaited(length.records, deadline);
             case "call" -> paced(length.records, this::timeCall);
             case "roundTrip" -> inStrides(0, length.records, 1, deadline, this::roundTrip);
             case "paced" -> paced(length.records, this::sendWhenDue);
@@ -104,6 +119,27 @@ public final class JavaPeer {
                     () -> inStrides(first, end, STRIDE, deadline, this::sendAll), task -> new Thread(task).start());
         }).toList();
         return shares.stream().mapToLong(CompletableFuture::join).sum();
+    }
+
+    private long awaited(long records, long deadline) {
+        List<CompletableFuture<Long>> tasks = LongStream.range(0, job.threads).mapToObj(first -> {
+            CompletableFuture<Long> done = new CompletableFuture<>();
+            worker.execute(() -> resume(first, 0, records, deadline, done));
+            return done;
+        }).toList();
+        return tasks.stream().mapToLong(CompletableFuture::join).sum();
+    }
+
+    /** One step of a task, which the outcome of its last record has put on the worker's queue. */
+    private void resume(long number, long sent, long end, long deadline, CompletableFuture<Long> done) {
+        if (number >= end || sent > 0 && sent % TASK_STRIDE == 0 && System.nanoTime() >= deadline) {
+            done.complete(sent);
+            return;
+        }
+        producer.send(record(number), (written, error) -> {
+            if (error != null) done.completeExceptionally(error);
+            else worker.execute(() -> resume(number + job.threads, sent + 1, end, deadline, done));
+        });
     }
 
     private void sendAll(long first, long end) {
@@ -153,6 +189,10 @@ public final class JavaPeer {
 
     private ProducerRecord<byte[], byte[]> record(long number) {
         int index = (int) number & (job.poolLen - 1);
+        if (job.hasHeaders) {
+            List<Header> headers = List.of(new RecordHeader("traceparent", traces[index]), CONTENT_TYPE);
+            return new ProducerRecord<>(topic, null, isKeyed ? keys[index] : null, values[index], headers);
+        }
         if (!isInTurn) return new ProducerRecord<>(topic, isKeyed ? keys[index] : null, values[index]);
         int topics = job.topics.size();
         int partition = (int) (number / topics % job.partitions);

@@ -37,15 +37,13 @@ pub struct Runtime {
 impl Runtime {
     /// Starts it.
     pub fn new(job: &Job) -> Result<Self> {
-        let workers: usize = setting(job, "bench.workers")?;
-        let inner = match workers {
-            0 => tokio::runtime::Builder::new_current_thread().enable_all().build(),
-            _ => tokio::runtime::Builder::new_multi_thread()
-                .worker_threads(workers)
-                .enable_all()
-                .build(),
-        };
-        Ok(Self { inner: inner?, is_shared: workers == 0 })
+        let is_shared = setting::<usize>(job, "bench.workers")? == 0;
+        Ok(Self { inner: kuring_bench_job::runtime(job)?, is_shared })
+    }
+
+    /// Tokio's own handle on it.
+    pub fn inner(&self) -> &tokio::runtime::Runtime {
+        &self.inner
     }
 
     /// Runs a future to its end.

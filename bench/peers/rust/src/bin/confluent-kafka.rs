@@ -1,12 +1,13 @@
 //! confluent-kafka, through the `send` that borrows its bytes.
 
 use anyhow::Result;
+use confluent_kafka::common::header::{RecordHeader, RecordHeaders};
 use confluent_kafka::common::serialization::ByteArraySerializer;
 use confluent_kafka::common::{Error, KafkaFuture};
 use confluent_kafka::producer::{
     Callback, KafkaProducer, Producer, ProducerConfig, ProducerRecord, RecordMetadata,
 };
-use kuring_bench_job::{Client, Job, Mode, Outgoing, heard};
+use kuring_bench_job::{CONTENT_TYPE, Client, Job, Mode, Outgoing, TRACEPARENT, heard};
 use kuring_bench_peers::{Runtime, locked_version};
 
 fn main() -> Result<()> {
@@ -58,6 +59,15 @@ impl Client for Confluent {
         Ok(())
     }
 
+    async fn send_awaited(&self, outgoing: Outgoing) -> Result<()> {
+        self.producer.send(self.record(outgoing)?, None).await?.get().await?;
+        Ok(())
+    }
+
+    fn runtime(&self) -> Option<&tokio::runtime::Runtime> {
+        Some(self.runtime.inner())
+    }
+
     fn tend(&self) -> Result<()> {
         self.runtime.tend();
         Ok(())
@@ -81,9 +91,20 @@ impl Confluent {
         outgoing: Outgoing,
         callback: Option<Box<dyn Callback>>,
     ) -> Result<KafkaFuture<RecordMetadata>> {
-        let Outgoing { topic, partition, key, value, .. } = outgoing;
-        let topic = self.topics[topic].clone();
-        let record = ProducerRecord::with_partition_key(topic, partition, key, Some(value))?;
-        Ok(self.runtime.finish(self.producer.send(record, callback))?)
+        Ok(self.runtime.finish(self.producer.send(self.record(outgoing)?, callback))?)
+    }
+
+    #[inline]
+    fn record(&self, outgoing: Outgoing) -> Result<ProducerRecord<&'static [u8], &'static [u8]>> {
+        let Outgoing { topic, partition, key, value, trace, .. } = outgoing;
+        let (topic, value) = (self.topics[topic].clone(), Some(value));
+        let Some(trace) = trace else {
+            return Ok(ProducerRecord::with_partition_key(topic, partition, key, value)?);
+        };
+        let header =
+            |(name, value): (&str, &[u8])| RecordHeader::new(name.into(), Some(value.into()));
+        let headers =
+            RecordHeaders::with_header_iter([(TRACEPARENT, trace), CONTENT_TYPE].map(header));
+        Ok(ProducerRecord::with_partition_key_headers(topic, partition, key, value, headers)?)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use kacrab::producer::{Producer, ProducerError, ProducerRecord, SendFuture};
-use kuring_bench_job::{Client, Job, Mode, Outgoing, PATIENCE, heard};
+use kuring_bench_job::{CONTENT_TYPE, Client, Job, Mode, Outgoing, PATIENCE, TRACEPARENT, heard};
 use kuring_bench_peers::{Runtime, locked_version, setting};
 
 fn main() -> Result<()> {
@@ -82,6 +82,19 @@ impl Client for Kacrab {
         Ok(())
     }
 
+    async fn send_awaited(&self, outgoing: Outgoing) -> Result<()> {
+        loop {
+            match self.producer.send(self.record(outgoing)) {
+                Err(ProducerError::Backpressure) => tokio::task::yield_now().await,
+                sent => return Ok(sent?.await.map(drop)?),
+            }
+        }
+    }
+
+    fn runtime(&self) -> Option<&tokio::runtime::Runtime> {
+        Some(self.runtime.inner())
+    }
+
     fn tend(&self) -> Result<()> {
         self.runtime.tend();
         let mut deadline = None;
@@ -114,17 +127,25 @@ impl Kacrab {
         self.runtime.enter();
         let mut deadline = None;
         loop {
-            let topic = self.topics[outgoing.topic].clone();
-            let mut record = match outgoing.partition {
-                Some(partition) => ProducerRecord::new(topic, partition),
-                None => ProducerRecord::unassigned(topic),
-            };
-            record.key = outgoing.key.map(Bytes::from_static);
-            match send(record.value(Bytes::from_static(outgoing.value))) {
+            match send(self.record(outgoing)) {
                 Err(ProducerError::Backpressure) => self.pause(&mut deadline)?,
                 result => return Ok(result?),
             }
         }
+    }
+
+    #[inline]
+    fn record(&self, outgoing: Outgoing) -> ProducerRecord {
+        let topic = self.topics[outgoing.topic].clone();
+        let mut record = match outgoing.partition {
+            Some(partition) => ProducerRecord::new(topic, partition),
+            None => ProducerRecord::unassigned(topic),
+        };
+        record.key = outgoing.key.map(Bytes::from_static);
+        if let Some(trace) = outgoing.trace {
+            record = record.header(TRACEPARENT, trace).header(CONTENT_TYPE.0, CONTENT_TYPE.1);
+        }
+        record.value(Bytes::from_static(outgoing.value))
     }
 
     /// A transaction's calls fail while one of kacrab's tasks holds its lock.

@@ -1,18 +1,19 @@
 //! librdkafka. The `rdkafka` crate builds the producer, and records go through the C interface:
 //! the crate's `send` looks its topic up each time, and its `poll` sits out the whole timeout.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use std::{ptr, thread};
 
 use anyhow::{Result, bail, ensure};
-use kuring_bench_job::{Client, Job, Mode, Outgoing, PATIENCE, heard};
+use kuring_bench_job::{CONTENT_TYPE, Client, Job, Mode, Outgoing, PATIENCE, heard};
 use kuring_bench_peers::PAUSE;
 use rdkafka::ClientConfig;
 use rdkafka::bindings as c;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::{BaseProducer, Producer};
+use tokio::sync::oneshot;
 
 fn main() -> Result<()> {
     kuring_bench_job::serve::<Librdkafka>()
@@ -51,9 +52,8 @@ impl Client for Librdkafka {
         let topics = job.topics.iter().map(topic).collect::<Result<_>>()?;
         // SAFETY: the producer is live.
         let queue = Handle(unsafe { c::rd_kafka_queue_get_main(native) });
-        let is_paced = job.mode == Mode::Paced;
-        let reports = Arc::new(Reports { queue, is_paced, failure: OnceLock::new() });
-        if is_paced {
+        let reports = Arc::new(Reports { queue, mode: job.mode, failure: OnceLock::new() });
+        if matches!(job.mode, Mode::Paced | Mode::Awaited) {
             let reports = reports.clone();
             thread::spawn(move || {
                 loop {
@@ -73,13 +73,44 @@ impl Client for Librdkafka {
 
     #[inline(always)]
     fn send(&self, record: Outgoing) -> Result<()> {
-        if self.try_send(record)? {
+        let number = ptr::without_provenance_mut(record.number as usize);
+        if self.try_send(record, number)? {
             return Ok(());
         }
         self.wait_until(|| {
             thread::sleep(PAUSE);
-            self.try_send(record)
+            self.try_send(record, number)
         })
+    }
+
+    /// The records that find no room go one by one.
+    fn send_burst(&self, records: impl ExactSizeIterator<Item = Outgoing>) -> Result<()> {
+        let records: Vec<_> = records.collect();
+        let message = |record: &Outgoing| {
+            assert!(record.partition.is_none() && record.trace.is_none());
+            let (key, key_len) =
+                record.key.map_or((ptr::null(), 0), |key| (key.as_ptr(), key.len()));
+            let key = key.cast_mut().cast();
+            let (payload, len) = (record.value.as_ptr().cast_mut().cast(), record.value.len());
+            // SAFETY: a message has only numbers, pointers and an error code, for all of which zero is valid.
+            c::rd_kafka_message_t { payload, len, key, key_len, ..unsafe { std::mem::zeroed() } }
+        };
+        let mut messages: Vec<_> = records.iter().map(message).collect();
+        let (first, count) = (messages.as_mut_ptr(), messages.len() as i32);
+        // SAFETY: the topic is live. The values are static, and with no flags they are only read.
+        unsafe { c::rd_kafka_produce_batch(self.topics[0].0, -1, 0, first, count) };
+        let is_refused = |it: &c::rd_kafka_message_t| RDKafkaErrorCode::NoError != it.err.into();
+        let mut refused = records.iter().zip(&messages).filter(|(_, message)| is_refused(message));
+        refused.try_for_each(|(record, _)| self.send(*record))
+    }
+
+    /// Each record has a channel, as in the crate's `FutureProducer`.
+    async fn send_awaited(&self, record: Outgoing) -> Result<()> {
+        let (written, outcome) = oneshot::channel::<()>();
+        let has_room = self.try_send(record, Box::into_raw(Box::new(written)).cast())?;
+        ensure!(has_room, "the queue has no room for one record of each task");
+        outcome.await?;
+        self.reports.check()
     }
 
     fn send_heard(&self, record: Outgoing) -> Result<()> {
@@ -115,28 +146,60 @@ impl Client for Librdkafka {
 }
 
 impl Librdkafka {
-    /// Says whether there was room.
+    /// Says whether there was room. `opaque` comes back in the record's report.
     #[inline]
-    fn try_send(&self, record: Outgoing) -> Result<bool> {
+    fn try_send(&self, record: Outgoing, opaque: *mut c_void) -> Result<bool> {
         let (key, key_len) = record.key.map_or((ptr::null(), 0), |key| (key.as_ptr(), key.len()));
-        // SAFETY: the topic is live. The value is static, and with no flags it is only read.
-        let status = unsafe {
-            c::rd_kafka_produce(
-                self.topics[record.topic].0,
-                record.partition.unwrap_or(-1),
-                0,
-                record.value.as_ptr().cast_mut().cast(),
-                record.value.len(),
-                key.cast(),
-                key_len,
-                ptr::without_provenance_mut(record.number as usize),
-            )
+        let (topic, partition) = (self.topics[record.topic].0, record.partition.unwrap_or(-1));
+        let (value, len) = (record.value.as_ptr().cast_mut().cast::<c_void>(), record.value.len());
+        let code = match record.trace {
+            // SAFETY: the topic is live. The value is static, and with no flags it is only read.
+            None => unsafe {
+                match c::rd_kafka_produce(
+                    topic,
+                    partition,
+                    0,
+                    value,
+                    len,
+                    key.cast(),
+                    key_len,
+                    opaque,
+                ) {
+                    0 => return Ok(true),
+                    _ => c::rd_kafka_last_error(),
+                }
+            },
+            // SAFETY: the same, and each tag is followed by the arguments that it stands for.
+            Some(trace) => unsafe {
+                use c::rd_kafka_vtype_t::*;
+                c::rd_kafka_producev(
+                    self.producer.client().native_ptr(),
+                    RD_KAFKA_VTYPE_RKT,
+                    topic,
+                    RD_KAFKA_VTYPE_PARTITION,
+                    partition,
+                    RD_KAFKA_VTYPE_VALUE,
+                    value,
+                    len,
+                    RD_KAFKA_VTYPE_KEY,
+                    key,
+                    key_len,
+                    RD_KAFKA_VTYPE_HEADER,
+                    c"traceparent".as_ptr(),
+                    trace.as_ptr(),
+                    trace.len(),
+                    RD_KAFKA_VTYPE_HEADER,
+                    c"content-type".as_ptr(),
+                    CONTENT_TYPE.1.as_ptr(),
+                    CONTENT_TYPE.1.len(),
+                    RD_KAFKA_VTYPE_OPAQUE,
+                    opaque,
+                    RD_KAFKA_VTYPE_END,
+                )
+            },
         };
-        if status == 0 {
-            return Ok(true);
-        }
-        // SAFETY: it reads a thread-local variable.
-        match unsafe { c::rd_kafka_last_error() }.into() {
+        match code.into() {
+            RDKafkaErrorCode::NoError => Ok(true),
             RDKafkaErrorCode::QueueFull => Ok(false),
             code => bail!("a record was refused: {code}"),
         }
@@ -158,7 +221,7 @@ impl Librdkafka {
 /// The queue on which delivery reports come, a batch at a time.
 struct Reports {
     queue: Handle<c::rd_kafka_queue_t>,
-    is_paced: bool,
+    mode: Mode,
     failure: OnceLock<RDKafkaErrorCode>,
 }
 
@@ -175,11 +238,15 @@ impl Reports {
             while let Some(message) = c::rd_kafka_event_message_next(event).as_ref() {
                 count += 1;
                 match message.err.into() {
-                    RDKafkaErrorCode::NoError if self.is_paced => {
+                    RDKafkaErrorCode::NoError if self.mode == Mode::Paced => {
                         heard(message._private.addr() as u64);
                     }
                     RDKafkaErrorCode::NoError => {}
                     code => _ = self.failure.set(code),
+                }
+                if self.mode == Mode::Awaited {
+                    // `send_awaited` made this pointer from a box, and a record has one report.
+                    _ = Box::from_raw(message._private.cast::<oneshot::Sender<()>>()).send(());
                 }
             }
             c::rd_kafka_event_destroy(event);

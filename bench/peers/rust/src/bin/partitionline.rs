@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
-use kuring_bench_job::{Client, Job, Mode, Outgoing, PATIENCE, heard};
+use kuring_bench_job::{CONTENT_TYPE, Client, Job, Mode, Outgoing, PATIENCE, TRACEPARENT, heard};
 use kuring_bench_peers::{Runtime, locked_version};
 use partitionline::{Compression, Error, ProduceRecord, Producer, ProducerConfig, TlsConfig};
 
@@ -78,6 +78,15 @@ impl Client for Partitionline {
         Ok(())
     }
 
+    async fn send_awaited(&self, outgoing: Outgoing) -> Result<()> {
+        self.producer.send(self.record(outgoing)).await?;
+        Ok(())
+    }
+
+    fn runtime(&self) -> Option<&tokio::runtime::Runtime> {
+        Some(self.runtime.inner())
+    }
+
     fn tend(&self) -> Result<()> {
         self.runtime.tend();
         Ok(())
@@ -99,6 +108,9 @@ impl Partitionline {
     fn record(&self, outgoing: Outgoing) -> ProduceRecord {
         let mut record = ProduceRecord::to(self.topics[outgoing.topic].clone());
         (record.partition, record.key) = (outgoing.partition, outgoing.key.map(Bytes::from_static));
+        if let Some(trace) = outgoing.trace {
+            record = record.header(TRACEPARENT, trace).header(CONTENT_TYPE.0, CONTENT_TYPE.1);
+        }
         record.value(Bytes::from_static(outgoing.value))
     }
 }
