@@ -101,6 +101,8 @@ void sending_allocates_nothing() {
     expect(must(producer.partition_count(name)) == 1);
     const std::vector<unsigned char> vector{'v'};
     ok(topic.send(record().key("send").value(vector).partition(0)));
+    // A thread's first error sets up the place for it.
+    expect(topic.try_send(record().partition(1)).code() == KURING_NO_DESTINATION);
 
     const std::size_t before = allocator_calls;
     const std::array headers{kuring::header("a", "1"), kuring::header("null", nullptr)};
@@ -179,9 +181,11 @@ void transactions_commit_and_abort() {
     ok(commit(must(open.claim(topic, record().key("committed"), 8)), "2"));
     ok(commit(must(open.try_claim(topic, record().key("committed"), 8)), "3"));
     const std::array burst{record().key("committed").value("4"), record().key("committed").value("5")};
-    ok(open.send_all(topic, std::span(burst).first(1)));
+    kuring::deliveries outcomes;
+    ok(open.send_all(topic, std::span(burst).first(1), &outcomes));
     ok(open.try_send_all(topic, std::span(burst).last(1)));
     ok(must(open.mark()).wait(patience));
+    ok(outcomes.wait(0ms));
     const kuring_offset offsets[] = {{name, 0, -1, 1}};
     ok(open.send_offsets(offsets, {name, nullptr, nullptr, 0}));
     ok(open.commit());
@@ -262,6 +266,7 @@ void callbacks_log_in_and_are_destroyed(const char *secured, const char *token) 
 void empty_owners_answer_misuse() {
     expect(kuring::producer().topic(name).code() == KURING_MISUSE);
     expect(kuring::topic().try_claim(record(), 1).value.commit(0).code() == KURING_MISUSE);
+    expect(kuring::deliveries().wait(0ms).code() == KURING_MISUSE);
     expect(kuring::builder().build_driven().value.driver.turn(0ns).code() == KURING_MISUSE);
     expect(kuring::builder::make({}, "/no/such/file").code() == KURING_CONFIG);
 }
