@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::buffer::complete_batch::CompleteBatch;
 use crate::buffer::selection::Selection;
+use crate::encoding::record::Place;
 use crate::protocol::batch::HEADER_LEN;
 use crate::protocol::record::{self, Stored};
 use crate::types::error::Error;
@@ -32,6 +33,24 @@ pub(crate) struct Hole {
     pub(crate) index: u32,
     /// `None` if its writer withdrew it. It was then never accepted, and has no outcome.
     pub(crate) error: Option<Error>,
+}
+
+/// What some records take in a batch of their own. Their timestamp deltas are then from the first of
+/// them, and may be longer than they were.
+#[derive(Default)]
+struct PackedLen {
+    first_delta: Option<i64>,
+    count: u32,
+    len: usize,
+}
+
+impl PackedLen {
+    fn add(&mut self, stored: &Stored<'_>) {
+        let delta =
+            stored.timestamp_delta - *self.first_delta.get_or_insert(stored.timestamp_delta);
+        self.len += Place::new(self.count, delta, stored.body.len()).size();
+        self.count += 1;
+    }
 }
 
 impl RecordRange {
@@ -71,6 +90,16 @@ impl RecordRange {
     /// changes the records' deltas.
     pub(crate) fn len(&self) -> usize {
         HEADER_LEN + self.bytes.len()
+    }
+
+    /// No less than its length as it is sent, uncompressed. It reads the records of a part.
+    pub(crate) fn len_bound(&self) -> usize {
+        if self.is_whole_batch() {
+            return self.len();
+        }
+        let mut packed = PackedLen::default();
+        self.kept().for_each(|(_, stored)| packed.add(&stored));
+        self.len().max(HEADER_LEN + packed.len)
     }
 
     /// Whether it is the slab's batch, byte for byte.
@@ -125,9 +154,13 @@ impl RecordRange {
     /// more records to send, and each side gets at least one.
     pub(crate) fn split_front(&mut self, len_max: usize) -> Self {
         let (mut count, mut len, mut end) = (0, 0, self.records.start);
+        let mut packed = PackedLen::default();
         for (index, stored, is_hole) in self.walk() {
-            if count == self.count() - 1 || (count > 0 && HEADER_LEN + len + stored.size > len_max)
-            {
+            if !is_hole {
+                packed.add(&stored);
+            }
+            let len_with_it = HEADER_LEN + packed.len.max(len + stored.size);
+            if count == self.count() - 1 || (count > 0 && len_with_it > len_max) {
                 break;
             }
             (count, len, end) = (count + u32::from(!is_hole), len + stored.size, index + 1);

@@ -220,13 +220,14 @@ impl<'a> Ledger<'a> {
             && neighbours.any(|other| other.may_be_refused_by_broker(self.scenario))
     }
 
-    /// Whether the search for refused records can outlast the record's timeout. Where the broker names
-    /// none, halving a batch takes about three round trips for each.
+    /// Whether round trips alone can outlast the record's timeout. Where the broker names no refused
+    /// record, halving a batch takes about three for each. With one request in flight, each batch takes one.
     fn may_lack_time(&self, entry: &Entry) -> bool {
-        let scenario = self.scenario;
-        (scenario.names_no_records || scenario.version == KafkaVersion::V2_1)
-            && scenario.topics[entry.draft.topic].compacted
-            && scenario.config.delivery_timeout < Duration::from_millis(200)
+        let Scenario { config, names_no_records, version, topics, latency, .. } = self.scenario;
+        let must_search = (*names_no_records || *version == KafkaVersion::V2_1)
+            && topics[entry.draft.topic].compacted;
+        let must_queue = config.in_flight_max == 1 && config.delivery_timeout <= *latency * 10;
+        must_queue || (must_search && config.delivery_timeout < Duration::from_millis(200))
     }
 
     fn hear(&mut self, channel: Channel, id: usize, outcome: Outcome, cx: &mut Context) {

@@ -58,6 +58,17 @@ fn the_promises_hold_under_faults() {
 }
 
 #[test]
+fn rare_seeds_keep_the_promises_too() {
+    // A topic's id changes and changes back while a batch is in flight.
+    let returning_id = [26_705];
+    // A part of a batch, without idempotence, is longer once it is packed.
+    let longer_parts = [64_922, 78_117, 128_164];
+    for seed in returning_id.into_iter().chain(longer_parts) {
+        run(world::run, seed, Tracing::Off).unwrap();
+    }
+}
+
+#[test]
 fn the_promises_of_transactions_hold_under_faults() {
     run_seeds(transactions::run, Demands { goals: transactions::GOALS, ..PLAIN });
 }

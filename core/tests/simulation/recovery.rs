@@ -12,8 +12,9 @@ use crate::simulation::world::World;
 
 /// Longer than any backoff and any time limit on a connect.
 const CONVALESCENCE: Duration = ms(2100);
-/// The producer may need a failure to learn that a leader has moved, and may have no retries.
-const TRIES_MAX: usize = 4;
+/// The producer may need a failure to learn that a leader has moved, and four to give up a connection to
+/// the wrong broker. It may have no retries.
+const TRIES_MAX: usize = 6;
 /// Ample time for a healed cluster to take all that is queued, after every backoff and timeout.
 const CATCHING_UP: Duration = ms(20_000);
 const PAGE_LEN: usize = 2048;
@@ -71,8 +72,13 @@ pub(crate) fn demand_progress(world: &mut World<'_>) {
 /// Runs until every record has its outcome, and nothing holds a page.
 fn settle(world: &mut World<'_>) {
     world.run_until(|world| world.app.is_done());
-    world.app.flush(world.scenario.config.delivery_timeout, &mut world.cx);
-    world.run_until(|world| world.app.is_done() && world.network.is_at_rest());
+    // The timeout of a record in a kept standby begins only when a stalled sender has seen it.
+    let flushes = if world.scenario.config.sender_spins { 2 } else { 1 };
+    (0..flushes).any(|_| {
+        world.app.flush(world.scenario.config.delivery_timeout, &mut world.cx);
+        world.run_until(|world| world.app.is_done() && world.network.is_at_rest());
+        world.app.is_settled()
+    });
     assert!(world.app.is_settled(), "a flush as long as delivery.timeout.ms timed out");
 }
 

@@ -230,7 +230,9 @@ impl BatchQueue {
             None if self.is_unsequenced => UNGROWN_BATCH_LEN,
             None => link_len_max.max(UNGROWN_BATCH_LEN),
         };
-        let (len, is_in_doubt) = (batch.range.len(), batch.is_in_doubt());
+        // Without sequences, later batches would pass one that is refused for a few bytes too many.
+        let len = if self.is_unsequenced { batch.range.len_bound() } else { batch.range.len() };
+        let is_in_doubt = batch.is_in_doubt();
         if batch.range.count() > 1 && len > len_max.min(topic_len_max) {
             match (is_in_doubt, len_max < topic_len_max) {
                 (false, true) => self.split(index, len_max),

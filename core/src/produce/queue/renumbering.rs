@@ -23,7 +23,7 @@ pub(super) enum NewLog {
     /// They went by name, and may be in it. But their connection has outlived the change, so the
     /// cluster is the same, and they can keep their sequences.
     InSameCluster,
-    /// They went by name, and the cluster may have been rebuilt.
+    /// They went by name, and the cluster may have been rebuilt. Or the id has changed twice.
     MayHaveBeenReached,
 }
 
@@ -41,6 +41,8 @@ impl BatchQueue {
         }
         self.disown_sequences();
         self.new_log = Some(match (self.was_sent_by_name, is_still_connected) {
+            // Stale metadata may have changed the id back, before anything was renumbered.
+            (false, _) if self.new_log.is_some() => NewLog::MayHaveBeenReached,
             (false, _) => NewLog::WasNotReached,
             (true, true) => NewLog::InSameCluster,
             (true, false) => NewLog::MayHaveBeenReached,

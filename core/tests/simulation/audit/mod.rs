@@ -30,11 +30,13 @@ pub(crate) fn audit(world: &mut World<'_>) {
     let World { scenario, app, network, chaos, cx, .. } = world;
     let (model, entries) = (&network.model, &app.ledger.entries);
     let mut found = vec![Found::default(); entries.len()];
+    // A partition keeps to its producer id, unless its topic is re-created or forgotten.
+    let may_change_id = chaos.has_recreated || (chaos.has_denied_a_topic && scenario.sends_by_name);
     for (topic, plan) in scenario.topics.iter().enumerate() {
         for partition in 0..chaos.partitions_max {
             // A topic that was deleted has not kept what it acknowledged, so each is judged alone.
             for log in model.records_by_incarnation(&plan.name, partition).unwrap() {
-                check_log(&log, topic, entries, (scenario, chaos.has_recreated), &mut found);
+                check_log(&log, topic, entries, (scenario, may_change_id), &mut found);
             }
             let batches = model.batches(&plan.name, partition).unwrap_or_default();
             let wraps = |batch: &BatchInfo| {
@@ -128,7 +130,7 @@ fn check_log(
     log: &[Logged],
     topic: usize,
     entries: &[Entry],
-    (scenario, has_recreated): (&Scenario, bool),
+    (scenario, may_change_id): (&Scenario, bool),
     found: &mut [Found],
 ) {
     let (config, plan) = (&scenario.config, &scenario.topics[topic]);
@@ -159,9 +161,9 @@ fn check_log(
             (written.offset(), written.timestamp()) == (Some(logged.offset()), logged.timestamp())
         });
         found[id].as_reported |= is_as_reported;
-        // Without idempotence nothing stops an abandoned attempt from arriving late. Nor does the
-        // new producer id that a re-created topic brings, where a new epoch would.
-        let may_be_late = has_recreated && !is_as_reported;
+        // Without idempotence nothing stops an abandoned attempt from arriving late. Nor does a
+        // new producer id, where a new epoch would.
+        let may_be_late = may_change_id && !is_as_reported;
         if (is_exact && !may_be_late) || (config.in_flight_max == 1 && is_as_reported) {
             assert!(last < Some(id), "{} is behind record {last:?}", place());
             last = Some(id);

@@ -48,6 +48,8 @@ pub(crate) struct Chaos<'a> {
     pub(crate) partitions_max: i32,
     /// Some topic has been deleted and created again.
     pub(crate) has_recreated: bool,
+    /// A broker has said that a topic does not exist, after which the producer takes a new id.
+    pub(crate) has_denied_a_topic: bool,
     /// The brokers that have moved to their second address.
     moved: Vec<i32>,
     /// One more fault may answer `CORRUPT_MESSAGE`. A long run of those would blame a record.
@@ -85,6 +87,7 @@ impl<'a> Chaos<'a> {
             stalled_until: Time::ZERO,
             partitions_max,
             has_recreated: false,
+            has_denied_a_topic: false,
             moved: Vec::new(),
             may_corrupt: scenario.is_forgiving(),
         }
@@ -214,6 +217,7 @@ impl<'a> Chaos<'a> {
                     (false, Weather::Harsh) => (RequestKind::InitProducerId, cx.pick(&[14, 31])),
                     (false, _) => (RequestKind::InitProducerId, cx.pick(&[14, 15])),
                 };
+                self.has_denied_a_topic |= code == 3;
                 inject(Fault::error(code).on(kind), model, cx);
             }
             Trouble::Rebootstrap if self.scenario.version == KafkaVersion::V4 => {
