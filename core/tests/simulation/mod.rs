@@ -63,7 +63,9 @@ fn rare_seeds_keep_the_promises_too() {
     let returning_id = [26_705];
     // A part of a batch, without idempotence, is longer once it is packed.
     let longer_parts = [64_922, 78_117, 128_164];
-    for seed in returning_id.into_iter().chain(longer_parts) {
+    // A batch with an old timestamp is acknowledged behind one in doubt, and the broker then restarts.
+    let forgotten_behind = [142_117];
+    for seed in returning_id.into_iter().chain(longer_parts).chain(forgotten_behind) {
         run(world::run, seed, Tracing::Off).unwrap();
     }
 }

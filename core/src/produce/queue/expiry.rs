@@ -240,7 +240,8 @@ impl BatchQueue {
         self.batches.iter().filter(is_open).filter(|batch| batch.is_in_doubt())
     }
 
-    /// How old the broker may think our last batch is. Any batch in doubt may be that batch.
+    /// How old the broker may think our last batch is. That may be any batch in doubt, or one that
+    /// was acknowledged behind it.
     fn age_of_doubt(&self, cx: &Context) -> Duration {
         let age = |batch: &ProducerBatch| {
             // A recovered batch's clock has started anew, and its topic may never have shown its kind.
@@ -250,6 +251,11 @@ impl BatchQueue {
                 false => cx.age_of(batch.range.max_timestamp()).max(waited.unwrap_or_default()),
             }
         };
-        self.batches_in_doubt().map(age).max().unwrap_or_default()
+        self.batches
+            .iter()
+            .filter(|batch| batch.may_be_written())
+            .map(age)
+            .max()
+            .unwrap_or_default()
     }
 }
