@@ -76,7 +76,7 @@ mutant "send later batches while an earlier one is being retried" simulation pro
 mutant "renumber a batch whose fate is unknown" simulation produce/queue/failures.rs \
     'self.needs_renumbering |= refuses_sequence;' 'self.needs_renumbering |= refuses_sequence | batch.doubt.take().is_some();'
 mutant "split a batch whose fate is unknown, though no broker has refused it" simulation produce/queue/mod.rs \
-    'let is_in_doubt = batch.is_in_doubt();' 'let is_in_doubt = false;'
+    '(len_max.min(topic_len_max), batch.is_in_doubt());' '(len_max.min(topic_len_max), false);'
 mutant "call a batch not written after NOT_LEADER_OR_FOLLOWER" simulation protocol/error_code.rs \
     'NOT_LEADER_OR_FOLLOWER, RETRY | STALE' 'NOT_LEADER_OR_FOLLOWER, RETRY | STALE | UNWRITTEN'
 mutant "free a batch's pages when the first of its holders lets go" simulation buffer/complete_batch.rs \

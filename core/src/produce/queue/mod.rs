@@ -230,10 +230,12 @@ impl BatchQueue {
             None if self.is_unsequenced => UNGROWN_BATCH_LEN,
             None => link_len_max.max(UNGROWN_BATCH_LEN),
         };
+        let (limit, is_in_doubt) = (len_max.min(topic_len_max), batch.is_in_doubt());
         // Without sequences, later batches would pass one that is refused for a few bytes too many.
-        let len = if self.is_unsequenced { batch.range.len_bound() } else { batch.range.len() };
-        let is_in_doubt = batch.is_in_doubt();
-        if batch.range.count() > 1 && len > len_max.min(topic_len_max) {
+        // The bound reads every record, so it is asked only of a batch that seems to fit.
+        let is_too_long =
+            batch.range.len() > limit || (self.is_unsequenced && batch.range.len_bound() > limit);
+        if batch.range.count() > 1 && is_too_long {
             match (is_in_doubt, len_max < topic_len_max) {
                 (false, true) => self.split(index, len_max),
                 // Held records were batched with no regard to any limit.
