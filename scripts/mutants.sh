@@ -47,6 +47,10 @@ bursts_in_a_file() {
     cargo --config .cargo/editing.toml test -q -p kuring-core --test core_suite fake_clock::bursts
 }
 
+strangers() {
+    cargo --config .cargo/editing.toml test -q -p kuring-core --test core_suite fake_clock::strangers
+}
+
 loom_stretches() {
     loom stretches
 }
@@ -116,6 +120,8 @@ mutant "write to whatever answers at a broker's address" simulation client/verif
     'if self.verifier.expected_cluster(cx).is_none() {' 'if true {'
 mutant "stay connected to the wrong node of an older cluster" simulation client/connecting.rs \
     'connection.is_retiring = true;' ''
+mutant "stay connected to a denying leader when its topic is forgotten" strangers sender/turn.rs \
+    'self.client.retire(at)' '_ = at'
 mutant "keep the producer id when a topic's id changes" simulation produce/queue/renumbering.rs \
     'if cx.config.transactional_id.is_some() || !cx.config.idempotent {' 'if true {'
 mutant "let a send pass one that waits" simulation accumulator/topic.rs \

@@ -32,8 +32,14 @@ impl<T> NetworkClient<T> {
     /// the cluster goes on saying that it is. The connection may have reached another broker, which
     /// one before Kafka 4.4 cannot tell us. So now and then it is retired, and made again.
     pub(crate) fn note_denials(&mut self, index: NodeIndex, denials: u32) {
-        let is_suspect = denials > 0 && denials.is_multiple_of(DENIALS_BEFORE_RECONNECTING);
-        if let Some(connection) = self.nodes[index].connection_mut().filter(|_| is_suspect) {
+        if denials > 0 && denials.is_multiple_of(DENIALS_BEFORE_RECONNECTING) {
+            self.retire(index);
+        }
+    }
+
+    /// Closes the node's connection once its requests are answered.
+    pub(crate) fn retire(&mut self, index: NodeIndex) {
+        if let Some(connection) = self.nodes[index].connection_mut() {
             connection.is_retiring = true;
         }
     }

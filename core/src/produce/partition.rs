@@ -87,6 +87,11 @@ impl Partition {
         self.leader
     }
 
+    /// Its leader, if that has denied being so since it last took a batch.
+    pub(crate) fn denying_leader(&self) -> Option<NodeIndex> {
+        self.leader.filter(|_| self.queue.has_denials())
+    }
+
     pub(crate) fn is_busy(&self) -> bool {
         self.is_busy
     }

@@ -141,6 +141,9 @@ impl Sender {
             cx,
         );
         if !forgotten.is_empty() {
+            // A count of denials ends with its partition, so it would never show a wrong broker.
+            let partitions = forgotten.iter().flat_map(|topic| self.produce.partitions_of(*topic));
+            partitions.filter_map(Partition::denying_leader).for_each(|at| self.client.retire(at));
             self.produce.remove_topics(&forgotten);
             self.flushes.prune(&self.produce);
             self.producer_id.leave_epoch();

@@ -80,6 +80,24 @@ fn a_connection_that_has_reached_the_wrong_broker_is_made_again() {
 }
 
 #[test]
+fn so_is_one_that_has_denied_a_topic_which_is_then_forgotten() {
+    let brokers = ModelConfig { version: KafkaVersion::V3_9, ..ModelConfig::default() };
+    let settings = [("retries", "1"), ("metadata.max.idle.ms", "5000")];
+    let mut test = Fixture::with_brokers(brokers, &settings);
+    test.network.routes.insert(address(1), 3);
+    let send_after_a_pause = |test: &mut Fixture| {
+        test.run_for(ms(10_000));
+        let topic = test.warm_up();
+        let receipt = test.send(&topic, 0).unwrap();
+        test.outcome(&receipt)
+    };
+    let error = send_after_a_pause(&mut test).unwrap_err();
+    assert!(error.to_string().contains("NOT_LEADER_OR_FOLLOWER"), "{error}");
+    test.network.reroute_new_connections(address(1), 1);
+    assert_eq!(send_after_a_pause(&mut test).unwrap().offset(), Some(0));
+}
+
+#[test]
 fn a_rebuilt_cluster_gets_no_batch_under_the_old_producer_id() {
     for version in [KafkaVersion::V3_9, KafkaVersion::V4] {
         let (mut test, topic) = on(version, "127.0.0.1:9");

@@ -185,6 +185,10 @@ impl BatchQueue {
         self.denials
     }
 
+    pub(super) fn has_denials(&self) -> bool {
+        self.denials > 0
+    }
+
     pub(super) fn last_node(&self) -> Option<NodeIndex> {
         self.last_connection.map(ConnectionId::node)
     }

@@ -127,12 +127,7 @@ impl<'a> Worker<'a> {
 
         let topics = 0..self.scenario.topics.len();
         let (mut tries, mut commits) = (0..LAST_TRIES_MAX, 0);
-        let mut _kept;
         loop {
-            // A forgotten topic takes along the count of denials that would end a connection to the wrong
-            // broker. So once a few tries have failed, the topics are kept.
-            let plans = self.scenario.topics.iter().filter(|_| tries.start >= 2);
-            _kept = plans.map(|plan| accumulator.topic(&plan.name).ok()).collect::<Vec<_>>();
             self.clock.sleep(ms(2100)).await;
             let lanes = vec![topics.clone().map(|topic| Draft::plain(topic, 0, 10)).collect()];
             let plan =
