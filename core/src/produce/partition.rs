@@ -192,7 +192,7 @@ impl Partition {
             self.pages += pages;
             self.shared.observe(taken.batch.len());
             let number = self.shared.ring.taken() - 1;
-            let opened_at = if taken.opened_at == UNDATED { cx.now } else { taken.opened_at };
+            let opened_at = self.date(taken.opened_at, cx);
             let mut batch = ProducerBatch::new(RecordRange::of(taken.batch), number, opened_at);
             (batch.promise, batch.callbacks) = (taken.promise, taken.callbacks);
             cx.count(&self.topic, |traffic| traffic.records_taken.add(batch.range.count().into()));

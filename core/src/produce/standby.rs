@@ -13,6 +13,7 @@ use super::partition::Readiness;
 use super::{Partition, ProduceQueues, SendRules};
 use crate::base::ids::PartitionIndex;
 use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::time::Time;
 use crate::buffer::ring::Front;
 use crate::buffer::signal::{GROUPS, News};
 use crate::buffer::slab::UNDATED;
@@ -95,6 +96,18 @@ impl Partition {
         };
         if self.is_standing_by() && !may_stay() {
             self.shared.ring.seal();
+        }
+    }
+
+    /// When the delivery timeout starts for a batch that is taken from the ring.
+    ///
+    /// A sender that was stopped dates a kept standby after the batches behind it. Only the oldest batch
+    /// can expire, so those would be sent when their time is up, and fail as unknown.
+    pub(super) fn date(&self, opened_at: Time, cx: &Context) -> Time {
+        match self.queue.batches().back() {
+            _ if opened_at == UNDATED => cx.now,
+            Some(before) if cx.config.keeps_standbys() => opened_at.max(before.opened_at),
+            _ => opened_at,
         }
     }
 

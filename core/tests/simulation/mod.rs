@@ -65,7 +65,9 @@ fn rare_seeds_keep_the_promises_too() {
     let longer_parts = [64_922, 78_117, 128_164];
     // A batch with an old timestamp is acknowledged behind one in doubt, and the broker then restarts.
     let forgotten_behind = [142_117];
-    for seed in returning_id.into_iter().chain(longer_parts).chain(forgotten_behind) {
+    // A spinning sender is stopped while a kept standby fills and other batches follow it.
+    let dated_late = [273_996];
+    for seed in [&returning_id[..], &longer_parts, &forgotten_behind, &dated_late].concat() {
         run(world::run, seed, Tracing::Off).unwrap();
     }
 }
