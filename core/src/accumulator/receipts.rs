@@ -11,6 +11,7 @@ use arrayvec::ArrayVec;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::{Accumulator, Receipt};
+use crate::buffer::residency::Footprint;
 use crate::buffer::ticket::{Listening, Span};
 use crate::types::error::Error;
 
@@ -50,6 +51,17 @@ struct Borrowed {
 impl SpareLists {
     pub(super) fn new() -> Self {
         Self(Arc::new(std::array::from_fn(|_| AtomicCell::new(Some(List::new())))))
+    }
+
+    /// A list that is borrowed is left out, because its burst may be writing to it.
+    pub(super) fn trace(&self, footprint: &mut Footprint) {
+        footprint.add_shared(&self.0);
+        for place in self.0.iter() {
+            let Some(mut list) = place.take() else { continue };
+            footprint.add(&*list);
+            footprint.add(list.0.spare_capacity_mut());
+            place.store(Some(list));
+        }
     }
 
     #[cold]

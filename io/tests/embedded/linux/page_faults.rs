@@ -77,6 +77,20 @@ fn sends_after_a_fork_take_none(driver: Driver) {
 }
 
 #[test]
+fn nor_do_bursts() {
+    alone(|| {
+        let rig = Rig::on_one_broker(Driver::POLL, 200);
+        let (producer, topic) = rig.start_from(rig.builder(&[]));
+        // One burst has more receipts than its handle holds by itself.
+        let send = |record: Record<'_>| {
+            let more = (0..8).map(|partition| Record::new("value").partition(partition));
+            assert_eq!(topic.try_send_all(more.chain([record])).unwrap().count(), 9);
+        };
+        assert_no_faults_after_a_fork(send, || producer.flush(PATIENCE).unwrap());
+    });
+}
+
+#[test]
 fn nor_do_those_of_a_transaction_or_those_that_are_held() {
     alone(|| {
         let rig = Rig::on_one_broker(Driver::POLL, 8);
