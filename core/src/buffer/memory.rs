@@ -10,6 +10,7 @@ use memmap2::{MmapMut, MmapRaw};
 use crate::base::sync::atomic::AtomicU64;
 use crate::base::sync::atomic::Ordering::{Relaxed, Release};
 
+pub(super) const CACHE_LINE: usize = 64;
 /// The kernel gives huge pages only to ranges aligned to their size.
 const HUGE_PAGE: usize = 2 << 20;
 /// The smallest page of any processor. Where pages have 16 or 64 KiB, each is touched several times.
@@ -257,7 +258,7 @@ pub(crate) fn prefetch<T>(address: *const T) {
 #[inline(always)]
 pub(crate) fn prefetch_to_read<T: ?Sized>(value: &T) {
     let start = std::ptr::from_ref(value).addr();
-    for _line in (start & !63..start + size_of_val(value)).step_by(64) {
+    for _line in (start - start % CACHE_LINE..start + size_of_val(value)).step_by(CACHE_LINE) {
         // SAFETY: a prefetch changes no memory and cannot fault.
         #[cfg(all(target_arch = "x86_64", not(loom)))]
         unsafe {

@@ -51,7 +51,7 @@ pub(crate) use self::stretch::{Outline, Stretch};
 use super::delivery_tag::{self, TAG_LEN};
 use super::file::MappedFile;
 use super::file::format::MARK_LEN;
-use super::memory::{Memory, prefetch};
+use super::memory::{CACHE_LINE, Memory, prefetch};
 use super::pages::PageMap;
 use super::ticket::{Claim, TicketPool};
 use crate::base::ids::Unique;
@@ -74,7 +74,6 @@ const NO_TIMESTAMP: i64 = -1;
 const PAGE_BITS: u32 = 16;
 /// With pages this small, 10,000 partitions can each have an open batch in the default 32 MiB.
 const PAGE_LEN_MIN: usize = 2048;
-const CACHE_LINE: usize = 64;
 /// An append prefetches one cache line ahead for each this many bytes that its batch may hold, within
 /// `LINES_AHEAD`. Small batches mean many partitions, whose lines would evict each other.
 const BYTES_PER_LINE_AHEAD: usize = 4096;
