@@ -22,10 +22,18 @@ pub struct Content {
 impl Content {
     /// Lends it as the record that an application would send.
     pub fn lend<T>(&self, borrower: impl FnOnce(Record<'_>) -> T) -> T {
+        borrower(self.record(&self.borrowed_headers()))
+    }
+
+    pub(crate) fn borrowed_headers(&self) -> Vec<Header<'_>> {
         let headers = self.headers.iter().map(|(key, value)| {
             value.as_ref().map_or(Header::null(key), |value| Header::new(key, value))
         });
-        let headers: Vec<_> = headers.collect();
+        headers.collect()
+    }
+
+    /// `headers` are its [own](Self::borrowed_headers).
+    pub(crate) fn record<'a>(&'a self, headers: &'a [Header<'a>]) -> Record<'a> {
         let mut record = self.value.as_ref().map_or(Record::tombstone(), Record::new);
         if let Some(key) = &self.key {
             record = record.key(key);
@@ -38,7 +46,7 @@ impl Content {
             record = record.header(key, value);
             added += 1;
         }
-        borrower(record.headers(&headers[added..]).timestamp(self.timestamp))
+        record.headers(&headers[added..]).timestamp(self.timestamp)
     }
 
     pub(crate) fn arbitrary(input: &mut Unstructured<'_>) -> Result<Self> {

@@ -9,13 +9,16 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use kuring_core::accumulator::{Accumulator, Handle, Receipt, Refused, Reply, Seen, Sink};
+use kuring_core::accumulator::{
+    Accumulator, Handle, Receipt, Receipts, Refused, Reply, Seen, Sink, Unsent,
+};
 use kuring_core::base::time::Time;
 use kuring_core::buffer_file::OpenFile;
 use kuring_core::config::Config;
 use kuring_core::sender::{ConnectionId, Lookup, Progress};
 use kuring_core::types::error::Error;
 use kuring_core::types::in_place::ValueWriter;
+use kuring_core::types::outcome::QueueId;
 use kuring_core::types::record::Record;
 use kuring_testkit::TopicConfig;
 use kuring_testkit::internal::{self, Model, ModelConfig};
@@ -121,6 +124,16 @@ impl OneBroker {
     #[inline]
     pub fn append(&self, record: &Record<'_, impl ValueWriter>) -> Result<Receipt, Refused> {
         self.topic.append(self.rig.sender.accumulator(), record, &self.rig.clock, None)
+    }
+
+    /// Appends records for as long as they join open batches, and returns the first that does not.
+    pub fn append_all<'r, I: Iterator<Item = Record<'r>>>(
+        &self,
+        unsent: &mut Unsent<Record<'r>, I>,
+        receipts: &mut Receipts,
+    ) -> Option<Record<'r>> {
+        let burst = (unsent, QueueId::OWN);
+        self.topic.append_all(self.rig.sender.accumulator(), burst, &self.rig.clock, receipts)
     }
 
     /// What other threads need in order to append.

@@ -1,11 +1,12 @@
-//! Arbitrary records go through the slab, the sender and a codec, and the testkit's reader, which
-//! shares no code with them, must give the same records back.
+//! Arbitrary records go through the slab, the sender and a codec, one at a time or in bursts. The
+//! testkit's reader, which shares no code with them, must give the same records back.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc;
 
 use arbitrary::{Result, Unstructured};
-use kuring_core::accumulator::{Receipt, Sink};
-
+use kuring_core::accumulator::{Receipt, Receipts, Sink, Unsent};
+use kuring_core::types::record::Record;
 use kuring_testkit::internal::{Model, ModelConfig};
 
 use crate::content::Content;
@@ -37,6 +38,8 @@ struct Send {
     content: Content,
     partition: Option<i32>,
     has_token: bool,
+    /// A record of a burst has no receipt of its own, so it needs a token or a partition to be found.
+    in_burst: bool,
     then_flush: bool,
 }
 
@@ -48,16 +51,15 @@ impl Case {
             0 => None,
             size_max => Some(input.int_in_range(0..=size_max)?),
         };
-        let (idempotent, uses_tokens) = input.arbitrary::<(bool, bool)>()?;
+        let (idempotent, uses_tokens, uses_bursts) = input.arbitrary::<(bool, bool, bool)>()?;
         let compression = any_compression(input)?;
         let (mut sends, mut len) = (Vec::new(), 0);
         while !input.is_empty() && sends.len() < RECORDS_MAX && len < BYTES_MAX {
-            let send = Send {
-                content: Content::arbitrary(input)?,
-                partition: Some(input.int_in_range(-1..=partitions - 1)?).filter(|p| *p >= 0),
-                has_token: uses_tokens && input.arbitrary()?,
-                then_flush: false,
-            };
+            let content = Content::arbitrary(input)?;
+            let partition = Some(input.int_in_range(-1..=partitions - 1)?).filter(|p| *p >= 0);
+            let has_token = uses_tokens && input.arbitrary()?;
+            let in_burst = uses_bursts && (has_token || partition.is_some());
+            let send = Send { content, partition, has_token, in_burst, then_flush: false };
             let copies = match input.arbitrary::<u8>()? {
                 255 if send.content.len() < 32 => 8200,
                 250.. => 70,
@@ -75,30 +77,58 @@ impl Case {
         let mut rig = self.rig(Sink::listener(move |token, outcome| {
             tell.send((token, outcome.result().ok().cloned())).expect("the check is listening");
         }));
-        let receipts: Vec<_> =
-            (0..).zip(&self.sends).map(|(token, send)| send.run(&mut rig, token)).collect();
+        let receipts = self.send_all(&mut rig);
         rig.flush().expect("every record is written");
+        let mut outcomes = BTreeMap::new();
+        for (token, written) in heard.try_iter() {
+            let earlier = outcomes.insert(token, written.expect("a written record"));
+            assert_eq!(earlier, None, "the listener hears token {token} once");
+        }
 
         let mut logs: Vec<_> = (0..self.broker.default_partitions)
             .map(|partition| self.log(rig.model(), partition).into_iter())
             .collect();
-        let mut promised = Vec::new();
         for ((token, send), receipt) in (0..).zip(&self.sends).zip(receipts) {
-            let written = receipt.result().expect("an outcome").expect("a written record");
-            assert!(send.partition.is_none_or(|chosen| chosen == written.partition()));
-            let read = logs[written.partition() as usize].next().expect("the record is in the log");
+            let heard = outcomes.remove(&token);
+            assert_eq!(heard.is_some(), send.has_token, "record {token}");
+            let told = receipt.map(|it| it.result().expect("an outcome").expect("it is written"));
+            let known: Vec<_> = told.into_iter().chain(heard).collect();
+            let partition = send.partition.unwrap_or_else(|| known[0].partition());
+            let read = logs[partition as usize].next().expect("the record is in the log");
             assert_eq!(Content::read_back(&read), send.content, "record {token}");
-            assert_eq!(written.offset(), Some(read.offset()));
-            assert_eq!(written.timestamp(), read.timestamp());
-            promised.extend(send.has_token.then_some((token, Some(written))));
+            for written in known {
+                assert_eq!(
+                    (written.partition(), written.offset()),
+                    (partition, Some(read.offset()))
+                );
+                assert_eq!(written.timestamp(), read.timestamp());
+            }
         }
         assert!(logs.iter().all(|log| log.len() == 0), "the log has records that were not sent");
-
-        let mut heard: Vec<_> = heard.try_iter().collect();
-        heard.sort_by_key(|(token, _)| *token);
-        assert_eq!(heard, promised, "the listener hears each token once");
+        assert!(outcomes.is_empty(), "the listener hears only the tokens that were sent");
         rig.close();
         self.sends.len()
+    }
+
+    /// Returns a receipt for each record that was not in a burst. A record's token is its number.
+    fn send_all(&self, rig: &mut OneBroker) -> Vec<Option<Receipt>> {
+        let mut receipts = Vec::new();
+        for run in self.sends.chunk_by(|a, b| a.in_burst && b.in_burst && !a.then_flush) {
+            let headers: Vec<_> = run.iter().map(|send| send.content.borrowed_headers()).collect();
+            let parts = (receipts.len() as u64..).zip(run).zip(&headers);
+            let records = parts
+                .map(|((token, send), headers)| send.address(send.content.record(headers), token));
+            if run[0].in_burst {
+                assert_eq!(append_burst(rig, records), run.len());
+                receipts.extend(run.iter().map(|_| None));
+            } else {
+                receipts.extend(records.map(|record| Some(append(rig, &record))));
+            }
+            if run.iter().any(|send| send.then_flush) {
+                rig.flush().expect("every record is written");
+            }
+        }
+        receipts
     }
 
     fn rig(&self, sink: Sink) -> OneBroker {
@@ -125,22 +155,27 @@ impl Case {
 }
 
 impl Send {
-    fn run(&self, rig: &mut OneBroker, token: u64) -> Receipt {
-        let receipt = self.content.lend(|mut record| {
-            if let Some(partition) = self.partition {
-                record = record.partition(partition);
-            }
-            if self.has_token {
-                record = record.token(token);
-            }
-            rig.append(&record).unwrap_or_else(|_| {
-                rig.flush().expect("every record is written");
-                rig.append(&record).expect("an empty slab has room")
-            })
-        });
-        if self.then_flush {
-            rig.flush().expect("every record is written");
+    fn address<'a>(&self, mut record: Record<'a>, token: u64) -> Record<'a> {
+        if let Some(partition) = self.partition {
+            record = record.partition(partition);
         }
-        receipt
+        if self.has_token { record.token(token) } else { record }
     }
+}
+
+fn append(rig: &mut OneBroker, record: &Record<'_>) -> Receipt {
+    rig.append(record).unwrap_or_else(|_| {
+        rig.flush().expect("every record is written");
+        rig.append(record).expect("an empty slab has room")
+    })
+}
+
+/// Returns how many records were accepted.
+fn append_burst<'r>(rig: &mut OneBroker, records: impl Iterator<Item = Record<'r>>) -> usize {
+    let (mut unsent, mut receipts) = (Unsent::new(records), Receipts::default());
+    while let Some(alone) = rig.append_all(&mut unsent, &mut receipts) {
+        let receipt = append(rig, &alone);
+        receipts.push(rig.way_in().0, receipt);
+    }
+    receipts.count()
 }
