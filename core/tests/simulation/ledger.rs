@@ -226,7 +226,8 @@ impl<'a> Ledger<'a> {
         let Scenario { config, names_no_records, version, topics, latency, .. } = self.scenario;
         let must_search = (*names_no_records || *version == KafkaVersion::V2_1)
             && topics[entry.draft.topic].compacted;
-        let must_queue = config.in_flight_max == 1 && config.delivery_timeout <= *latency * 10;
+        let must_queue =
+            config.in_flight_max == 1 && config.delivery_timeout <= config.linger + *latency * 10;
         must_queue || (must_search && config.delivery_timeout < Duration::from_millis(200))
     }
 
