@@ -102,6 +102,19 @@ fn corruption_that_passes_fails_nothing_and_corruption_that_stays_fails_one_reco
 }
 
 #[test]
+fn an_outage_does_not_make_corruption_seem_to_stay() {
+    let mut test = Fixture::new(&[]);
+    let topic = test.warm_up();
+    let receipts = test.append_lines(&topic, 0..1);
+    for (code, lasts) in [(CORRUPT_MESSAGE, 4), (NOT_ENOUGH_REPLICAS, 20), (CORRUPT_MESSAGE, 4)] {
+        test.network.model.inject(Fault::error(code).times(1000)).unwrap();
+        test.run_for(ms(lasts * 1000));
+        test.network.model.clear_faults();
+    }
+    test.all_written(&receipts);
+}
+
+#[test]
 fn invalid_records_fail_alone_at_a_service_that_names_none() {
     let mut test =
         Fixture::with_brokers(ModelConfig { names_no_records: true, ..Default::default() }, &[]);

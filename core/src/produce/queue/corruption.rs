@@ -9,7 +9,9 @@ use std::time::Duration;
 use crate::base::time::Time;
 use crate::context::Context;
 
-const ANSWERS_MIN: u32 = 5;
+/// The wait for one answer counts for one part in this many of the patience at most. A longer one is
+/// an outage, which says nothing about the record.
+const RETRIES_MIN: u32 = 5;
 /// Or a quarter of `delivery.timeout.ms` if that is less, so that the neighbours still have time.
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -17,8 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(15);
 pub(super) enum Corruption {
     #[default]
     Unseen,
-    /// This many answers in a row have said so, since then.
-    Seen { answers: u32, since: Time },
+    /// Answers have said so for this long, with no acknowledgement between them.
+    Seen { lasted: Duration, last_at: Time },
     /// The partition's broker says it of invalid records.
     MeansInvalidRecord,
 }
@@ -28,11 +30,14 @@ impl Corruption {
     pub(super) fn may_pass(&mut self, cx: &Context) -> bool {
         let patience = PATIENCE.min(cx.config.delivery_timeout / 4);
         *self = match *self {
-            Self::Unseen => Self::Seen { answers: 1, since: cx.now },
-            Self::Seen { answers, since } if answers < ANSWERS_MIN || cx.now < since + patience => {
-                Self::Seen { answers: answers.saturating_add(1), since }
+            Self::Unseen => Self::Seen { lasted: Duration::ZERO, last_at: cx.now },
+            Self::Seen { lasted, last_at } => {
+                match lasted + cx.now.since(last_at).min(patience / RETRIES_MIN) {
+                    lasted if lasted < patience => Self::Seen { lasted, last_at: cx.now },
+                    _ => Self::MeansInvalidRecord,
+                }
             }
-            Self::Seen { .. } | Self::MeansInvalidRecord => Self::MeansInvalidRecord,
+            Self::MeansInvalidRecord => Self::MeansInvalidRecord,
         };
         !matches!(self, Self::MeansInvalidRecord)
     }
