@@ -115,6 +115,20 @@ fn an_outage_does_not_make_corruption_seem_to_stay() {
 }
 
 #[test]
+fn the_batch_in_flight_behind_a_refused_record_goes_again_without_a_backoff() {
+    let settings = [("batch.size", "0"), ("linger.ms", "0"), ("retry.backoff.ms", "1000")];
+    let mut test = Fixture::new(&settings);
+    let topic = test.warm_up_with("cleanup.policy", "compact");
+    let first = test.append_lines(&topic, 0..1);
+    test.all_written(&first);
+    let (start, keyless) = (test.now(), test.append(&topic, Record::new("has no key")));
+    let behind = test.append_lines(&topic, 1..2);
+    test.all_written(&behind);
+    assert!(test.now() < start + 5 * TRIP, "it took {:?}", test.now().since(start));
+    assert_eq!(test.fates(&[keyless]), [Err(Fate::NotWritten)]);
+}
+
+#[test]
 fn invalid_records_fail_alone_at_a_service_that_names_none() {
     let mut test =
         Fixture::with_brokers(ModelConfig { names_no_records: true, ..Default::default() }, &[]);

@@ -131,7 +131,7 @@ impl BatchQueue {
             && (refuses_sequence || code.is_some_and(ErrorCode::costs_librdkafka_no_retry));
         if can_retry && (is_free || batch.failures - batch.free_failures < cx.config.retries) {
             // Closing a gap that we knew of is no reason to pause.
-            if !(refuses_sequence && self.has_gap) {
+            if !(refuses_sequence && (self.has_gap || self.needs_renumbering)) {
                 let until = cx.after_backoff(cx.config.retry_backoff, batch.failures);
                 self.backoff_until = self.backoff_until.max(until);
             }
