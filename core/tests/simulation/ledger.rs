@@ -220,15 +220,15 @@ impl<'a> Ledger<'a> {
             && neighbours.any(|other| other.may_be_refused_by_broker(self.scenario))
     }
 
-    /// Whether round trips alone can outlast the record's timeout. Where the broker names no refused
-    /// record, halving a batch takes about three for each. With one request in flight, each batch takes one.
+    /// Whether round trips alone can outlast the record's timeout. A refused record takes two, or about
+    /// three where the broker does not name it. With one request in flight, each batch takes one.
     fn may_lack_time(&self, entry: &Entry) -> bool {
         let Scenario { config, names_no_records, version, topics, latency, .. } = self.scenario;
-        let must_search = (*names_no_records || *version == KafkaVersion::V2_1)
-            && topics[entry.draft.topic].compacted;
-        let must_queue =
-            config.in_flight_max == 1 && config.delivery_timeout <= config.linger + *latency * 10;
-        must_queue || (must_search && config.delivery_timeout < Duration::from_millis(200))
+        let refuses = topics[entry.draft.topic].compacted;
+        let must_search = refuses && (*names_no_records || *version == KafkaVersion::V2_1);
+        let has_few_trips = config.delivery_timeout <= config.linger + *latency * 10;
+        (has_few_trips && (refuses || config.in_flight_max == 1))
+            || (must_search && config.delivery_timeout < Duration::from_millis(200))
     }
 
     fn hear(&mut self, channel: Channel, id: usize, outcome: Outcome, cx: &mut Context) {
