@@ -3,6 +3,7 @@
 //! Random bytes get no further than the header. So most cases change the checked-in sample, and then
 //! repair its checksums. The offsets here are taken from `docs/buffer-format.md`, and not from the core.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arbitrary::{Result, Unstructured};
@@ -22,6 +23,8 @@ pub const SAMPLE: &[u8] = include_bytes!("../../golden/buffer-v1.bin");
 
 const BOOT: BootId = BootId([1; 16]);
 const JOURNAL_AT: usize = 20_480;
+/// A partition takes under 1 KiB, and a list that doubles is there three times over for a moment.
+const PARTITION_LEN_MAX: usize = 3 << 10;
 
 /// What became of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,8 +45,22 @@ pub fn check(bytes: &[u8], meter: HeapMeter) -> Opened {
     let mut opened = Opened::Refused;
     let held = meter(&mut || opened = open(&image));
     // A batch of one page may be for a topic of its own, and the model broker keeps what it is sent.
-    assert_held(held, (2 << 20) + 16 * image.len());
+    assert_held(held, (2 << 20) + 16 * image.len() + PARTITION_LEN_MAX * partitions_of(&image));
     opened
+}
+
+/// How many partitions the file shows its topics to have. A producer keeps a queue for each.
+fn partitions_of(image: &[u8]) -> usize {
+    let Ok(inventory) = inspect(image, BOOT) else { return 0 };
+    let Ok(standings) = Standings::of(&inventory) else { return 0 };
+    let mut counts = BTreeMap::new();
+    for run in inventory.runs() {
+        let standings = standings.of_run(&run);
+        let last = run.records().filter_map(|kept| standings.of(kept.index).partition).max();
+        let count = counts.entry(run.topic()).or_insert(0);
+        *count = last.map_or(0, |last| last as usize + 1).max(*count);
+    }
+    counts.values().sum()
 }
 
 fn open(image: &[u8]) -> Opened {

@@ -99,6 +99,10 @@ fn any_file_is_refused_untouched_or_opens_and_drains() {
     let cut = [vec![0], buffer_files::repaired(&cut)].concat();
     assert_eq!(buffer_files::check(&cut, METER), whole);
 
+    // This one says that a batch is for a partition with a number in the thousands.
+    let wide = b"\n%\n=91923\xd1%\n=21828\xd1\xc6\nunsplitp6de\xba\x9b@7elivive";
+    assert_ne!(buffer_files::check(wide, METER), Opened::Refused);
+
     let cases = run(1500, 60, any_byte, |bytes| buffer_files::check(bytes, METER));
     let count = |is_it: &dyn Fn(Opened) -> bool| cases.iter().filter(|case| is_it(**case)).count();
     let (refused, kept_all) = (count(&|it| it == Opened::Refused), count(&|it| it == whole));
