@@ -1,13 +1,18 @@
 //! Bursts whose batches are sealed between the reading of their records and the reservation.
 
+use std::sync::mpsc;
+
 use crate::staging::*;
 use crate::support::*;
 
 #[test]
 fn records_behind_a_refused_one_are_handed_back_though_their_batch_had_room() {
     let rig = Rig::on_one_broker(Driver::POLL, 2);
-    let (producer, topic, heard) = rig.start_listening(&[SMALL_SLAB, LINGER_FOR_EVER]);
-    rig.cluster.pause_broker(1).unwrap();
+    let (tell, heard) = mpsc::channel();
+    let builder = rig.builder(&[SMALL_SLAB, LINGER_FOR_EVER]);
+    // A sender thread would answer the full slab by sealing the other partition's batch too.
+    let (producer, topic, _driver) =
+        rig.start_driven_from(builder.listener(move |token, _| tell.send(token).unwrap()));
     for number in 0..2 {
         let value = numbered(number, 100);
         topic.send(Record::new(&value).partition(number as i32).token(number)).unwrap();
@@ -29,10 +34,9 @@ fn records_behind_a_refused_one_are_handed_back_though_their_batch_had_room() {
     assert_eq!((stopped.kind(), stopped.accepted()), (ErrorKind::Full, 2));
 
     let (mut accepted, rest) = stopped.into_parts();
-    rig.cluster.resume_broker(1).unwrap();
     producer.flush(PATIENCE).unwrap();
     accepted.wait().unwrap();
-    let mut tokens: Vec<_> = heard.try_iter().map(|(token, _)| token).collect();
+    let mut tokens: Vec<_> = heard.try_iter().collect();
     tokens.sort_unstable();
     assert_eq!(tokens, [0, 1, 2, 3]);
     assert_eq!(topic.send_all(rest).unwrap().count(), 8);
