@@ -1,15 +1,14 @@
 //! The sender thread, which repeats the turns of an [`EventLoop`] until the producer has closed.
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use kuring_core::accumulator::Accumulator;
-use kuring_core::types::error::{Cause, Error, ErrorKind, Failure};
+use kuring_core::types::error::{Error, ErrorKind, Failure};
 
 use super::blocking;
-use super::event_loop::{EventLoop, Plan};
+use super::event_loop::{EventLoop, Plan, guarded};
 use crate::net::Backend;
 
 /// What the thread hands back once it runs.
@@ -58,12 +57,6 @@ fn run_until_closed(mut event_loop: EventLoop) {
         while event_loop.turn()?.is_continue() {}
         Ok(())
     };
-    let breakdown = match catch_unwind(AssertUnwindSafe(turns)) {
-        Ok(Ok(())) => None,
-        Ok(Err(error)) => {
-            Some(Cause::new(format!("its I/O driver failed: {error}")).with_source(error))
-        }
-        Err(_) => Some(Cause::new("it panicked, which is a bug in kuring")),
-    };
+    let breakdown = guarded(turns).err();
     event_loop.shut_down(breakdown);
 }
