@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::journal::{Ledger, Order, Progress, SharedLedger};
 use crate::repack::record_range::RecordRange;
 use crate::types::error::{Error, ErrorKind, Failure, Fate};
-use crate::types::outcome::Verdict;
+use crate::types::outcome::{Resolution, Verdict};
 
 /// How soon a partition that found no room in the journal looks again.
 pub(super) const JOURNAL_PAUSE: Duration = Duration::from_millis(5);
@@ -123,6 +123,7 @@ impl Partition {
         &self,
         (range, is_written, is_recovered): (RecordRange, bool, bool),
         callbacks: Callbacks,
+        resolution: &Resolution,
         outcomes: &mut Outcomes,
         cx: &Context,
     ) {
@@ -132,7 +133,7 @@ impl Partition {
         // The failed records, by who is told of them: someone now, the poller, or nobody yet.
         let (mut told, mut untaken) = (Vec::new(), Vec::new());
         let mut polled = BTreeMap::<_, Vec<u32>>::new();
-        if self.resolution.verdicts.has_failures() {
+        if resolution.verdicts.has_failures() {
             let ledger = ledger.lock();
             for place in 0..range.records.end {
                 let index = range.index_in_batch(place);
@@ -148,21 +149,21 @@ impl Partition {
         }
         if is_apart {
             let records = (batch, range.selection.as_deref());
-            reporter.tell_observer(&cx.accumulator, records, &self.resolution);
+            reporter.tell_observer(&cx.accumulator, records, resolution);
         } else {
             let whole = (batch.clone(), range.selection.clone());
             let hand_over = |(id, records)| Some((id, ledger.handover(batch, records)?));
             let handovers = polled.into_iter().filter_map(hand_over).collect();
             let in_file = InFile { is_recovered, handovers };
-            reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, in_file);
+            reporter.report(&cx.accumulator, whole, callbacks, resolution, in_file);
         }
         let indexes = untaken.iter().map(|(place, _)| range.index_in_batch(*place)).collect();
         if let Some((handover, recovered)) =
             ledger.handover(batch, indexes).zip(cx.accumulator.recovered())
         {
-            let (batch, selection, mut resolution) = (batch.clone(), range.selection.clone(), None);
-            self.resolution.copy_to(&mut resolution, None);
-            let (records, since) = (untaken.into(), cx.now);
+            let (batch, selection, mut copy) = (batch.clone(), range.selection.clone(), None);
+            resolution.copy_to(&mut copy, None);
+            let (resolution, records, since) = (copy, untaken.into(), cx.now);
             recovered.keep(Untaken { batch, selection, resolution, records, handover, since });
         }
 

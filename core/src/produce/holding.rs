@@ -228,9 +228,9 @@ impl Partition {
         outcomes: &mut Outcomes,
         cx: &Context,
     ) {
-        self.resolution.partition = error.partition().unwrap_or(UNPLACED);
+        let number = error.partition().unwrap_or(UNPLACED);
         part.verdict = Some(Err(error));
-        self.conclude_part(part, outcomes, cx);
+        self.conclude_part(part, number, outcomes, cx);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::buffer::ticket::TicketPool;
 use crate::context::Context;
 use crate::metrics::State;
 use crate::types::error::{Error, ErrorKind, Fate, Recovery};
-use crate::types::outcome::{Ack, Verdict};
+use crate::types::outcome::{Ack, Resolution, Verdict};
 
 pub(super) struct Outcomes {
     pub(super) tickets: TicketPool,
@@ -20,6 +20,8 @@ pub(super) struct Outcomes {
     /// `None` without a buffer file.
     pub(super) durable: Option<Durable>,
     failure_warnings: LogThrottle,
+    /// All partitions share it, so that it stays in the cache.
+    spare_resolution: Option<Box<Resolution>>,
 }
 
 impl Outcomes {
@@ -31,7 +33,18 @@ impl Outcomes {
             transaction: None,
             durable: None,
             failure_warnings: LogThrottle::default(),
+            spare_resolution: None,
         }
+    }
+
+    /// A place for the verdicts on one slab batch of `topic`.
+    pub(super) fn blank_resolution(&mut self, topic: &Topic) -> Box<Resolution> {
+        Resolution::reuse(self.spare_resolution.take(), topic.name())
+    }
+
+    pub(super) fn recycle(&mut self, mut resolution: Box<Resolution>) {
+        resolution.clear();
+        self.spare_resolution = Some(resolution);
     }
 
     /// Nobody may be waiting for these records, so their failure is logged as well.

@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::protocol::{NO_TOPIC_ID, TopicId};
 use crate::repack::record_range::RecordRange;
 use crate::types::error::{Cause, Failure};
-use crate::types::outcome::{Resolution, Verdicts};
+use crate::types::outcome::Resolution;
 
 #[derive(Debug)]
 pub(crate) struct Partition {
@@ -41,8 +41,8 @@ pub(crate) struct Partition {
     pub(super) kept_until: Option<Time>,
     /// Whether it was not [idle](Self::is_idle) when it was last reviewed.
     pub(super) is_busy: bool,
-    /// The verdicts so far on the oldest slab batch, which may have been split into several.
-    pub(super) resolution: Resolution,
+    /// The verdicts so far on the oldest slab batch, if it was split and some parts have none yet.
+    resolution: Option<Box<Resolution>>,
     /// With a buffer file, the id that the topic had when the last attempt began.
     pub(super) sent_topic_id: TopicId,
     /// The pages of the batches in `queue`, which are charged to the partition's account.
@@ -147,7 +147,6 @@ impl Partition {
     ) -> Self {
         let is_transactional = cx.config.transactional_id.is_some();
         Self {
-            resolution: Resolution::new(topic.name().clone(), number),
             shared,
             consumer,
             topic,
@@ -162,6 +161,7 @@ impl Partition {
             timer: None,
             kept_until: None,
             is_busy: false,
+            resolution: None,
             sent_topic_id: NO_TOPIC_ID,
             pages: 0,
         }
@@ -250,16 +250,13 @@ impl Partition {
         self.take_complete_batches(outcomes, cx);
         let purged = self.queue.purge(PartitionName(&self.topic, self.number));
         self.halt_if_due(outcomes, cx);
-        let mut of_oldest_batch = Verdicts::default();
-        if !self.queue.batches().is_empty() {
-            of_oldest_batch = std::mem::take(&mut self.resolution.verdicts);
-        }
+        let of_oldest_batch = self.resolution.take_if(|_| !self.queue.batches().is_empty());
         let mut records = 0;
         for batch in purged {
             records += u64::from(batch.range.count());
             self.conclude(batch, outcomes, cx);
         }
-        self.resolution.verdicts = of_oldest_batch;
+        self.resolution = of_oldest_batch;
         records
     }
 
@@ -377,15 +374,16 @@ impl Partition {
             Some(Err(error)) if self.is_holding() => {
                 self.fail_held(error.clone(), batch, outcomes, cx)
             }
-            _ => self.conclude_part(batch, outcomes, cx),
+            _ => self.conclude_part(batch, self.number, outcomes, cx),
         }
     }
 
     /// Notes the batch's verdict. If it is the last part of its slab batch, this delivers the outcomes
-    /// of all the parts, and gives the pages back.
+    /// of all the parts as those of partition `number`, and gives the pages back.
     pub(super) fn conclude_part(
         &mut self,
         mut batch: ProducerBatch,
+        number: i32,
         outcomes: &mut Outcomes,
         cx: &Context,
     ) {
@@ -401,33 +399,38 @@ impl Partition {
         for error in batch.range.holes.iter().filter_map(|hole| hole.error.as_ref()) {
             outcomes.count_failure(&self.topic, 1, error, cx);
         }
+        let mut resolution =
+            self.resolution.take().unwrap_or_else(|| outcomes.blank_resolution(&self.topic));
+        resolution.partition = number;
         if verdict.is_err() || !batch.range.holes.is_empty() {
             let period = cx.accumulator.failures.period();
-            self.resolution.verdicts.unheard.add(batch.range.records.clone(), period);
+            resolution.verdicts.unheard.add(batch.range.records.clone(), period);
         }
         outcomes.note_written(&self.topic, self.number, &verdict);
-        batch.range.add_verdict(&verdict, &mut self.resolution.verdicts);
+        batch.range.add_verdict(&verdict, &mut resolution.verdicts);
         if !batch.range.ends_batch() {
+            self.resolution = Some(resolution);
             return;
         }
-        outcomes.add_recovery(&mut self.resolution.verdicts.distinct, cx);
+        outcomes.add_recovery(&mut resolution.verdicts.distinct, cx);
         let is_recovered = batch.is_recovered();
         let ProducerBatch { range, promise, callbacks, opened_at, .. } = batch;
         cx.count(&self.topic, |traffic| traffic.delivery_latency.add(cx.now.since(opened_at)));
         self.release(range.pages(), cx);
-        let verdicts = &self.resolution.verdicts;
+        let verdicts = &resolution.verdicts;
         let failed =
             (promise.is_some() && verdicts.has_failures()).then(|| range.copy_failed(verdicts));
         if outcomes.durable.is_some() {
-            self.report_durably((range, verdict.is_ok(), is_recovered), callbacks, outcomes, cx);
+            let whole = (range, verdict.is_ok(), is_recovered);
+            self.report_durably(whole, callbacks, &resolution, outcomes, cx);
         } else {
             let whole = (range.batch, range.selection);
             let no_file = InFile::default();
-            outcomes.reporter.report(&cx.accumulator, whole, callbacks, &self.resolution, no_file);
+            outcomes.reporter.report(&cx.accumulator, whole, callbacks, &resolution, no_file);
         }
         if let Some(promise) = promise {
-            promise.keep(&self.resolution, failed);
+            promise.keep(&resolution, failed);
         }
-        self.resolution.clear();
+        outcomes.recycle(resolution);
     }
 }

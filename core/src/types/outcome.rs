@@ -198,6 +198,16 @@ impl Resolution {
         Self { topic, partition, verdicts: Verdicts::default(), failed: None }
     }
 
+    /// One for `topic`, in the memory of `spare` if there is one.
+    pub(crate) fn reuse(spare: Option<Box<Self>>, topic: &Arc<str>) -> Box<Self> {
+        let mut reused = spare.unwrap_or_else(|| Box::new(Self::new(topic.clone(), 0)));
+        // The count of the name is on a cache line that those who read outcomes write to.
+        if !Arc::ptr_eq(&reused.topic, topic) {
+            reused.topic = topic.clone();
+        }
+        reused
+    }
+
     /// Empties it, and keeps only the memory that an ordinary batch needs.
     pub(crate) fn clear(&mut self) {
         self.verdicts.clear();
@@ -206,18 +216,26 @@ impl Resolution {
 
     /// Copies into `target`, reusing the memory that it has.
     pub(crate) fn copy_to(&self, target: &mut Option<Box<Self>>, failed: Option<FailedBatch>) {
-        let target = target.get_or_insert_with(|| Box::new(Self::new(self.topic.clone(), 0)));
-        // The count of the name is on a cache line that those who read outcomes write to.
-        if !Arc::ptr_eq(&target.topic, &self.topic) {
-            target.topic = self.topic.clone();
-        }
+        let former = target.take();
+        let target = target.insert(Self::reuse(former, &self.topic));
         target.partition = self.partition;
         target.verdicts.copy_from(&self.verdicts);
         target.failed = failed;
     }
 
     /// The result of the record at `index`.
+    #[inline(always)]
     pub(crate) fn result(&self, index: u32, info: RecordInfo) -> Result<Written, Error> {
+        let Some((first, ack)) = self.verdicts.only_ack() else {
+            return self.any_result(index, info);
+        };
+        let mut outcome = self.blank_outcome();
+        outcome.set_written(ack.after(index.wrapping_sub(first)), info);
+        Ok(outcome.written)
+    }
+
+    #[cold]
+    fn any_result(&self, index: u32, info: RecordInfo) -> Result<Written, Error> {
         let mut outcome = self.blank_outcome();
         self.fill(&mut outcome, index, info);
         let record = || self.failed.as_ref()?.record(index);
@@ -225,6 +243,7 @@ impl Resolution {
     }
 
     /// An outcome to [`fill`](Self::fill) for one record after another.
+    #[inline(always)]
     pub(crate) fn blank_outcome(&self) -> Outcome<'_> {
         let written = Written {
             topic: self.topic.clone(),

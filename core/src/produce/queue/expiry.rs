@@ -232,7 +232,7 @@ impl BatchQueue {
         let failures = self.batches.front().map_or(0, |batch| batch.failures);
         self.backoff_until = cx.after_backoff(cx.config.retry_backoff, failures);
         self.resend_check = ResendCheck::Unasked;
-        self.trouble = Some((cause, cx.now));
+        self.trouble = Some(Box::new((cause, cx.now)));
     }
 
     fn batches_in_doubt(&self) -> impl Iterator<Item = &ProducerBatch> {

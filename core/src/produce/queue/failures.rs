@@ -157,7 +157,7 @@ impl BatchQueue {
                 self.leave_gap();
             }
         }
-        self.trouble = Some((cause, cx.now));
+        self.trouble = Some(Box::new((cause, cx.now)));
     }
 
     /// For a topic that takes no batch with a producer id, when the user has not asked for one.
@@ -214,7 +214,7 @@ impl BatchQueue {
 
     /// Fails the oldest batch if it is behind a failure (rule 6).
     pub(super) fn fail_if_cut_off(&mut self, name: PartitionName<'_>) {
-        if let Some((_, cause)) = &self.cutoff
+        if let Some((_, cause)) = self.cutoff.as_deref()
             && self
                 .batches
                 .front()
@@ -295,8 +295,8 @@ impl BatchQueue {
         position: Position,
         cause: impl FnOnce() -> Cause,
     ) {
-        if self.gapless && self.cutoff.as_ref().is_none_or(|(earlier, _)| position < *earlier) {
-            self.cutoff = Some((position, cause()));
+        if self.gapless && self.cutoff.as_deref().is_none_or(|(earlier, _)| position < *earlier) {
+            self.cutoff = Some(Box::new((position, cause())));
         }
     }
 }

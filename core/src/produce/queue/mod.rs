@@ -60,6 +60,7 @@ const UNGROWN_BATCH_LEN: usize = 16 << 10;
 /// An emptied queue keeps memory for this many batches.
 const KEPT_BATCHES: usize = 8;
 
+/// There may be 10,000 of these, so what only a failure needs is boxed.
 #[derive(Debug, Default)]
 pub(super) struct BatchQueue {
     batches: VecDeque<ProducerBatch>,
@@ -91,7 +92,7 @@ pub(super) struct BatchQueue {
     /// been for a duplicate showed that.
     broker_sets_time: bool,
     /// Why and when the last attempt failed, until one succeeds.
-    trouble: Option<(Cause, Time)>,
+    trouble: Option<Box<(Cause, Time)>>,
     /// The topic has been re-created, and the batches have yet to be renumbered for it.
     new_log: Option<NewLog>,
     /// The offset after the last batch that was acknowledged under the current producer id.
@@ -104,7 +105,7 @@ pub(super) struct BatchQueue {
     corruption: Corruption,
     gapless: bool,
     /// The first failure, if `gapless` (rule 6).
-    cutoff: Option<(Position, Cause)>,
+    cutoff: Option<Box<(Position, Cause)>>,
 }
 
 /// The partition that errors are about.
@@ -129,7 +130,7 @@ impl BatchQueue {
 
     /// The failure that ends a gapless partition.
     pub(super) fn cutoff(&self) -> Option<&(Position, Cause)> {
-        self.cutoff.as_ref()
+        self.cutoff.as_deref()
     }
 
     #[inline]
@@ -159,7 +160,7 @@ impl BatchQueue {
     }
 
     pub(super) fn trouble(&self) -> Option<(&Cause, Time)> {
-        self.trouble.as_ref().map(|(cause, at)| (cause, *at))
+        self.trouble.as_deref().map(|(cause, at)| (cause, *at))
     }
 
     fn last_cause(&self) -> Option<Cause> {
@@ -387,7 +388,7 @@ impl BatchQueue {
     }
 
     fn is_cut_off(&self, batch: &ProducerBatch) -> bool {
-        self.cutoff.as_ref().is_some_and(|(position, _)| batch.position() > *position)
+        self.cutoff.as_deref().is_some_and(|(position, _)| batch.position() > *position)
     }
 
     /// Allows only one batch in flight, until the leader acknowledges the oldest (rule 2).
