@@ -257,8 +257,13 @@ pub(crate) fn prefetch<T>(address: *const T) {
 /// Asks for all of `value` to be fetched, and leaves other cores their copies.
 #[inline(always)]
 pub(crate) fn prefetch_to_read<T: ?Sized>(value: &T) {
-    let start = std::ptr::from_ref(value).addr();
-    for _line in (start - start % CACHE_LINE..start + size_of_val(value)).step_by(CACHE_LINE) {
+    prefetch_bytes_to_read(std::ptr::from_ref(value).addr(), size_of_val(value));
+}
+
+/// The same for `len` bytes from any address.
+#[inline(always)]
+pub(crate) fn prefetch_bytes_to_read(start: usize, len: usize) {
+    for _line in (start - start % CACHE_LINE..start.wrapping_add(len)).step_by(CACHE_LINE) {
         // SAFETY: a prefetch changes no memory and cannot fault.
         #[cfg(all(target_arch = "x86_64", not(loom)))]
         unsafe {

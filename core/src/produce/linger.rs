@@ -59,20 +59,20 @@ impl ProduceQueues {
         if self.brokers[node].linger_until.is_none_or(|until| until > cx.now) {
             return false;
         }
-        // A standby that no record has joined ends by itself, and takes no other batch along.
+        // The batch that set the time may have filled and left since.
+        let mut oldest = None;
         for place in 0..self.brokers[node].lingering.len() {
             let lingering = &self.brokers[node].lingering;
             look_ahead(&self.partitions, |steps| lingering.get(place + steps).copied());
             let index = lingering[place];
+            // A standby that no record has joined ends by itself, and takes no other batch along.
             if self.partitions[index].is_standing_by() {
                 self.review(index, cx);
             }
+            oldest = self.partitions[index].open_since().into_iter().chain(oldest).min();
         }
-        // The batch that set the time may have filled and left since.
         let broker = &mut self.brokers[node];
-        let opened =
-            broker.lingering.iter().filter_map(|index| self.partitions[*index].open_since());
-        broker.linger_until = opened.min().map(|opened_at| opened_at + cx.config.linger);
+        broker.linger_until = oldest.map(|opened_at| opened_at + cx.config.linger);
         if broker.linger_until.is_some_and(|until| until > cx.now) {
             return false;
         }

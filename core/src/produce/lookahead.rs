@@ -8,7 +8,7 @@ use slab::Slab;
 
 use super::Partition;
 use crate::base::ids::PartitionIndex;
-use crate::buffer::memory::{prefetch, prefetch_to_read};
+use crate::buffer::memory::{prefetch, prefetch_bytes_to_read, prefetch_to_read};
 
 /// The state of fewer partitions stays in the cache.
 const PARTITIONS_MIN: usize = 256;
@@ -41,13 +41,16 @@ pub(super) fn look_ahead_at_records(partitions: &Slab<Partition>, next: Option<P
 #[inline(never)]
 fn fetch(partitions: &Slab<Partition>, [far, middle, near]: [Option<PartitionIndex>; 3]) {
     let find = |index: Option<PartitionIndex>| partitions.get(index?.get());
-    if let Some(partition) = find(far) {
-        prefetch_to_read(partition);
-    }
-    if let Some(partition) = find(middle) {
+    if let Some((index, partition)) = middle.zip(find(middle)) {
+        // Looking the far one up would wait for its memory, so its place in the table is computed.
+        if let Some(far) = far {
+            let distance = far.get().wrapping_sub(index.get());
+            let address = std::ptr::from_ref(partition).wrapping_add(distance);
+            debug_assert!(find(Some(far)).is_none_or(|far| std::ptr::eq(far, address)));
+            prefetch_bytes_to_read(address.addr(), size_of::<Partition>());
+        }
         prefetch_to_read(&*partition.shared);
         partition.queue.batches().front().into_iter().for_each(prefetch_to_read);
-        prefetch(partition.resolution.verdicts.distinct.as_ptr());
     }
     if let Some(partition) = find(near) {
         partition.shared.ring.prefetch_front();
