@@ -194,7 +194,12 @@ impl Topic {
     ) -> Option<&'a Arc<Partition>> {
         let table = self.open_table(accumulator)?;
         let sticky = || self.healthy_sticky(table, accumulator, caller);
-        table.get(self.index_for(table, accumulator, (record, timestamp), sticky)?)
+        let index = self.index_for(table, accumulator, (record, timestamp), sticky)?;
+        let partition = table.get(index)?;
+        if accumulator.guesses.are_used() {
+            accumulator.guesses.prefetch(&accumulator.budget.slab, self, index, partition);
+        }
+        Some(partition)
     }
 
     /// The topic's partitions, if it takes records and no send waits for it.

@@ -14,6 +14,7 @@ impl Accumulator {
         footprint.add_shared(self);
         footprint.add(&*self.stats);
         self.budget.trace(footprint);
+        self.guesses.trace(footprint);
         self.spare_lists.trace(footprint);
         lock(&self.newest_gate).upgrade().iter().for_each(|gate| footprint.add_shared(gate));
         for topic in self.topics.all() {

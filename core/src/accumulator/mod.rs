@@ -15,6 +15,7 @@
 //! | Pressure | A send has been refused for want of room, and none has been made since |
 //! | Sticky partition | Where a thread's records without a key go, for the length of one batch |
 //! | Standby | An empty batch that the sender opens, so that the next send need not |
+//! | Guess | The page that a partition's open batch is likely to start at, which is used only to prefetch |
 //! | Burst | The records of one `send_all` |
 //! | Waiter | A send that waits for metadata or for room |
 //! | Line | The waiters of one partition or topic, oldest first |
@@ -31,6 +32,7 @@ mod command;
 mod failures;
 mod footprint;
 mod gate;
+mod guesses;
 mod holding;
 pub mod interception;
 mod keyless;
@@ -106,6 +108,7 @@ pub type SenderWaker = Box<dyn Fn() + Send + Sync>;
 /// One producer's batches, topics and waiting calls, shared by application threads and the sender.
 pub struct Accumulator {
     pub(crate) budget: Budget,
+    pub(crate) guesses: guesses::Guesses,
     pub(crate) signal: CachePadded<Signal>,
     /// The partitions in which a batch has been opened or completed since the sender last looked.
     pub(crate) ready: CachePadded<Stack<Partition>>,
@@ -157,6 +160,7 @@ impl Accumulator {
         }
         let accumulator = Self {
             budget: Budget::new(config, slab),
+            guesses: guesses::Guesses::new(),
             signal: CachePadded::default(),
             ready: CachePadded::new(Stack::new()),
             wait_queue: wait_queue::WaitQueue::new(),

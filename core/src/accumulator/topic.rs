@@ -26,6 +26,8 @@ const UNDRAWN: u64 = u64::MAX;
 #[derive(Debug)]
 pub struct Topic {
     pub(super) table: Published<Box<[Arc<Partition>]>>,
+    /// Where its partitions' [guesses](super::guesses) begin.
+    pub(super) first_guess: AtomicUsize,
     /// How many sends wait in the topic's line and in its partitions' lines.
     pub(super) waiters: AtomicU32,
     /// The first waiter in the topic's own line.
@@ -58,6 +60,7 @@ impl Topic {
         Self::check_name(name)?;
         Ok(Self {
             table: Published::new(),
+            first_guess: AtomicUsize::new(0),
             waiters: AtomicU32::new(0),
             first_waiter: FirstWaiter::new(),
             first_waiters_beyond: Mutex::default(),
@@ -106,6 +109,8 @@ impl Topic {
         for (index, entering) in (0..).zip(&partitions).skip(former.len()) {
             entering.first_waiter.set(beyond.remove(&index));
         }
+        // A topic's partitions mostly have consecutive indexes, so no two topics share guesses.
+        self.first_guess.store(partitions.first().map_or(0, |it| it.index().get()), Relaxed);
         self.table.publish(|table| table.len() == len, || partitions);
         self.holding.iter().for_each(|holding| holding.close());
     }

@@ -136,6 +136,12 @@ impl Ring {
         Head(self.head.load(Acquire))
     }
 
+    /// The first page of the newest batch.
+    #[inline(always)]
+    pub(crate) fn newest_page(&self) -> Option<usize> {
+        self.head().batch().map(BatchId::page)
+    }
+
     /// Appends to the newest batch, and says which head it found.
     #[inline(always)]
     pub(crate) fn join(&self, entry: &impl Appendable) -> (Head, Join) {

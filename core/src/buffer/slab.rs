@@ -359,6 +359,17 @@ impl Slab {
         batch.note_timestamp(timestamp);
     }
 
+    /// Fetches what an append would write, if an open batch starts at `page`.
+    #[inline(always)]
+    pub(crate) fn prefetch_append(&self, page: usize) {
+        let Some(batch) = self.descriptors.get(page) else { return };
+        prefetch(batch);
+        if !batch.is_sealed() {
+            self.prefetch(self.len_of(page) + batch.reserved().1, 3 * CACHE_LINE);
+            batch.ticket.prefetch();
+        }
+    }
+
     #[inline(always)]
     fn prefetch(&self, start: usize, len: usize) {
         prefetch_lines(self.memory.address(start), len);

@@ -173,6 +173,7 @@ impl ProduceQueues {
         // The requests in flight on an extra connection take as much room as a few busy partitions.
         let busy_count = self.busy_count + 4 * (cx.config.connections_per_broker - 1);
         cx.accumulator.budget.size_runs(self.partitions.len(), busy_count);
+        cx.accumulator.guesses.set_busy_partitions(self.busy_count);
     }
 
     /// Every record from now on is in the transaction that has this gate, and its failure fails that.

@@ -63,6 +63,27 @@ fn a_steady_stream() {
     });
 }
 
+/// Sends then guess where their batches are. The second round finds each guess stale.
+#[test]
+fn a_stream_over_a_thousand_busy_partitions() {
+    on_each_backend(|rig| {
+        rig.cluster.create_topic("wide", 1000).unwrap();
+        let (producer, _, outcomes) = rig.start(rig.builder().set("buffer.memory", 32 << 20));
+        let topic = producer.topic("wide").unwrap();
+        topic.ready(PATIENCE).unwrap();
+        let record = |number| Record::new("tick").partition(number as i32 % 1000);
+        let pump = Pump::start(&topic, outcomes, record, ErrorKind::Full);
+        for round in 1..=2 {
+            (1..=BROKERS).for_each(|broker| rig.cluster.pause_broker(broker).unwrap());
+            (0..5).for_each(|_| pump.offer(1000));
+            (1..=BROKERS).for_each(|broker| rig.cluster.resume_broker(broker).unwrap());
+            assert_eq!(pump.drain(), (round * 5000, 0));
+        }
+        assert_eq!(rig.cluster.stats().records(), 10_000);
+        pump.assert_clean();
+    });
+}
+
 #[test]
 fn the_first_record_of_each_partition() {
     on_each_backend(|rig| {

@@ -99,6 +99,7 @@ impl Descriptor {
         self.links_or_holders.store((newer << PAGE_BITS | older) as u32, Relaxed);
     }
 
+    #[inline(always)]
     pub(in crate::buffer) fn is_sealed(&self) -> bool {
         self.state.load(Relaxed) & SEALED != 0
     }
@@ -118,6 +119,7 @@ impl Descriptor {
     }
 
     /// The records reserved so far, and the batch's length with them.
+    #[inline(always)]
     pub(in crate::buffer) fn reserved(&self) -> (u32, usize) {
         let (count, len) = self.extent(self.state.load(Relaxed));
         (count.into(), len)
