@@ -93,6 +93,7 @@ impl Delivery {
 impl Future for Delivery {
     type Output = Result<Written, Error>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.poll(context.waker()).map(|result| result.inspect_err(|_| self.0.hear()))
     }

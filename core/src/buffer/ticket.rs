@@ -318,6 +318,8 @@ impl Drop for Promise {
         let ticket = self.reference.ticket();
         ticket.resolved.store(true, Release);
         let mut wakers = std::mem::take(&mut *lock(&ticket.wakers));
+        // Waking a task writes to it, and it is in the cache of the core that ran it.
+        wakers.iter().for_each(|waker| prefetch(waker.data()));
         wakers.drain(..).for_each(wake);
         // Nobody adds a waker to a resolved ticket, so this takes the place of an empty list.
         if (1..=WAKERS_KEPT_MAX).contains(&wakers.capacity()) {

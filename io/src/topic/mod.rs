@@ -123,11 +123,13 @@ impl Topic {
     ///     Ok(written.offset())
     /// }
     /// ```
-    pub async fn send_async<W: ValueWriter>(
+    #[inline(always)]
+    #[expect(clippy::manual_async_fn, reason = "an async fn would keep two copies of the record")]
+    pub fn send_async<W: ValueWriter>(
         &self,
         mut record: Record<'_, W>,
-    ) -> Result<Delivery, Error> {
-        self.send_borrowed_async(&mut record).await.map(Delivery::new)
+    ) -> impl Future<Output = Result<Delivery, Error>> {
+        async move { self.send_borrowed_async(&mut record).await.map(Delivery::new) }
     }
 
     /// Accepts a record or hands it back, at once.

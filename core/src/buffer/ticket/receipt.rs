@@ -64,18 +64,27 @@ impl Receipt {
     }
 
     /// The outcome, if there is one yet. If not, `waker` is woken when there is.
+    ///
+    /// It is inlined because an outcome is stored field by field, and each copy of it then stalls.
+    #[inline(always)]
     pub fn poll(&mut self, waker: &Waker) -> Poll<Result<Written, Error>> {
-        loop {
-            if let Some(result) = self.result() {
-                return Poll::Ready(result);
-            }
+        if self.listen(waker) {
+            return Poll::Pending;
+        }
+        self.reference.result(self.index, self.info).map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Has `waker` woken when there is an outcome. Returns false if there is one already.
+    fn listen(&mut self, waker: &Waker) -> bool {
+        while self.reference.locate(self.index).is_err() && !self.reference.is_inherited() {
             if let Some((part, index)) = self.reference.part(self.index) {
                 (self.reference, self.index, self.waker_slot) = (part.share(), index, NO_WAKER);
             }
             if self.reference.ticket().listen(waker, &mut self.waker_slot) {
-                return Poll::Pending;
+                return true;
             }
         }
+        false
     }
 }
 
@@ -101,17 +110,18 @@ impl Ticket {
 
 impl TicketRef {
     /// The outcome of the record at `index`, if there is one yet.
+    #[inline(always)]
     pub(super) fn result(&self, index: u32, info: RecordInfo) -> Option<Result<Written, Error>> {
         let result = self.read(index, |resolution, index| match resolution {
             Some(resolution) => resolution.result(index, info),
-            None => {
-                let failure = Failure::new(ErrorKind::Closed, "the sender thread stopped");
-                Err(failure.fate(Fate::Unknown).into())
-            }
+            None => Err(unknown(|| Failure::new(ErrorKind::Closed, "the sender thread stopped"))),
         });
-        // In a forked child no outcome will come, though the parent goes on sending the record.
-        let forked = || Err(Failure::forked().fate(Fate::Unknown).into());
-        result.or_else(|| self.ticket().origin.is_a_parent().then(forked))
+        result.or_else(|| self.is_inherited().then(|| Err(unknown(Failure::forked))))
+    }
+
+    /// In a forked child no outcome will come, though the parent goes on sending the record.
+    fn is_inherited(&self) -> bool {
+        self.ticket().origin.is_a_parent()
     }
 
     pub(super) fn with_unheard(&self, index: u32, visit: impl FnOnce(&UnheardBits, u32)) {
@@ -121,6 +131,7 @@ impl TicketRef {
     }
 
     /// Once the record at `index` has an outcome, lends what its ticket says, with its index there.
+    #[inline(always)]
     pub(super) fn read<T>(
         &self,
         index: u32,
@@ -134,6 +145,7 @@ impl TicketRef {
 
     /// The resolved ticket that has the outcome of the record at `index`, and its index there. Or else
     /// the ticket that it waits for.
+    #[inline]
     pub(super) fn locate(&self, index: u32) -> Result<(&Ticket, u32), &Ticket> {
         let own = self.ticket();
         if !own.resolved.load(Acquire) {
@@ -150,4 +162,9 @@ impl TicketRef {
         let place = places[index as usize];
         Some((&parts[usize::from(place.part)], place.index.into()))
     }
+}
+
+#[cold]
+fn unknown(failure: fn() -> Failure) -> Error {
+    failure().fate(Fate::Unknown).into()
 }
